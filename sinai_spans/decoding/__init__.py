@@ -1,0 +1,1 @@
+"""From scores to spans, in NumPy alone."""

@@ -1,0 +1,20 @@
+"""Errors that a user can put right."""
+
+from importlib.util import find_spec
+
+
+class InputError(ValueError):
+    """A file, setting or argument is wrong. The message names the cause and the next step."""
+
+
+def require_training_extra(purpose: str, *modules: str) -> None:
+    missing = [module for module in modules if find_spec(module) is None]
+    if missing:
+        raise InputError(
+            f"{purpose} needs {', '.join(missing)}. In the sinai-spans folder, run: pip install \".[train]\""
+        )
+
+
+def excerpt(value: str, limit: int = 60) -> str:
+    """Quote a user's value for a message: short, and with its control characters escaped."""
+    return repr(value if len(value) <= limit else value[:limit] + "…")

@@ -1,0 +1,1 @@
+"""The task's metric and the analysis of predictions."""

@@ -1,0 +1,1 @@
+"""Word splitters, BIO tags and sub-words."""

@@ -1,0 +1,88 @@
+"""Sub-words for an encoder, made word by word so that no offset arithmetic can misalign them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sinai_spans.errors import InputError
+
+MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
+MAX_WORD_CHARACTERS = 400
+MAX_REMEMBERED_WORDS = 200_000
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """One input of the encoder, which answers for the words `first_word` onwards at `positions` of `ids`."""
+
+    ids: list[int]
+    first_word: int
+    positions: list[int]
+
+
+class Subwords:
+    """Cuts a post's words into windows of at most `limit` sub-words, special tokens included."""
+
+    def __init__(self, tokenizer: Any, limit: int) -> None:
+        self.tokenizer = tokenizer
+        probe = tokenizer("a", return_special_tokens_mask=True, return_token_type_ids=True)
+        special, ids = probe["special_tokens_mask"], probe["input_ids"]
+        self.prefix: list[int] = ids[: special.index(0)]
+        self.suffix: list[int] = ids[len(ids) - special[::-1].index(0) :]
+        self.suffix_types: list[int] = probe["token_type_ids"][len(ids) - len(self.suffix) :]
+        self.room = limit - len(self.prefix) - len(self.suffix)
+        if self.room < 4:
+            raise InputError(f"A window of {limit} sub-words leaves no room for words. Raise max_subwords.")
+        self._control = frozenset(tokenizer.all_special_ids)
+        self._unknown: int = tokenizer.unk_token_id or 0
+        self._known: dict[str, list[int]] = {}
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """One or more ids for each word. Text that spells a control token never becomes one."""
+        if len(self._known) > MAX_REMEMBERED_WORDS:
+            self._known = {}
+        known = self._known
+        if new := list({word for word in words if word not in known}):
+            # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
+            texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
+            encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+            most = min(MAX_PIECES, self.room // 2)
+            for word, ids in zip(new, encoded["input_ids"], strict=True):
+                known[word] = [self._unknown if id_ in self._control else id_ for id_ in ids[:most]] or [self._unknown]
+        return [known[word] for word in words]
+
+    def head(self, words: Sequence[str]) -> Window:
+        """The first window, answering for every word in it."""
+        pieces = self.pieces(words)
+        stop = self._fill(pieces, 0)
+        return self._window(pieces, (0, stop), (0, stop))
+
+    def windows(self, words: Sequence[str]) -> list[Window]:
+        """Windows that overlap by up to a third and between them answer for each word once, in order."""
+        pieces = self.pieces(words)
+        windows = []
+        start = answered = 0
+        while answered < len(pieces):
+            stop = following = self._fill(pieces, start)
+            if stop < len(pieces):
+                shared = 0
+                while following - 1 > answered and (shared := shared + len(pieces[following - 1])) <= self.room // 3:
+                    following -= 1
+            handover = (following + stop + 1) // 2
+            windows.append(self._window(pieces, (start, stop), (answered, handover)))
+            start, answered = following, handover
+        return windows
+
+    def _fill(self, pieces: list[list[int]], start: int) -> int:
+        stop, used = start, 0
+        while stop < len(pieces) and (used := used + len(pieces[stop])) <= self.room:
+            stop += 1
+        return stop
+
+    def _window(self, pieces: list[list[int]], shown: tuple[int, int], answered: tuple[int, int]) -> Window:
+        ids, positions = list(self.prefix), []
+        for index in range(*shown):
+            if answered[0] <= index < answered[1]:
+                positions.append(len(ids))
+            ids += pieces[index]
+        return Window(ids + self.suffix, answered[0], positions)

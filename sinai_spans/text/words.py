@@ -1,0 +1,69 @@
+"""Word splitters. A model folder names its splitter, so a splitter's rules never change: add a new one."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+from sinai_spans.errors import require_training_extra
+
+
+class Word(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+# The classes are spelt out because \w and \s differ between NLTK's versions.
+_BLANK = "\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
+_SIGNS = r"!-/:-@\[-`{-~" + "\xa1-\xbf\u200b-\u2bff\u3001-\u3003\ufe0f\ufeff\U0001f000-\U0001faff"
+_LETTER = f"[^{_BLANK}{_SIGNS}]"
+_NOT = f"[nN]['\u2019][tT](?!{_LETTER})"
+_NLTK_PATTERN = "|".join(
+    [
+        _NOT,
+        f"(?<={_LETTER})['\u2019](?:[sSdDmM]|re|RE|ve|VE|ll|LL)(?!{_LETTER})",
+        f"{_LETTER}+?(?={_NOT})",
+        f"{_LETTER}+(?:[*@$#%]+{_LETTER}+)*[*]*",  # f*ck, a$$hole and sh** stay whole
+        "[.]+|[!]+|[?]+|[-]+|[*]+",
+        f"[^{_BLANK}]",
+    ]
+)
+_CHUNK = re.compile(f"[^{_BLANK}]+")
+
+
+@cache
+def _nltk_tokenizer() -> Any:
+    require_training_extra("The NLTK word splitter", "nltk")
+    from nltk.tokenize import RegexpTokenizer
+
+    return RegexpTokenizer(_NLTK_PATTERN)
+
+
+def split_nltk(text: str) -> list[Word]:
+    """Words, English clitics and punctuation, each on its own. Needs none of NLTK's downloads."""
+    return [Word(text[start:end], start, end) for start, end in _nltk_tokenizer().span_tokenize(text)]
+
+
+def split_whitespace(text: str) -> list[Word]:
+    """Runs between white space, less the punctuation at their edges. A run of punctuation alone is no word."""
+    words = []
+    for match in _CHUNK.finditer(text):
+        start, end = match.span()
+        while start < end and _is_punctuation(text[start]):
+            start += 1
+        while start < end and _is_punctuation(text[end - 1]):
+            end -= 1
+        if start < end:
+            words.append(Word(text[start:end], start, end))
+    return words
+
+
+def _is_punctuation(character: str) -> bool:
+    if character.isascii():
+        return not character.isalnum()
+    return unicodedata.category(character).startswith("P")
+
+
+SPLITTERS: dict[str, Callable[[str], list[Word]]] = {"nltk": split_nltk, "whitespace": split_whitespace}
