@@ -1,0 +1,71 @@
+"""The Python interface to a saved model."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
+from sinai_spans.errors import InputError
+from sinai_spans.models.base import Model
+from sinai_spans.models.folder import load_model
+from sinai_spans.spans import Detection
+
+if TYPE_CHECKING:
+    from flair.models import SequenceTagger
+
+Mode = Literal["moderation", "benchmark"]
+BATCH_POSTS = 256
+
+
+class Detector:
+    """Marks the toxic characters of texts. Get one from `load`.
+
+    With a `threshold`, a word is flagged when its probability reaches it; without, the model decides. A model with no
+    post-level score gives the same answer in both modes.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def detect(self, text: str, *, mode: Mode = "moderation", threshold: float | None = None) -> Detection:
+        return next(self.detect_many([text], mode=mode, threshold=threshold))
+
+    def detect_many(
+        self, texts: Iterable[str], *, mode: Mode = "moderation", threshold: float | None = None
+    ) -> Iterator[Detection]:
+        """Detections in the order of `texts`, which is read one batch at a time."""
+        if isinstance(texts, str):
+            raise TypeError("detect_many takes several texts. For one, use detect.")
+        if mode not in ("moderation", "benchmark"):
+            raise InputError(f"Unknown mode {mode!r}. Use 'moderation' or 'benchmark'.")
+        check_threshold(threshold)
+        return (tagging_to_detection(tagging, threshold) for tagging in tag_many(self._model, texts))
+
+    def to_flair(self) -> "SequenceTagger":
+        """A copy of a BiLSTM-CRF model as a Flair tagger, in evaluation mode, that predicts `toxic` labels."""
+        convert = getattr(self._model, "to_flair", None)
+        if convert is None:
+            raise InputError("Only a BiLSTM-CRF model, such as those of the sinai recipes, is a Flair tagger.")
+        tagger: SequenceTagger = convert()
+        return tagger
+
+
+def load(model: str | os.PathLike[str]) -> Detector:
+    """Open a model folder. A missing folder is an error, never a download."""
+    return Detector(load_model(Path(model).expanduser()))
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold}.")
+
+
+def tag_many(model: Model, texts: Iterable[str]) -> Iterator[Tagging]:
+    numbered = enumerate(texts)
+    while batch := list(islice(numbered, BATCH_POSTS)):
+        for index, text in batch:
+            if not isinstance(text, str):
+                raise TypeError(f"The text at index {index} is a {type(text).__name__}, not a str.")
+        yield from model.tag([text for _, text in batch])

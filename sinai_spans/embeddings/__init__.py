@@ -1,0 +1,1 @@
+"""Word vectors, transformer encoders and their cache."""

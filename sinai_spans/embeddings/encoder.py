@@ -1,0 +1,134 @@
+"""A Hugging Face encoder with its tokenizer: windows of sub-words in, hidden states out."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import (
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForTextEncoding,
+    AutoTokenizer,
+)
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import sha256
+from sinai_spans.text.subwords import Subwords, Window
+
+BATCH_SUBWORDS = 2048
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where an encoder is. The revision is a commit on the Hub, or a hash of a folder's files."""
+
+    name: str
+    revision: str
+    local: bool
+    advice: str = ""
+
+    def load(self, kind: Any, **options: Any) -> Any:
+        try:
+            return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
+        except Exception as error:  # the Hub client, tokenizers and safetensors share no base class
+            raise _unavailable(self.name, error, self.advice) from error
+
+
+def locate(name: str, setting: str) -> Source:
+    """Resolve `FOLDER`, `NAME` or `NAME@REVISION`, the value of `setting`."""
+    advice = f"Choose another with --set {setting}=NAME_OR_FOLDER."
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        hashes = [sha256(file) for file in sorted(folder.iterdir()) if file.is_file()]
+        return Source(str(folder.resolve()), hashlib.sha256("".join(hashes).encode()).hexdigest(), True, advice)
+    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
+        raise InputError(f"There is no encoder folder {name}. {advice}")
+    name, _, revision = name.partition("@")
+    try:
+        config = AutoConfig.from_pretrained(name, revision=revision or None, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise _unavailable(name, error, advice) from error
+    return Source(name, config._commit_hash or revision or "main", False, advice)
+
+
+def _unavailable(name: str, error: Exception, advice: str) -> InputError:
+    cause = str(error).strip().partition("\n")[0].rstrip(".")
+    return InputError(f"Cannot load the encoder {name}: {cause}. {advice}")
+
+
+class Encoder(torch.nn.Module):
+    def __init__(self, source: Source, max_subwords: int, *, stored: bool = False) -> None:
+        """`stored` is for an encoder inside a model folder, whose weights must be safetensors."""
+        super().__init__()
+        config = source.load(AutoConfig, trust_remote_code=False)
+        kind = AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+        options: dict[str, Any] = {"use_safetensors": True} if stored else {}
+        if config.model_type in {"bert", "roberta", "xlm-roberta", "mpnet"}:
+            options["add_pooling_layer"] = False
+        self.transformer = source.load(kind, trust_remote_code=False, dtype=torch.float32, **options)
+        self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
+        positions = getattr(config, "max_position_embeddings", -1)  # XLNet and T5 have no limit
+        self.subwords = Subwords(self.tokenizer, min(max_subwords, positions - 2) if positions > 0 else max_subwords)
+        self.width: int = config.hidden_size
+        # Padding on the left would shift an encoder's absolute positions; XLNet's are relative.
+        self._pads_left = config.model_type == "xlnet" and self.tokenizer.padding_side == "left"
+
+    def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
+        """Hidden states of the windows, end to end and free of padding: (sub-words, width)."""
+        lengths = torch.tensor([len(window.ids) for window in windows])
+        real = torch.arange(int(lengths.max())) < lengths[:, None]  # (windows, longest)
+        if self._pads_left:
+            real = real.flip(1)
+        ids = torch.full(real.shape, self.tokenizer.pad_token_id or 0)
+        ids[real] = torch.tensor([id_ for window in windows for id_ in window.ids])
+        inputs = {"input_ids": ids, "attention_mask": real.long()}
+        if any(suffix := self.subwords.suffix_types):
+            types = [type_ for window in windows for type_ in [0] * (len(window.ids) - len(suffix)) + suffix]
+            inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, torch.tensor(types))
+        device = self.transformer.device
+        output = self.transformer(
+            **{name: value.to(device) for name, value in inputs.items()}, output_hidden_states=mean_of_layers
+        )
+        states: Tensor = torch.stack(output.hidden_states).mean(0) if mean_of_layers else output.last_hidden_state
+        return states[real.to(device)]
+
+    def word_states(self, posts: Sequence[Sequence[str]], *, mean_of_layers: bool = False) -> list[Tensor]:
+        """The state of each word's first sub-word, however long the post: (words, width) for each post."""
+        windows = [(index, window) for index, words in enumerate(posts) for window in self.subwords.windows(words)]
+        windows.sort(key=lambda pair: -len(pair[1].ids))
+        states = [torch.empty(len(words), self.width, device=self.transformer.device) for words in posts]
+        for batch in _batches(windows):
+            batch_windows = [window for _, window in batch]
+            found = self(batch_windows, mean_of_layers=mean_of_layers)[first_subwords(batch_windows)]
+            for (index, window), part in zip(batch, found.split([len(w.positions) for w in batch_windows]), strict=True):
+                states[index][window.first_word : window.first_word + len(part)] = part
+        return states
+
+    def save(self, folder: Path) -> None:
+        self.transformer.save_pretrained(folder, safe_serialization=True)
+        self.tokenizer.save_pretrained(folder)
+
+
+def first_subwords(windows: Sequence[Window]) -> list[int]:
+    """The rows of `Encoder.forward`'s result that stand for words."""
+    rows: list[int] = []
+    start = 0
+    for window in windows:
+        rows += [start + position for position in window.positions]
+        start += len(window.ids)
+    return rows
+
+
+def _batches(longest_first: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
+    start = 0
+    while start < len(longest_first):
+        longest = len(longest_first[start][1].ids)
+        batch = longest_first[start : start + max(1, BATCH_SUBWORDS // longest)]
+        batch = [pair for pair in batch if len(pair[1].ids) >= 0.75 * longest]
+        yield batch
+        start += len(batch)

@@ -1,0 +1,97 @@
+"""Static word vectors: GloVe or word2vec through gensim, stored as safetensors and JSON."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import read_json, replacing, sha256, write_text
+
+log = logging.getLogger(__name__)
+WORDS_FILE, MATRIX_FILE = "vocabulary.json", "vectors.safetensors"
+ADVICE = "Name a GloVe or word2vec file with --set vectors=FILE."
+
+
+class WordVectors:
+    def __init__(self, words: list[str], matrix: Tensor) -> None:
+        self.words, self.matrix = words, matrix
+        self.width: int = matrix.shape[1]
+        self._rows = {word: row for row, word in enumerate(words)}
+
+    def features(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
+        """(words, width) for each post. An unknown word is all zeros."""
+        rows = torch.tensor([self._row(word) for words in posts for word in words], dtype=torch.long)
+        return list((self.matrix[rows] * (rows >= 0)[:, None]).split([len(words) for words in posts]))
+
+    def _row(self, word: str) -> int:
+        """Try the spellings that Flair's `WordEmbeddings` tries."""
+        if (row := self._rows.get(word, self._rows.get(lower := word.lower()))) is not None:
+            return row
+        return self._rows.get(re.sub(r"\d", "#", lower), self._rows.get(re.sub(r"\d", "0", lower), -1))
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.words).encode())
+        digest.update(self.matrix.numpy().data)
+        return digest.hexdigest()
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / WORDS_FILE, json.dumps(self.words))
+        with replacing(folder / MATRIX_FILE) as scratch:
+            save_file({"vectors": self.matrix}, scratch)
+
+    @classmethod
+    def load(cls, folder: Path) -> "WordVectors":
+        return cls(read_json(folder / WORDS_FILE), load_file(folder / MATRIX_FILE)["vectors"])
+
+
+def open_vectors(name: str, cache: Path) -> WordVectors:
+    """Read a file, or a set that gensim's downloader knows. Parsing is slow, so its result is cached."""
+    path = Path(name).expanduser()
+    if not path.is_file():
+        if not re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", name):
+            raise InputError(f"There is no file of word vectors {name}. {ADVICE}")
+        path = _download(name)
+    parsed = cache / "vectors" / sha256(path)[:32]
+    if not (parsed / MATRIX_FILE).exists():
+        log.info("Reading word vectors from %s", path)
+        _parse(path).save(parsed)
+    return WordVectors.load(parsed)
+
+
+def _download(name: str) -> Path:
+    import gensim.downloader
+
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            # With `return_path`, gensim does not run the loader script that it downloads.
+            return Path(gensim.downloader.load(name, return_path=True))
+    except Exception as error:  # gensim raises a bare Exception for a bad checksum
+        raise InputError(f"gensim cannot download the word vectors {name}: {error}. {ADVICE}") from error
+
+
+def _parse(path: Path) -> WordVectors:
+    from gensim.models import KeyedVectors
+    from gensim.utils import open as open_compressed
+
+    try:
+        with open_compressed(str(path), "rb") as file:
+            first, second = file.readline(1 << 20), file.readline(1 << 20)
+        has_header = re.fullmatch(rb"\d+ \d+\s*", first) is not None
+        binary = has_header and re.fullmatch(rb"\S+( [-+.\deE]+)+\s*", second) is None
+        vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=not has_header)
+    except (ValueError, EOFError, OSError, TypeError) as error:
+        raise InputError(f"{path} is not a whole GloVe or word2vec file: {str(error)[:200]}. {ADVICE}") from error
+    rows = [row for row, word in enumerate(vectors.index_to_key) if word is not None]  # gensim blanks a repeated word
+    matrix = torch.from_numpy(vectors.vectors[rows])
+    if not matrix.numel() or not matrix.isfinite().all():
+        raise InputError(f"{path} holds no vectors, or values that are not finite. {ADVICE}")
+    return WordVectors([vectors.index_to_key[row] for row in rows], matrix)

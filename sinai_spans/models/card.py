@@ -1,0 +1,36 @@
+"""The model card that each saved model carries."""
+
+from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
+from sinai_spans.models.config import Config
+
+
+def model_card(config: Config) -> str:
+    outcome = config.outcome
+    lines = [
+        f"# {config.recipe}",
+        "",
+        f"A sinai-spans model of the {config.settings.family} family. It marks the toxic characters of a comment:",
+        "",
+        '    sinai-spans detect --model THIS_FOLDER "You idiot."',
+        "",
+        "## Training",
+        "",
+        *(f"- Trained on `{file.name}` ({file.posts:,} posts)." for file in config.train),
+        *(f"- Built on `{origin.name}`, revision `{origin.revision}`." for origin in config.origins.values()),
+    ]
+    if outcome.history:
+        lines.append(f"- The weights are those of epoch {outcome.best_epoch} of {len(outcome.history)}.")
+    if config.dev and outcome.dev_f1 is not None:
+        lines.append(f"- Character F1 on `{config.dev.name}`: {outcome.dev_f1:.4f}. This is a dev figure.")
+    if {file.sha256 for file in config.train} & set(TASK_FILES.values()):
+        lines.append(f"- Data: {CREDIT}")
+    lines += [
+        "",
+        "`config.json` holds every setting, the seed and the hashes of the data.",
+        "",
+        "## Limits",
+        "",
+        "A model that has seen only toxic posts marks words in many clean ones too. It reads one post with no context,",
+        "and knows only the language and kind of text that it was trained on. Its scores are advice to a person.",
+    ]
+    return "\n".join(lines) + "\n"

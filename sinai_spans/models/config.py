@@ -1,0 +1,74 @@
+"""`config.json`: what a model is and how it was trained."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import read_json
+from sinai_spans.models.base import Origin
+from sinai_spans.models.settings import Settings
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.json"
+CHECKPOINT_FOLDER = "checkpoint"
+
+
+class DataFile(BaseModel):
+    name: str
+    sha256: str
+    posts: int
+
+
+class Epoch(BaseModel):
+    epoch: int
+    learning_rate: float  # before any decay inside the epoch
+    loss: float  # the mean over batches
+    dev_f1: float | None
+    seconds: float
+
+
+class Outcome(BaseModel):
+    history: list[Epoch] = []
+    best_epoch: int = 0
+    dev_f1: float | None = None
+    seconds: float = 0.0
+    hardware: str = ""
+    precision: str = ""
+
+
+class Config(BaseModel):
+    format_version: int = FORMAT_VERSION
+    recipe: str
+    settings: Settings
+    origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)?$")], Origin]
+    train: list[DataFile]
+    dev: DataFile | None
+    replayed_rates: list[float] | None = None
+    outcome: Outcome = Outcome()
+
+
+def check_version(stored: Any, supported: int, path: Path) -> None:
+    version = stored.get("format_version") if isinstance(stored, dict) else None
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path} was not written by sinai-spans: it has no format_version.")
+    if version > supported:
+        raise InputError(f"{path} is in format {version}, and this version reads up to {supported}. Upgrade sinai-spans.")
+
+
+def read_config(folder: Path) -> Config:
+    path = folder / CONFIG_FILE
+    if not folder.is_dir():
+        raise InputError(f"There is no model folder {folder}. Check the path, or make one with `sinai-spans train`.")
+    if not path.exists():
+        if (folder / CHECKPOINT_FOLDER).exists():
+            raise InputError(f"The training in {folder} has not finished. Run it again with --resume.")
+        raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}.")
+    stored = read_json(path)
+    check_version(stored, FORMAT_VERSION, path)
+    try:
+        return Config.model_validate(stored)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error

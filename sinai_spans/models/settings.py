@@ -1,0 +1,92 @@
+"""The settings of each model family. Recipes give their values, and `docs/training.md` their meaning."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import model_validator
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Threshold = Annotated[float, Field(gt=0, le=1)]
+
+
+class BaseSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    splitter: Literal["nltk", "whitespace"] = "whitespace"
+    seed: int = Field(1, ge=0, lt=2**32)
+
+
+class LexiconSettings(BaseSettings):
+    family: Literal["lexicon"]
+    min_count: PositiveInt = 2
+    threshold: Threshold = 0.5
+
+
+class LoopSettings(BaseSettings):
+    epochs: PositiveInt
+    batch_size: PositiveInt = 32
+    group_size: PositiveInt = 32
+    accumulation: PositiveInt = 1
+    optimizer: Literal["sgd", "adamw"]
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat
+    schedule: Literal["plateau", "linear"]
+    patience: NonNegativeInt = 3
+    anneal_factor: float = Field(0.5, gt=0, lt=1)
+    min_learning_rate: NonNegativeFloat = 1e-4
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
+    checkpoint_seconds: NonNegativeFloat = 300
+
+    @model_validator(mode="after")
+    def _each_pass_has_a_post(self) -> Self:
+        if self.accumulation > self.batch_size:
+            raise ValueError("accumulation cannot be more than batch_size")
+        return self
+
+
+class BilstmCrfSettings(LoopSettings):
+    family: Literal["bilstm-crf"]
+    splitter: Literal["nltk", "whitespace"] = "nltk"
+    epochs: PositiveInt = 300
+    optimizer: Literal["sgd", "adamw"] = "sgd"
+    learning_rate: PositiveFloat = 0.1
+    clip: PositiveFloat = 5.0
+    schedule: Literal["plateau", "linear"] = "plateau"
+
+    vectors: str = ""
+    encoders: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")], str] = {}
+    layers: Literal["mean", "last"] = "mean"
+    hidden_size: PositiveInt = 256
+    rnn_layers: PositiveInt = 1
+    reproject: bool = False
+    dropout: Share = 0.01
+    word_dropout: Share = 0.05
+    locked_dropout: Share = 0.5
+
+    @model_validator(mode="after")
+    def _has_embeddings(self) -> Self:
+        if not self.vectors and not any(self.encoders.values()):
+            raise ValueError("the tagger needs vectors or at least one of encoders")
+        return self
+
+
+class WordClassifierSettings(LoopSettings):
+    family: Literal["word-classifier"]
+    epochs: PositiveInt = 4
+    group_size: PositiveInt = 8
+    optimizer: Literal["sgd", "adamw"] = "adamw"
+    learning_rate: PositiveFloat = 5e-5
+    weight_decay: NonNegativeFloat = 0.01
+    clip: PositiveFloat = 1.0
+    schedule: Literal["plateau", "linear"] = "linear"
+
+    encoder: str = Field(min_length=1)
+    max_subwords: int = Field(150, ge=8)
+    dropout: Share = 0.1
+    threshold: Threshold = 0.5
+    gradient_checkpointing: bool = False
+
+
+Settings = Annotated[BilstmCrfSettings | WordClassifierSettings | LexiconSettings, Field(discriminator="family")]

@@ -1,0 +1,92 @@
+"""Checkpoints. One file, replaced in one step, holds the weights, the optimiser and the place in the run."""
+
+import json
+from pathlib import Path
+
+import torch
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import replacing
+from sinai_spans.models.config import Config, Epoch, check_version
+
+FORMAT_VERSION = 1
+STATE_FILE = "state.safetensors"
+
+
+class State(BaseModel):
+    format_version: int = FORMAT_VERSION
+    config: Config
+    history: list[Epoch] = []
+    best_epoch: int = 0
+    batches_done: int = 0  # this and the two below are of the epoch under way
+    loss_sum: float = 0.0
+    seconds: float = 0.0
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
+        self.folder, self.network, self.optimizer = folder, network, optimizer
+
+    def save(self, state: State) -> None:
+        tensors = {f"network.{name}": value for name, value in self._weights().items()}
+        for index, slots in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
+        with replacing(self.folder / STATE_FILE) as scratch:
+            save_file(tensors, scratch, {"state": state.model_dump_json()})
+        # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
+        for path in self.folder.iterdir():
+            if path not in (self.folder / STATE_FILE, self._best_path(state.best_epoch)):
+                path.unlink()
+
+    def restore(self) -> None:
+        weights: dict[str, Tensor] = {}
+        slots: dict[int, dict[str, Tensor]] = {}
+        for key, value in load_file(self.folder / STATE_FILE).items():
+            owner, _, name = key.partition(".")
+            if owner == "network":
+                weights[name] = value
+            else:
+                index, _, name = name.partition(".")
+                slots.setdefault(int(index), {})[name] = value.clone()
+        self._set_weights(weights)
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": slots})
+
+    def save_best(self, epoch: int) -> None:
+        with replacing(self._best_path(epoch)) as scratch:
+            save_file(self._weights(), scratch)
+
+    def restore_best(self, epoch: int) -> None:
+        self._set_weights(load_file(self._best_path(epoch)))
+
+    def _best_path(self, epoch: int) -> Path:
+        return self.folder / f"best-{epoch}.safetensors"
+
+    def _tensors(self) -> dict[str, Tensor]:
+        """Unlike `state_dict`, this names a tied weight once, as safetensors requires."""
+        return {**dict(self.network.named_parameters()), **dict(self.network.named_buffers())}
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.detach().cpu().contiguous() for name, value in self._tensors().items()}
+
+    def _set_weights(self, weights: dict[str, Tensor]) -> None:
+        stored = self.network.state_dict()
+        self.network.load_state_dict({name: weights[name] for name in self._tensors() if name in stored}, strict=False)
+
+
+def read_state(folder: Path) -> State | None:
+    path = folder / STATE_FILE
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, "pt") as file:
+            stored = json.loads(file.metadata()["state"])
+        check_version(stored, FORMAT_VERSION, path)
+        return State.model_validate(stored)
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"The checkpoint {path} is damaged. Restore it, or train into a new folder.") from error

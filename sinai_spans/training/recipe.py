@@ -1,0 +1,84 @@
+"""Recipes: TOML files of settings, and the `key=value` overrides that change them."""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import read_text
+from sinai_spans.models.settings import Settings
+
+RECIPE_FOLDER = Path(__file__).with_name("recipes")
+
+
+class About(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    description: str = ""
+    paper_dev_f1: float | None = None
+    paper_test_f1: float | None = None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    about: About
+    settings: Settings
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in RECIPE_FOLDER.glob("*.toml"))
+
+
+def load_recipe(name: str, overrides: Iterable[str] = ()) -> Recipe:
+    """Read a packaged recipe by its name, or a `.toml` file."""
+    if not name.endswith(".toml") and name not in recipe_names():
+        raise InputError(f"Unknown recipe {name!r}. Name a .toml file, or one of: {', '.join(recipe_names())}.")
+    path = Path(name) if name.endswith(".toml") else RECIPE_FOLDER / f"{name}.toml"
+    try:
+        values = tomllib.loads(read_text(path))
+        about = About.model_validate(values.pop("about", {}))
+        for override in overrides:
+            _apply(values, *split_override(override))
+        return Recipe(path.stem, about, TypeAdapter(Settings).validate_python(values))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    except ValidationError as error:
+        raise InputError(f"Recipe {path.stem}: {_explain(error)}. docs/training.md lists the settings.") from error
+
+
+def split_override(override: str) -> tuple[str, str]:
+    key, equals, value = override.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes key=value, such as epochs=10, not {override!r}.")
+    return key.strip(), value
+
+
+def flatten(settings: Settings) -> dict[str, Any]:
+    """Settings under the keys that `--set` takes."""
+    flat = {}
+    for key, value in settings.model_dump().items():
+        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
+    return flat
+
+
+def _apply(values: dict[str, Any], key: str, value: str) -> None:
+    table, dot, inner = key.partition(".")
+    if dot and isinstance(values.setdefault(table, {}), dict):
+        values[table][inner] = value
+    else:
+        values[key] = value
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    key = ".".join(map(str, problem["loc"][1:] or problem["loc"]))  # the first part names the family
+    if problem["type"] == "extra_forbidden":
+        return f"there is no setting {key!r}"
+    if isinstance(problem["input"], dict):
+        return f"{key or 'family'}: {problem['msg']}"
+    return f"{key}={problem['input']!r}: {problem['msg']}"
