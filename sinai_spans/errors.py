@@ -11,7 +11,7 @@ def require_training_extra(purpose: str, *modules: str) -> None:
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         raise InputError(
-            f"{purpose} needs {', '.join(missing)}. In the sinai-spans folder, run: pip install \".[train]\""
+            f'{purpose} needs {", ".join(missing)}. In the sinai-spans folder, run: pip install ".[train]"'
         )
 
 

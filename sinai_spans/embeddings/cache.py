@@ -46,7 +46,9 @@ def cached_features(
                     features = encode([missing[key] for key in chunk])
                     blobs = [part.numpy().astype(dtype).tobytes() for part in features]
                     with database:
-                        database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", zip(chunk, blobs, strict=True))
+                        database.executemany(
+                            "INSERT OR IGNORE INTO features VALUES (?, ?)", zip(chunk, blobs, strict=True)
+                        )
                     advance(sum(map(len, features)))
             rows = (database.execute("SELECT data FROM features WHERE words = ?", [key]).fetchone() for key in keys)
             return [torch.from_numpy(np.frombuffer(data, dtype).reshape(-1, width).copy()) for (data,) in rows]

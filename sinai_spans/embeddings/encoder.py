@@ -105,7 +105,9 @@ class Encoder(torch.nn.Module):
         for batch in _batches(windows):
             batch_windows = [window for _, window in batch]
             found = self(batch_windows, mean_of_layers=mean_of_layers)[first_subwords(batch_windows)]
-            for (index, window), part in zip(batch, found.split([len(w.positions) for w in batch_windows]), strict=True):
+            for (index, window), part in zip(
+                batch, found.split([len(w.positions) for w in batch_windows]), strict=True
+            ):
                 states[index][window.first_word : window.first_word + len(part)] = part
         return states
 

@@ -26,7 +26,9 @@ class FrozenEncoder:
         """Loaded on first use: with every post in the cache, it never is."""
         return Encoder(self.source, MAX_SUBWORDS, stored=self.stored).to(self.device).eval()
 
-    def features(self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False) -> list[Tensor]:
+    def features(
+        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
+    ) -> list[Tensor]:
         """(words, width) on the CPU for each post."""
 
         def encode(posts: Sequence[Sequence[str]]) -> list[Tensor]:

@@ -19,7 +19,9 @@ def read_posts(path: Path, *, warn: bool = True) -> list[Post]:
     if not posts:
         raise InputError(f"{path} holds no posts.")
     if warn and (stray := sum(bool(stray_offsets(post)) for post in posts)):
-        log.warning("%s: %d post(s) have offsets outside their text. `sinai-spans corpus check` lists them.", path, stray)
+        log.warning(
+            "%s: %d post(s) have offsets outside their text. `sinai-spans corpus check` lists them.", path, stray
+        )
     return posts
 
 

@@ -17,7 +17,9 @@ def parse_offsets(value: str, where: str) -> Offsets:
     inner = value[1:-1].strip()
     items = [item.strip() for item in inner.removesuffix(",").split(",")] if inner else []
     if not (value.startswith("[") and value.endswith("]") and all(map(_OFFSET.fullmatch, items))):
-        raise InputError(f"{where}: {excerpt(value)} is not a list of offsets. Write it like [4, 5, 6], or [] for none.")
+        raise InputError(
+            f"{where}: {excerpt(value)} is not a list of offsets. Write it like [4, 5, 6], or [] for none."
+        )
     return frozenset(map(int, items))
 
 

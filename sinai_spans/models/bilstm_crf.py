@@ -76,7 +76,9 @@ class BilstmCrf:
         return model
 
     def save(self, folder: Path) -> None:
-        save_file({name: value.cpu().clone() for name, value in self.network.state_dict().items()}, folder / WEIGHTS_FILE)
+        save_file(
+            {name: value.cpu().clone() for name, value in self.network.state_dict().items()}, folder / WEIGHTS_FILE
+        )
         for setting, part in self.parts.items():
             if isinstance(part, WordVectors):
                 part.save(folder)

@@ -54,7 +54,9 @@ def check_version(stored: Any, supported: int, path: Path) -> None:
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path} was not written by sinai-spans: it has no format_version.")
     if version > supported:
-        raise InputError(f"{path} is in format {version}, and this version reads up to {supported}. Upgrade sinai-spans.")
+        raise InputError(
+            f"{path} is in format {version}, and this version reads up to {supported}. Upgrade sinai-spans."
+        )
 
 
 def read_config(folder: Path) -> Config:

@@ -53,7 +53,9 @@ class WordClassifier:
         speed_up_dropout(encoder)
         if settings.gradient_checkpointing:
             if not encoder.transformer.supports_gradient_checkpointing:
-                raise InputError(f"{source.name} has no gradient checkpointing. Use --set gradient_checkpointing=false.")
+                raise InputError(
+                    f"{source.name} has no gradient checkpointing. Use --set gradient_checkpointing=false."
+                )
             encoder.transformer.config.use_cache = False
             encoder.transformer.gradient_checkpointing_enable({"use_reentrant": False})
         name = Path(source.name).name if source.local else source.name

@@ -45,7 +45,5 @@ def tags_to_word_ranges(tags: Sequence[int]) -> list[tuple[int, int]]:
 def tags_to_offsets(words: Sequence[Word], tags: Sequence[int]) -> Offsets:
     """Every character from a span's first word to its last, the gaps between them included."""
     return frozenset(
-        offset
-        for first, stop in tags_to_word_ranges(tags)
-        for offset in range(words[first].start, words[stop - 1].end)
+        offset for first, stop in tags_to_word_ranges(tags) for offset in range(words[first].start, words[stop - 1].end)
     )

@@ -1,0 +1,4 @@
+from sinai_spans.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Analyse, compare and combine runs. A run is the path of a model folder or of a predictions file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sinai_spans.errors import InputError, require_training_extra
+from sinai_spans.evaluation.breakdown import analysis_tables
+from sinai_spans.evaluation.combine import Method, combine_runs
+from sinai_spans.evaluation.compare import comparison_tables
+from sinai_spans.evaluation.runs import Run, open_run
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.predictions import read_predictions
+from sinai_spans.spans import Post
+
+if TYPE_CHECKING:
+    import pandas
+
+__all__ = ["analyze", "combine", "compare"]
+
+_Path = str | os.PathLike[str]
+
+
+def analyze(gold: _Path, run: _Path | None = None) -> dict[str, "pandas.DataFrame"]:
+    """Tables about a corpus and, given a run, about its errors there."""
+    require_training_extra("analyze", "pandas")
+    posts = read_posts(Path(gold))
+    return _frames(analysis_tables(posts, None if run is None else open_run(Path(run), posts)))
+
+
+def compare(gold: _Path, runs: Sequence[_Path]) -> dict[str, "pandas.DataFrame"]:
+    """The runs' `scores`, and the `differences` between each pair by a paired bootstrap."""
+    require_training_extra("compare", "pandas")
+    posts = read_posts(Path(gold))
+    return _frames(comparison_tables(posts, [open_run(path, posts) for path in _several(runs)]))
+
+
+def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
+    """The toxic offsets of each post by the runs together. Models among the runs need the `texts`."""
+    paths = _several(runs)
+    if texts is not None:
+        posts = [Post(text) for text in texts]
+        opened = [open_run(path, posts) for path in paths]
+    elif folders := [path for path in paths if path.is_dir()]:
+        raise InputError(f"{folders[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
+    else:
+        opened = [Run(str(path), read_predictions(path)) for path in paths]
+    return [sorted(offsets) for offsets in combine_runs(opened, method)]
+
+
+def _several(runs: Sequence[_Path]) -> list[Path]:
+    if isinstance(runs, str | os.PathLike) or len(runs) < 2:
+        raise InputError("Name two or more runs: model folders or predictions files.")
+    return [Path(run) for run in runs]
+
+
+def _frames(tables: dict[str, Table]) -> dict[str, "pandas.DataFrame"]:
+    import pandas
+
+    return {name: pandas.DataFrame(table.records(), columns=list(table.columns)) for name, table in tables.items()}

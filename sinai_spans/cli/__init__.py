@@ -1,0 +1,1 @@
+"""The `sinai-spans` command: thin shells over the library."""

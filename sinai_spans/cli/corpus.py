@@ -1,0 +1,64 @@
+"""`corpus fetch`, `check` and `export`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sinai_spans.cli import shell
+from sinai_spans.corpus import fetch as fetching
+from sinai_spans.corpus.check import check_file, overlaps
+from sinai_spans.formats import conll
+from sinai_spans.formats.posts import read_posts
+
+app = shell.new_app("Fetch, check and export labelled posts.")
+ROWS_SHOWN = 10
+
+
+@app.command()
+def fetch(
+    output: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the files.")] = Path("corpus"),
+    source: Annotated[
+        str, typer.Option(metavar="URL|DIR", help="Another base URL, or a folder.", show_default=False)
+    ] = fetching.UPSTREAM,
+) -> None:
+    """Download the task's files and check their SHA-256."""
+    for path in fetching.fetch(output, source):
+        print(path)
+
+
+@app.command()
+def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: shell.Json = False) -> None:
+    """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
+    corpora = {str(path): read_posts(path, warn=False) for path in files}
+    checks, shared = [check_file(name, posts) for name, posts in corpora.items()], overlaps(corpora)
+    if as_json:
+        shell.print_json({"files": list(map(asdict, checks)), "shared_texts": list(map(asdict, shared))})
+        return
+    for found in checks:
+        print(found.file)
+        print(f"  posts: {found.posts} ({found.posts_without_spans} with no span, {found.repeated_texts} repeated)")
+        print(f"  spans: {found.spans} ({found.toxic_share:.1%} of characters)")
+        print(f"  offsets out of range: {found.offsets_out_of_range}{_rows(found.rows_out_of_range)}")
+        print(f"  spans that cut a word: {found.spans_cutting_a_word}{_rows(found.rows_cutting_a_word)}")
+    for overlap in shared:
+        print(
+            f"Texts shared by {' and '.join(overlap.files)}: {overlap.identical} "
+            f"({overlap.ignoring_case_and_spacing} ignoring case and spacing)"
+        )
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    output: Annotated[Path | None, typer.Option(metavar="FILE.conll", help="Write here, not to stdout.")] = None,
+) -> None:
+    """Write words, offsets and BIO tags as CoNLL."""
+    shell.protect(output, file)
+    shell.write_lines(output, [conll.render(read_posts(file))])
+
+
+def _rows(rows: list[int]) -> str:
+    shown = ", ".join(map(str, rows[:ROWS_SHOWN])) + (", ..." if len(rows) > ROWS_SHOWN else "")
+    return f" (row{'s' * (len(rows) > 1)} {shown})" if rows else ""

@@ -1,0 +1,79 @@
+"""Commands that judge predictions: `evaluate`, `analyze` and `compare`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sinai_spans.cli import shell
+from sinai_spans.cli.detect import ModeOption, Threshold
+from sinai_spans.errors import InputError
+from sinai_spans.evaluation.breakdown import analysis_tables
+from sinai_spans.evaluation.compare import comparison_tables
+from sinai_spans.evaluation.metric import score
+from sinai_spans.evaluation.report import render_report
+from sinai_spans.evaluation.runs import Run, file_run, model_run, open_run
+from sinai_spans.files import write_text
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.spans import Post
+
+Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="Labelled posts: the task's CSV, or CoNLL.")]
+ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A saved model.")]
+Predictions = Annotated[Path | None, typer.Option(metavar="FILE", help="A spans-pred.txt, or its zip.")]
+
+
+def evaluate(
+    gold: Gold,
+    model: ModelOption = None,
+    predictions: Predictions = None,
+    mode: ModeOption = "benchmark",
+    threshold: Threshold = None,
+    as_json: shell.Json = False,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
+) -> None:
+    """Score a model or a predictions file by the task's F1."""
+    shell.protect(report, gold, predictions)
+    posts = read_posts(gold)
+    run = _run(posts, model, predictions, threshold)
+    if run is None:
+        raise InputError("Name what to score: --model DIR or --predictions FILE.")
+    scores = score(posts, run.predictions)
+    if report:
+        write_text(report, render_report(gold, posts, run, scores))
+    if as_json:
+        shell.print_json(asdict(scores))
+        return
+    low, high = scores.f1_interval
+    print(f"F1         {scores.f1:.4f}  (95% interval {low:.4f} to {high:.4f})")
+    print(f"Precision  {scores.precision:.4f}\nRecall     {scores.recall:.4f}\nPosts      {scores.posts}")
+
+
+def analyze(
+    gold: Gold, model: ModelOption = None, predictions: Predictions = None, as_json: shell.Json = False
+) -> None:
+    """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
+    posts = read_posts(gold)
+    shell.print_tables(analysis_tables(posts, _run(posts, model, predictions)), as_json=as_json)
+
+
+def compare(
+    gold: Gold,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
+    as_json: shell.Json = False,
+) -> None:
+    """Rank runs, and test whether their differences are more than noise."""
+    if len(runs) < 2:
+        raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
+    posts = read_posts(gold)
+    shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs]), as_json=as_json)
+
+
+def _run(posts: list[Post], model: Path | None, predictions: Path | None, threshold: float | None = None) -> Run | None:
+    if model and predictions:
+        raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
+    if model:
+        return model_run(model, posts, threshold=threshold)
+    if threshold is not None:
+        raise InputError("--threshold needs --model: a predictions file holds no probabilities.")
+    return file_run(predictions, posts) if predictions else None

@@ -1,0 +1,102 @@
+"""What every command shares: logging to stderr, errors without a traceback, and where results go."""
+
+import io
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated
+
+import rich.box
+import rich.table
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from sinai_spans.errors import InputError
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.files import decode, read_text, replacing
+from sinai_spans.formats.highlight import printable
+from sinai_spans.formats.posts import parse_texts
+
+Json = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
+Column = Annotated[str, typer.Option(metavar="NAME", help="The column of --input that holds the text.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.")
+]
+Cache = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="SINAI_SPANS_CACHE", help="Where to keep word vectors and features.")
+]
+Grid = Annotated[bool, typer.Option("--grid", help="Try the YoungSheldon paper's four rates and keep the best on dev.")]
+DEFAULT_CACHE = Path("embeddings")
+
+
+class _StderrHandler(logging.Handler):
+    """Looks `sys.stderr` up for each message, so that messages appear above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.capitalize()}: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def new_app(description: str) -> typer.Typer:
+    return typer.Typer(help=description, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def run(app: typer.Typer) -> None:
+    log = logging.getLogger("sinai_spans")
+    handler, level = _StderrHandler(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        app()
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(2)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+def read_texts(path: Path, column: str) -> list[str]:
+    if str(path) == "-":
+        return parse_texts(decode(sys.stdin.buffer.read(), "stdin"), "stdin", column)
+    return parse_texts(read_text(path), str(path), column)
+
+
+def protect(output: Path | None, *inputs: Path | None) -> None:
+    if output and output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output} is also an input, and writing would replace it. Choose another name.")
+
+
+def write_lines(output: Path | None, lines: Iterable[str]) -> None:
+    if output is None:
+        sys.stdout.writelines(lines)
+        sys.stdout.flush()
+        return
+    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(lines)
+
+
+def print_json(value: object) -> None:
+    write_lines(None, [json.dumps(value) + "\n"])
+
+
+def print_tables(tables: Mapping[str, Table], *, as_json: bool = False) -> None:
+    if as_json:
+        print_json({name: table.records() for name, table in tables.items()})
+        return
+    console = Console(width=None if sys.stdout.isatty() else 400)
+    for table in tables.values():
+        shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for index, heading in enumerate(table.headings()):
+            is_text = any(isinstance(row[index], str) for row in table.rows)
+            shown.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
+        for row in table.text_rows():
+            shown.add_row(*(Text(printable(cell)) for cell in row))
+        console.print(Text(table.title, style="bold"), shown, "")

@@ -1,0 +1,65 @@
+"""What a corpus holds, and what in it could mislead a tagger."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from sinai_spans.formats.posts import stray_offsets
+from sinai_spans.spans import Post, offsets_to_ranges
+
+
+@dataclass(frozen=True)
+class FileCheck:
+    file: str
+    posts: int
+    posts_without_spans: int
+    spans: int
+    toxic_share: float
+    repeated_texts: int
+    spans_cutting_a_word: int
+    rows_cutting_a_word: list[int]
+    offsets_out_of_range: int
+    rows_out_of_range: list[int]
+
+
+@dataclass(frozen=True)
+class Overlap:
+    files: tuple[str, str]
+    identical: int
+    ignoring_case_and_spacing: int
+
+
+def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
+    """Rows count posts from 1."""
+    stray = [len(stray_offsets(post)) for post in posts]
+    ranges = [offsets_to_ranges(post.offsets) for post in posts]
+    cutting = [
+        sum(_cuts(post.text, start) or _cuts(post.text, end) for start, end in post_ranges)
+        for post, post_ranges in zip(posts, ranges, strict=True)
+    ]
+    toxic = sum(len(post.offsets) for post in posts) - sum(stray)
+    return FileCheck(
+        file=name,
+        posts=len(posts),
+        posts_without_spans=sum(not post.offsets for post in posts),
+        spans=sum(map(len, ranges)),
+        toxic_share=toxic / max(1, sum(len(post.text) for post in posts)),
+        repeated_texts=len(posts) - len({post.text for post in posts}),
+        spans_cutting_a_word=sum(cutting),
+        rows_cutting_a_word=[row for row, count in enumerate(cutting, 1) if count],
+        offsets_out_of_range=sum(stray),
+        rows_out_of_range=[row for row, count in enumerate(stray, 1) if count],
+    )
+
+
+def overlaps(corpora: Mapping[str, Sequence[Post]]) -> list[Overlap]:
+    texts = {name: {post.text for post in posts} for name, posts in corpora.items()}
+    folded = {name: {" ".join(text.casefold().split()) for text in texts[name]} for name in corpora}
+    return [
+        Overlap((one, other), len(texts[one] & texts[other]), len(folded[one] & folded[other]))
+        for one, other in combinations(corpora, 2)
+    ]
+
+
+def _cuts(text: str, boundary: int) -> bool:
+    return 0 < boundary < len(text) and text[boundary - 1 : boundary + 1].isalnum()

@@ -1,0 +1,68 @@
+"""The demonstration: the whole pipeline on the packaged posts, which a model wrote and labelled."""
+
+import logging
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from sinai_spans.errors import InputError
+from sinai_spans.experiments import stand_ins
+from sinai_spans.experiments.plan import Experiment, make_plan
+from sinai_spans.experiments.runner import Splits
+from sinai_spans.files import read_text, write_text
+from sinai_spans.formats import conll, semeval_csv
+from sinai_spans.models.settings import WordClassifierSettings
+from sinai_spans.spans import Post
+from sinai_spans.text.words import split_nltk
+from sinai_spans.training.recipe import About
+
+log = logging.getLogger(__name__)
+POSTS_FILE = Path(__file__).with_name("sample_posts.txt")
+HELD_OUT = 45  # posts, for each of trial and test
+
+
+def marked_to_post(marked: str) -> Post:
+    """Read a text whose toxic spans stand in `[[double brackets]]`."""
+    text, offsets = "", set[int]()
+    for index, part in enumerate(re.split(r"\[\[|\]\]", marked)):
+        if index % 2:
+            offsets.update(range(len(text), len(text) + len(part)))
+        text += part
+    return Post(text, frozenset(offsets))
+
+
+def sample_posts() -> list[Post]:
+    posts = [marked_to_post(line) for line in read_text(POSTS_FILE).splitlines() if not line.startswith("#")]
+    random.Random(1).shuffle(posts)
+    return posts
+
+
+def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[Splits, list[Experiment]]:
+    """Write the corpus, its CoNLL exports and the stand-ins under `folder`, and plan the runs on them."""
+    corpus, embeddings = folder / "corpus", folder / "stand-ins"
+    settings = [
+        f"vectors={embeddings / 'tiny-vectors.txt'}",
+        f"encoders.bert={embeddings / 'tiny-bert'}",
+        f"encoders.xlm={embeddings / 'tiny-xlm'}",
+        *("epochs=30", "batch_size=8", "hidden_size=64", "locked_dropout=0.2", "patience=5"),
+    ]
+    plan = make_plan(names, overrides, optional=settings)
+    if others := [item.name for item in plan if isinstance(item.recipe.settings, WordClassifierSettings)]:
+        raise InputError(f"--sample demonstrates the sinai recipes and lexicon, not {others[0]}.")
+    log.info("This is a demonstration, on model-labelled sample posts with tiny stand-in embeddings.")
+
+    posts = sample_posts()
+    parts = {"test": posts[:HELD_OUT], "trial": posts[HELD_OUT : 2 * HELD_OUT], "train": posts[2 * HELD_OUT :]}
+    splits = Splits(corpus / "train.conll", corpus / "trial.conll", corpus / "test.csv")
+    if not splits.train.exists():  # it is written last
+        sentences = [[word.text for word in split_nltk(post.text)] for post in parts["train"]]
+        words = [word for sentence in sentences for word in sentence]
+        stand_ins.write_bert(embeddings / "tiny-bert", words)
+        stand_ins.write_xlm(embeddings / "tiny-xlm", words)
+        stand_ins.write_vectors(embeddings / "tiny-vectors.txt", sentences)
+        for name, part in parts.items():
+            write_text(corpus / f"{name}.csv", semeval_csv.render(part))
+            write_text(corpus / f"{name}.conll", conll.render(part))
+    return splits, [replace(item, recipe=replace(item.recipe, about=About())) for item in plan]
