@@ -1,7 +1,12 @@
 """Our word features as Flair embeddings."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
+
+import torch
+from torch import Tensor
 
 from sinai_spans.embeddings.encoder import Source
 from sinai_spans.embeddings.frozen import FrozenEncoder
@@ -10,6 +15,8 @@ from sinai_spans.embeddings.vectors import WordVectors
 
 Features = WordVectors | FrozenEncoder
 
+STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
+
 
 @register_embeddings
 class SinaiSpansEmbeddings(TokenEmbeddings):
@@ -17,6 +24,22 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
         self.name, self.static_embeddings = name, True
         super().__init__()
         self.features = features
+        self.register_buffer("centre", torch.zeros(features.width))
+        self.register_buffer("scale", torch.ones(features.width))
+
+    def fit(self, posts: Sequence[Tensor]) -> None:
+        """Learn each dimension's mean and spread from the training words."""
+        count = sum(map(len, posts))
+        if count > 1:
+            centre = sum((post.float().sum(0) for post in posts), torch.zeros(())) / count
+            variance = sum(((post - centre).square().sum(0) for post in posts), torch.zeros(())) / count
+            scale = torch.where(variance > 1e-8, variance.rsqrt(), 0.0)
+            self.centre.copy_(centre)
+            self.scale.copy_(scale * STANDARD_LENGTH / math.sqrt(self.features.width))
+
+    def standardized(self, vectors: Tensor) -> Tensor:
+        result: Tensor = (vectors - self.centre.cpu()) * self.scale.cpu()
+        return result
 
     @property
     def embedding_length(self) -> int:
@@ -25,7 +48,7 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
     def _add_embeddings_internal(self, sentences: list[Sentence]) -> list[Sentence]:
         found = self.features.features([[token.text for token in sentence] for sentence in sentences])
         for sentence, vectors in zip(sentences, found, strict=True):
-            for token, vector in zip(sentence, vectors, strict=True):
+            for token, vector in zip(sentence, self.standardized(vectors), strict=True):
                 token.set_embedding(self.name, vector)
         return sentences
 

@@ -92,7 +92,7 @@ class BilstmCrf:
 
     def tag(self, texts: Sequence[str]) -> list[Tagging]:
         words = [SPLITTERS[self.settings.splitter](text) for text in texts]
-        features = self._features(words, bf16=False)
+        features = self._features(words)
         taggings = [Tagging(text, [], [], []) for text in texts]
         queue = sorted((index for index in range(len(texts)) if words[index]), key=lambda index: -len(words[index]))
         transitions = crf.Transitions(*(part.detach().cpu().numpy() for part in fast_tagger.transitions(self.network)))
@@ -112,9 +112,10 @@ class BilstmCrf:
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Parts]]:
         words = [SPLITTERS[self.settings.splitter](post.text) for post in posts]
+        parts = self._features(words, bf16=bf16, fit=self.settings.standardize)
         return [
             Example(len(post_words), features, torch.tensor(post_to_tags(post, post_words)))
-            for post, post_words, features in zip(posts, words, self._features(words, bf16=bf16), strict=True)
+            for post, post_words, features in zip(posts, words, parts, strict=True)
             if post_words
         ]
 
@@ -127,12 +128,18 @@ class BilstmCrf:
             losses.append(fast_tagger.crf_loss(scores, tags, lengths, *fast_tagger.transitions(self.network)))
         return torch.stack(losses).sum()
 
-    def _features(self, posts: Sequence[Sequence[Word]], *, bf16: bool) -> list[Parts]:
+    def _features(self, posts: Sequence[Sequence[Word]], *, bf16: bool = False, fit: bool = False) -> list[Parts]:
         texts = [[word.text for word in words] for words in posts]
-        columns = [
-            part.features(texts) if isinstance(part, WordVectors) else part.features(texts, cache=self.cache, bf16=bf16)
-            for part in self.parts.values()
-        ]
+        columns = []
+        for embedding in self.network.embeddings.embeddings:
+            part = embedding.features
+            options = {} if isinstance(part, WordVectors) else {"cache": self.cache, "bf16": bf16}
+            column = part.features(texts, **options)
+            if fit:
+                embedding.fit(column)
+            for index, vectors in enumerate(column):  # in place, so that the corpus is never in memory twice
+                column[index] = embedding.standardized(vectors).to(torch.bfloat16 if bf16 else torch.float32)
+            columns.append(column)
         return list(zip(*columns, strict=True))
 
     def _emissions(self, posts: Sequence[Parts]) -> tuple[Tensor, Tensor]:

@@ -43,6 +43,7 @@ class LoopSettings(BaseSettings):
     patience: NonNegativeInt = 3
     anneal_factor: float = Field(0.5, gt=0, lt=1)
     min_learning_rate: NonNegativeFloat = 1e-4
+    average_epochs: NonNegativeFloat = 0.0
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
     checkpoint_seconds: NonNegativeFloat = 300
@@ -62,10 +63,12 @@ class BilstmCrfSettings(LoopSettings):
     learning_rate: PositiveFloat = 0.1
     clip: PositiveFloat = 5.0
     schedule: Literal["plateau", "linear"] = "plateau"
+    average_epochs: NonNegativeFloat = 1.0
 
     vectors: str = ""
     encoders: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")], str] = {}
     layers: Literal["mean", "last"] = "mean"
+    standardize: bool = True
     hidden_size: PositiveInt = 256
     rnn_layers: PositiveInt = 1
     reproject: bool = False

@@ -12,6 +12,7 @@ from torch import Tensor
 from sinai_spans.errors import InputError
 from sinai_spans.files import replacing
 from sinai_spans.models.config import Config, Epoch, check_version
+from sinai_spans.training.averaging import Average
 
 FORMAT_VERSION = 1
 STATE_FILE = "state.safetensors"
@@ -28,11 +29,14 @@ class State(BaseModel):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> None:
-        self.folder, self.network, self.optimizer = folder, network, optimizer
+    def __init__(
+        self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, average: Average
+    ) -> None:
+        self.folder, self.network, self.optimizer, self.average = folder, network, optimizer, average
 
     def save(self, state: State) -> None:
         tensors = {f"network.{name}": value for name, value in self._weights().items()}
+        tensors |= {f"average.{name}": value.cpu() for name, value in self.average.weights.items()}
         for index, slots in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
         with replacing(self.folder / STATE_FILE) as scratch:
@@ -49,6 +53,8 @@ class Checkpoints:
             owner, _, name = key.partition(".")
             if owner == "network":
                 weights[name] = value
+            elif owner == "average":
+                self.average.weights[name].copy_(value)
             else:
                 index, _, name = name.partition(".")
                 slots.setdefault(int(index), {})[name] = value.clone()

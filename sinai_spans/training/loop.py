@@ -17,6 +17,7 @@ from sinai_spans.models.config import Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings
 from sinai_spans.progress import clock, progress
 from sinai_spans.spans import Post
+from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import Batch, epoch_batches
 from sinai_spans.training.checkpoint import Checkpoints, State
 from sinai_spans.training.schedule import next_epoch_rate, step_rate
@@ -37,7 +38,8 @@ class Loop:
         self.optimizer = kind(
             model.network.parameters(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
-        self.checkpoints = Checkpoints(folder, model.network, self.optimizer)
+        self.average = Average(model.network, settings.average_epochs * len(self.examples) / settings.batch_size)
+        self.checkpoints = Checkpoints(folder, model.network, self.optimizer, self.average)
 
     def run(self, state: State, score_dev: Callable[[], float] | None) -> Outcome:
         """Train on from `state`, and leave the model with its best epoch's weights: the last, with no dev set."""
@@ -91,6 +93,7 @@ class Loop:
                 # A seed for each step makes dropout the same after a resume, with no generator state to store.
                 torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, done, index]).generate_state(1)[0]))
                 state.loss_sum += self.step(batches[index], step_rate(self.settings, rate, done + index / len(batches)))
+                self.average.update(done * len(batches) + index)
                 state.batches_done = index + 1
                 state.seconds += time.monotonic() - began
                 if time.monotonic() - saved >= self.settings.checkpoint_seconds:
@@ -101,11 +104,12 @@ class Loop:
     def _close_epoch(self, state: State, rate: float, score_dev: Callable[[], float] | None) -> None:
         began = time.monotonic()
         self.model.network.eval()
-        f1 = score_dev() if score_dev else None
         epoch = len(state.history) + 1
-        if f1 is None or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
-            self.checkpoints.save_best(epoch)
-            state.best_epoch = epoch
+        with self.average.applied():
+            f1 = score_dev() if score_dev else None
+            if f1 is None or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
+                self.checkpoints.save_best(epoch)
+                state.best_epoch = epoch
         seconds = round(state.seconds + time.monotonic() - began, 2)
         loss = state.loss_sum / state.batches_done
         state.history.append(Epoch(epoch=epoch, learning_rate=rate, loss=loss, dev_f1=f1, seconds=seconds))
