@@ -6,7 +6,7 @@ from statistics import fmean
 
 from sinai_spans.spans import Detection, Span
 from sinai_spans.text.bio import BEGIN, INSIDE, OUTSIDE, tags_to_word_ranges
-from sinai_spans.text.words import Word
+from sinai_spans.text.words import Word, is_blank
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def tag_by_threshold(text: str, words: Sequence[Word], probabilities: Sequence[f
     for index, (word, probability) in enumerate(zip(words, probabilities, strict=True)):
         if probability < threshold:
             tags.append(OUTSIDE)
-        elif index and tags[-1] != OUTSIDE and not text[words[index - 1].end : word.start].strip():
+        elif index and tags[-1] != OUTSIDE and is_blank(text[words[index - 1].end : word.start]):
             tags.append(INSIDE)
         else:
             tags.append(BEGIN)

@@ -18,6 +18,7 @@ from transformers import (
 
 from sinai_spans.errors import InputError
 from sinai_spans.files import sha256
+from sinai_spans.kernels.linear import speed_up_linear
 from sinai_spans.text.subwords import Subwords, Window
 
 BATCH_SUBWORDS = 2048
@@ -62,15 +63,21 @@ def _unavailable(name: str, error: Exception, advice: str) -> InputError:
 
 
 class Encoder(torch.nn.Module):
-    def __init__(self, source: Source, max_subwords: int, *, stored: bool = False) -> None:
-        """`stored` is for an encoder inside a model folder, whose weights must be safetensors."""
+    def __init__(self, source: Source, max_subwords: int, *, stored: bool = False, eager: bool = False) -> None:
+        """`stored` is for an encoder inside a model folder, whose weights must be safetensors.
+
+        `eager` is for training on a CPU, where torch's fused attention falls back to fp32 once it has dropout.
+        """
         super().__init__()
         config = source.load(AutoConfig, trust_remote_code=False)
         kind = AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
         options: dict[str, Any] = {"use_safetensors": True} if stored else {}
+        if eager:
+            options["attn_implementation"] = "eager"
         if config.model_type in {"bert", "roberta", "xlm-roberta", "mpnet"}:
             options["add_pooling_layer"] = False
         self.transformer = source.load(kind, trust_remote_code=False, dtype=torch.float32, **options)
+        speed_up_linear(self.transformer)
         self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet and T5 have no limit
         self.subwords = Subwords(self.tokenizer, min(max_subwords, positions - 2) if positions > 0 else max_subwords)

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -87,6 +87,9 @@ def _parse(path: Path) -> WordVectors:
             first, second = file.readline(1 << 20), file.readline(1 << 20)
         has_header = re.fullmatch(rb"\d+ \d+\s*", first) is not None
         binary = has_header and re.fullmatch(rb"\S+( [-+.\deE]+)+\s*", second) is None
+        if not binary:
+            with open_compressed(str(path), "rb") as file:
+                _check_widths(file, has_header=has_header)
         vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=not has_header)
     except (ValueError, EOFError, OSError, TypeError) as error:
         raise InputError(f"{path} is not a whole GloVe or word2vec file: {str(error)[:200]}. {ADVICE}") from error
@@ -95,3 +98,14 @@ def _parse(path: Path) -> WordVectors:
     if not matrix.numel() or not matrix.isfinite().all():
         raise InputError(f"{path} holds no vectors, or values that are not finite. {ADVICE}")
     return WordVectors([vectors.index_to_key[row] for row in rows], matrix)
+
+
+def _check_widths(lines: Iterable[bytes], *, has_header: bool) -> None:
+    """gensim would spread a row's single value over a whole vector, and names no line for other short rows."""
+    width = None
+    for number, line in enumerate(lines, 1):
+        if number > has_header:
+            count = line.rstrip().count(b" ")
+            width = count if width is None else width
+            if count != width:
+                raise ValueError(f"line {number} has {count} value(s), not {width}")

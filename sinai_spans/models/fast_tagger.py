@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sinai_spans.embeddings.quiet_flair import SequenceTagger
-from sinai_spans.models.dropout import dropout
+from sinai_spans.kernels.dropout import dropout
 from sinai_spans.text.bio import TAG_NAMES
 
 TAGS = len(TAG_NAMES)

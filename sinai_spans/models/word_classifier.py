@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Self
 
@@ -13,8 +14,9 @@ from sinai_spans.decoding.tagging import Tagging, tag_by_threshold
 from sinai_spans.embeddings.encoder import Encoder, Source, first_subwords, locate
 from sinai_spans.errors import InputError
 from sinai_spans.hardware import choose_device
+from sinai_spans.kernels.dropout import Dropout, speed_up_dropout
+from sinai_spans.kernels.linear import pooled_weight_gradients
 from sinai_spans.models.base import Example, Origin
-from sinai_spans.models.dropout import Dropout, speed_up_dropout
 from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.spans import Post
 from sinai_spans.text.bio import is_toxic
@@ -49,8 +51,10 @@ class WordClassifier:
         device = choose_device(settings.device)
         source = locate(settings.encoder, "encoder")
         torch.manual_seed(settings.seed)
-        encoder = Encoder(source, settings.max_subwords)
+        encoder = Encoder(source, settings.max_subwords, eager=device.type == "cpu")
         speed_up_dropout(encoder)
+        # A dense gradient would fill and add the whole vocabulary's matrix once for each group.
+        encoder.transformer.get_input_embeddings().sparse = device.type == "cpu"
         if settings.gradient_checkpointing:
             if not encoder.transformer.supports_gradient_checkpointing:
                 raise InputError(
@@ -98,7 +102,9 @@ class WordClassifier:
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
         """Summed over each post's words and averaged over posts. The head sees all the groups at once."""
         examples = [example for group in groups for example in group]
-        states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
+        # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.
+        with nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder):
+            states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
         logits = self.head(states)[first_subwords([example.inputs for example in examples])]
         labels = torch.cat([example.labels for example in examples]).to(self.device)
         return nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum") / batch_posts

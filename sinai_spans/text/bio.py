@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sinai_spans.spans import Offsets, Post
-from sinai_spans.text.words import Word
+from sinai_spans.text.words import Word, is_blank
 
 OUTSIDE, BEGIN, INSIDE = range(3)
 TAG_NAMES = ("O", "B-Toxic", "I-Toxic")
@@ -28,7 +28,7 @@ def post_to_tags(post: Post, words: Sequence[Word]) -> list[int]:
 
 
 def _gap_is_inside(post: Post, start: int, end: int) -> bool:
-    return all(offset in post.offsets or post.text[offset].isspace() for offset in range(start, end))
+    return all(offset in post.offsets or is_blank(post.text[offset]) for offset in range(start, end))
 
 
 def tags_to_word_ranges(tags: Sequence[int]) -> list[tuple[int, int]]:

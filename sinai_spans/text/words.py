@@ -30,7 +30,13 @@ _NLTK_PATTERN = "|".join(
         f"[^{_BLANK}]",
     ]
 )
+_VISIBLE = re.compile(f"[^{_BLANK}]")
 _CHUNK = re.compile(f"[^{_BLANK}]+")
+
+
+def is_blank(text: str) -> bool:
+    """Whether the text holds nothing but white space and control characters, which both separate words."""
+    return _VISIBLE.search(text) is None
 
 
 @cache

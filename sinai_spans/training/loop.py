@@ -75,6 +75,9 @@ class Loop:
                 loss = self.model.loss([[self.examples[index] for index in group] for group in groups], posts)
             torch.autograd.backward(loss)
             total += loss.item()
+        for weight in self.model.network.parameters():
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = weight.grad.to_dense()
         norm = torch.nn.utils.clip_grad_norm_(self.model.network.parameters(), self.settings.clip, foreach=True)
         if not math.isfinite(total + float(norm)):
             raise InputError("Training diverged: the loss is not finite. Try a lower --set learning_rate.")
