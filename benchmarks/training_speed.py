@@ -1,0 +1,95 @@
+"""Time one epoch of our loop and of Flair's ModelTrainer on the same tagger, posts and threads."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+from sinai_spans import hardware
+from sinai_spans.cli import shell
+from sinai_spans.embeddings.quiet_flair import Sentence, Token
+from sinai_spans.errors import InputError
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.bilstm_crf import BilstmCrf
+from sinai_spans.models.settings import BilstmCrfSettings
+from sinai_spans.spans import Post
+from sinai_spans.text.bio import tags_to_word_ranges
+from sinai_spans.training.loop import Loop
+from sinai_spans.training.recipe import load_recipe
+
+app = shell.new_app("")
+
+
+@app.command()
+def main(
+    recipe: str,
+    train: Path,
+    posts: Annotated[int | None, typer.Option(help="Use only the first posts.")] = None,
+    overrides: shell.Overrides = None,
+    cache: shell.Cache = shell.DEFAULT_CACHE,
+) -> None:
+    """Print the seconds that an epoch takes. Both trainers have every embedding in memory before the clock starts."""
+    settings = load_recipe(recipe, overrides or []).settings
+    if not isinstance(settings, BilstmCrfSettings):
+        raise InputError("Name a sinai recipe: Flair has no counterpart of the others.")
+    corpus = read_posts(train)[:posts]
+    device = hardware.choose_device(settings.device)
+    bf16 = hardware.uses_bf16(settings.precision, device)
+    seconds = {"flair": flair_epoch(settings, corpus, cache, bf16=bf16)}
+    for precision in ["fp32", "bf16"] if bf16 else ["fp32"]:
+        seconds[precision] = our_epoch(settings, corpus, cache, bf16=precision == "bf16")
+    shell.print_json(
+        {"recipe": recipe, "posts": len(corpus), "hardware": hardware.describe(device), "seconds": seconds}
+    )
+
+
+def our_epoch(settings: BilstmCrfSettings, posts: Sequence[Post], cache: Path, *, bf16: bool) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        loop = Loop(BilstmCrf.create(settings, cache), settings, posts, Path(folder))
+        loop.bf16 = bf16
+        began = time.perf_counter()
+        for step, batch in enumerate(loop.batches(1)):
+            loop.step(batch, settings.learning_rate)
+            loop.average.update(step)
+        return round(time.perf_counter() - began, 2)
+
+
+def flair_epoch(settings: BilstmCrfSettings, posts: Sequence[Post], cache: Path, *, bf16: bool) -> float:
+    from flair.data import Corpus
+    from flair.trainers import ModelTrainer
+
+    logging.getLogger("flair").propagate = False
+    model = BilstmCrf.create(settings, cache)
+    examples = model.start_training(posts, bf16=bf16)
+    tagger = model.to_flair()
+    sentences = []
+    for example in examples:
+        # The vectors are given, so a token's text is never read.
+        sentence = Sentence([Token("w", start_position=2 * index) for index in range(example.length)])
+        for first, stop in tags_to_word_ranges(example.labels.tolist()):
+            sentence[first:stop].add_label("toxic", "Toxic")
+        for name, vectors in zip(tagger.embeddings.get_names(), example.inputs, strict=True):
+            for token, vector in zip(sentence, vectors.to(torch.float32), strict=True):
+                token.set_embedding(name, vector)
+        sentences.append(sentence)
+    trainer = ModelTrainer(tagger, Corpus(train=sentences, sample_missing_splits=False))
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        trainer.train(
+            folder,
+            learning_rate=settings.learning_rate,
+            mini_batch_size=settings.batch_size,
+            max_epochs=1,
+            embeddings_storage_mode="cpu",
+            save_final_model=False,
+        )
+        return round(time.perf_counter() - began, 2)
+
+
+if __name__ == "__main__":
+    shell.run(app)

@@ -1,0 +1,124 @@
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+# Tiny models are fastest on one thread, and no test may reach the Hub.
+os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", TOKENIZERS_PARALLELISM="false")
+
+import pytest
+from hypothesis import settings
+
+from sinai_spans.cli import experiments, main
+from sinai_spans.experiments.sample import prepare_sample
+from sinai_spans.training.recipe import load_recipe
+from sinai_spans.training.run import train
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the task's data in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def task(shared):
+    return shared / "data" / "semeval2021"
+
+
+@dataclass
+class Sample:
+    """The demonstration's corpus and stand-in embeddings."""
+
+    folder: Path
+
+    def __post_init__(self):
+        self.train_file, self.trial, self.test = (self.folder / f"corpus/{n}.csv" for n in ("train", "trial", "test"))
+        self.vectors, self.bert, self.xlm = (
+            self.folder / f"stand-ins/tiny-{n}" for n in ("vectors.txt", "bert", "xlm")
+        )
+        self.cache = self.folder / "cache"
+
+    def overrides(self, name):
+        vectors, bert, xlm = f"vectors={self.vectors}", f"encoders.bert={self.bert}", f"encoders.xlm={self.xlm}"
+        small = ["hidden_size=16", "batch_size=16", "epochs=3"]
+        return {
+            "lexicon": [],
+            "sinai-glove": [vectors, *small],
+            "sinai-xlm": [xlm, *small],
+            "sinai-stacked": [vectors, bert, xlm, *small],
+        }.get(name, [f"encoder={self.bert}", "learning_rate=5e-3", "epochs=3", "max_subwords=32", "precision=fp32"])
+
+    def recipe(self, name, *more):
+        return load_recipe(name, [*self.overrides(name), *more])
+
+    def train(self, name, output, *more, **options):
+        options = {"dev_file": self.trial, "cache": self.cache, **options}
+        return train(self.recipe(name, *more), [self.train_file], output, **options)
+
+    def arguments(self, name):
+        files = ["--train", self.train_file, "--dev", self.trial, "--cache", self.cache]
+        return ["train", name, *map(str, files), *(f"--set={item}" for item in self.overrides(name))]
+
+
+@pytest.fixture(scope="session")
+def sample(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sample")
+    prepare_sample(folder, ["sinai"], [])
+    return Sample(folder)
+
+
+@pytest.fixture(scope="session")
+def lexicon(sample):
+    sample.train("lexicon", sample.folder / "lexicon")
+    return sample.folder / "lexicon"
+
+
+@pytest.fixture(scope="session")
+def stacked(sample):
+    sample.train("sinai-stacked", sample.folder / "stacked", "epochs=8", "locked_dropout=0.1")
+    return sample.folder / "stacked"
+
+
+@pytest.fixture(scope="session")
+def classifier(sample):
+    sample.train("youngsheldon-bert", sample.folder / "classifier", "epochs=10")
+    return sample.folder / "classifier"
+
+
+@pytest.fixture(params=["lexicon", "stacked", "classifier"])
+def any_model(request):
+    return request.getfixturevalue(request.param)
+
+
+@dataclass
+class Reply:
+    code: int
+    out: str
+    err: str
+
+
+def _command(entry, monkeypatch, capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["sinai-spans", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            entry()
+        return Reply(stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    return _command(main.main, monkeypatch, capsys)
+
+
+@pytest.fixture
+def run_experiments(monkeypatch, capsys):
+    return _command(experiments.main, monkeypatch, capsys)
