@@ -29,6 +29,7 @@ def test_round_trip(corpus):
         CLEAN.replace("\n", "\r\n").encode(),
         ("My export\n\n" + CLEAN + ",\n\n").encode(),
         "sep=;\n Text ;id;SPANS\nox, café;1;[0, 1]\nNA;2;[]".encode(),
+        'spans, text\n"[0, 1]", "ox, café"\n[], NA\n'.encode(),
         "spans\ttext\n[0,1]\tox, café\n[]\tNA\n".encode(),
     ],
 )

@@ -51,7 +51,8 @@ def run(app: typer.Typer) -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # What goes to a file or a pipe is data, which must not depend on the locale.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     try:
         app()

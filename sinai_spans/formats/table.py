@@ -2,12 +2,14 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from sinai_spans.errors import InputError, excerpt
 
+log = logging.getLogger(__name__)
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_ROWS = 10
 
@@ -16,8 +18,12 @@ def read_columns(content: str, source: str, columns: Sequence[str]) -> Iterator[
     """Yield where each row is (for messages) and its cells under `columns`. Cells stay exactly as typed."""
     csv.field_size_limit(max(csv.field_size_limit(), min(len(content) + 1, 2**31 - 1)))
     wanted = [_fold(column) for column in columns]
-    delimiter, header_index = _find_header(content, source, wanted)
-    reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, strict=True)
+    delimiter, header_index, spaced = _find_header(content, source, wanted)
+    if spaced:
+        log.warning(
+            "%s has a space after each %r of its header, so spaces before a cell are skipped.", source, delimiter
+        )
+    reader = csv.reader(io.StringIO(content, newline=""), delimiter=delimiter, strict=True, skipinitialspace=spaced)
     row_number, line = 0, 1
     try:
         header = [_fold(cell) for cell in next(islice(reader, header_index, None))]
@@ -46,7 +52,8 @@ def _fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int]:
+def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int, bool]:
+    """The delimiter, the header's row, and whether a space follows each delimiter in it."""
     declared = re.match(r"sep=(.)\r?\n", content)
     tops = {
         delimiter: list(islice(csv.reader(io.StringIO(content, newline=""), delimiter=delimiter), HEADER_SEARCH_ROWS))
@@ -55,7 +62,8 @@ def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int
     for index in range(HEADER_SEARCH_ROWS):
         for delimiter, rows in tops.items():
             if index < len(rows) and set(wanted) <= {_fold(cell) for cell in rows[index]}:
-                return delimiter, index
+                later = rows[index][1:]
+                return delimiter, index, bool(later) and all(cell.startswith(" ") for cell in later)
     if not content.strip():
         raise InputError(f"{source} is empty. It needs a header with {' and '.join(map(repr, wanted))}.")
     found = max((next(filter(None, rows), []) for rows in tops.values()), key=len)

@@ -1,0 +1,101 @@
+"""Rewrite the generated tables of the README and docs/results.md from the records in benchmarks/."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.experiments.plan import FULL, make_plan
+from sinai_spans.experiments.results import Result, departures, read_result, results_table
+from sinai_spans.files import read_json, read_text, write_text
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
+HEADLINE = ("lexicon", "sinai-glove", "sinai-stacked", "youngsheldon-bert", "youngsheldon-roberta")
+_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def markdown(table: Table) -> str:
+    headings = [heading[0].upper() + heading[1:] for heading in table.headings()]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *table.text_rows()])
+
+
+def committed_results() -> list[Result]:
+    names = [item.name + suffix for item in make_plan([], []) for suffix in ("", FULL)]
+    return [read_result(folder) for name in names if (folder := ROOT / "benchmarks/results" / name).exists()]
+
+
+def scores_table(results: Sequence[Result]) -> Table:
+    """Our scores, and then the papers' for each recipe that has no run."""
+    table, measured = results_table(results), {result.recipe for result in results}
+    others = [
+        (item.name, None, item.recipe.about.paper_dev_f1, None, None, item.recipe.about.paper_test_f1, "not run")
+        for item in make_plan([], [])
+        if item.name not in measured
+    ]
+    return Table("", table.columns, [*table.rows, *others])
+
+
+def tables() -> dict[str, Table]:
+    results = committed_results()
+    speeds = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json"))]
+    steps = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/step-*.json"))]
+    return {
+        "headline": Table(
+            "",
+            ("recipe", "test_f1", "paper's", "unlike_the_recipe"),
+            [
+                (run.recipe, run.test_f1, run.paper_test_f1, departures(run))
+                for run in results
+                if run.recipe in HEADLINE
+            ],
+        ),
+        "scores": scores_table(results),
+        "runs": Table(
+            "",
+            ("recipe", "epochs", "chosen_epoch", "minutes", "test_precision", "test_recall"),
+            [
+                (run.recipe, run.epochs, run.best_epoch, round(run.seconds / 60), run.test_precision, run.test_recall)
+                for run in results
+                if run.epochs
+            ],
+        ),
+        "epoch": Table(
+            "",
+            ("recipe", "posts", "Flair", "ours,_fp32", "ours,_bf16"),
+            [
+                (
+                    *(run["recipe"], run["posts"], f"{(flair := run['seconds']['flair']):.1f} s"),
+                    *(
+                        f"{ours:.1f} s ({flair / ours:.1f} times as fast)" if (ours := run["seconds"].get(kind)) else ""
+                        for kind in ("fp32", "bf16")
+                    ),
+                )
+                for run in speeds
+            ],
+        ),
+        "step": Table(
+            "",
+            ("recipe", "sub-words_in_each_step", "seconds_for_each", "sub-words_in_a_mean_step", "peak_memory"),
+            [
+                (
+                    run["recipe"],
+                    ", ".join(str(step["length"]) for step in run["steps"]),
+                    ", ".join(f"{step['seconds']:.0f}" for step in run["steps"]),
+                    run["mean_length"],
+                    f"{run['peak_gb']} GB",
+                )
+                for run in steps
+            ],
+        ),
+    }
+
+
+def updated(page: Path) -> str:
+    generated = tables()
+    return _BLOCK.sub(lambda block: block[1] + markdown(generated[block[2]]) + block[3], read_text(page))
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        write_text(path, updated(path))

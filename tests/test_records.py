@@ -1,0 +1,35 @@
+"""The committed figures are those of the committed predictions, and the docs say what the records and code say."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.experiments.results import read_result
+from sinai_spans.files import sha256
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.predictions import read_predictions
+from sinai_spans.training.recipe import load_recipe, recipe_names
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("benchmarks/results/*")), ids=lambda folder: folder.name)
+def test_a_result_is_the_score_of_its_predictions(folder, task):
+    result, gold = read_result(folder), read_posts(task / "tsd_test.csv")
+    assert result.data.test.sha256 == sha256(task / "tsd_test.csv")
+    assert result.data.test not in [*result.data.train, result.data.dev]
+    assert f1_by_post(gold, read_predictions(folder / "spans-pred.txt", gold)).mean() == pytest.approx(result.test_f1)
+
+
+def test_the_generated_tables_are_current():
+    script = runpy.run_path(str(ROOT / "benchmarks/update_docs.py"))
+    for page in script["PAGES"]:
+        assert script["updated"](page) == page.read_text(encoding="utf-8"), "run benchmarks/update_docs.py"
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    settings = {key for name in recipe_names() for key in load_recipe(name).settings.model_dump()}
+    assert not [key for key in settings if f"`{key}" not in page]
