@@ -46,7 +46,7 @@ class Sample:
 
     def overrides(self, name):
         vectors, bert, xlm = f"vectors={self.vectors}", f"encoders.bert={self.bert}", f"encoders.xlm={self.xlm}"
-        small = ["hidden_size=16", "batch_size=16", "epochs=3"]
+        small = ["hidden_size=16", "batch_size=16", "epochs=3", "precision=fp32"]
         return {
             "lexicon": [],
             "sinai-glove": [vectors, *small],

@@ -84,3 +84,15 @@ def test_paths_equal_flairs_and_never_go_from_o_to_i(untrained):
         )
         assert [TAG_NAMES[tag] for tag in tagging.tags] == [name for name, _ in theirs]
         assert (OUTSIDE, INSIDE) not in pairwise([OUTSIDE, *tagging.tags])
+
+
+def test_the_cpus_bilstm_equals_the_one_used_on_cuda():
+    torch.manual_seed(0)
+    rnn = torch.nn.LSTM(3, 4, num_layers=2, bidirectional=True, batch_first=True)
+    values, lengths = torch.randn(3, 5, 3), torch.tensor([2, 5, 1])
+    real = torch.arange(5) < lengths[:, None]
+    mirrored, packed = (
+        fast_tagger.mirrored_bilstm(rnn, values, lengths),
+        fast_tagger.packed_bilstm(rnn, values, lengths),
+    )
+    torch.testing.assert_close(mirrored[real], packed[real])

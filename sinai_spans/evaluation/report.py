@@ -60,7 +60,7 @@ def render_report(gold: Path, posts: Sequence[Post], run: Run, scores: Scores) -
         run="/".join(Path(run.name).parts[-1 if run.taggings else -2 :]),
         is_model=bool(run.taggings),
         scores=scores,
-        tables=tables.values(),
+        tables=sorted(tables.values(), key=lambda table: len(table.rows)),
         charts=charts,
         plot={"left": LEFT, "right": RIGHT, "bottom": BOTTOM},
         worst=worst,

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from sinai_spans.embeddings.quiet_flair import SequenceTagger
 from sinai_spans.kernels.dropout import dropout
@@ -17,7 +18,8 @@ def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tens
     features = _drop(tagger, features, tagger.use_word_dropout)
     if tagger.reproject_embeddings:
         features = tagger.embedding2nn(features)
-    states = _drop(tagger, _bilstm(tagger.rnn, features, lengths), 0.0)
+    bilstm = mirrored_bilstm if features.is_cpu else packed_bilstm
+    states = _drop(tagger, bilstm(tagger.rnn, features, lengths), 0.0)
     with torch.autocast(states.device.type, enabled=False):
         scores: Tensor = tagger.linear(states.float())
     return scores[..., :TAGS]
@@ -33,7 +35,13 @@ def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
     return values * dropout(values.new_ones(posts, 1, width), tagger.use_locked_dropout)
 
 
-def _bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
+def packed_bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
+    """cuDNN takes packed sequences at full speed, which the CPU's fused kernel does not."""
+    packed = pack_padded_sequence(values, lengths.cpu(), batch_first=True, enforce_sorted=False)
+    return pad_packed_sequence(rnn(packed)[0], batch_first=True)[0]
+
+
+def mirrored_bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
     """Run each direction on its own, with each post reversed in place, so that padding always comes last."""
     posts, words, _ = values.shape
     place = torch.arange(words, device=values.device)

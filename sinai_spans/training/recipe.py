@@ -60,7 +60,7 @@ def split_override(override: str) -> tuple[str, str]:
 
 def flatten(settings: Settings) -> dict[str, Any]:
     """Settings under the keys that `--set` takes."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.model_dump().items():
         flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
     return flat

@@ -123,10 +123,12 @@ def _claim(output: Path, *, resume: bool) -> Iterator[None]:
         raise InputError(f"{output} is a file. Name a folder for the model.")
     checkpoints = output / CHECKPOINT_FOLDER
     contents = {path for path in output.glob("*") if path.name != LOCK_FILE}
-    begun = (output / CONFIG_FILE).exists() or any(checkpoints.glob("*.safetensors"))
+    begun = (output / CONFIG_FILE).exists() or any(
+        any(checkpoints.glob(name)) for name in ("state.safetensors", "best-[0-9]*.safetensors")
+    )
     if begun and not resume:
         raise InputError(f"{output} already holds a run. Add --resume to go on with it, or choose another --output.")
-    if not begun and (contents - {checkpoints} or any(checkpoints.glob("[!.]*"))) and not (output / LOCK_FILE).exists():
+    if not begun and (contents - {checkpoints} or any(checkpoints.glob("[!.]*"))):
         raise InputError(f"{output} holds other files. Choose an empty or new folder for --output.")
     output.mkdir(parents=True, exist_ok=True)
     try:
