@@ -38,6 +38,11 @@ def test_splitting(text, by_nltk, by_whitespace):
     assert [word.text for word in split_whitespace(text)] == by_whitespace.split()
 
 
+@given(texts)
+def test_nltk_and_the_standard_library_agree_on_words(text):
+    assert split_nltk(text) == SPLITTERS["regex"](text)
+
+
 @given(st.frozensets(st.integers(0, 30)))
 def test_ranges_are_the_fewest_that_hold_the_offsets(offsets):
     ranges = offsets_to_ranges(offsets)

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+Splitter = Literal["nltk", "regex", "whitespace"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 
@@ -20,7 +21,7 @@ Threshold = Annotated[float, Field(gt=0, le=1)]
 class BaseSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    splitter: Literal["nltk", "whitespace"] = "whitespace"
+    splitter: Splitter = "whitespace"
     seed: int = Field(1, ge=0, lt=2**32)
 
 
@@ -57,7 +58,7 @@ class LoopSettings(BaseSettings):
 
 class BilstmCrfSettings(LoopSettings):
     family: Literal["bilstm-crf"]
-    splitter: Literal["nltk", "whitespace"] = "nltk"
+    splitter: Splitter = "nltk"
     epochs: PositiveInt = 300
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: PositiveFloat = 0.1

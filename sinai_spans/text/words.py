@@ -20,7 +20,7 @@ _BLANK = "\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _SIGNS = r"!-/:-@\[-`{-~" + "\xa1-\xbf\u200b-\u2bff\u3001-\u3003\ufe0f\ufeff\U0001f000-\U0001faff"
 _LETTER = f"[^{_BLANK}{_SIGNS}]"
 _NOT = f"[nN]['\u2019][tT](?!{_LETTER})"
-_NLTK_PATTERN = "|".join(
+_WORD_PATTERN = "|".join(
     [
         _NOT,
         f"(?<={_LETTER})['\u2019](?:[sSdDmM]|re|RE|ve|VE|ll|LL)(?!{_LETTER})",
@@ -44,12 +44,17 @@ def _nltk_tokenizer() -> Any:
     require_training_extra("The NLTK word splitter", "nltk")
     from nltk.tokenize import RegexpTokenizer
 
-    return RegexpTokenizer(_NLTK_PATTERN)
+    return RegexpTokenizer(_WORD_PATTERN)
 
 
 def split_nltk(text: str) -> list[Word]:
     """Words, English clitics and punctuation, each on its own. Needs none of NLTK's downloads."""
     return [Word(text[start:end], start, end) for start, end in _nltk_tokenizer().span_tokenize(text)]
+
+
+def split_regex(text: str) -> list[Word]:
+    """The same words as `split_nltk`, for a model that should run where NLTK is not installed."""
+    return [Word(match[0], *match.span()) for match in re.finditer(_WORD_PATTERN, text)]
 
 
 def split_whitespace(text: str) -> list[Word]:
@@ -72,4 +77,8 @@ def _is_punctuation(character: str) -> bool:
     return unicodedata.category(character).startswith("P")
 
 
-SPLITTERS: dict[str, Callable[[str], list[Word]]] = {"nltk": split_nltk, "whitespace": split_whitespace}
+SPLITTERS: dict[str, Callable[[str], list[Word]]] = {
+    "nltk": split_nltk,
+    "regex": split_regex,
+    "whitespace": split_whitespace,
+}
