@@ -33,6 +33,11 @@ class Source:
     local: bool
     advice: str = ""
 
+    @property
+    def label(self) -> str:
+        """The name to record, which for a folder leaves out its path."""
+        return Path(self.name).name if self.local else self.name
+
     def load(self, kind: Any, **options: Any) -> Any:
         try:
             return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)

@@ -51,8 +51,7 @@ class BilstmCrf:
             if name:
                 source = locate(name, setting := f"encoders.{key}")
                 parts[setting] = FrozenEncoder(source, settings.layers, device)
-                label = Path(source.name).name if source.local else source.name
-                origins[setting] = Origin(name=label, revision=source.revision, stored=source.local)
+                origins[setting] = Origin(name=source.label, revision=source.revision, stored=source.local)
         if settings.vectors:
             parts["vectors"] = vectors = open_vectors(settings.vectors, cache)
             origins["vectors"] = Origin(name=Path(settings.vectors).name, revision=vectors.digest(), stored=True)

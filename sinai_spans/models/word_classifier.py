@@ -62,8 +62,8 @@ class WordClassifier:
                 )
             encoder.transformer.config.use_cache = False
             encoder.transformer.gradient_checkpointing_enable({"use_reentrant": False})
-        name = Path(source.name).name if source.local else source.name
-        return cls(settings, encoder, {"encoder": Origin(name=name, revision=source.revision, stored=True)}, device)
+        origin = Origin(name=source.label, revision=source.revision, stored=True)
+        return cls(settings, encoder, {"encoder": origin}, device)
 
     @classmethod
     def load(cls, folder: Path, settings: WordClassifierSettings, origins: dict[str, Origin]) -> Self:

@@ -11,10 +11,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sinai_spans.decoding.tagging import tagging_to_detection
 from sinai_spans.detector import tag_many
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.evaluation.runs import decode_all
 from sinai_spans.files import sha256
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.base import Model, Trainable
@@ -22,7 +22,7 @@ from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Da
 from sinai_spans.models.folder import require_packages, save_model
 from sinai_spans.models.lexicon import Lexicon
 from sinai_spans.models.settings import BilstmCrfSettings, LexiconSettings, WordClassifierSettings
-from sinai_spans.spans import Post, offsets_of
+from sinai_spans.spans import Post
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.sameness import require_same_run
 
@@ -84,8 +84,8 @@ def create_model(settings: BilstmCrfSettings | WordClassifierSettings, cache: Pa
 
 
 def dev_f1(model: Model, posts: Sequence[Post]) -> float:
-    taggings = tag_many(model, [post.text for post in posts])
-    return float(f1_by_post(posts, [offsets_of(tagging_to_detection(tagging).spans) for tagging in taggings]).mean())
+    taggings = list(tag_many(model, [post.text for post in posts]))
+    return float(f1_by_post(posts, decode_all(taggings, None)).mean())
 
 
 def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache: Path) -> Model:
