@@ -11,7 +11,7 @@ from sinai_spans.cli import shell
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Config
-from sinai_spans.models.settings import LexiconSettings
+from sinai_spans.models.settings import LoopSettings
 from sinai_spans.training.checkpoint import State
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
@@ -30,8 +30,8 @@ def main(
 ) -> None:
     """The last step is the first epoch's heaviest batch, so the peak is that of a whole run."""
     settings = load_recipe(recipe, overrides or []).settings
-    if isinstance(settings, LexiconSettings):
-        raise InputError("The lexicon takes no steps.")
+    if not isinstance(settings, LoopSettings):
+        raise InputError(f"{recipe} takes no steps of its own.")
     with tempfile.TemporaryDirectory() as folder:
         loop = Loop(create_model(settings, cache), settings, read_posts(train), Path(folder))
         batches = loop.batches(1)

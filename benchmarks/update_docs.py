@@ -30,7 +30,7 @@ def scores_table(results: Sequence[Result]) -> Table:
     table, measured = results_table(results), {result.recipe for result in results}
     others = [
         (item.name, None, item.recipe.about.paper_dev_f1, None, None, item.recipe.about.paper_test_f1, "not run")
-        for item in make_plan([], [])
+        for item in make_plan(["sinai", "youngsheldon"], [])
         if item.name not in measured
     ]
     return Table("", table.columns, [*table.rows, *others])

@@ -52,9 +52,12 @@ class Detector:
         return tagger
 
 
-def load(model: str | os.PathLike[str]) -> Detector:
-    """Open a model folder. A missing folder is an error, never a download."""
-    return Detector(load_model(Path(model).expanduser()))
+def load(model: str | os.PathLike[str], *, panel_size: int | None = None) -> Detector:
+    """Open a model folder. A missing folder is an error, never a download.
+
+    A rater model marks what a panel of `panel_size` raters would agree on: with 1, what one moderator would mark.
+    """
+    return Detector(load_model(Path(model).expanduser(), panel_size=panel_size))
 
 
 def check_threshold(threshold: float | None) -> None:

@@ -4,14 +4,21 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 Offsets = frozenset[int]
+Marking = tuple[tuple[int, int], ...]  # the `[start, end)` ranges that one rater chose
 
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    """A text and the offsets of its toxic characters."""
+    """A text, the offsets of its toxic characters and, where they are known, each rater's own spans."""
 
     text: str
     offsets: Offsets = frozenset()
+    raters: tuple[Marking, ...] = ()
+
+    @property
+    def markings(self) -> tuple[Marking, ...]:
+        """What each rater marked. Without raters, the offsets count as one rater's."""
+        return self.raters or (tuple(offsets_to_ranges(self.offsets)),)
 
 
 @dataclass(frozen=True, slots=True)

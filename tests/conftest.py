@@ -91,7 +91,13 @@ def classifier(sample):
     return sample.folder / "classifier"
 
 
-@pytest.fixture(params=["lexicon", "stacked", "classifier"])
+@pytest.fixture(scope="session")
+def rater_model(sample):
+    sample.train("raters-minilm", sample.folder / "raters-minilm", "epochs=8")
+    return sample.folder / "raters-minilm"
+
+
+@pytest.fixture(params=["lexicon", "stacked", "classifier", "rater_model"])
 def any_model(request):
     return request.getfixturevalue(request.param)
 

@@ -13,6 +13,8 @@ BODY = b"spans,text\n[],hello\n"
 @pytest.fixture
 def one_file(monkeypatch):
     monkeypatch.setattr(fetch, "TASK_FILES", {"a.csv": hashlib.sha256(BODY).hexdigest()})
+    monkeypatch.setattr(fetch, "RATER_HASHES", {})
+    monkeypatch.setattr(fetch, "write_dev", lambda *_: None)
     monkeypatch.setattr(fetch, "FIRST_PAUSE_SECONDS", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 

@@ -63,7 +63,7 @@ def test_bad_arguments(lexicon):
         detector.to_flair()
 
 
-@pytest.mark.parametrize("name", ["sinai-stacked", "youngsheldon-bert"])
+@pytest.mark.parametrize("name", ["sinai-stacked", "youngsheldon-bert", "raters-minilm"])
 def test_a_moved_folder_needs_nothing_that_trained_it(name, sample, tmp_path):
     own = shutil.copytree(sample.bert.parent, tmp_path / "here" / "weights")
     overrides = [item.replace(str(sample.bert.parent), str(own)) for item in sample.overrides(name)]

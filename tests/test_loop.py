@@ -36,7 +36,7 @@ def test_accumulation_and_checkpointing_leave_the_gradients_alone(sample):
     )
 
 
-@pytest.mark.parametrize("name", ["sinai-stacked", "youngsheldon-bert"])
+@pytest.mark.parametrize("name", ["sinai-stacked", "youngsheldon-bert", "raters-minilm"])
 def test_bf16_trains(name, sample, tmp_path):
     outcome = sample.train(name, tmp_path, "precision=bf16").outcome
     assert outcome.precision == "bf16"

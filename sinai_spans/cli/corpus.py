@@ -23,8 +23,8 @@ def fetch(
         str, typer.Option(metavar="URL|DIR", help="Another base URL, or a folder.", show_default=False)
     ] = fetching.UPSTREAM,
 ) -> None:
-    """Download the task's files and check their SHA-256."""
-    for path in fetching.fetch(output, source):
+    """Download the task's files and its rater files, and check their SHA-256."""
+    for path in fetching.fetch(output, source) + fetching.fetch_raters(output, source):
         print(path)
 
 

@@ -26,6 +26,9 @@ Threshold = Annotated[
     float | None,
     typer.Option(metavar="X", help="Flag words whose probability reaches X. Without it, the model decides."),
 ]
+PanelSize = Annotated[
+    int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")
+]
 
 
 def detect(
@@ -39,6 +42,7 @@ def detect(
     ] = None,
     mode: ModeOption = "moderation",
     threshold: Threshold = None,
+    panel_size: PanelSize = None,
 ) -> None:
     """Mark the toxic characters of texts."""
     if bool(texts) == (source is not None):
@@ -48,7 +52,7 @@ def detect(
     form = _choose_format(form, output)
     shell.protect(output, source)
     texts = shell.read_texts(source, column) if source else texts or []
-    detections = load(model).detect_many(texts, mode=mode, threshold=threshold)
+    detections = load(model, panel_size=panel_size).detect_many(texts, mode=mode, threshold=threshold)
     on_terminal = output is None and sys.stdout.isatty()
     with nullcontext(lambda _: None) if on_terminal else progress("Tagging posts", len(texts)) as advance:
 

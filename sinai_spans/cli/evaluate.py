@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from sinai_spans.cli import shell
-from sinai_spans.cli.detect import ModeOption, Threshold
+from sinai_spans.cli.detect import ModeOption, PanelSize, Threshold
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.compare import comparison_tables
@@ -29,13 +29,14 @@ def evaluate(
     predictions: Predictions = None,
     mode: ModeOption = "benchmark",
     threshold: Threshold = None,
+    panel_size: PanelSize = None,
     as_json: shell.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
 ) -> None:
     """Score a model or a predictions file by the task's F1."""
     shell.protect(report, gold, predictions)
     posts = read_posts(gold)
-    run = _run(posts, model, predictions, threshold)
+    run = _run(posts, model, predictions, threshold, panel_size)
     if run is None:
         raise InputError("Name what to score: --model DIR or --predictions FILE.")
     scores = score(posts, run.predictions)
@@ -69,11 +70,18 @@ def compare(
     shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs]), as_json=as_json)
 
 
-def _run(posts: list[Post], model: Path | None, predictions: Path | None, threshold: float | None = None) -> Run | None:
+def _run(
+    posts: list[Post],
+    model: Path | None,
+    predictions: Path | None,
+    threshold: float | None = None,
+    panel_size: int | None = None,
+) -> Run | None:
     if model and predictions:
         raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
     if model:
-        return model_run(model, posts, threshold=threshold)
-    if threshold is not None:
-        raise InputError("--threshold needs --model: a predictions file holds no probabilities.")
+        return model_run(model, posts, threshold=threshold, panel_size=panel_size)
+    if threshold is not None or panel_size is not None:
+        option = "--panel-size" if threshold is None else "--threshold"
+        raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
     return file_run(predictions, posts) if predictions else None

@@ -21,7 +21,7 @@ app = shell.new_app("")
 def experiments(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RECIPE...]", help="Recipes, or `sinai` or `youngsheldon`. Default: all."),
+        typer.Argument(metavar="[RECIPE...]", help="Recipes, or `sinai`, `youngsheldon` or `raters`. Default: all."),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The task's files. Default: corpus.")] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Where the models go.")] = Path("runs"),

@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 
 def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help=f"A .toml file, or: {', '.join(recipe_names())}.")],
-    files: Annotated[list[Path], typer.Option("--train", metavar="FILE", help="CSV or CoNLL. Repeat for more.")],
+    files: Annotated[
+        list[Path],
+        typer.Option("--train", metavar="FILE", help="CSV, CoNLL or a folder of rater files. Repeat for more."),
+    ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder.")],
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="The posts to choose the epoch on.")] = None,
     replay: Annotated[

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from sinai_spans.formats.posts import stray_offsets
 from sinai_spans.spans import Post, offsets_to_ranges
+from sinai_spans.text.words import fold
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
 
 def overlaps(corpora: Mapping[str, Sequence[Post]]) -> list[Overlap]:
     texts = {name: {post.text for post in posts} for name, posts in corpora.items()}
-    folded = {name: {" ".join(text.casefold().split()) for text in texts[name]} for name in corpora}
+    folded = {name: set(map(fold, texts[name])) for name in corpora}
     return [
         Overlap((one, other), len(texts[one] & texts[other]), len(folded[one] & folded[other]))
         for one, other in combinations(corpora, 2)

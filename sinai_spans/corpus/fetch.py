@@ -6,10 +6,13 @@ import logging
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Sequence
 from pathlib import Path
 
+from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.errors import InputError
 from sinai_spans.files import read_bytes, replacing, sha256
+from sinai_spans.formats.raters import ANNOTATIONS, COMMENTS, SPANS
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +23,12 @@ TASK_FILES = {
     TRAIN: "b538ea2d64ed7c306ff8f010a25a5286bef6ce61d469042482ba64efc1ddd6cd",
     TRIAL: "6bb8e9a16470c0269ac8727fd8bb77df68d8fb27955d9f5ff29ad724505622e8",
     TEST: "74f4dd086667fdad6198539ff9201d1f25f3a94c5169da1e7643a949974bf6b8",
+}
+RATER_FOLDER, UPSTREAM_RATER_FOLDER = "raters", "data"
+RATER_HASHES = {
+    COMMENTS: "76cd6ebd10a890d269c0a7e5e451f3da12375219906f314fd9cfb1e18b1a905f",
+    ANNOTATIONS: "f67725aa9de73cd4ef9050222f6ae985ef0e33e8da89cb8137ffeb9a1d0fc32b",
+    SPANS: "389c6964db5d96d79ecfe038aa4ffe04abafd64b6d6427fbad4ec7fb2c7672aa",
 }
 CREDIT = "SemEval-2021 Task 5, by Pavlopoulos, Sorensen, Laugier and Androutsopoulos (CC0)."
 ATTEMPTS = 4
@@ -35,27 +44,46 @@ class _Absent(Exception):
 def fetch(folder: Path, source: str = UPSTREAM) -> list[Path]:
     """Put the task's files in `folder`. `source` is a URL or folder that holds them, or the repository's layout."""
     for name, digest in TASK_FILES.items():
-        target = folder / name
-        if target.exists():
-            if sha256(target) == digest:
-                continue
-            raise InputError(f"{target} exists and is not the task's file. Move it away, or choose another --output.")
-        data = _find(source, name, digest)
-        with replacing(target) as scratch:
-            scratch.write_bytes(data)
-        log.info("Fetched %s", name)
+        try:
+            _get(folder / name, digest, source, [UPSTREAM_FOLDER])
+        except _Absent:
+            raise InputError(f"{source} has neither {name} nor {UPSTREAM_FOLDER}/{name}. Check --source.") from None
     return [folder / name for name in TASK_FILES]
 
 
-def _find(source: str, name: str, digest: str) -> bytes:
-    for place in (f"{UPSTREAM_FOLDER}/{name}", name):
+def fetch_raters(folder: Path, source: str = UPSTREAM) -> list[Path]:
+    """Add the rater files and the dev set that is made from them. A mirror of the contest's files may lack them."""
+    raters = folder / RATER_FOLDER
+    for name, digest in RATER_HASHES.items():
+        try:
+            _get(raters / name, digest, source, [UPSTREAM_RATER_FOLDER, RATER_FOLDER])
+        except _Absent:
+            log.warning("%s lacks the rater file %s, which only the raters recipes need.", source, name)
+            return []
+    write_dev(raters, folder / DEV_FILE)
+    return [*(raters / name for name in RATER_HASHES), folder / DEV_FILE]
+
+
+def _get(target: Path, digest: str, source: str, folders: Sequence[str]) -> None:
+    if target.exists():
+        if sha256(target) == digest:
+            return
+        raise InputError(f"{target} exists and is not the task's file. Move it away, or choose another --output.")
+    data = _find(source, [*(f"{folder}/{target.name}" for folder in folders), target.name], digest)
+    with replacing(target) as scratch:
+        scratch.write_bytes(data)
+    log.info("Fetched %s", target.name)
+
+
+def _find(source: str, places: Sequence[str], digest: str) -> bytes:
+    for place in places:
         try:
             if source.lower().startswith(("http://", "https://")):
                 return _download(f"{source.rstrip('/')}/{place}", digest)
             return _copy(Path(source).expanduser() / place, digest)
         except _Absent:
             continue
-    raise InputError(f"{source} has neither {name} nor {UPSTREAM_FOLDER}/{name}. Check --source.")
+    raise _Absent
 
 
 def _copy(path: Path, digest: str) -> bytes:

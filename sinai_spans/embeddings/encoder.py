@@ -123,6 +123,15 @@ class Encoder(torch.nn.Module):
                 states[index][window.first_word : window.first_word + len(part)] = part
         return states
 
+    def freeze(self, layers: int) -> None:
+        """Leave the embeddings and the lowest `layers` layers out of training, which spares their backward pass."""
+        stack = next(module for module in self.transformer.modules() if isinstance(module, torch.nn.ModuleList))
+        if layers >= len(stack):
+            raise InputError(f"The encoder has {len(stack)} layers, so frozen_layers must be less than that.")
+        embeddings = getattr(self.transformer, "embeddings", self.transformer.get_input_embeddings())
+        for module in (embeddings, *stack[:layers]):
+            module.requires_grad_(False)
+
     def save(self, folder: Path) -> None:
         self.transformer.save_pretrained(folder, safe_serialization=True)
         self.tokenizer.save_pretrained(folder)

@@ -23,9 +23,16 @@ class Run:
     history: list[Epoch] = field(default_factory=list)
 
 
-def model_run(folder: Path, posts: Sequence[Post], *, threshold: float | None = None, cache: Path | None = None) -> Run:
+def model_run(
+    folder: Path,
+    posts: Sequence[Post],
+    *,
+    threshold: float | None = None,
+    cache: Path | None = None,
+    panel_size: int | None = None,
+) -> Run:
     check_threshold(threshold)
-    model = load_model(folder, cache=cache)
+    model = load_model(folder, cache=cache, panel_size=panel_size)
     # In order of length, each batch pads little.
     order = sorted(range(len(posts)), key=lambda index: len(posts[index].text))
     found = {}

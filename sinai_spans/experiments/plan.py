@@ -13,6 +13,8 @@ GROUPS = {
     "youngsheldon": [
         f"youngsheldon-{name}" for name in ("bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet")
     ],
+    "contest-best": ["contest-best"],
+    "raters": [f"raters-{name}" for name in ("minilm", "roberta", "best")],
 }
 
 
@@ -35,6 +37,8 @@ def make_plan(names: Sequence[str], overrides: Sequence[str], *, optional: Seque
         base = name.removesuffix(FULL)
         for member in GROUPS.get(base, [base]):
             default = load_recipe(member)
+            if name != base and default.about.splits != "contest":
+                raise InputError(f"{member} trains on the rater files, so it has no {FULL} protocol.")
             keys = {key for key, value in flatten(default.settings).items() if value != ""}
             unused -= keys
             recipe = load_recipe(member, [item for item in (*optional, *overrides) if split_override(item)[0] in keys])

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import Scores
 from sinai_spans.evaluation.tables import Table
@@ -16,6 +17,10 @@ from sinai_spans.training.recipe import flatten
 
 FORMAT_VERSION = 1
 RESULT_FILE = "result.json"
+RATERS_NOTE = (
+    f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
+    "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
+)
 
 
 class Data(BaseModel):
@@ -96,9 +101,14 @@ def read_result(folder: Path) -> Result:
         raise InputError(f"{path} is damaged. Delete it to score the model again.") from error
 
 
+def used_rater_files(result: Result) -> bool:
+    return result.data.dev is not None and result.data.dev.name == DEV_FILE
+
+
 def results_table(results: Sequence[Result]) -> Table:
+    title = "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."
     return Table(
-        "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen.",
+        title + ("\n" + RATERS_NOTE if any(map(used_rater_files, results)) else ""),
         ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe"),
         [
             (

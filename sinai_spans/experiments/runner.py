@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from sinai_spans.corpus.fetch import TEST, TRAIN, TRIAL
+from sinai_spans.corpus.fetch import RATER_FOLDER, TEST, TRAIN, TRIAL
+from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import score
 from sinai_spans.evaluation.runs import model_run
@@ -16,8 +17,9 @@ from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import FILE_NAME, write_predictions
 from sinai_spans.models.config import CONFIG_FILE, Config, read_config
 from sinai_spans.models.settings import WordClassifierSettings
+from sinai_spans.training.data import describe_file
 from sinai_spans.training.grid import train_grid
-from sinai_spans.training.run import describe_file, train
+from sinai_spans.training.run import train
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,12 @@ class Splits:
                 "or try --sample."
             )
         return cls(folder / TRAIN, folder / TRIAL, folder / TEST)
+
+    def rater_folder(self) -> Path:
+        """It stands among the task's files, or beside their folder."""
+        data = self.test.resolve().parent
+        beside = data.parent / RATER_FOLDER
+        return beside if beside.is_dir() and not (data / RATER_FOLDER).is_dir() else data / RATER_FOLDER
 
 
 @dataclass(frozen=True)
@@ -71,5 +79,9 @@ def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid
         if grid:
             recipe = replace(recipe, settings=read_config(first).settings)
         return train(recipe, [splits.train, splits.trial], output, cache=cache, replay=first, resume=True)
+    if recipe.about.splits == "raters":
+        raters, dev = splits.rater_folder(), workspace.runs / DEV_FILE
+        write_dev(raters, dev)
+        return train(recipe, [raters], output, cache=cache, dev_file=dev, resume=True)
     trainer = train_grid if grid else train
     return trainer(recipe, [splits.train], output, cache=cache, dev_file=splits.trial, resume=True)

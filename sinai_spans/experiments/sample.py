@@ -13,7 +13,6 @@ from sinai_spans.experiments.plan import Experiment, make_plan
 from sinai_spans.experiments.runner import Splits
 from sinai_spans.files import read_text, write_text
 from sinai_spans.formats import conll, semeval_csv
-from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.spans import Post
 from sinai_spans.text.words import split_nltk
 from sinai_spans.training.recipe import About
@@ -49,7 +48,7 @@ def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str])
         *("epochs=30", "batch_size=8", "hidden_size=64", "locked_dropout=0.2", "patience=5"),
     ]
     plan = make_plan(names, overrides, optional=settings)
-    if others := [item.name for item in plan if isinstance(item.recipe.settings, WordClassifierSettings)]:
+    if others := [item.name for item in plan if item.recipe.settings.family not in ("bilstm-crf", "lexicon")]:
         raise InputError(f"--sample demonstrates the sinai recipes and lexicon, not {others[0]}.")
     log.info("This is a demonstration, on model-labelled sample posts with tiny stand-in embeddings.")
 

@@ -5,17 +5,22 @@ from pathlib import Path
 
 from sinai_spans.errors import InputError
 from sinai_spans.files import read_text
-from sinai_spans.formats import conll, semeval_csv
-from sinai_spans.formats.table import read_columns
+from sinai_spans.formats import conll, raters, semeval_csv
+from sinai_spans.formats.table import read_columns, read_header
 from sinai_spans.spans import Post
 
 log = logging.getLogger(__name__)
 
 
 def read_posts(path: Path, *, warn: bool = True) -> list[Post]:
-    """Read labelled posts from the task's CSV or a CoNLL file."""
-    content = read_text(path)
-    posts = (conll.parse if _is_conll(content, str(path)) else semeval_csv.parse)(content, str(path))
+    """Read labelled posts from the task's CSV, a CSV of several raters or a CoNLL file."""
+    content, source = read_text(path), str(path)
+    if _is_conll(content, source):
+        posts = conll.parse(content, source)
+    elif "rater" in read_header(content, source, ["spans", "text"]):
+        posts = raters.parse_rated_csv(content, source)
+    else:
+        posts = semeval_csv.parse(content, source)
     if not posts:
         raise InputError(f"{path} holds no posts.")
     if warn and (stray := sum(bool(stray_offsets(post)) for post in posts)):

@@ -16,9 +16,8 @@ HEADER_SEARCH_ROWS = 10
 
 def read_columns(content: str, source: str, columns: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
     """Yield where each row is (for messages) and its cells under `columns`. Cells stay exactly as typed."""
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(content) + 1, 2**31 - 1)))
     wanted = [_fold(column) for column in columns]
-    delimiter, header_index, spaced = _find_header(content, source, wanted)
+    delimiter, header_index, spaced, _ = _find_header(content, source, wanted)
     if spaced:
         log.warning(
             "%s has a space after each %r of its header, so spaces before a cell are skipped.", source, delimiter
@@ -48,12 +47,18 @@ def read_columns(content: str, source: str, columns: Sequence[str]) -> Iterator[
         raise InputError(f"{source}, line {line}: {error}. Look for a quote that is not closed or doubled.") from error
 
 
+def read_header(content: str, source: str, columns: Sequence[str]) -> list[str]:
+    """The names, in lower case, of the header that holds `columns`."""
+    return _find_header(content, source, [_fold(column) for column in columns])[3]
+
+
 def _fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int, bool]:
-    """The delimiter, the header's row, and whether a space follows each delimiter in it."""
+def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int, bool, list[str]]:
+    """The delimiter, the header's row, whether a space follows each delimiter in it, and its names."""
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(content) + 1, 2**31 - 1)))
     declared = re.match(r"sep=(.)\r?\n", content)
     tops = {
         delimiter: list(islice(csv.reader(io.StringIO(content, newline=""), delimiter=delimiter), HEADER_SEARCH_ROWS))
@@ -63,7 +68,8 @@ def _find_header(content: str, source: str, wanted: list[str]) -> tuple[str, int
         for delimiter, rows in tops.items():
             if index < len(rows) and set(wanted) <= {_fold(cell) for cell in rows[index]}:
                 later = rows[index][1:]
-                return delimiter, index, bool(later) and all(cell.startswith(" ") for cell in later)
+                spaced = bool(later) and all(cell.startswith(" ") for cell in later)
+                return delimiter, index, spaced, [_fold(cell) for cell in rows[index]]
     if not content.strip():
         raise InputError(f"{source} is empty. It needs a header with {' and '.join(map(repr, wanted))}.")
     found = max((next(filter(None, rows), []) for rows in tops.values()), key=len)

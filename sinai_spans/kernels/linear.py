@@ -39,7 +39,8 @@ def speed_up_linear(network: nn.Module) -> None:
 @contextmanager
 def pooled_weight_gradients(network: nn.Module) -> Iterator[None]:
     """Give each layer one weight-gradient product for all its calls in this block: small ones run at half speed."""
-    layers = [module for module in network.modules() if isinstance(module, Linear) and module.weight.is_cpu]
+    layers = [module for module in network.modules() if isinstance(module, Linear)]
+    layers = [layer for layer in layers if layer.weight.is_cpu and layer.weight.requires_grad]
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
     for layer in layers:
         pool: Pool = []

@@ -42,7 +42,7 @@ class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
     settings: Settings
-    origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)?$")], Origin]
+    origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")], Origin]
     train: list[DataFile]
     dev: DataFile | None
     replayed_rates: list[float] | None = None

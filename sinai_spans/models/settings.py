@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "whitespace"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
@@ -38,6 +39,8 @@ class LoopSettings(BaseSettings):
     accumulation: PositiveInt = 1
     optimizer: Literal["sgd", "adamw"]
     learning_rate: PositiveFloat
+    head_rate_factor: PositiveFloat = 1.0
+    warmup: Share = 0.0
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat
     schedule: Literal["plateau", "linear"]
@@ -45,6 +48,7 @@ class LoopSettings(BaseSettings):
     anneal_factor: float = Field(0.5, gt=0, lt=1)
     min_learning_rate: NonNegativeFloat = 1e-4
     average_epochs: NonNegativeFloat = 0.0
+    keep: Literal["best", "last"] = "best"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
     checkpoint_seconds: NonNegativeFloat = 300
@@ -84,8 +88,7 @@ class BilstmCrfSettings(LoopSettings):
         return self
 
 
-class WordClassifierSettings(LoopSettings):
-    family: Literal["word-classifier"]
+class FineTuningSettings(LoopSettings):
     epochs: PositiveInt = 4
     group_size: PositiveInt = 8
     optimizer: Literal["sgd", "adamw"] = "adamw"
@@ -96,9 +99,46 @@ class WordClassifierSettings(LoopSettings):
 
     encoder: str = Field(min_length=1)
     max_subwords: int = Field(150, ge=8)
+    frozen_layers: NonNegativeInt = 0
     dropout: Share = 0.1
-    threshold: Threshold = 0.5
     gradient_checkpointing: bool = False
 
 
-Settings = Annotated[BilstmCrfSettings | WordClassifierSettings | LexiconSettings, Field(discriminator="family")]
+class WordClassifierSettings(FineTuningSettings):
+    family: Literal["word-classifier"]
+    threshold: Threshold = 0.5
+
+
+class PanelSettings(BaseSettings):
+    splitter: Splitter = "regex"
+    panel_size: int = Field(3, ge=1, le=MAX_PANEL_SIZE)
+    panels: int = Field(1000, ge=1, le=100_000)
+    temperature: float = Field(1.0, ge=0.01, le=100)
+    empty_margin: float = Field(0.0, ge=-1, le=1)
+
+
+class RaterSettings(PanelSettings, FineTuningSettings):
+    family: Literal["raters"]
+    epochs: PositiveInt = 2
+    max_subwords: int = Field(256, ge=8)
+    styles: int = Field(1, ge=1, le=16)
+    moods: int = Field(1, ge=1, le=16)
+    by_agreement: bool = False
+    clean_posts: bool | Literal["auto"] = "auto"
+
+
+class EnsembleSettings(PanelSettings):
+    family: Literal["rater-ensemble"]
+    members: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")], RaterSettings] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _members_share_words(self) -> Self:
+        if any(member.splitter != self.splitter for member in self.members.values()):
+            raise ValueError("every member needs the ensemble's splitter")
+        return self
+
+
+Settings = Annotated[
+    BilstmCrfSettings | WordClassifierSettings | RaterSettings | EnsembleSettings | LexiconSettings,
+    Field(discriminator="family"),
+]

@@ -73,6 +73,16 @@ class Subwords:
             start, answered = following, handover
         return windows
 
+    def parts(self, words: Sequence[str]) -> list[Window]:
+        """Windows that do not overlap, and between them answer for each word."""
+        pieces = self.pieces(words)
+        windows, start = [], 0
+        while start < len(pieces):
+            stop = self._fill(pieces, start)
+            windows.append(self._window(pieces, (start, stop), (start, stop)))
+            start = stop
+        return windows
+
     def _fill(self, pieces: list[list[int]], start: int) -> int:
         stop, used = start, 0
         while stop < len(pieces) and (used := used + len(pieces[stop])) <= self.room:

@@ -47,6 +47,11 @@ def _nltk_tokenizer() -> Any:
     return RegexpTokenizer(_WORD_PATTERN)
 
 
+def fold(text: str) -> str:
+    """The form in which two texts count as the same post."""
+    return " ".join(text.casefold().split())
+
+
 def split_nltk(text: str) -> list[Word]:
     """Words, English clitics and punctuation, each on its own. Needs none of NLTK's downloads."""
     return [Word(text[start:end], start, end) for start, end in _nltk_tokenizer().span_tokenize(text)]

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,11 @@ class Loop:
         if not self.examples:
             raise InputError("No training post has a word in it.")
         kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
-        self.optimizer = kind(
-            model.network.parameters(), lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        groups = [
+            {"params": [weight for _, weight in named], "factor": settings.head_rate_factor if is_head else 1.0}
+            for is_head, named in groupby(model.network.named_parameters(), lambda item: item[0].startswith("head."))
+        ]
+        self.optimizer = kind(groups, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
         self.average = Average(model.network, settings.average_epochs * len(self.examples) / settings.batch_size)
         self.checkpoints = Checkpoints(folder, model.network, self.optimizer, self.average)
 
@@ -81,7 +84,8 @@ class Loop:
         norm = torch.nn.utils.clip_grad_norm_(self.model.network.parameters(), self.settings.clip, foreach=True)
         if not math.isfinite(total + float(norm)):
             raise InputError("Training diverged: the loss is not finite. Try a lower --set learning_rate.")
-        self.optimizer.param_groups[0]["lr"] = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["factor"]
         self.optimizer.step()
         self.optimizer.zero_grad()
         return total
@@ -110,7 +114,7 @@ class Loop:
         epoch = len(state.history) + 1
         with self.average.applied():
             f1 = score_dev() if score_dev else None
-            if f1 is None or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
+            if f1 is None or self.settings.keep == "last" or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
                 self.checkpoints.save_best(epoch)
                 state.best_epoch = epoch
         seconds = round(state.seconds + time.monotonic() - began, 2)
@@ -122,7 +126,7 @@ class Loop:
 
 def _log_epoch(state: State, epochs: int) -> None:
     last = state.history[-1]
-    dev = "" if last.dev_f1 is None else f", dev F1 {last.dev_f1:.4f} (best: epoch {state.best_epoch})"
+    dev = "" if last.dev_f1 is None else f", dev F1 {last.dev_f1:.4f} (kept: epoch {state.best_epoch})"
     log.info(
         "Epoch %d of %d: rate %.3g, loss %.3f%s, took %s, up to %s left",
         *(last.epoch, epochs, last.learning_rate, last.loss, dev),

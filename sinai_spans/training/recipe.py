@@ -1,10 +1,10 @@
 """Recipes: TOML files of settings, and the `key=value` overrides that change them."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
@@ -19,6 +19,7 @@ class About(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     description: str = ""
+    splits: Literal["contest", "raters"] = "contest"  # what `run_experiments.py` trains and chooses on
     paper_dev_f1: float | None = None
     paper_test_f1: float | None = None
 
@@ -36,19 +37,35 @@ def recipe_names() -> list[str]:
 
 def load_recipe(name: str, overrides: Iterable[str] = ()) -> Recipe:
     """Read a packaged recipe by its name, or a `.toml` file."""
+    values = _read(name)
+    try:
+        about = About.model_validate(values.pop("about", {}))
+        if isinstance(members := values.get("members"), dict):
+            values["members"] = {key: _expand(member) for key, member in members.items()}
+        for override in overrides:
+            _apply(values, *split_override(override))
+        return Recipe(Path(name).stem, about, TypeAdapter(Settings).validate_python(values))
+    except ValidationError as error:
+        message = f"Recipe {Path(name).stem}: {_explain(error)}. docs/training.md lists the settings."
+        raise InputError(message) from error
+
+
+def _read(name: str) -> dict[str, Any]:
     if not name.endswith(".toml") and name not in recipe_names():
         raise InputError(f"Unknown recipe {name!r}. Name a .toml file, or one of: {', '.join(recipe_names())}.")
     path = Path(name) if name.endswith(".toml") else RECIPE_FOLDER / f"{name}.toml"
     try:
-        values = tomllib.loads(read_text(path))
-        about = About.model_validate(values.pop("about", {}))
-        for override in overrides:
-            _apply(values, *split_override(override))
-        return Recipe(path.stem, about, TypeAdapter(Settings).validate_python(values))
+        return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from error
-    except ValidationError as error:
-        raise InputError(f"Recipe {path.stem}: {_explain(error)}. docs/training.md lists the settings.") from error
+
+
+def _expand(member: Any) -> Any:
+    """A member of an ensemble may name a `recipe`, and give only the settings that differ from it."""
+    if not isinstance(member, dict) or "recipe" not in member:
+        return member
+    values = _read(str(member["recipe"])) | member
+    return {key: value for key, value in values.items() if key not in ("about", "recipe")}
 
 
 def split_override(override: str) -> tuple[str, str]:
@@ -60,16 +77,18 @@ def split_override(override: str) -> tuple[str, str]:
 
 def flatten(settings: Settings) -> dict[str, Any]:
     """Settings under the keys that `--set` takes."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.model_dump().items():
-        flat |= {f"{key}.{inner}": item for inner, item in value.items()} if isinstance(value, dict) else {key: value}
-    return flat
+    return dict(_leaves(settings.model_dump()))
+
+
+def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
 def _apply(values: dict[str, Any], key: str, value: str) -> None:
     table, dot, inner = key.partition(".")
     if dot and isinstance(values.setdefault(table, {}), dict):
-        values[table][inner] = value
+        _apply(values[table], inner, value)
     else:
         values[key] = value
 

@@ -3,31 +3,35 @@
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from sinai_spans.detector import tag_many
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.runs import decode_all
-from sinai_spans.files import sha256
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.base import Model, Trainable
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, DataFile, Outcome, read_config
-from sinai_spans.models.folder import require_packages, save_model
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
+from sinai_spans.models.ensemble import MEMBERS_FOLDER
+from sinai_spans.models.folder import load_ensemble, require_packages, save_model
 from sinai_spans.models.lexicon import Lexicon
-from sinai_spans.models.settings import BilstmCrfSettings, LexiconSettings, WordClassifierSettings
+from sinai_spans.models.settings import (
+    BilstmCrfSettings,
+    EnsembleSettings,
+    LexiconSettings,
+    RaterSettings,
+    WordClassifierSettings,
+)
 from sinai_spans.spans import Post
-from sinai_spans.training.recipe import Recipe
-from sinai_spans.training.sameness import require_same_run
+from sinai_spans.training.claim import claim
+from sinai_spans.training.data import describe_file, read_training_posts
+from sinai_spans.training.recipe import About, Recipe
+from sinai_spans.training.sameness import adopt_same_run, require_same_run
 
 log = logging.getLogger(__name__)
-LOCK_FILE = ".lock"
 
 
 def train(
@@ -44,8 +48,8 @@ def train(
     if (dev_file is None) == (replay is None):
         raise InputError("Give one of --dev FILE, to choose the epoch on, and --replay MODEL, to repeat its schedule.")
     require_packages(recipe.settings)
-    corpora = [read_posts(path) for path in train_files]
     dev = read_posts(dev_file) if dev_file else []
+    corpora = [read_training_posts(path, recipe.settings, dev) for path in train_files]
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,
@@ -56,12 +60,15 @@ def train(
     )
     if config.dev and config.dev.sha256 in {file.sha256 for file in config.train}:
         log.warning("The dev file is also a training file, so the dev figure says nothing about new text.")
-    with _claim(output, resume=resume):
+    with claim(output, resume=resume):
         if (output / CONFIG_FILE).exists():
             finished = read_config(output)
             require_same_run(finished, config, output, finished=True)
             log.info("%s is already trained.", output)
             config = finished
+        elif isinstance(recipe.settings, EnsembleSettings):
+            train_one = partial(train, train_files=train_files, cache=cache, dev_file=dev_file, resume=True)
+            save_model(output, _fit_ensemble(config, recipe.settings, train_one, dev, output, replay), config)
         else:
             model = _fit(config, [post for posts in corpora for post in posts], dev, output, cache)
             save_model(output, model, config)
@@ -69,15 +76,15 @@ def train(
     return config
 
 
-def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:
-    return DataFile(name=path.name, sha256=sha256(path), posts=len(posts))
-
-
-def create_model(settings: BilstmCrfSettings | WordClassifierSettings, cache: Path) -> Trainable[Any]:
+def create_model(settings: BilstmCrfSettings | WordClassifierSettings | RaterSettings, cache: Path) -> Trainable[Any]:
     if isinstance(settings, BilstmCrfSettings):
         from sinai_spans.models.bilstm_crf import BilstmCrf
 
         return BilstmCrf.create(settings, cache)
+    if isinstance(settings, RaterSettings):
+        from sinai_spans.models.rater_model import RaterModel
+
+        return RaterModel.create(settings)
     from sinai_spans.models.word_classifier import WordClassifier
 
     return WordClassifier.create(settings)
@@ -97,6 +104,7 @@ def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache
         config.outcome = Outcome(dev_f1=dev_f1(lexicon, dev) if dev else None, seconds=time.monotonic() - began)
         return lexicon
 
+    assert not isinstance(settings, EnsembleSettings)
     from sinai_spans.training.checkpoint import State, read_state
     from sinai_spans.training.loop import Loop
 
@@ -110,31 +118,33 @@ def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache
     return model
 
 
+def _fit_ensemble(
+    config: Config,
+    settings: EnsembleSettings,
+    train_one: Callable[..., Config],
+    dev: list[Post],
+    output: Path,
+    replay: Path | None,
+) -> Model:
+    outcomes = []
+    for name, member in settings.members.items():
+        log.info("Member %s", name)
+        folder = output / MEMBERS_FOLDER / name
+        adopt_same_run(output.resolve().parent / name, config.model_copy(update={"settings": member}), folder)
+        schedule = replay and replay / MEMBERS_FOLDER / name
+        outcomes.append(train_one(Recipe(name, About(), member), output=folder, replay=schedule).outcome)
+    model = load_ensemble(output, settings)
+    config.origins = model.origins
+    config.outcome = Outcome(
+        dev_f1=dev_f1(model, dev) if dev else None,
+        seconds=sum(outcome.seconds for outcome in outcomes),
+        hardware=outcomes[0].hardware,
+        precision=outcomes[0].precision,
+    )
+    return model
+
+
 def _rates_to_replay(folder: Path, recipe: Recipe) -> list[float]:
     first = read_config(folder)
     require_same_run(first, first.model_copy(update={"settings": recipe.settings}), folder, finished=True)
     return [epoch.learning_rate for epoch in first.outcome.history[: first.outcome.best_epoch]]
-
-
-@contextmanager
-def _claim(output: Path, *, resume: bool) -> Iterator[None]:
-    """Hold `output` for this run, and refuse a folder whose contents it could destroy."""
-    if output.is_file():
-        raise InputError(f"{output} is a file. Name a folder for the model.")
-    checkpoints = output / CHECKPOINT_FOLDER
-    contents = {path for path in output.glob("*") if path.name != LOCK_FILE}
-    begun = (output / CONFIG_FILE).exists() or any(
-        any(checkpoints.glob(name)) for name in ("state.safetensors", "best-[0-9]*.safetensors")
-    )
-    if begun and not resume:
-        raise InputError(f"{output} already holds a run. Add --resume to go on with it, or choose another --output.")
-    if not begun and (contents - {checkpoints} or any(checkpoints.glob("[!.]*"))):
-        raise InputError(f"{output} holds other files. Choose an empty or new folder for --output.")
-    output.mkdir(parents=True, exist_ok=True)
-    try:
-        with FileLock(output / LOCK_FILE, timeout=0):
-            checkpoints.mkdir(exist_ok=True)
-            yield
-    except Timeout as error:
-        raise InputError(f"Another process is training into {output}. Wait for it, or stop it.") from error
-    (output / LOCK_FILE).unlink(missing_ok=True)

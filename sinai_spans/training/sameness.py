@@ -1,12 +1,15 @@
 """Whether a stored run is the one that is being asked for."""
 
+import logging
+import shutil
 from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import Config
+from sinai_spans.models.config import Config, read_config
 from sinai_spans.training.recipe import flatten
 
+log = logging.getLogger(__name__)
 FREE_SETTINGS = {"device", "checkpoint_seconds", "gradient_checkpointing"}
 
 
@@ -23,8 +26,23 @@ def require_same_run(stored: Config, wanted: Config, folder: Path, *, finished: 
         )
 
 
+def adopt_same_run(source: Path, wanted: Config, target: Path) -> None:
+    """Copy the model in `source` to a new `target`, if it is what training `wanted` would give."""
+    try:
+        stored = read_config(source)
+    except InputError:
+        return
+    if not target.exists() and _identity(stored, finished=True) == _identity(wanted, finished=True):
+        log.info("%s is the same run, so it is copied.", source)
+        scratch = target.with_name(f".{target.name}.part")
+        shutil.copytree(source, scratch, dirs_exist_ok=True)
+        scratch.replace(target)
+
+
 def _identity(config: Config, *, finished: bool) -> dict[str, Any]:
-    identity = {key: value for key, value in flatten(config.settings).items() if key not in FREE_SETTINGS}
+    identity = {
+        key: value for key, value in flatten(config.settings).items() if key.rpartition(".")[2] not in FREE_SETTINGS
+    }
     if not finished:
         # Pretrained weights are known by their contents, so their files may move between two sittings.
         identity |= {setting: origin.revision for setting, origin in config.origins.items()}

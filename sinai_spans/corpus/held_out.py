@@ -1,0 +1,52 @@
+"""The posts that the rater models never learn from: the fixed dev set, and the task's test set."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import read_text, write_text
+from sinai_spans.formats import semeval_csv
+from sinai_spans.formats.raters import read_rater_folder
+from sinai_spans.spans import Post
+from sinai_spans.text.words import fold
+
+log = logging.getLogger(__name__)
+DEV_FILE = "raters_dev.csv"
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(fold(text).encode("utf-8", "replace")).hexdigest()[:16]
+
+
+@cache
+def listed(name: str) -> tuple[str, ...]:
+    lines = read_text(Path(__file__).with_name(name)).splitlines()
+    return tuple(item for line in lines if not line.startswith("#") for item in line.split())
+
+
+def write_dev(raters: Path, path: Path) -> None:
+    """The dev set is a list of comment ids, so that every copy of the rater files gives the same one."""
+    posts, ids = read_rater_folder(raters), listed("dev_ids.txt")
+    if missing := [id_ for id_ in ids if id_ not in posts]:
+        raise InputError(f"{raters} lacks {len(missing)} of the dev set's comments, such as {missing[0]}.")
+    content = semeval_csv.render(posts[id_] for id_ in ids)
+    if not path.exists():
+        write_text(path, content)
+    elif read_text(path) != content:
+        raise InputError(f"{path} exists and is not the dev set. Move it away.")
+
+
+def without_held_out(posts: Sequence[Post], dev: Sequence[Post], source: str) -> list[Post]:
+    """Remove the posts that match `dev` or the task's test set, ignoring case and spacing."""
+    test, own = set(listed("test_fingerprints.txt")), {fingerprint(post.text) for post in dev}
+    prints = [fingerprint(post.text) for post in posts]
+    kept = [post for post, found in zip(posts, prints, strict=True) if found not in own and found not in test]
+    in_test = sum(found in test for found in prints)
+    log.info(
+        "%s: removed %d post(s) that match dev and %d that match the task's test set. %d remain.",
+        *(source, len(posts) - len(kept) - in_test, in_test, len(kept)),
+    )
+    return kept

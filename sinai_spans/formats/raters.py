@@ -1,0 +1,83 @@
+"""Each rater's own spans: the task's three rater files, or a CSV with a `rater` column."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.files import read_text
+from sinai_spans.formats.semeval_csv import parse_offsets
+from sinai_spans.formats.table import read_columns
+from sinai_spans.spans import Marking, Post, offsets_to_ranges
+
+log = logging.getLogger(__name__)
+COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
+
+
+def rated_post(text: str, raters: Sequence[Marking]) -> Post:
+    """The gold rule: a span is gold if at least half of the raters chose exactly it."""
+    votes = Counter(span for marking in raters for span in set(marking))
+    gold = (span for span, count in votes.items() if 2 * count >= len(raters))
+    return Post(text, frozenset(offset for span in gold for offset in range(*span)), tuple(raters))
+
+
+def parse_rated_csv(content: str, source: str) -> list[Post]:
+    """Rows with the same text are the raters of one post."""
+    posts: dict[str, dict[str, Marking]] = {}
+    for where, (spans, text, rater) in read_columns(content, source, ["spans", "text", "rater"]):
+        marking = tuple(offsets_to_ranges(parse_offsets(spans, where)))
+        if posts.setdefault(text, {}).setdefault(rater.strip(), marking) != marking:
+            raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
+    return [rated_post(text, list(raters.values())) for text, raters in posts.items()]
+
+
+def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, Post]:
+    """Posts by their comment id. As in the task, only raters who marked something count, unless `clean_posts`."""
+    if missing := [name for name in RATER_FILES if not (folder / name).is_file()]:
+        raise InputError(f"{folder} lacks {', '.join(missing)}. `sinai-spans corpus fetch` gets the rater files.")
+    texts = {id_: text for _, id_, text in _keyed(folder / COMMENTS, "comment_id", "comment_text")}
+    comments: dict[str, str] = {}
+    for where, annotation, comment in _keyed(folder / ANNOTATIONS, "annotation", "comment_id"):
+        comments[annotation] = comment.strip()
+        if comments[annotation] not in texts:
+            raise InputError(f"{where}: {COMMENTS} has no comment {excerpt(comment)}. Use files that belong together.")
+    marked = _read_spans(folder / SPANS, {annotation: len(texts[id_]) for annotation, id_ in comments.items()})
+    raters: dict[str, list[Marking]] = {id_: [] for id_ in texts}
+    for annotation, id_ in comments.items():
+        if marked[annotation] or clean_posts:
+            raters[id_].append(tuple(marked[annotation]))
+    if unmarked := sum(not found for found in raters.values()):
+        log.info("%s: left out %d post(s) that no rater marked.", folder, unmarked)
+    return {id_: rated_post(texts[id_], found) for id_, found in raters.items() if found}
+
+
+def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
+    seen: set[str] = set()
+    for where, (id_, value) in read_columns(read_text(path), str(path), [key, column]):
+        if (id_ := id_.strip()) in seen:
+            raise InputError(f"{where}: {key} {excerpt(id_)} appears twice. Give each one row.")
+        seen.add(id_)
+        yield where, id_, value
+
+
+def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
+    marked: dict[str, list[tuple[int, int]]] = {annotation: [] for annotation in lengths}
+    stray = 0
+    for where, cells in read_columns(read_text(path), str(path), ["annotation", "start", "end"]):
+        annotation, *bounds = (cell.strip() for cell in cells)
+        if annotation not in lengths:
+            raise InputError(
+                f"{where}: {ANNOTATIONS} has no annotation {excerpt(annotation)}. Use files that belong together."
+            )
+        if not all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", bound) for bound in bounds):
+            raise InputError(f"{where}: start and end are whole numbers, not {' and '.join(map(excerpt, bounds))}.")
+        given = tuple(int(bound.removesuffix(".0")) for bound in bounds)
+        start, end = max(given[0], 0), min(given[1], lengths[annotation])
+        stray += (start, end) != given or start >= end
+        if start < end:
+            marked[annotation].append((start, end))
+    if stray:
+        log.info("%s: cut or left out %d span(s) that are empty or reach outside their text.", path, stray)
+    return marked

@@ -1,0 +1,34 @@
+"""A run's training and dev posts, and the record of where they came from."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from sinai_spans.corpus.held_out import without_held_out
+from sinai_spans.errors import InputError
+from sinai_spans.files import sha256
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
+from sinai_spans.models.config import DataFile
+from sinai_spans.models.settings import PanelSettings, RaterSettings, Settings
+from sinai_spans.spans import Post
+
+
+def read_training_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Post]:
+    """The papers' systems take a file as it is, as their authors did. The rater models leave out held-out posts."""
+    if not isinstance(settings, PanelSettings):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Only the raters recipes train on a folder of rater files.")
+        return read_posts(path)
+    clean = isinstance(settings, RaterSettings) and settings.clean_posts is True
+    posts = list(read_rater_folder(path, clean_posts=clean).values()) if path.is_dir() else read_posts(path)
+    if not (kept := without_held_out(posts, dev, str(path))):
+        raise InputError(f"{path} has no post to learn from that is not also a dev or test post. Split the corpus.")
+    return kept
+
+
+def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:
+    if path.is_dir():
+        digest = hashlib.sha256("".join(sha256(path / name) for name in RATER_FILES).encode()).hexdigest()
+        return DataFile(name=path.resolve().name, sha256=digest, posts=len(posts))
+    return DataFile(name=path.name, sha256=sha256(path), posts=len(posts))
