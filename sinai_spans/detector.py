@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
 from sinai_spans.errors import InputError
 from sinai_spans.models.base import Model
-from sinai_spans.models.folder import load_model
+from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Detection
 
 if TYPE_CHECKING:
@@ -24,10 +24,16 @@ class Detector:
 
     With a `threshold`, a word is flagged when its probability reaches it; without, the model decides. A model with no
     post-level score gives the same answer in both modes.
+
+    Threads may share a detector. One that is sent to another process opens its folder again there.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, folder: Path, panel_size: int | None = None, threads: int | None = None) -> None:
+        self._model = load_model(folder, panel_size=panel_size, threads=threads)
+        self._arguments = folder.resolve(), panel_size, threads
+
+    def __reduce__(self) -> tuple[type["Detector"], tuple[object, ...]]:
+        return type(self), self._arguments
 
     def detect(self, text: str, *, mode: Mode = "moderation", threshold: float | None = None) -> Detection:
         return next(self.detect_many([text], mode=mode, threshold=threshold))
@@ -52,12 +58,13 @@ class Detector:
         return tagger
 
 
-def load(model: str | os.PathLike[str], *, panel_size: int | None = None) -> Detector:
+def load(model: str | os.PathLike[str], *, panel_size: int | None = None, threads: int | None = None) -> Detector:
     """Open a model folder. A missing folder is an error, never a download.
 
     A rater model marks what a panel of `panel_size` raters would agree on: with 1, what one moderator would mark.
+    An exported model shares a batch among `threads`, by default one for each core.
     """
-    return Detector(load_model(Path(model).expanduser(), panel_size=panel_size))
+    return Detector(Path(model).expanduser(), panel_size, threads)
 
 
 def check_threshold(threshold: float | None) -> None:

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from strategies import posts
 
 from sinai_spans import InputError
+from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.evaluation.metric import f1_by_post
-from sinai_spans.experiments.sample import marked_to_post
 from sinai_spans.formats import conll
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.spans import Post

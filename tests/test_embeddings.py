@@ -90,7 +90,7 @@ def test_the_cache_is_keyed_by_revision_layers_and_words(sample, tmp_path, monke
 
 
 def test_a_frozen_encoder_has_no_dropout_even_in_a_training_tagger(stacked):
-    from sinai_spans.models.folder import load_model
+    from sinai_spans.runtime.loading import load_model
 
     model = load_model(stacked)
     before = model.parts["encoders.bert"].features(POSTS)

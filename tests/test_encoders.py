@@ -1,5 +1,6 @@
 """Every encoder class: its words and sub-words line up, and it learns."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -75,21 +76,22 @@ def test_a_long_post_loses_no_word(encoder):
 
 
 @pytest.fixture(scope="module")
-def tokenizer(sample):
-    return Encoder(locate(str(sample.bert), "encoder"), 40).tokenizer
+def subwords_of(sample):
+    own = Encoder(locate(str(sample.bert), "encoder"), 40).subwords
+    return lambda limit: Subwords(replace(own.layout, limit=limit), own._encode)
 
 
 @given(st.lists(st.text("qzx", min_size=1, max_size=12), max_size=40), st.integers(6, 30))
-def test_windows_answer_for_each_word_once_and_fit(tokenizer, words, limit):
-    subwords = Subwords(tokenizer, limit)
+def test_windows_answer_for_each_word_once_and_fit(subwords_of, words, limit):
+    subwords = subwords_of(limit)
     windows = subwords.windows(words)
     assert all(len(window.ids) <= limit and window.positions for window in windows)
     answered = [(w.first_word + index, w.ids[at]) for w in windows for index, at in enumerate(w.positions)]
     assert answered == [(index, ids[0]) for index, ids in enumerate(subwords.pieces(words))]
 
 
-def test_windows_give_context_on_both_sides_of_a_cut(tokenizer):
-    first, second, *_ = Subwords(tokenizer, 32).windows(["you"] * 100)
+def test_windows_give_context_on_both_sides_of_a_cut(subwords_of):
+    first, second, *_ = subwords_of(32).windows(["you"] * 100)
     assert len(first.ids) - first.positions[-1] > 5
     assert second.positions[0] > 5
 

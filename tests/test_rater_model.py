@@ -10,8 +10,9 @@ import torch
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus import held_out
+from sinai_spans.export.run import export_model
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.models.folder import load_model
+from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Post, offsets_to_ranges
 from sinai_spans.training import run
 from sinai_spans.training.loop import Loop
@@ -130,7 +131,9 @@ def test_experiments_hold_out_dev_and_test_and_an_ensemble_reuses_a_run(
     assert str(sample.folder) not in json.dumps(result)
     shutil.move(tmp_path / "runs/pair", tmp_path / "moved")
     shutil.rmtree(tmp_path / "runs")
-    assert [span.text for span in sinai_spans.load(tmp_path / "moved").detect("You are an idiot.").spans] == ["idiot"]
+    export_model(tmp_path / "moved", tmp_path / "int8", ["You are an idiot."], "one post")
+    for name in ("moved", "int8"):
+        assert [span.text for span in sinai_spans.load(tmp_path / name).detect("You are an idiot.").spans] == ["idiot"]
 
 
 def test_a_stopped_ensemble_resumes_to_the_same_model(sample, pair, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from filelock import FileLock
 from sinai_spans import InputError, load
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import read_config
-from sinai_spans.models.folder import load_model
+from sinai_spans.runtime.loading import load_model
 from sinai_spans.training import checkpoint, run
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import posts, texts
 
+from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.decoding.tagging import Tagging, tag_by_threshold, tagging_to_detection
-from sinai_spans.experiments.sample import marked_to_post
 from sinai_spans.spans import Post, offsets_to_ranges
 from sinai_spans.text.bio import BEGIN, INSIDE, OUTSIDE, post_to_tags, tags_to_offsets
 from sinai_spans.text.words import SPLITTERS, split_nltk, split_whitespace

@@ -5,10 +5,13 @@ from typing import Annotated
 import typer
 
 import sinai_spans
-from sinai_spans.cli import corpus, detect, evaluate, shell, train
+from sinai_spans.cli import corpus, detect, evaluate, export, shell, train
 
 app = shell.new_app("Find which characters of a comment make it toxic.")
-for command in (detect.detect, evaluate.evaluate, evaluate.analyze, evaluate.compare, detect.combine, train.train):
+for command in (
+    *(detect.detect, evaluate.evaluate, evaluate.analyze, evaluate.compare, detect.combine),
+    *(train.train, export.export),
+):
     app.command()(command)
 app.add_typer(corpus.app, name="corpus", no_args_is_help=True)
 

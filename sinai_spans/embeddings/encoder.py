@@ -1,8 +1,10 @@
 """A Hugging Face encoder with its tokenizer: windows of sub-words in, hidden states out."""
 
 import hashlib
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,10 @@ from transformers import (
 from sinai_spans.errors import InputError
 from sinai_spans.files import sha256
 from sinai_spans.kernels.linear import speed_up_linear
-from sinai_spans.text.subwords import Subwords, Window
+from sinai_spans.text.subwords import Layout, Subwords, Window
 
 BATCH_SUBWORDS = 2048
+_TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options on each call
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +88,9 @@ class Encoder(torch.nn.Module):
         speed_up_linear(self.transformer)
         self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet and T5 have no limit
-        self.subwords = Subwords(self.tokenizer, min(max_subwords, positions - 2) if positions > 0 else max_subwords)
+        limit = min(max_subwords, positions - 2) if positions > 0 else max_subwords
+        layout, self.suffix_types = _probe(self.tokenizer, limit)
+        self.subwords = Subwords(layout, partial(_encode, self.tokenizer))
         self.width: int = config.hidden_size
         # Padding on the left would shift an encoder's absolute positions; XLNet's are relative.
         self._pads_left = config.model_type == "xlnet" and self.tokenizer.padding_side == "left"
@@ -99,7 +104,7 @@ class Encoder(torch.nn.Module):
         ids = torch.full(real.shape, self.tokenizer.pad_token_id or 0)
         ids[real] = torch.tensor([id_ for window in windows for id_ in window.ids])
         inputs = {"input_ids": ids, "attention_mask": real.long()}
-        if any(suffix := self.subwords.suffix_types):
+        if any(suffix := self.suffix_types):
             types = [type_ for window in windows for type_ in [0] * (len(window.ids) - len(suffix)) + suffix]
             inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, torch.tensor(types))
         device = self.transformer.device
@@ -135,6 +140,21 @@ class Encoder(torch.nn.Module):
     def save(self, folder: Path) -> None:
         self.transformer.save_pretrained(folder, safe_serialization=True)
         self.tokenizer.save_pretrained(folder)
+
+
+def _probe(tokenizer: Any, limit: int) -> tuple[Layout, list[int]]:
+    """The tokenizer's layout, and the token types of its suffix."""
+    probe = tokenizer("a", return_special_tokens_mask=True, return_token_type_ids=True)
+    special, ids = probe["special_tokens_mask"], probe["input_ids"]
+    start, stop = special.index(0), len(ids) - special[::-1].index(0)
+    layout = Layout(ids[:start], ids[stop:], sorted(tokenizer.all_special_ids), tokenizer.unk_token_id or 0, limit)
+    return layout, probe["token_type_ids"][stop:]
+
+
+def _encode(tokenizer: Any, texts: list[str]) -> list[list[int]]:
+    with _TOKENIZING:
+        encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
+    return list(encoded["input_ids"])
 
 
 def first_subwords(windows: Sequence[Window]) -> list[int]:

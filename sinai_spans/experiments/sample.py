@@ -1,41 +1,22 @@
 """The demonstration: the whole pipeline on the packaged posts, which a model wrote and labelled."""
 
 import logging
-import random
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.errors import InputError
 from sinai_spans.experiments import stand_ins
 from sinai_spans.experiments.plan import Experiment, make_plan
 from sinai_spans.experiments.runner import Splits
-from sinai_spans.files import read_text, write_text
+from sinai_spans.files import write_text
 from sinai_spans.formats import conll, semeval_csv
-from sinai_spans.spans import Post
 from sinai_spans.text.words import split_nltk
 from sinai_spans.training.recipe import About
 
 log = logging.getLogger(__name__)
-POSTS_FILE = Path(__file__).with_name("sample_posts.txt")
 HELD_OUT = 45  # posts, for each of trial and test
-
-
-def marked_to_post(marked: str) -> Post:
-    """Read a text whose toxic spans stand in `[[double brackets]]`."""
-    text, offsets = "", set[int]()
-    for index, part in enumerate(re.split(r"\[\[|\]\]", marked)):
-        if index % 2:
-            offsets.update(range(len(text), len(text) + len(part)))
-        text += part
-    return Post(text, frozenset(offsets))
-
-
-def sample_posts() -> list[Post]:
-    posts = [marked_to_post(line) for line in read_text(POSTS_FILE).splitlines() if not line.startswith("#")]
-    random.Random(1).shuffle(posts)
-    return posts
 
 
 def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[Splits, list[Experiment]]:

@@ -25,9 +25,11 @@ class Origin(BaseModel):
 
 
 class Model(Protocol):
-    origins: dict[str, Origin]  # by the setting that named each
-
     def tag(self, texts: Sequence[str]) -> list[Tagging]: ...
+
+
+class Savable(Model, Protocol):
+    origins: dict[str, Origin]  # by the setting that named each
 
     def save(self, folder: Path) -> None: ...
 
@@ -41,7 +43,7 @@ class Example(Generic[Inputs]):
     labels: "torch.Tensor"
 
 
-class Trainable(Model, Protocol[Inputs]):
+class Trainable(Savable, Protocol[Inputs]):
     @property
     def network(self) -> "torch.nn.Module":
         """Everything that training changes, and nothing else."""

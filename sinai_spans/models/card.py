@@ -2,7 +2,7 @@
 
 from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
 from sinai_spans.corpus.held_out import DEV_FILE
-from sinai_spans.models.config import Config
+from sinai_spans.models.config import Config, Distance
 
 
 def model_card(config: Config) -> str:
@@ -26,6 +26,9 @@ def model_card(config: Config) -> str:
     on_rater_files = config.dev is not None and config.dev.name == DEV_FILE
     if on_rater_files or {file.sha256 for file in config.train} & set(TASK_FILES.values()):
         lines.append(f"- Data: {CREDIT}")
+    if config.export:
+        lines += ["", "## Export", "", "The weights are int8, for onnxruntime."]
+        lines += [describe_distance(config.export.distance)] if config.export.distance else []
     lines += [
         "",
         "`config.json` holds every setting, the seed and the hashes of the data.",
@@ -36,3 +39,11 @@ def model_card(config: Config) -> str:
         "and knows only the language and kind of text that it was trained on. Its scores are advice to a person.",
     ]
     return "\n".join(lines) + "\n"
+
+
+def describe_distance(distance: Distance) -> str:
+    return (
+        f"On {distance.posts:,} posts of {distance.source}, {distance.same_spans:.1%} have the original's spans, "
+        f"and F1 against the original is {distance.f1:.4f}. A word's probability moves by {distance.mean_change:.4f} "
+        f"on average and {distance.largest_change:.3f} at most."
+    )

@@ -9,6 +9,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.files import read_json
 from sinai_spans.models.base import Origin
 from sinai_spans.models.settings import Settings
+from sinai_spans.text.subwords import Layout
 
 FORMAT_VERSION = 1
 CONFIG_FILE = "config.json"
@@ -38,6 +39,24 @@ class Outcome(BaseModel):
     precision: str = ""
 
 
+class Distance(BaseModel):
+    """Between an exported model's answers and the original's."""
+
+    source: str
+    posts: int
+    same_spans: float  # the share of posts
+    f1: float  # with the original's spans as gold
+    mean_change: float  # of a word's probability
+    largest_change: float
+
+
+class Export(BaseModel):
+    layout: Layout | None = None  # an ensemble has none of its own
+    clean_posts: bool = False
+    most_raters: int = 1
+    distance: Distance | None = None
+
+
 class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
@@ -47,6 +66,7 @@ class Config(BaseModel):
     dev: DataFile | None
     replayed_rates: list[float] | None = None
     outcome: Outcome = Outcome()
+    export: Export | None = None
 
 
 def check_version(stored: Any, supported: int, path: Path) -> None:

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from sinai_spans.cores import on_cores
 from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.models.base import Origin
 from sinai_spans.models.settings import PanelSettings
 from sinai_spans.text.words import SPLITTERS, Word
 
 
 class PanelModel(ABC):
-    origins: dict[str, Origin]
+    threads = 1
     panel_size: int | None = None  # in place of the model's own
 
     @property
@@ -35,8 +35,8 @@ class PanelModel(ABC):
 
     def tag(self, texts: Sequence[str]) -> list[Tagging]:
         """Each post is scored alone: a batch would change the last digits, and with them now and then a sample."""
-        decoder, split = self.decoder, SPLITTERS[self.panel_settings.splitter]
-        return [
-            decoder.tag(text, words, self.raters(words)) if (words := split(text)) else Tagging(text, [], [], [])
-            for text in texts
-        ]
+        return on_cores(self._tag, texts, self.threads)
+
+    def _tag(self, text: str) -> Tagging:
+        words = SPLITTERS[self.panel_settings.splitter](text)
+        return self.decoder.tag(text, words, self.raters(words)) if words else Tagging(text, [], [], [])

@@ -1,8 +1,7 @@
 """Sub-words for an encoder, made word by word so that no offset arithmetic can misalign them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sinai_spans.errors import InputError
 
@@ -20,21 +19,26 @@ class Window:
     positions: list[int]
 
 
-class Subwords:
-    """Cuts a post's words into windows of at most `limit` sub-words, special tokens included."""
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """An encoder's input: its special tokens, and the `limit` of its length with them included."""
 
-    def __init__(self, tokenizer: Any, limit: int) -> None:
-        self.tokenizer = tokenizer
-        probe = tokenizer("a", return_special_tokens_mask=True, return_token_type_ids=True)
-        special, ids = probe["special_tokens_mask"], probe["input_ids"]
-        self.prefix: list[int] = ids[: special.index(0)]
-        self.suffix: list[int] = ids[len(ids) - special[::-1].index(0) :]
-        self.suffix_types: list[int] = probe["token_type_ids"][len(ids) - len(self.suffix) :]
-        self.room = limit - len(self.prefix) - len(self.suffix)
+    prefix: list[int]
+    suffix: list[int]
+    control: list[int]
+    unknown: int
+    limit: int
+
+
+class Subwords:
+    """Cuts a post's words into windows. `encode` gives the ids of texts, with no special token added or recognised."""
+
+    def __init__(self, layout: Layout, encode: Callable[[list[str]], list[list[int]]]) -> None:
+        self.layout, self._encode = layout, encode
+        self.room = layout.limit - len(layout.prefix) - len(layout.suffix)
         if self.room < 4:
-            raise InputError(f"A window of {limit} sub-words leaves no room for words. Raise max_subwords.")
-        self._control = frozenset(tokenizer.all_special_ids)
-        self._unknown: int = tokenizer.unk_token_id or 0
+            raise InputError(f"A window of {layout.limit} sub-words leaves no room for words. Raise max_subwords.")
+        self._control = frozenset(layout.control)
         self._known: dict[str, list[int]] = {}
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
@@ -45,10 +49,9 @@ class Subwords:
         if new := list({word for word in words if word not in known}):
             # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
             texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
-            encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)
-            most = min(MAX_PIECES, self.room // 2)
-            for word, ids in zip(new, encoded["input_ids"], strict=True):
-                known[word] = [self._unknown if id_ in self._control else id_ for id_ in ids[:most]] or [self._unknown]
+            most, unknown = min(MAX_PIECES, self.room // 2), self.layout.unknown
+            for word, ids in zip(new, self._encode(texts), strict=True):
+                known[word] = [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
         return [known[word] for word in words]
 
     def head(self, words: Sequence[str]) -> Window:
@@ -90,9 +93,9 @@ class Subwords:
         return stop
 
     def _window(self, pieces: list[list[int]], shown: tuple[int, int], answered: tuple[int, int]) -> Window:
-        ids, positions = list(self.prefix), []
+        ids, positions = list(self.layout.prefix), []
         for index in range(*shown):
             if answered[0] <= index < answered[1]:
                 positions.append(len(ids))
             ids += pieces[index]
-        return Window(ids + self.suffix, answered[0], positions)
+        return Window(ids + self.layout.suffix, answered[0], positions)

@@ -13,10 +13,10 @@ from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.runs import decode_all
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.models.base import Model, Trainable
+from sinai_spans.models.base import Model, Savable, Trainable
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
 from sinai_spans.models.ensemble import MEMBERS_FOLDER
-from sinai_spans.models.folder import load_ensemble, require_packages, save_model
+from sinai_spans.models.folder import finish_folder, require_packages
 from sinai_spans.models.lexicon import Lexicon
 from sinai_spans.models.settings import (
     BilstmCrfSettings,
@@ -25,6 +25,7 @@ from sinai_spans.models.settings import (
     RaterSettings,
     WordClassifierSettings,
 )
+from sinai_spans.runtime.loading import load_ensemble
 from sinai_spans.spans import Post
 from sinai_spans.training.claim import claim
 from sinai_spans.training.data import describe_file, read_training_posts
@@ -68,10 +69,11 @@ def train(
             config = finished
         elif isinstance(recipe.settings, EnsembleSettings):
             train_one = partial(train, train_files=train_files, cache=cache, dev_file=dev_file, resume=True)
-            save_model(output, _fit_ensemble(config, recipe.settings, train_one, dev, output, replay), config)
+            _fit_ensemble(config, recipe.settings, train_one, dev, output, replay)
+            finish_folder(output, config)
         else:
-            model = _fit(config, [post for posts in corpora for post in posts], dev, output, cache)
-            save_model(output, model, config)
+            _fit(config, [post for posts in corpora for post in posts], dev, output, cache).save(output)
+            finish_folder(output, config)
         shutil.rmtree(output / CHECKPOINT_FOLDER)
     return config
 
@@ -95,7 +97,7 @@ def dev_f1(model: Model, posts: Sequence[Post]) -> float:
     return float(f1_by_post(posts, decode_all(taggings, None)).mean())
 
 
-def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache: Path) -> Model:
+def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache: Path) -> Savable:
     """Train a model, and complete `config` with its origins and outcome."""
     settings = config.settings
     if isinstance(settings, LexiconSettings):
@@ -125,23 +127,23 @@ def _fit_ensemble(
     dev: list[Post],
     output: Path,
     replay: Path | None,
-) -> Model:
+) -> None:
+    """Train each member into its own folder, and complete `config` with their origins and the outcome."""
     outcomes = []
     for name, member in settings.members.items():
         log.info("Member %s", name)
         folder = output / MEMBERS_FOLDER / name
         adopt_same_run(output.resolve().parent / name, config.model_copy(update={"settings": member}), folder)
         schedule = replay and replay / MEMBERS_FOLDER / name
-        outcomes.append(train_one(Recipe(name, About(), member), output=folder, replay=schedule).outcome)
-    model = load_ensemble(output, settings)
-    config.origins = model.origins
+        trained = train_one(Recipe(name, About(), member), output=folder, replay=schedule)
+        outcomes.append(trained.outcome)
+        config.origins |= {f"members.{name}.{setting}": origin for setting, origin in trained.origins.items()}
     config.outcome = Outcome(
-        dev_f1=dev_f1(model, dev) if dev else None,
+        dev_f1=dev_f1(load_ensemble(output, settings), dev) if dev else None,
         seconds=sum(outcome.seconds for outcome in outcomes),
         hardware=outcomes[0].hardware,
         precision=outcomes[0].precision,
     )
-    return model
 
 
 def _rates_to_replay(folder: Path, recipe: Recipe) -> list[float]:

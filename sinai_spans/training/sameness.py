@@ -51,5 +51,6 @@ def _identity(config: Config, *, finished: bool) -> dict[str, Any]:
     return identity | {
         "the training data's hash": [file.sha256[:16] for file in config.train],
         "the dev data's hash": config.dev and config.dev.sha256[:16],
+        "exported": config.export is not None,
         "the replayed schedule": config.replayed_rates,
     }

@@ -1,0 +1,1 @@
+"""From a trained transformer model to an int8 ONNX folder."""

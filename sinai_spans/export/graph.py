@@ -1,0 +1,71 @@
+"""Building an ONNX graph node by node, with int8 weights."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper, save_model
+
+OPSET, IR_VERSION, MICROSOFT = 17, 8, "com.microsoft"
+# Without VNNI, a processor adds two products of a byte and a weight in 16 bits. Weights of 7 bits cannot saturate it.
+WEIGHT_LIMIT, TABLE_LIMIT = 63, 127
+Array = NDArray[Any]
+
+
+def quantize_rows(rows: Array, limit: int) -> tuple[Array, Array]:
+    """Whole numbers up to `limit`, and the scale of each row."""
+    scales = np.maximum(np.abs(rows).max(1), 1e-12) / limit
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales.astype(np.float32)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.weights: list[Any] = []
+        self._names = 0
+
+    def add(self, kind: str, *inputs: str | Array, domain: str = "", **attributes: Any) -> str:
+        """Add a node, and give the name of its output. An array among `inputs` becomes a constant."""
+        return self.add_many(kind, 1, *inputs, domain=domain, **attributes)[0]
+
+    def add_many(self, kind: str, outputs: int, *inputs: str | Array, domain: str = "", **attributes: Any) -> list[str]:
+        names = [self._name() for _ in range(outputs)]
+        given = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        self.nodes.append(helper.make_node(kind, given, names, domain=domain, **attributes))
+        return names
+
+    def linear(self, values: str, weight: Array, bias: Array) -> str:
+        """`weight` is (outputs, inputs), as in torch."""
+        return self.add("Add", self.add("MatMul", values, weight.T), bias)
+
+    def int8_linear(self, values: str, weight: Array, bias: Array | None = None) -> str:
+        whole, scales = quantize_rows(weight, WEIGHT_LIMIT)
+        rest: list[str | Array] = [] if bias is None else ["", bias]
+        return self.add("DynamicQuantizeMatMul", values, whole.T, scales, *rest, domain=MICROSOFT)
+
+    def int8_lookup(self, ids: str, table: Array) -> str:
+        whole, scales = quantize_rows(table, TABLE_LIMIT)
+        rows = self.add("Cast", self.add("Gather", whole, ids), to=TensorProto.FLOAT)
+        return self.add("Mul", rows, self.add("Gather", scales[:, None], ids))
+
+    def save(self, path: Path, outputs: dict[str, str], *, takes_ids: bool) -> None:
+        """The graph reads the name `input`. `outputs` maps the names that it offers to its nodes' outputs."""
+        nodes = [*self.nodes, *(helper.make_node("Identity", [inner], [name]) for name, inner in outputs.items())]
+        graph = helper.make_graph(
+            nodes,
+            "sinai-spans",
+            [helper.make_tensor_value_info("input", TensorProto.INT64 if takes_ids else TensorProto.FLOAT, None)],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self.weights,
+        )
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(MICROSOFT, 1)]
+        save_model(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), str(path))
+
+    def _constant(self, array: Array) -> str:
+        self.weights.append(numpy_helper.from_array(np.ascontiguousarray(array), name := self._name()))
+        return name
+
+    def _name(self) -> str:
+        self._names += 1
+        return f"n{self._names}"

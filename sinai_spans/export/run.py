@@ -1,0 +1,73 @@
+"""One export, from a model folder to another, with the distance between their answers."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sinai_spans.errors import InputError, require_training_extra
+from sinai_spans.evaluation.metric import post_scores
+from sinai_spans.evaluation.runs import model_run
+from sinai_spans.models.config import Config, Distance, Export, read_config
+from sinai_spans.models.ensemble import MEMBERS_FOLDER
+from sinai_spans.models.folder import finish_folder
+from sinai_spans.models.settings import EnsembleSettings, FineTuningSettings
+from sinai_spans.runtime.loading import load_model
+from sinai_spans.spans import Post
+
+
+def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: str) -> Distance:
+    """`output` appears whole or not at all. The two models are compared on `texts`."""
+    config = read_config(source)
+    if config.export:
+        raise InputError(f"{source} is already exported.")
+    if not isinstance(config.settings, FineTuningSettings | EnsembleSettings):
+        raise InputError(f"Only fine-tuned transformers are exported, and {source} is a {config.settings.family}.")
+    if output.is_file() or any(output.glob("*")):
+        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
+    if not texts:
+        raise InputError(f"{texts_name} holds no posts to compare the two models on.")
+    require_training_extra("export", "torch", "transformers", "onnx")
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
+        folder = Path(scratch) / "model"
+        export = _convert(source, config, folder)
+        export.distance = _measure(source, folder, texts, texts_name)
+        finish_folder(folder, config)
+        folder.replace(output)
+    return export.distance
+
+
+def _convert(source: Path, config: Config, folder: Path) -> Export:
+    from sinai_spans.export.networks import write_network
+    from sinai_spans.models.fine_tuned import FineTuned
+
+    folder.mkdir(parents=True)
+    if isinstance(config.settings, EnsembleSettings):
+        for name in config.settings.members:
+            member = source / MEMBERS_FOLDER / name
+            _convert(member, read_config(member), folder / MEMBERS_FOLDER / name)
+        config.export = Export()
+    else:
+        model = load_model(source)
+        assert isinstance(model, FineTuned)
+        config.export = write_network(model, folder)
+    finish_folder(folder, config)
+    return config.export
+
+
+def _measure(source: Path, exported: Path, texts: Sequence[str], texts_name: str) -> Distance:
+    before, after = (model_run(folder, [Post(text) for text in texts]) for folder in (source, exported))
+    pairs = list(zip(before.predictions, after.predictions, strict=True))
+    old, new = (np.concatenate([tagging.probabilities for tagging in run.taggings]) for run in (before, after))
+    changes = np.abs(new - old)
+    return Distance(
+        source=texts_name,
+        posts=len(texts),
+        same_spans=sum(one == other for one, other in pairs) / len(pairs),
+        f1=sum(post_scores(one, other)[0] for one, other in pairs) / len(pairs),
+        mean_change=changes.sum() / max(len(changes), 1),
+        largest_change=changes.max(initial=0),
+    )

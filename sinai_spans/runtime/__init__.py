@@ -1,0 +1,1 @@
+"""Opening a model folder, and running an exported one without torch."""

@@ -1,0 +1,55 @@
+"""An exported network on onnxruntime.
+
+Each window runs alone, unpadded and on one thread. Activations are quantised by their range, so a batch would make a
+post's answer depend on its neighbours; cores are used by giving each its own posts.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.text.subwords import Layout, Subwords
+
+TOKENIZER_FILE = "tokenizer.json"
+PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
+
+
+def stage_file(index: int) -> str:
+    return f"stage-{index}.onnx"
+
+
+class Network:
+    """Graphs that run in turn. Each takes `input` and gives `output`: ids, then states, and at last scores."""
+
+    def __init__(self, folder: Path, layout: Layout, stages: int = 1) -> None:
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
+        self._tokenizer.encode_special_tokens = True
+        self.subwords = Subwords(layout, self._encode)
+        self.stages = [_open(folder / stage_file(index)) for index in range(stages)]
+
+    def word_scores(self, words: Sequence[str]) -> Floats:
+        """(words, columns), for one word or more."""
+        parts = []
+        for window in self.subwords.windows(words):
+            values = np.array(window.ids, np.int64)
+            for stage in self.stages:
+                (values,) = stage.run(["output"], {"input": values})
+            parts.append(values[window.positions])
+        return np.concatenate(parts, dtype=np.float64)
+
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
+
+
+def _open(path: Path) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = False  # it would keep a plan for every length of input
+    options.log_severity_level = 3
+    providers = [name for name in PROVIDERS if name in onnxruntime.get_available_providers()]
+    return onnxruntime.InferenceSession(str(path), options, providers=providers)
