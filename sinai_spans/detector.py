@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
 from sinai_spans.errors import InputError
 from sinai_spans.models.base import Model
+from sinai_spans.models.gated import Gated, Moderating
 from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Detection
 
@@ -22,8 +23,9 @@ BATCH_POSTS = 256
 class Detector:
     """Marks the toxic characters of texts. Get one from `load`.
 
-    With a `threshold`, a word is flagged when its probability reaches it; without, the model decides. A model with no
-    post-level score gives the same answer in both modes.
+    In `moderation` mode, a model with a post-level score flags a post whose score reaches `threshold`, and gives it at
+    least one span. In `benchmark` mode it takes every post to be toxic. There, and for any other model in both modes,
+    `threshold` is the probability that flags a word. Without one, the model decides.
 
     Threads may share a detector. One that is sent to another process opens its folder again there.
     """
@@ -47,7 +49,8 @@ class Detector:
         if mode not in ("moderation", "benchmark"):
             raise InputError(f"Unknown mode {mode!r}. Use 'moderation' or 'benchmark'.")
         check_threshold(threshold)
-        return (tagging_to_detection(tagging, threshold) for tagging in tag_many(self._model, texts))
+        gate, word_threshold = choose_gate(self._model, mode, threshold)
+        return (tagging_to_detection(tagging, word_threshold) for tagging in tag_many(gate, texts))
 
     def to_flair(self) -> "SequenceTagger":
         """A copy of a BiLSTM-CRF model as a Flair tagger, in evaluation mode, that predicts `toxic` labels."""
@@ -70,6 +73,15 @@ def load(model: str | os.PathLike[str], *, panel_size: int | None = None, thread
 def check_threshold(threshold: float | None) -> None:
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold}.")
+
+
+def choose_gate(model: Model, mode: Mode, threshold: float | None) -> tuple[Model, float | None]:
+    """What to tag with, and the threshold that is left for words."""
+    return (
+        (Moderating(model, threshold), None)
+        if mode == "moderation" and isinstance(model, Gated)
+        else (model, threshold)
+    )
 
 
 def tag_many(model: Model, texts: Iterable[str]) -> Iterator[Tagging]:

@@ -1,10 +1,22 @@
 """Posts, spans and detections. Every offset counts code points of the original text."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 Offsets = frozenset[int]
-Marking = tuple[tuple[int, int], ...]  # the `[start, end)` ranges that one rater chose
+NO_LABEL = "toxic"
+
+
+class Mark(NamedTuple):
+    """The characters `[start, end)`, as a rater chose them."""
+
+    start: int
+    end: int
+    label: str = NO_LABEL
+
+
+Marking = tuple[Mark, ...]  # all of one rater's
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +30,16 @@ class Post:
     @property
     def markings(self) -> tuple[Marking, ...]:
         """What each rater marked. Without raters, the offsets count as one rater's."""
-        return self.raters or (tuple(offsets_to_ranges(self.offsets)),)
+        return self.raters or (offsets_to_marking(self.offsets),)
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedPost(Post):
+    """A post with a verdict as a whole. Only with `raters` does it say anything about spans."""
+
+    toxic: bool = True
+    group: str = ""
+    source: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,17 +50,22 @@ class Span:
     end: int
     text: str
     score: float
-    label: str = "toxic"
+    label: str = NO_LABEL
 
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """What a model found in one post. `score` is the highest probability of any word in it."""
+    """What a model found in one post.
+
+    A model with a post-level score gives the probability that the post is toxic as `score`, and that it is toxic in
+    each label's way as `label_scores`. For any other, `score` is the highest probability of a word.
+    """
 
     text: str
     toxic: bool
     score: float
     spans: tuple[Span, ...]
+    label_scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
 def offsets_of(spans: Iterable[Span]) -> Offsets:
@@ -55,3 +81,7 @@ def offsets_to_ranges(offsets: Iterable[int]) -> list[tuple[int, int]]:
         else:
             ranges.append((offset, offset + 1))
     return ranges
+
+
+def offsets_to_marking(offsets: Iterable[int]) -> Marking:
+    return tuple(Mark(start, end) for start, end in offsets_to_ranges(offsets))

@@ -18,6 +18,7 @@ from sinai_spans.decoding.span_crf import sample_markings
 from sinai_spans.evaluation.metric import post_scores
 from sinai_spans.formats.raters import rated_post
 from sinai_spans.models.rater_likelihood import log_likelihoods, markings_to_labels
+from sinai_spans.spans import Mark
 from sinai_spans.text.bio import tags_to_offsets
 from sinai_spans.text.markings import clip_ranges, marking_to_word_ranges
 from sinai_spans.text.words import split_regex
@@ -147,9 +148,9 @@ def test_any_scores_give_a_valid_answer_and_the_same_one_again(text, seed, scale
 
 @given(texts, st.lists(st.tuples(st.integers(0, 30), st.integers(1, 9)), max_size=4), st.integers(0, 5))
 def test_a_marking_claims_the_words_it_touches_without_overlap(text, spans, start):
-    words, marking = split_regex(text), tuple((first, first + length) for first, length in spans)
+    words, marking = split_regex(text), tuple(Mark(first, first + length) for first, length in spans)
     ranges = marking_to_word_ranges(marking, words)
-    touched = [i for i, word in enumerate(words) if any(a < word.end and word.start < b for a, b in marking)]
+    touched = [i for i, word in enumerate(words) if any(a < word.end and word.start < b for a, b, _ in marking)]
     assert [index for first, stop in ranges for index in range(first, stop)] == touched
     clipped = [index + start for first, stop in clip_ranges(ranges, start, 3) for index in range(first, stop)]
     assert clipped == [index for index in touched if start <= index < start + 3]
@@ -157,7 +158,7 @@ def test_a_marking_claims_the_words_it_touches_without_overlap(text, spans, star
 
 def test_overlapping_spans_merge_and_neighbours_do_not():
     words = split_regex("you stupid old idiot")
-    assert marking_to_word_ranges(((11, 14), (4, 14), (15, 20)), words) == [(1, 3), (3, 4)]
+    assert marking_to_word_ranges((Mark(11, 14), Mark(4, 14), Mark(15, 20)), words) == [(1, 3), (3, 4)]
 
 
 def test_the_decoder_imports_no_torch():

@@ -9,7 +9,7 @@ from sinai_spans import InputError
 from sinai_spans.corpus import fetch, held_out
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import rated_post, read_rater_folder
-from sinai_spans.spans import Post
+from sinai_spans.spans import Mark, Post
 from sinai_spans.text.words import fold
 
 FILES = {
@@ -28,8 +28,12 @@ def write_raters(folder, **changed):
 
 def test_only_marking_raters_count_unless_posts_may_be_clean(tmp_path):
     assert read_rater_folder(write_raters(tmp_path)) == {
-        "1": Post("You\nidiot, you fool", frozenset(range(4, 9)), (((4, 9), (15, 19)), ((4, 9),), ((0, 9),))),
-        "2": Post("NA", frozenset({0, 1}), (((0, 2),),)),
+        "1": Post(
+            "You\nidiot, you fool",
+            frozenset(range(4, 9)),
+            (((4, 9, "insult"), (15, 19, "toxic")), ((4, 9, "insult"),), ((0, 9, "insult"),)),
+        ),
+        "2": Post("NA", frozenset({0, 1}), (((0, 2, "threat"),),)),
     }
     posts = read_rater_folder(tmp_path, clean_posts=True)
     assert (len(posts["1"].raters), posts["3"].raters) == (4, ((),))
@@ -59,7 +63,7 @@ def test_a_csv_with_a_rater_column(tmp_path):
     rows = "Rater;text;spans\nann;an ox;[3, 4]\nann;hello;[]\nbo;an ox;[3, 4]\ncy;an ox;[0, 1]\n"
     (path := tmp_path / "own.csv").write_text(rows)
     assert read_posts(path) == [
-        Post("an ox", frozenset({3, 4}), (((3, 5),), ((3, 5),), ((0, 2),))),
+        Post("an ox", frozenset({3, 4}), ((Mark(3, 5),), (Mark(3, 5),), (Mark(0, 2),))),
         Post("hello", frozenset(), ((),)),
     ]
     path.write_text(rows + "bo;an ox;[]\n")

@@ -1,11 +1,11 @@
 """Training and using rater models and their ensembles."""
 
-import csv
 import json
 import shutil
 
 import pytest
 import torch
+from corpora import write_csv, write_rater_folder
 
 import sinai_spans
 from sinai_spans import InputError
@@ -13,28 +13,12 @@ from sinai_spans.corpus import held_out
 from sinai_spans.export.run import export_model
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.runtime.loading import load_model
-from sinai_spans.spans import Post, offsets_to_ranges
+from sinai_spans.spans import Post
 from sinai_spans.training import run
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
 
 TORN = "clown toad worm goat weasel donkey pig rat"
-
-
-def write_csv(path, rows):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(rows)
-    return path
-
-
-def write_rater_folder(folder, posts):
-    """Three raters agree on each post."""
-    write_csv(folder / "comments.csv", [["comment_id", "comment_text"], *enumerate(post.text for post in posts)])
-    pairs = [(f"{id_}-{rater}", id_) for id_ in range(len(posts)) for rater in range(3)]
-    write_csv(folder / "annotations.csv", [["annotation", "comment_id"], *pairs])
-    spans = [(name, *span) for name, id_ in pairs for span in offsets_to_ranges(posts[id_].offsets)]
-    write_csv(folder / "spans.csv", [["annotation", "start", "end"], *spans])
 
 
 def test_one_rater_and_clean_posts_give_a_panel_of_one_that_may_mark_nothing(rater_model):

@@ -21,10 +21,10 @@ from sinai_spans.spans import Detection, Offsets, offsets_of
 Format = Literal["text", "jsonl", "semeval"]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A CSV or CoNLL file, or - for stdin.")]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to stdout.")]
-ModeOption = Annotated[Mode, typer.Option(help="A model with no post-level score answers the same in both.")]
+ModeOption = Annotated[Mode, typer.Option(help="With a post-level score: leave clean posts alone, or assume toxic.")]
 Threshold = Annotated[
     float | None,
-    typer.Option(metavar="X", help="Flag words whose probability reaches X. Without it, the model decides."),
+    typer.Option(metavar="X", help="The score that flags a post or, without moderation, a word."),
 ]
 PanelSize = Annotated[
     int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")

@@ -8,6 +8,7 @@ import typer
 
 from sinai_spans.cli import shell
 from sinai_spans.cli.detect import ModeOption, PanelSize, Threshold
+from sinai_spans.detector import Mode
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.compare import comparison_tables
@@ -36,7 +37,7 @@ def evaluate(
     """Score a model or a predictions file by the task's F1."""
     shell.protect(report, gold, predictions)
     posts = read_posts(gold)
-    run = _run(posts, model, predictions, threshold, panel_size)
+    run = _run(posts, model, predictions, threshold, panel_size, mode)
     if run is None:
         raise InputError("Name what to score: --model DIR or --predictions FILE.")
     scores = score(posts, run.predictions)
@@ -76,11 +77,12 @@ def _run(
     predictions: Path | None,
     threshold: float | None = None,
     panel_size: int | None = None,
+    mode: Mode = "benchmark",
 ) -> Run | None:
     if model and predictions:
         raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
     if model:
-        return model_run(model, posts, threshold=threshold, panel_size=panel_size)
+        return model_run(model, posts, mode=mode, threshold=threshold, panel_size=panel_size)
     if threshold is not None or panel_size is not None:
         option = "--panel-size" if threshold is None else "--threshold"
         raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")

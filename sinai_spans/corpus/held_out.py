@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from sinai_spans.errors import InputError
 from sinai_spans.files import read_text, write_text
@@ -15,6 +16,7 @@ from sinai_spans.text.words import fold
 
 log = logging.getLogger(__name__)
 DEV_FILE = "raters_dev.csv"
+AnyPost = TypeVar("AnyPost", bound=Post)
 
 
 def fingerprint(text: str) -> str:
@@ -39,7 +41,7 @@ def write_dev(raters: Path, path: Path) -> None:
         raise InputError(f"{path} exists and is not the dev set. Move it away.")
 
 
-def without_held_out(posts: Sequence[Post], dev: Sequence[Post], source: str) -> list[Post]:
+def without_held_out(posts: Sequence[AnyPost], dev: Sequence[Post], source: str) -> list[AnyPost]:
     """Remove the posts that match `dev` or the task's test set, ignoring case and spacing."""
     test, own = set(listed("test_fingerprints.txt")), {fingerprint(post.text) for post in dev}
     prints = [fingerprint(post.text) for post in posts]

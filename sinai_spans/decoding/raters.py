@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sinai_spans.decoding.span_crf import Floats, Ints, SpanCrfs
 
 
 class Columns(NamedTuple):
-    """The parts of a head's scores, as NumPy arrays or torch tensors. The last four count by their mean over words."""
+    """The parts of a head's scores, as arrays or tensors. From `penalty` to `styles`, a post has their mean."""
 
     start: Any
     inside: Any
@@ -19,6 +20,7 @@ class Columns(NamedTuple):
     empty: Any
     moods: Any
     styles: Any
+    labels: Any  # whatever follows the others
 
     @staticmethod
     def widths(styles: int, moods: int) -> list[int]:
@@ -26,8 +28,8 @@ class Columns(NamedTuple):
 
     @classmethod
     def split(cls, scores: Any, styles: int, moods: int) -> Self:
-        edges = np.cumsum([0, *cls.widths(styles, moods)]).tolist()
-        return cls(*(scores[..., edges[part] : edges[part + 1]] for part in range(len(cls._fields))))
+        edges = [0, *accumulate(cls.widths(styles, moods)), None]
+        return cls(*(scores[..., start:stop] for start, stop in pairwise(edges)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,7 @@ class Raters:
     crfs: SpanCrfs
     moods: Floats  # (moods,) probabilities
     styles: Floats  # (moods, styles) probabilities
+    labels: Floats  # (words, labels) probabilities
 
     @classmethod
     def from_scores(cls, scores: Floats, styles: int, moods: int, *, clean_posts: bool) -> Self:
@@ -42,7 +45,7 @@ class Raters:
         words, post = Columns.split(scores, styles, moods), Columns.split(scores.mean(0), styles, moods)
         empty = post.empty if clean_posts else np.full(styles, -np.inf)
         crfs = SpanCrfs(words.start.T, words.inside.T, words.end.T, post.penalty, empty)
-        return cls(crfs, _softmax(post.moods), _softmax(post.styles.reshape(moods, styles)))
+        return cls(crfs, _softmax(post.moods), _softmax(post.styles.reshape(moods, styles)), _softmax(words.labels))
 
     @classmethod
     def pooled(cls, members: Sequence[Self]) -> Self:
@@ -57,7 +60,8 @@ class Raters:
                 for member in members
             ]
         )
-        return cls(SpanCrfs(*parts), np.concatenate([member.moods for member in members]) / len(members), styles)
+        moods = np.concatenate([member.moods for member in members]) / len(members)
+        return cls(SpanCrfs(*parts), moods, styles, np.mean([member.labels for member in members], 0))
 
     def draw_styles(self, panels: int, panel_size: int, random: np.random.Generator) -> Ints:
         """(panels, panel_size). Each mood gets its share of the panels, which is less noisy than drawing it."""
@@ -67,6 +71,6 @@ class Raters:
 
 
 def _softmax(scores: Floats) -> Floats:
-    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
     probabilities: Floats = weights / weights.sum(-1, keepdims=True)
     return probabilities

@@ -1,22 +1,28 @@
 """What every model says about a post, and the detection that follows from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
-from sinai_spans.spans import Detection, Span
+from sinai_spans.spans import NO_LABEL, Detection, Span
 from sinai_spans.text.bio import BEGIN, INSIDE, OUTSIDE, tags_to_word_ranges
 from sinai_spans.text.words import Word, is_blank
 
 
 @dataclass(frozen=True, slots=True)
 class Tagging:
-    """A post's words, the probability that each is toxic, and the model's own choice of BIO tags."""
+    """A post's words, the probability that each is toxic, and the model's own choice of BIO tags.
+
+    Some models add each word's probability of each label, given that it is toxic, and scores for the whole post.
+    """
 
     text: str
     words: Sequence[Word]
     probabilities: Sequence[float]
     tags: Sequence[int]
+    labels: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    score: float | None = None
+    label_scores: Mapping[str, float] = field(default_factory=dict)
 
 
 def tag_by_threshold(text: str, words: Sequence[Word], probabilities: Sequence[float], threshold: float) -> Tagging:
@@ -39,5 +45,8 @@ def tagging_to_detection(tagging: Tagging, threshold: float | None = None) -> De
     spans = []
     for first, stop in tags_to_word_ranges(tags):
         start, end = words[first].start, words[stop - 1].end
-        spans.append(Span(start, end, text[start:end], fmean(probabilities[first:stop])))
-    return Detection(text, bool(spans), max(probabilities, default=0.0), tuple(spans))
+        votes = {label: sum(chances[first:stop]) for label, chances in tagging.labels.items()}
+        label = max(votes, key=votes.__getitem__, default=NO_LABEL)
+        spans.append(Span(start, end, text[start:end], fmean(probabilities[first:stop]), label))
+    score = max(probabilities, default=0.0) if tagging.score is None else tagging.score
+    return Detection(text, bool(spans), score, tuple(spans), dict(tagging.label_scores))

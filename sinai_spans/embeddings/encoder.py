@@ -97,6 +97,16 @@ class Encoder(torch.nn.Module):
 
     def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
         """Hidden states of the windows, end to end and free of padding: (sub-words, width)."""
+        output, real = self._run(windows, every_layer=mean_of_layers)
+        states: Tensor = torch.stack(output.hidden_states).mean(0) if mean_of_layers else output.last_hidden_state
+        return states[real]
+
+    def layer_states(self, windows: Sequence[Window], layers: Sequence[int]) -> list[Tensor]:
+        """As `forward`, after each of these numbers of layers."""
+        output, real = self._run(windows, every_layer=True)
+        return [output.hidden_states[layer][real] for layer in layers]
+
+    def _run(self, windows: Sequence[Window], *, every_layer: bool) -> tuple[Any, Tensor]:
         lengths = torch.tensor([len(window.ids) for window in windows])
         real = torch.arange(int(lengths.max())) < lengths[:, None]  # (windows, longest)
         if self._pads_left:
@@ -109,10 +119,9 @@ class Encoder(torch.nn.Module):
             inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, torch.tensor(types))
         device = self.transformer.device
         output = self.transformer(
-            **{name: value.to(device) for name, value in inputs.items()}, output_hidden_states=mean_of_layers
+            **{name: value.to(device) for name, value in inputs.items()}, output_hidden_states=every_layer
         )
-        states: Tensor = torch.stack(output.hidden_states).mean(0) if mean_of_layers else output.last_hidden_state
-        return states[real.to(device)]
+        return output, real.to(device)
 
     def word_states(self, posts: Sequence[Sequence[str]], *, mean_of_layers: bool = False) -> list[Tensor]:
         """The state of each word's first sub-word, however long the post: (words, width) for each post."""
@@ -128,13 +137,22 @@ class Encoder(torch.nn.Module):
                 states[index][window.first_word : window.first_word + len(part)] = part
         return states
 
+    @property
+    def stack(self) -> torch.nn.ModuleList:
+        return next(module for module in self.transformer.modules() if isinstance(module, torch.nn.ModuleList))
+
+    def shorten(self, depth: int) -> None:
+        if depth > len(self.stack):
+            raise InputError(f"The encoder has {len(self.stack)} layers, so depth cannot be more than that.")
+        del self.stack[depth:]
+        self.transformer.config.num_hidden_layers = depth
+
     def freeze(self, layers: int) -> None:
         """Leave the embeddings and the lowest `layers` layers out of training, which spares their backward pass."""
-        stack = next(module for module in self.transformer.modules() if isinstance(module, torch.nn.ModuleList))
-        if layers >= len(stack):
-            raise InputError(f"The encoder has {len(stack)} layers, so frozen_layers must be less than that.")
+        if layers >= len(self.stack):
+            raise InputError(f"The encoder has {len(self.stack)} layers, so frozen_layers must be less than that.")
         embeddings = getattr(self.transformer, "embeddings", self.transformer.get_input_embeddings())
-        for module in (embeddings, *stack[:layers]):
+        for module in (embeddings, *self.stack[:layers]):
             module.requires_grad_(False)
 
     def save(self, folder: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
-from sinai_spans.detector import check_threshold, tag_many
+from sinai_spans.detector import Mode, check_threshold, choose_gate, tag_many
 from sinai_spans.formats.predictions import read_predictions
 from sinai_spans.models.config import Epoch, read_config
 from sinai_spans.progress import progress
@@ -27,12 +27,13 @@ def model_run(
     folder: Path,
     posts: Sequence[Post],
     *,
+    mode: Mode = "benchmark",
     threshold: float | None = None,
     cache: Path | None = None,
     panel_size: int | None = None,
 ) -> Run:
     check_threshold(threshold)
-    model = load_model(folder, cache=cache, panel_size=panel_size)
+    model, threshold = choose_gate(load_model(folder, cache=cache, panel_size=panel_size), mode, threshold)
     # In order of length, each batch pads little.
     order = sorted(range(len(posts)), key=lambda index: len(posts[index].text))
     found = {}

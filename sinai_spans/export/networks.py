@@ -1,5 +1,6 @@
 """A fine-tuned model's encoder, head and tokenizer as the files that `runtime/network.py` reads."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -7,18 +8,20 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
+from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.errors import InputError
 from sinai_spans.export.bert_graph import add_embeddings, add_layer, array, is_bert_like
-from sinai_spans.export.graph import Graph
+from sinai_spans.export.graph import MICROSOFT, Graph
 from sinai_spans.export.traced_graph import add_traced
 from sinai_spans.models.config import Export
 from sinai_spans.models.fine_tuned import FineTuned
+from sinai_spans.models.moderator import Moderator
 from sinai_spans.models.rater_model import RaterModel
 from sinai_spans.runtime.network import TOKENIZER_FILE, stage_file
 
 
 def write_network(model: FineTuned[Any], folder: Path) -> Export:
-    encoder, graph = model.encoder, Graph()
+    encoder = model.encoder
     if not encoder.tokenizer.is_fast:
         raise InputError("This encoder has no tokenizer for the `tokenizers` library. Use the model unexported.")
     tokenizer = Tokenizer.from_str(encoder.tokenizer.backend_tokenizer.to_str())
@@ -26,18 +29,46 @@ def write_network(model: FineTuned[Any], folder: Path) -> Export:
     tokenizer.no_truncation()
     tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
 
-    if is_bert_like(encoder):
-        states = add_embeddings(graph, "input", encoder)
-        for layer in encoder.transformer.encoder.layer:
-            states = add_layer(graph, states, layer)
+    if isinstance(model, Moderator):
+        _write_stages(model, folder)
     else:
-        states = add_traced(graph, encoder)
-    graph.save(folder / stage_file(0), {"output": _add_head(graph, states, model)}, takes_ids=True)
+        graph = Graph()
+        states = (
+            _add_layers(graph, encoder, 0, len(encoder.stack)) if is_bert_like(encoder) else add_traced(graph, encoder)
+        )
+        graph.save(folder / stage_file(0), {"output": _add_head(graph, states, model)}, takes_ids=True)
 
     export = Export(layout=encoder.subwords.layout)
     if isinstance(model, RaterModel):
         export.clean_posts, export.most_raters = bool(model.head.clean_posts), model.most_raters
     return export
+
+
+def _write_stages(model: Moderator, folder: Path) -> None:
+    """One graph up to each exit, so that a post that leaves there costs no more."""
+    if not is_bert_like(model.encoder):
+        raise InputError("A moderator is exported only on a BERT, ELECTRA or RoBERTa encoder. Use it unexported.")
+    for index, (start, stop) in enumerate(pairwise([0, *model.exits])):
+        graph = Graph()
+        states = _add_layers(graph, model.encoder, start, stop, takes_ids=not index)
+        post = _add_post_head(graph, states, model.head.posts[index])
+        output = _add_head(graph, states, model) if stop == model.exits[-1] else states
+        graph.save(folder / stage_file(index), {"output": output, "post": post}, takes_ids=not index)
+    model.write_gate(folder)
+
+
+def _add_layers(graph: Graph, encoder: Encoder, start: int, stop: int, *, takes_ids: bool = True) -> str:
+    states = add_embeddings(graph, "input", encoder) if takes_ids else "input"
+    for layer in encoder.stack[start:stop]:
+        states = add_layer(graph, states, layer)
+    return states
+
+
+def _add_post_head(graph: Graph, states: str, head: Any) -> str:
+    features = graph.linear(states, array(head.features.weight), array(head.features.bias))
+    features = graph.add("Gelu", features, domain=MICROSOFT)
+    pooled = [graph.add(kind, features, axes=[0, 1], keepdims=0) for kind in ("ReduceMax", "ReduceMean")]
+    return graph.linear(graph.add("Concat", *pooled, axis=0), array(head.scores.weight), array(head.scores.bias))
 
 
 def _add_head(graph: Graph, states: str, model: FineTuned[Any]) -> str:

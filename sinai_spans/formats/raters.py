@@ -9,16 +9,23 @@ from pathlib import Path
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.files import read_text
 from sinai_spans.formats.semeval_csv import parse_offsets
-from sinai_spans.formats.table import read_columns
-from sinai_spans.spans import Marking, Post, offsets_to_ranges
+from sinai_spans.formats.table import read_columns, read_header
+from sinai_spans.spans import NO_LABEL, Mark, Marking, Post, offsets_to_marking
 
 log = logging.getLogger(__name__)
 COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
+LABELS = {
+    "insult": "insult",
+    "profane/obscene": "profanity",
+    "threat": "threat",
+    "identity based attack": "identity_attack",
+    "other toxicity": "other",
+}
 
 
 def rated_post(text: str, raters: Sequence[Marking]) -> Post:
     """The gold rule: a span is gold if at least half of the raters chose exactly it."""
-    votes = Counter(span for marking in raters for span in set(marking))
+    votes = Counter(span for marking in raters for span in {mark[:2] for mark in marking})
     gold = (span for span, count in votes.items() if 2 * count >= len(raters))
     return Post(text, frozenset(offset for span in gold for offset in range(*span)), tuple(raters))
 
@@ -27,7 +34,7 @@ def parse_rated_csv(content: str, source: str) -> list[Post]:
     """Rows with the same text are the raters of one post."""
     posts: dict[str, dict[str, Marking]] = {}
     for where, (spans, text, rater) in read_columns(content, source, ["spans", "text", "rater"]):
-        marking = tuple(offsets_to_ranges(parse_offsets(spans, where)))
+        marking = offsets_to_marking(parse_offsets(spans, where))
         if posts.setdefault(text, {}).setdefault(rater.strip(), marking) != marking:
             raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
     return [rated_post(text, list(raters.values())) for text, raters in posts.items()]
@@ -62,11 +69,12 @@ def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
         yield where, id_, value
 
 
-def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
-    marked: dict[str, list[tuple[int, int]]] = {annotation: [] for annotation in lengths}
-    stray = 0
-    for where, cells in read_columns(read_text(path), str(path), ["annotation", "start", "end"]):
-        annotation, *bounds = (cell.strip() for cell in cells)
+def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[Mark]]:
+    marked: dict[str, list[Mark]] = {annotation: [] for annotation in lengths}
+    stray, content, columns = 0, read_text(path), ["annotation", "start", "end"]
+    columns += ["type"] if "type" in read_header(content, str(path), columns) else []
+    for where, cells in read_columns(content, str(path), columns):
+        annotation, *bounds = (cell.strip() for cell in cells[:3])
         if annotation not in lengths:
             raise InputError(
                 f"{where}: {ANNOTATIONS} has no annotation {excerpt(annotation)}. Use files that belong together."
@@ -77,7 +85,14 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[tuple[int
         start, end = max(given[0], 0), min(given[1], lengths[annotation])
         stray += (start, end) != given or start >= end
         if start < end:
-            marked[annotation].append((start, end))
+            marked[annotation].append(Mark(start, end, _label("".join(cells[3:]))))
     if stray:
         log.info("%s: cut or left out %d span(s) that are empty or reach outside their text.", path, stray)
     return marked
+
+
+def _label(kind: str) -> str:
+    """A few of the task's type cells are empty or cut short."""
+    kind = kind.strip().casefold()
+    matches = [label for name, label in LABELS.items() if name.startswith(kind)]
+    return matches[0] if len(matches) == 1 else kind or NO_LABEL

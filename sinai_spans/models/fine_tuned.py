@@ -1,23 +1,21 @@
 """What the families that fine-tune an encoder share: an encoder, a head, and their files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import nn
 
 from sinai_spans.embeddings.encoder import Encoder, Source, locate
 from sinai_spans.errors import InputError
 from sinai_spans.hardware import choose_device
 from sinai_spans.kernels.dropout import speed_up_dropout
 from sinai_spans.kernels.linear import pooled_weight_gradients
-from sinai_spans.models.base import Example, Origin
+from sinai_spans.models.base import Origin
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.text.subwords import Window
 
 ENCODER_FOLDER, HEAD_FILE = "encoder", "head.safetensors"
 FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
@@ -43,6 +41,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
         speed_up_dropout(encoder)
         # A dense gradient would fill and add the whole vocabulary's matrix once for each group.
         encoder.transformer.get_input_embeddings().sparse = device.type == "cpu"
+        if settings.depth:
+            encoder.shorten(settings.depth)
         if settings.frozen_layers:
             encoder.freeze(settings.frozen_layers)
         if settings.gradient_checkpointing:
@@ -67,8 +67,6 @@ class FineTuned(ABC, Generic[FamilySettings]):
         self.encoder.save(folder / ENCODER_FOLDER)
         save_file(self.head.state_dict(), folder / HEAD_FILE)
 
-    def training_states(self, groups: Sequence[Sequence[Example[Window]]]) -> Tensor:
-        """The states of every sub-word of the groups, end to end: (sub-words, width)."""
+    def training_pass(self) -> AbstractContextManager[None]:
         # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.
-        with nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder):
-            return torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
+        return nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder)

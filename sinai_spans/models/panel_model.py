@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sinai_spans.cores import on_cores
 from sinai_spans.decoding.panel import Decoder
@@ -39,4 +40,8 @@ class PanelModel(ABC):
 
     def _tag(self, text: str) -> Tagging:
         words = SPLITTERS[self.panel_settings.splitter](text)
-        return self.decoder.tag(text, words, self.raters(words)) if words else Tagging(text, [], [], [])
+        return self.decode(self.decoder, text, words, self.raters(words)) if words else Tagging(text, [], [], [])
+
+    def decode(self, decoder: Decoder, text: str, words: Sequence[Word], raters: Raters) -> Tagging:
+        labels = dict(zip(self.panel_settings.labels, raters.labels.T.tolist(), strict=True))
+        return replace(decoder.tag(text, words, raters), labels=labels)

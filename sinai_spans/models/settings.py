@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
@@ -17,6 +18,9 @@ MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "whitespace"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
+# `--set` gives a list as one string with commas.
+Commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
 class BaseSettings(BaseModel):
@@ -71,7 +75,7 @@ class BilstmCrfSettings(LoopSettings):
     average_epochs: NonNegativeFloat = 1.0
 
     vectors: str = ""
-    encoders: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")], str] = {}
+    encoders: dict[Name, str] = {}
     layers: Literal["mean", "last"] = "mean"
     standardize: bool = True
     hidden_size: PositiveInt = 256
@@ -99,6 +103,7 @@ class FineTuningSettings(LoopSettings):
 
     encoder: str = Field(min_length=1)
     max_subwords: int = Field(150, ge=8)
+    depth: NonNegativeInt = 0
     frozen_layers: NonNegativeInt = 0
     dropout: Share = 0.1
     gradient_checkpointing: bool = False
@@ -111,14 +116,14 @@ class WordClassifierSettings(FineTuningSettings):
 
 class PanelSettings(BaseSettings):
     splitter: Splitter = "regex"
+    labels: Annotated[tuple[str, ...], Commas] = ()
     panel_size: int = Field(3, ge=1, le=MAX_PANEL_SIZE)
     panels: int = Field(1000, ge=1, le=100_000)
     temperature: float = Field(1.0, ge=0.01, le=100)
     empty_margin: float = Field(0.0, ge=-1, le=1)
 
 
-class RaterSettings(PanelSettings, FineTuningSettings):
-    family: Literal["raters"]
+class RaterNetworkSettings(PanelSettings, FineTuningSettings):
     epochs: PositiveInt = 2
     max_subwords: int = Field(256, ge=8)
     styles: int = Field(1, ge=1, le=16)
@@ -127,18 +132,59 @@ class RaterSettings(PanelSettings, FineTuningSettings):
     clean_posts: bool | Literal["auto"] = "auto"
 
 
+class RaterSettings(RaterNetworkSettings):
+    family: Literal["raters"]
+
+
+class SourceSettings(BaseModel):
+    model_config = BaseSettings.model_config
+
+    path: str = Field(min_length=1)
+    sample: NonNegativeInt = 0
+    weight: NonNegativeFloat = 1.0
+    stream: bool = False
+    taught: bool = False
+    hold_out: Share = 0.0
+    hold_out_words: Annotated[tuple[str, ...], Commas] = ()
+    hold_out_groups: Annotated[tuple[str, ...], Commas] = ()
+    borderline_groups: Annotated[tuple[str, ...], Commas] = ()
+
+
+class ModeratorSettings(RaterNetworkSettings):
+    family: Literal["moderator"]
+    clean_posts: Literal[False] = False
+    sources: dict[Name, SourceSettings] = Field(min_length=1)
+    teacher: str = ""
+    teacher_weight: PositiveFloat = 0.33
+    taught_words: PositiveInt = 64
+    gate_weight: PositiveFloat = 5.0
+    exits: Annotated[tuple[NonNegativeInt, ...], Commas] = (1,)
+    exit_loss: Share = 0.01
+    toxic_share: float = Field(0.08, gt=0, lt=1)
+    false_alarms: float = Field(0.02, gt=0, lt=1)
+    length_penalty: NonNegativeFloat = 0.3
+
+    @model_validator(mode="after")
+    def _can_be_calibrated(self) -> Self:
+        if not any(source.stream and source.hold_out for source in self.sources.values()):
+            raise ValueError("calibration needs a source with stream=true and a hold_out above 0")
+        if list(self.exits) != sorted(set(self.exits)):
+            raise ValueError("exits must rise")
+        return self
+
+
 class EnsembleSettings(PanelSettings):
     family: Literal["rater-ensemble"]
-    members: dict[Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")], RaterSettings] = Field(min_length=1)
+    members: dict[Name, RaterSettings] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _members_share_words(self) -> Self:
-        if any(member.splitter != self.splitter for member in self.members.values()):
-            raise ValueError("every member needs the ensemble's splitter")
+        if any((member.splitter, member.labels) != (self.splitter, self.labels) for member in self.members.values()):
+            raise ValueError("every member needs the ensemble's splitter and labels")
         return self
 
 
 Settings = Annotated[
-    BilstmCrfSettings | WordClassifierSettings | RaterSettings | EnsembleSettings | LexiconSettings,
+    BilstmCrfSettings | WordClassifierSettings | RaterSettings | ModeratorSettings | EnsembleSettings | LexiconSettings,
     Field(discriminator="family"),
 ]

@@ -59,7 +59,8 @@ class WordClassifier(FineTuned[WordClassifierSettings]):
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
         """Summed over each post's words and averaged over posts. The head sees all the groups at once."""
         examples = [example for group in groups for example in group]
-        states = self.training_states(groups)
+        with self.training_pass():
+            states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
         logits = self.head(states)[first_subwords([example.inputs for example in examples])]
         labels = torch.cat([example.labels for example in examples]).to(self.device)
         return nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum") / batch_posts

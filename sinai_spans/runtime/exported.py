@@ -1,6 +1,6 @@
 """The transformer families as `export` leaves them, with no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,14 @@ import numpy as np
 
 from sinai_spans.cores import on_cores
 from sinai_spans.decoding.raters import Raters
+from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging, tag_by_threshold
 from sinai_spans.models.base import Model
 from sinai_spans.models.config import Export
+from sinai_spans.models.gated import Gated
 from sinai_spans.models.panel_model import PanelModel
-from sinai_spans.models.settings import RaterSettings, Settings, WordClassifierSettings
+from sinai_spans.models.settings import ModeratorSettings, RaterSettings, Settings, WordClassifierSettings
+from sinai_spans.text.subwords import Window
 from sinai_spans.text.words import SPLITTERS, Word
 
 if TYPE_CHECKING:
@@ -51,9 +54,27 @@ class ExportedRaters(PanelModel):
         return Raters.from_scores(scores, settings.styles, settings.moods, clean_posts=self.export.clean_posts)
 
 
+class ExportedModerator(Gated):
+    def __init__(self, network: "Network", settings: ModeratorSettings, export: Export, folder: Path) -> None:
+        self.network, self.gate_settings, self.export, self.subwords = network, settings, export, network.subwords
+        self.read_gate(folder)
+
+    @property
+    def most_raters(self) -> int:
+        return self.export.most_raters
+
+    def stages(self, window: Window) -> Iterator[tuple[Floats, Floats]]:
+        values = np.array(window.ids, np.int64)
+        for stage in self.network.stages:
+            post, values = stage.run(["post", "output"], {"input": values})
+            yield post, values
+
+
 def open_exported(folder: Path, settings: Settings, export: Export) -> Model:
     from sinai_spans.runtime.network import Network
 
+    if export.layout and isinstance(settings, ModeratorSettings):
+        return ExportedModerator(Network(folder, export.layout, len(settings.exits) + 1), settings, export, folder)
     if export.layout and isinstance(settings, RaterSettings):
         return ExportedRaters(Network(folder, export.layout), settings, export)
     if export.layout and isinstance(settings, WordClassifierSettings):

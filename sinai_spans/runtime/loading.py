@@ -15,6 +15,7 @@ from sinai_spans.models.settings import (
     BilstmCrfSettings,
     EnsembleSettings,
     LexiconSettings,
+    ModeratorSettings,
     PanelSettings,
     RaterSettings,
 )
@@ -70,6 +71,10 @@ def _load(folder: Path, config: Config, cache: Path | None) -> Model:
         from sinai_spans.models.bilstm_crf import BilstmCrf
 
         return BilstmCrf.load(folder, settings, config.origins, cache)
+    if isinstance(settings, ModeratorSettings):
+        from sinai_spans.models.moderator import Moderator
+
+        return Moderator.load(folder, settings, config.origins)
     if isinstance(settings, RaterSettings):
         from sinai_spans.models.rater_model import RaterModel
 

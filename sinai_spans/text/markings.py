@@ -10,7 +10,7 @@ from sinai_spans.text.words import Word
 def marking_to_word_ranges(marking: Marking, words: Sequence[Word]) -> list[tuple[int, int]]:
     """A span claims each word that it touches. Spans that share a word merge, and neighbours stay apart."""
     ranges: list[tuple[int, int]] = []
-    for start, end in sorted(marking):
+    for start, end, _ in sorted(marking):
         first = bisect_right(words, start, key=lambda word: word.end)
         stop = bisect_left(words, end, key=lambda word: word.start)
         if first >= stop:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from sinai_spans.corpus.held_out import without_held_out
@@ -10,11 +11,37 @@ from sinai_spans.files import sha256
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import PanelSettings, RaterSettings, Settings
-from sinai_spans.spans import Post
+from sinai_spans.models.settings import ModeratorSettings, PanelSettings, RaterSettings, Settings
+from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.training.sources import read_sources
 
 
-def read_training_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Post]:
+@dataclass(frozen=True)
+class TrainingData:
+    posts: Sequence[Post]
+    files: list[DataFile]
+    calibration: Sequence[JudgedPost] = ()
+
+
+def read_training_data(paths: Sequence[Path], settings: Settings, dev: Sequence[Post]) -> TrainingData:
+    if isinstance(settings, ModeratorSettings):
+        if len(paths) != 1 or not paths[0].is_dir():
+            raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
+        sources = read_sources(paths[0], settings, dev)
+        files = [describe_file(paths[0] / source.settings.path, source.train) for source in sources.values()]
+        return TrainingData(
+            [post for source in sources.values() for post in source.train],
+            [
+                file.model_copy(update={"name": source.settings.path})
+                for file, source in zip(files, sources.values(), strict=True)
+            ],
+            [post for source in sources.values() for post in source.calibration],
+        )
+    corpora = [_read_posts(path, settings, dev) for path in paths]
+    return TrainingData([post for posts in corpora for post in posts], list(map(describe_file, paths, corpora)))
+
+
+def _read_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Post]:
     """The papers' systems take a file as it is, as their authors did. The rater models leave out held-out posts."""
     if not isinstance(settings, PanelSettings):
         if path.is_dir():

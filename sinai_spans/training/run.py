@@ -17,20 +17,24 @@ from sinai_spans.models.base import Model, Savable, Trainable
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
 from sinai_spans.models.ensemble import MEMBERS_FOLDER
 from sinai_spans.models.folder import finish_folder, require_packages
+from sinai_spans.models.gated import Gated
 from sinai_spans.models.lexicon import Lexicon
 from sinai_spans.models.settings import (
     BilstmCrfSettings,
     EnsembleSettings,
     LexiconSettings,
-    RaterSettings,
+    ModeratorSettings,
+    RaterNetworkSettings,
     WordClassifierSettings,
 )
 from sinai_spans.runtime.loading import load_ensemble
 from sinai_spans.spans import Post
+from sinai_spans.training.calibration import calibrate
 from sinai_spans.training.claim import claim
-from sinai_spans.training.data import describe_file, read_training_posts
+from sinai_spans.training.data import TrainingData, describe_file, read_training_data
 from sinai_spans.training.recipe import About, Recipe
 from sinai_spans.training.sameness import adopt_same_run, require_same_run
+from sinai_spans.training.teacher import teach
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +54,12 @@ def train(
         raise InputError("Give one of --dev FILE, to choose the epoch on, and --replay MODEL, to repeat its schedule.")
     require_packages(recipe.settings)
     dev = read_posts(dev_file) if dev_file else []
-    corpora = [read_training_posts(path, recipe.settings, dev) for path in train_files]
+    data = read_training_data(train_files, recipe.settings, dev)
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,
         origins={},
-        train=[describe_file(path, posts) for path, posts in zip(train_files, corpora, strict=True)],
+        train=data.files,
         dev=describe_file(dev_file, dev) if dev_file else None,
         replayed_rates=_rates_to_replay(replay, recipe) if replay else None,
     )
@@ -72,18 +76,24 @@ def train(
             _fit_ensemble(config, recipe.settings, train_one, dev, output, replay)
             finish_folder(output, config)
         else:
-            _fit(config, [post for posts in corpora for post in posts], dev, output, cache).save(output)
+            _fit(config, data, dev, output, cache).save(output)
             finish_folder(output, config)
         shutil.rmtree(output / CHECKPOINT_FOLDER)
     return config
 
 
-def create_model(settings: BilstmCrfSettings | WordClassifierSettings | RaterSettings, cache: Path) -> Trainable[Any]:
+def create_model(
+    settings: BilstmCrfSettings | WordClassifierSettings | RaterNetworkSettings, cache: Path
+) -> Trainable[Any]:
     if isinstance(settings, BilstmCrfSettings):
         from sinai_spans.models.bilstm_crf import BilstmCrf
 
         return BilstmCrf.create(settings, cache)
-    if isinstance(settings, RaterSettings):
+    if isinstance(settings, ModeratorSettings):
+        from sinai_spans.models.moderator import Moderator
+
+        return Moderator.create(settings)
+    if isinstance(settings, RaterNetworkSettings):
         from sinai_spans.models.rater_model import RaterModel
 
         return RaterModel.create(settings)
@@ -97,12 +107,12 @@ def dev_f1(model: Model, posts: Sequence[Post]) -> float:
     return float(f1_by_post(posts, decode_all(taggings, None)).mean())
 
 
-def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache: Path) -> Savable:
+def _fit(config: Config, data: TrainingData, dev: list[Post], output: Path, cache: Path) -> Savable:
     """Train a model, and complete `config` with its origins and outcome."""
     settings = config.settings
     if isinstance(settings, LexiconSettings):
         began = time.monotonic()
-        lexicon = Lexicon.mine(settings, posts)
+        lexicon = Lexicon.mine(settings, data.posts)
         config.outcome = Outcome(dev_f1=dev_f1(lexicon, dev) if dev else None, seconds=time.monotonic() - began)
         return lexicon
 
@@ -112,11 +122,15 @@ def _fit(config: Config, posts: list[Post], dev: list[Post], output: Path, cache
 
     state = read_state(output / CHECKPOINT_FOLDER) or State(config=config)
     model = create_model(settings, cache)
-    config.origins = model.origins
+    config.origins, posts = dict(model.origins), data.posts
+    if isinstance(settings, ModeratorSettings) and settings.teacher:
+        posts, config.origins["teacher"] = teach(posts, settings, cache)
     require_same_run(state.config, config, output, finished=False)
     state.config = config
     loop = Loop(model, settings, posts, output / CHECKPOINT_FOLDER)
     config.outcome = loop.run(state, partial(dev_f1, model, dev) if dev else None)
+    if isinstance(model, Gated):
+        model.gate = calibrate(model, data.calibration)
     return model
 
 
