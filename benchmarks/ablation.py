@@ -1,0 +1,81 @@
+"""The rater models' ablation on the fixed dev set. It trains whatever `--runs` lacks, and never reads the test file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from sinai_spans.cli import shell
+from sinai_spans.corpus.held_out import DEV_FILE, write_dev
+from sinai_spans.decoding.panel import Decoder
+from sinai_spans.decoding.raters import Raters
+from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
+from sinai_spans.evaluation.runs import decode_all
+from sinai_spans.files import write_json
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.panel_model import PanelModel
+from sinai_spans.models.settings import EnsembleSettings
+from sinai_spans.runtime.loading import load_model
+from sinai_spans.text.words import split_regex
+from sinai_spans.training.recipe import About, Recipe, load_recipe
+from sinai_spans.training.run import train
+
+MINILM, L12, ROBERTA, ONE_CRF = "raters-minilm", "minilm-l12", "raters-roberta", "one-crf"
+# Each row's name, its models, and how its decoder differs. The first is what the others are compared with.
+ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
+    ("`raters-minilm`", [MINILM], {}),
+    ("Decoded as one rater", [MINILM], {"panel_size": 1}),
+    ("Never empty", [MINILM], {"empty_margin": -1}),
+    ("Empty margin -0.05", [MINILM], {"empty_margin": -0.05}),
+    ("Empty margin 0.05", [MINILM], {"empty_margin": 0.05}),
+    ("Temperature 0.9", [MINILM], {"temperature": 0.9}),
+    ("Temperature 1.1", [MINILM], {"temperature": 1.1}),
+    ("One CRF: no styles, moods or `by_agreement`", [ONE_CRF], {}),
+    ("One CRF at temperature 0.7", [ONE_CRF], {"temperature": 0.7}),
+    ("MiniLM-L12, one epoch", [L12], {}),
+    ("`raters-roberta`", [ROBERTA], {}),
+    ("Both MiniLMs", [MINILM, L12], {}),
+    ("`raters-best`: all three", [MINILM, L12, ROBERTA], {"panels": 4000}),
+]
+app = shell.new_app("")
+
+
+def recipes() -> dict[str, Recipe]:
+    best = load_recipe("raters-best").settings
+    assert isinstance(best, EnsembleSettings)
+    members = {name: Recipe(name, About(), settings) for name, settings in best.members.items()}
+    return members | {ONE_CRF: load_recipe(MINILM, ["styles=1", "moods=1", "by_agreement=false"])}
+
+
+@app.command()
+def ablation(
+    raters: Annotated[Path, typer.Argument(help="The folder of rater files.")] = Path("corpus/raters"),
+    runs: Path = Path("runs"),
+    output: Path = Path(__file__).with_name("ablation.json"),
+) -> None:
+    write_dev(raters, runs / DEV_FILE)
+    posts = read_posts(runs / DEV_FILE)
+    words, empty = [split_regex(post.text) for post in posts], np.array([not post.offsets for post in posts])
+    described = {}
+    for name, recipe in recipes().items():
+        train(recipe, [raters], runs / name, cache=shell.DEFAULT_CACHE, dev_file=runs / DEV_FILE, resume=True)
+        model = load_model(runs / name)
+        assert isinstance(model, PanelModel)
+        described[name] = list(map(model.raters, words))
+
+    scores, records = [], []
+    for name, members, changes in ROWS:
+        decoder = replace(Decoder(panel_size=3, panels=1000), **changes)
+        pooled = map(Raters.pooled, zip(*(described[member] for member in members), strict=True))
+        taggings = list(map(decoder.tag, (post.text for post in posts), words, pooled))
+        scores.append(f1 := f1_by_post(posts, decode_all(taggings, None)))
+        gain = interval(bootstrap_means(f1 - scores[0]))
+        records.append({"name": name, "f1": f1.mean(), "gain_interval": gain, "empty_right": f1[empty].mean()})
+        print(f"{f1.mean():.4f}  {name}")
+    write_json(output, records)
+
+
+if __name__ == "__main__":
+    shell.run(app)
