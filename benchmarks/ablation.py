@@ -22,6 +22,7 @@ from sinai_spans.text.words import split_regex
 from sinai_spans.training.recipe import About, Recipe, load_recipe
 from sinai_spans.training.run import train
 
+RECORD = Path(__file__).with_name("ablation.json")
 MINILM, L12, ROBERTA, ONE_CRF = "raters-minilm", "minilm-l12", "raters-roberta", "one-crf"
 # Each row's name, its models, and how its decoder differs. The first is what the others are compared with.
 ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
@@ -53,7 +54,7 @@ def recipes() -> dict[str, Recipe]:
 def ablation(
     raters: Annotated[Path, typer.Argument(help="The folder of rater files.")] = Path("corpus/raters"),
     runs: Path = Path("runs"),
-    output: Path = Path(__file__).with_name("ablation.json"),
+    output: Path = RECORD,
 ) -> None:
     write_dev(raters, runs / DEV_FILE)
     posts = read_posts(runs / DEV_FILE)

@@ -17,7 +17,7 @@ def read_verdicts(path: Path) -> list[JudgedPost]:
     columns += [name for name in GROUP_COLUMNS if name in header][:1]
     posts = []
     for where, (text, label, *group) in read_columns(content, str(path), columns):
-        if label.strip() not in ("0", "1"):
+        if (digit := label.strip().removesuffix(".0")) not in ("0", "1"):
             raise InputError(f"{where}: the label is 1 for toxic and 0 for not, not {excerpt(label)}.")
-        posts.append(JudgedPost(text, toxic=label.strip() == "1", group="".join(group).strip()))
+        posts.append(JudgedPost(text, toxic=digit == "1", group="".join(group).strip()))
     return posts
