@@ -53,9 +53,12 @@ def tables() -> dict[str, Table]:
         "scores": scores_table(results),
         "runs": Table(
             "",
-            ("recipe", "epochs", "chosen_epoch", "minutes", "test_precision", "test_recall"),
+            ("recipe", "epochs", "chosen_epoch", "minutes", "arithmetic", "test_precision", "test_recall"),
             [
-                (run.recipe, run.epochs, run.best_epoch, round(run.seconds / 60), run.test_precision, run.test_recall)
+                (
+                    *(run.recipe, run.epochs, run.best_epoch, round(run.seconds / 60)),
+                    *(run.precision, run.test_precision, run.test_recall),
+                )
                 for run in results
                 if run.epochs
             ],
