@@ -38,7 +38,8 @@ ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("MiniLM-L12, one epoch", [L12], {}),
     ("`raters-roberta`", [ROBERTA], {}),
     ("Both MiniLMs", [MINILM, L12], {}),
-    ("`raters-best`: all three", [MINILM, L12, ROBERTA], {"panels": 4000}),
+    ("Both MiniLMs and RoBERTa", [MINILM, L12, ROBERTA], {}),
+    ("`raters-best`: both MiniLMs, temperature 1.1, 4,000 panels", [MINILM, L12], {"temperature": 1.1, "panels": 4000}),
 ]
 app = shell.new_app("")
 
@@ -47,7 +48,8 @@ def recipes() -> dict[str, Recipe]:
     best = load_recipe("raters-best").settings
     assert isinstance(best, EnsembleSettings)
     members = {name: Recipe(name, About(), settings) for name, settings in best.members.items()}
-    return members | {ONE_CRF: load_recipe(MINILM, ["styles=1", "moods=1", "by_agreement=false"])}
+    one_crf = load_recipe(MINILM, ["styles=1", "moods=1", "by_agreement=false"])
+    return members | {ROBERTA: load_recipe(ROBERTA), ONE_CRF: one_crf}
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""Rewrite the generated tables of the README and docs/results.md from the records in benchmarks/."""
+"""Rewrite the generated tables of the README and the docs from the records in benchmarks/."""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +6,27 @@ from pathlib import Path
 
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments.plan import FULL, make_plan
-from sinai_spans.experiments.results import Result, departures, read_result, results_table
+from sinai_spans.experiments.results import (
+    Result,
+    departures,
+    interval_of,
+    read_result,
+    results_table,
+    used_rater_files,
+)
 from sinai_spans.files import read_json, read_text, write_text
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/results.md"]
-HEADLINE = ("lexicon", "sinai-glove", "sinai-stacked", "youngsheldon-bert", "youngsheldon-roberta")
+PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/raters.md"]
+HEADLINE = (
+    "lexicon",
+    "sinai-glove",
+    "sinai-stacked",
+    "youngsheldon-bert",
+    "youngsheldon-roberta",
+    "contest-best",
+    "raters-best",
+)
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -43,14 +58,32 @@ def tables() -> dict[str, Table]:
     return {
         "headline": Table(
             "",
-            ("recipe", "test_f1", "paper's", "unlike_the_recipe"),
+            ("recipe", "test_f1", "95%_interval", "paper's", "unlike_the_recipe"),
             [
-                (run.recipe, run.test_f1, run.paper_test_f1, departures(run))
+                (run.recipe, run.test_f1, interval_of(run), run.paper_test_f1, departures(run))
                 for run in results
                 if run.recipe in HEADLINE
             ],
         ),
-        "scores": scores_table(results),
+        "scores": scores_table([run for run in results if not used_rater_files(run)]),
+        "raters": Table(
+            "",
+            ("recipe", "dev_f1", "test_f1", "95%_interval"),
+            [(run.recipe, run.dev_f1, run.test_f1, interval_of(run)) for run in results if used_rater_files(run)],
+        ),
+        "ablation": Table(
+            "",
+            ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"),
+            [
+                (
+                    row["name"],
+                    row["f1"],
+                    "{:+.3f} to {:+.3f}".format(*row["gain_interval"]) if index else "",
+                    f"{row['empty_right']:.0%}",
+                )
+                for index, row in enumerate(read_json(ROOT / "benchmarks/ablation.json"))
+            ],
+        ),
         "runs": Table(
             "",
             ("recipe", "epochs", "chosen_epoch", "minutes", "arithmetic", "test_precision", "test_recall"),

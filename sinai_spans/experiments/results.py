@@ -101,6 +101,10 @@ def read_result(folder: Path) -> Result:
         raise InputError(f"{path} is damaged. Delete it to score the model again.") from error
 
 
+def interval_of(result: Result) -> str:
+    return "{:.3f}-{:.3f}".format(*result.test_f1_interval)
+
+
 def used_rater_files(result: Result) -> bool:
     return result.data.dev is not None and result.data.dev.name == DEV_FILE
 
@@ -113,7 +117,7 @@ def results_table(results: Sequence[Result]) -> Table:
         [
             (
                 *(result.recipe, result.dev_f1, result.paper_dev_f1, result.test_f1),
-                *("{:.3f}-{:.3f}".format(*result.test_f1_interval), result.paper_test_f1, departures(result)),
+                *(interval_of(result), result.paper_test_f1, departures(result)),
             )
             for result in results
         ],
