@@ -109,7 +109,7 @@ def test_a_run_never_destroys_or_mixes_with_another(sample, tmp_path, monkeypatc
         sample.train("sinai-glove", tmp_path / "run", "seed=2", resume=True)
     with pytest.raises(InputError, match="dev data's hash"):
         sample.train("sinai-glove", tmp_path / "run", dev_file=sample.test, resume=True)
-    with FileLock(tmp_path / "run" / run.LOCK_FILE), pytest.raises(InputError, match="Another process"):
+    with FileLock(tmp_path / "run" / LOCK_FILE), pytest.raises(InputError, match="Another process"):
         sample.train("sinai-glove", tmp_path / "run", resume=True)
     assert len(sample.train("sinai-glove", tmp_path / "run", "epochs=2", resume=True).outcome.history) == 2
 
