@@ -13,6 +13,7 @@ from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import read_config
 from sinai_spans.runtime.loading import load_model
 from sinai_spans.training import checkpoint, run
+from sinai_spans.training.claim import LOCK_FILE
 
 
 def weights(folder):
