@@ -77,11 +77,9 @@ def check_threshold(threshold: float | None) -> None:
 
 def choose_gate(model: Model, mode: Mode, threshold: float | None) -> tuple[Model, float | None]:
     """What to tag with, and the threshold that is left for words."""
-    return (
-        (Moderating(model, threshold), None)
-        if mode == "moderation" and isinstance(model, Gated)
-        else (model, threshold)
-    )
+    if mode == "moderation" and isinstance(model, Gated):
+        return Moderating(model, threshold), None
+    return model, threshold
 
 
 def tag_many(model: Model, texts: Iterable[str]) -> Iterator[Tagging]:

@@ -12,7 +12,7 @@ from sinai_spans.evaluation.metric import Scores
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.files import read_json
-from sinai_spans.models.config import Config, DataFile, Epoch, check_version
+from sinai_spans.models.config import Config, DataFile, Epoch, check_version, is_fixed_dev
 from sinai_spans.training.recipe import flatten
 
 FORMAT_VERSION = 1
@@ -106,7 +106,7 @@ def interval_of(result: Result) -> str:
 
 
 def used_rater_files(result: Result) -> bool:
-    return result.data.dev is not None and result.data.dev.name == DEV_FILE
+    return is_fixed_dev(result.data.dev)
 
 
 def results_table(results: Sequence[Result]) -> Table:

@@ -1,8 +1,7 @@
 """The model card that each saved model carries."""
 
 from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
-from sinai_spans.corpus.held_out import DEV_FILE
-from sinai_spans.models.config import Config, Distance
+from sinai_spans.models.config import Config, Distance, is_fixed_dev
 
 
 def model_card(config: Config) -> str:
@@ -23,8 +22,7 @@ def model_card(config: Config) -> str:
         lines.append(f"- The weights are those of epoch {outcome.best_epoch} of {len(outcome.history)}.")
     if config.dev and outcome.dev_f1 is not None:
         lines.append(f"- Character F1 on `{config.dev.name}`: {outcome.dev_f1:.4f}. This is a dev figure.")
-    on_rater_files = config.dev is not None and config.dev.name == DEV_FILE
-    if on_rater_files or {file.sha256 for file in config.train} & set(TASK_FILES.values()):
+    if is_fixed_dev(config.dev) or {file.sha256 for file in config.train} & set(TASK_FILES.values()):
         lines.append(f"- Data: {CREDIT}")
     if config.export:
         lines += ["", "## Export", "", "The weights are int8, for onnxruntime."]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.errors import InputError
 from sinai_spans.files import read_json
 from sinai_spans.models.base import Origin
@@ -67,6 +68,10 @@ class Config(BaseModel):
     replayed_rates: list[float] | None = None
     outcome: Outcome = Outcome()
     export: Export | None = None
+
+
+def is_fixed_dev(dev: DataFile | None) -> bool:
+    return dev is not None and dev.name == DEV_FILE
 
 
 def check_version(stored: Any, supported: int, path: Path) -> None:

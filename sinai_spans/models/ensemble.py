@@ -1,6 +1,6 @@
 """Several rater models under one decoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.models.panel_model import PanelModel
@@ -11,7 +11,7 @@ MEMBERS_FOLDER = "members"
 
 
 class Ensemble(PanelModel):
-    def __init__(self, settings: EnsembleSettings, members: Mapping[str, PanelModel]) -> None:
+    def __init__(self, settings: EnsembleSettings, members: Sequence[PanelModel]) -> None:
         self.settings, self.members = settings, members
 
     @property
@@ -20,7 +20,7 @@ class Ensemble(PanelModel):
 
     @property
     def most_raters(self) -> int:
-        return max(member.most_raters for member in self.members.values())
+        return max(member.most_raters for member in self.members)
 
     def raters(self, words: Sequence[Word]) -> Raters:
-        return Raters.pooled([member.raters(words) for member in self.members.values()])
+        return Raters.pooled([member.raters(words) for member in self.members])

@@ -50,12 +50,12 @@ def load_model(
 
 
 def load_ensemble(folder: Path, settings: EnsembleSettings) -> Ensemble:
-    members = {}
+    members = []
     for name in settings.members:
         member = load_model(folder / MEMBERS_FOLDER / name)
         if not isinstance(member, PanelModel):
             raise InputError(f"{folder / MEMBERS_FOLDER / name} is not a rater model. Copy the whole folder again.")
-        members[name] = member
+        members.append(member)
     return Ensemble(settings, members)
 
 

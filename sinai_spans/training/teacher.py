@@ -30,7 +30,8 @@ Lessons = dict[str, list[list[int]]]  # by a post's key, each marking's starts a
 
 def teach(posts: Sequence[Post], settings: ModeratorSettings, cache: Path) -> tuple[list[Post], Origin]:
     """The teacher is a model folder, whose lessons are then kept in `cache`, or such a file of lessons."""
-    pupils = {_key(post.text): post.text for post in posts if _is_pupil(post, settings)}
+    keys = [_key(post.text) if _is_pupil(post, settings) else "" for post in posts]
+    pupils = {key: post.text for key, post in zip(keys, posts, strict=True) if key}
     teacher = Path(settings.teacher).expanduser()
     if not teacher.exists():
         raise InputError(f"There is no teacher {teacher}. Train it first, or name another with --set teacher=FOLDER.")
@@ -41,12 +42,11 @@ def teach(posts: Sequence[Post], settings: ModeratorSettings, cache: Path) -> tu
         origin, lessons = _read(teacher)
     log.info("%s marked %d of the %d posts that it may teach.", origin.name, len(pupils.keys() & lessons), len(pupils))
 
-    def taught(post: Post) -> Post:
-        markings = lessons.get(_key(post.text), []) if _is_pupil(post, settings) else []
-        raters = tuple(tuple(map(Mark, bounds[::2], bounds[1::2])) for bounds in markings)
+    def taught(post: Post, key: str) -> Post:
+        raters = tuple(tuple(map(Mark, bounds[::2], bounds[1::2])) for bounds in lessons.get(key, []))
         return replace(post, raters=raters) if raters else post
 
-    return list(map(taught, posts)), origin
+    return list(map(taught, posts, keys)), origin
 
 
 def _is_pupil(post: Post, settings: ModeratorSettings) -> bool:
