@@ -13,7 +13,7 @@ from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import ModeratorSettings, PanelSettings, RaterSettings, Settings
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.sources import read_sources
+from sinai_spans.training.sources import locate, read_sources
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def read_training_data(paths: Sequence[Path], settings: Settings, dev: Sequence[
         if len(paths) != 1 or not paths[0].is_dir():
             raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
         sources = read_sources(paths[0], settings, dev)
-        files = [describe_file(paths[0] / source.settings.path, source.train) for source in sources.values()]
+        files = [describe_file(locate(paths[0], source.settings), source.train) for source in sources.values()]
         return TrainingData(
             [post for source in sources.values() for post in source.train],
             [

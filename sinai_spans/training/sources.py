@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sinai_spans.corpus import patterns
 from sinai_spans.corpus.held_out import fingerprint, without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.formats.raters import read_rater_folder
@@ -24,7 +25,7 @@ class Source:
 
 def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post]) -> dict[str, Source]:
     """The split follows each text's hash, so it is the same for every seed and order of rows."""
-    sources = {name: _split(_read(folder / source.path, name), source) for name, source in settings.sources.items()}
+    sources = {name: _split(_read(locate(folder, source), name), source) for name, source in settings.sources.items()}
     kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
     for name, source in sources.items():
         source.train = _sample(without_held_out(source.train, kept_out, name), source.settings.sample)
@@ -33,7 +34,13 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
     return sources
 
 
+def locate(folder: Path, source: SourceSettings) -> Path:
+    return patterns.FILE if source.path == patterns.SOURCE else folder / source.path
+
+
 def _read(path: Path, name: str) -> list[JudgedPost]:
+    if path == patterns.FILE:
+        return [replace(post, source=name) for post in patterns.pattern_posts()]
     if path.is_dir():
         return [
             JudgedPost(post.text, post.offsets, post.raters, source=name) for post in read_rater_folder(path).values()
