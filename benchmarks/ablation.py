@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from sinai_spans.cli import shell
+from sinai_spans.cli import options, shell
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
@@ -63,7 +63,7 @@ def ablation(
     words, empty = [split_regex(post.text) for post in posts], np.array([not post.offsets for post in posts])
     described = {}
     for name, recipe in recipes().items():
-        train(recipe, [raters], runs / name, cache=shell.DEFAULT_CACHE, dev_file=runs / DEV_FILE, resume=True)
+        train(recipe, [raters], runs / name, cache=options.DEFAULT_CACHE, dev_file=runs / DEV_FILE, resume=True)
         model = load_model(runs / name)
         assert isinstance(model, PanelModel)
         described[name] = list(map(model.raters, words))

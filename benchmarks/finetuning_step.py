@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from sinai_spans import hardware
-from sinai_spans.cli import shell
+from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Config
@@ -25,8 +25,8 @@ def main(
     recipe: str,
     train: Path,
     steps: int = 4,
-    overrides: shell.Overrides = None,
-    cache: shell.Cache = shell.DEFAULT_CACHE,
+    overrides: options.Overrides = None,
+    cache: options.Cache = options.DEFAULT_CACHE,
 ) -> None:
     """The last step is the first epoch's heaviest batch, so the peak is that of a whole run."""
     settings = load_recipe(recipe, overrides or []).settings

@@ -11,7 +11,7 @@ import torch
 import typer
 
 from sinai_spans import hardware
-from sinai_spans.cli import shell
+from sinai_spans.cli import options, shell
 from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
@@ -30,8 +30,8 @@ def main(
     recipe: str,
     train: Path,
     posts: Annotated[int | None, typer.Option(help="Use only the first posts.")] = None,
-    overrides: shell.Overrides = None,
-    cache: shell.Cache = shell.DEFAULT_CACHE,
+    overrides: options.Overrides = None,
+    cache: options.Cache = options.DEFAULT_CACHE,
 ) -> None:
     """Print the seconds that an epoch takes. Both trainers have every embedding in memory before the clock starts."""
     settings = load_recipe(recipe, overrides or []).settings

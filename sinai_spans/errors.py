@@ -8,10 +8,14 @@ class InputError(ValueError):
 
 
 def require_training_extra(purpose: str, *modules: str) -> None:
+    require_extra("train", purpose, *modules)
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         raise InputError(
-            f'{purpose} needs {", ".join(missing)}. In the sinai-spans folder, run: pip install ".[train]"'
+            f'{purpose} needs {", ".join(missing)}. In the sinai-spans folder, run: pip install ".[{extra}]"'
         )
 
 

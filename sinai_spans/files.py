@@ -1,10 +1,10 @@
 """Reading and writing files so that a failure loses nothing."""
 
-import codecs
 import hashlib
+import io
 import json
-import logging
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,23 +12,30 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
+from sinai_spans.streams import TextStream
 
-log = logging.getLogger(__name__)
 
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` in one step, if the block succeeds."""
+def writable(path: Path) -> Path:
+    """Where a file of this name really goes, with its folder made."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file. Name a file to write.")
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    return path
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` in one step, if the block succeeds."""
+    path = writable(path)
+    scratch = scratch or path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
     try:
         yield scratch
         flush(scratch)
+        if path.exists():
+            shutil.copymode(path, scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
@@ -63,24 +70,7 @@ def read_json(path: Path) -> Any:
 
 
 def decode(data: bytes, source: str) -> str:
-    """Decode UTF-8, UTF-16 with a byte order mark, or Windows-1252. Line ends stay as they are."""
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if not utf16 and data[:200].count(0) > len(data[:200]) / 4:
-        raise InputError(f"{source} is not text, or is UTF-16 with no byte order mark. Save it as UTF-8.")
-    try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        refusal = InputError(f"{source}, line {line}: the bytes are not valid text. Save the file as UTF-8.")
-        # Any valid multi-byte character marks damaged UTF-8, which Windows-1252 would garble and shift.
-        if utf16 or not data.decode("utf-8", "ignore").isascii():
-            raise refusal from error
-        try:
-            text = data.decode("cp1252")
-        except UnicodeDecodeError:
-            raise refusal from error
-        log.warning("%s is not UTF-8 (line %d), so it is read as Windows-1252.", source, line)
-        return text
+    return "".join(TextStream(io.BytesIO(data), source).checked_lines())
 
 
 def read_text(path: Path) -> str:

@@ -4,12 +4,12 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 log = logging.getLogger(__name__)
 LOG_SECONDS = 60
@@ -19,11 +19,24 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
+def _has_bar() -> bool:
+    return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+
+
+def _bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each amount of finished work."""
-    if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
-        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    if _has_bar():
+        from rich.markup import escape
+
+        with _bar() as bar:
             task = bar.add_task(escape(description), total=total, completed=done)
             yield lambda amount: bar.advance(task, amount)
         return
@@ -41,3 +54,25 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[
             log.info("%s: %d of %d, %s left", description, done + count, total, clock(left))
 
     yield advance
+
+
+@contextmanager
+def stream_progress(*, shown: bool = True) -> Iterator[Callable[[int, float | None], None]]:
+    """For posts whose number is not known. Call with each count of them, and the share of the input read if known."""
+    with _bar() if shown and _has_bar() else nullcontext() as bar:
+        task = bar.add_task("Tagging", total=None) if bar else None
+        began = logged = time.monotonic()
+        count = 0
+
+        def advance(amount: int, share: float | None) -> None:
+            nonlocal count, logged
+            count += amount
+            now = time.monotonic()
+            if bar and task is not None:
+                bar.update(task, description=f"{count:,} posts", total=1 if share else None, completed=share)
+            elif shown and now - logged >= LOG_SECONDS:
+                logged = now
+                left = f", {share:.0%}, {clock((now - began) * (1 - share) / share)} left" if share else ""
+                log.info("%s posts%s", f"{count:,}", left)
+
+        yield advance

@@ -5,7 +5,8 @@ from strategies import posts
 
 from sinai_spans import InputError
 from sinai_spans.formats import semeval_csv
-from sinai_spans.formats.posts import parse_texts, read_posts
+from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.reading import read_texts
 from sinai_spans.spans import Post
 
 CLEAN = 'spans,text\n"[0, 1]","ox, café"\n[],NA\n'
@@ -17,9 +18,9 @@ def read(tmp_path, data):
     return read_posts(tmp_path / "posts.csv")
 
 
-@given(st.lists(posts(), max_size=4))
-def test_round_trip(corpus):
-    assert semeval_csv.parse(semeval_csv.render(corpus), "posts.csv") == corpus
+@given(st.lists(posts(), min_size=1, max_size=4))
+def test_round_trip(tmp_path_factory, corpus):
+    assert read(tmp_path_factory.getbasetemp(), semeval_csv.render(corpus).encode()) == corpus
 
 
 @pytest.mark.parametrize(
@@ -42,14 +43,14 @@ def test_files_as_people_save_them(tmp_path, data):
     [
         (b"", "is empty"),
         (b"spans,text\n", "holds no posts"),
-        (b"label,body\n1,hi\n", "first row holds 'label', 'body'"),
+        (b"id,body\n1,hi\n", "no column of spans. Its columns are 'id', 'body'"),
         (b"spans,text,text\n[],a,b\n", "two columns named 'text'"),
         (b'spans,text\n[],"a\nb"\n[1.5],c\n', r"row 2 \(line 4\): '\[1.5\]' is not a list"),
         (b"spans,text\n,no list\n", "row 1 .* is not a list"),
         (b"spans,text\n[],one, two\n", "row 1 .* 3 cell"),
         (b"spans,text\n[]\n", "row 1 .* 1 cell"),
-        (b'spans,text\n[],"open\n[],b\n', "line 2: .*quote"),
-        (b"spans,text\n[],caf\xc3\xa9\n[],\xff\n", "line 3: the bytes are not valid"),
+        (b'spans,text\n[],"open\n[],b\n', r"line 2\): .*quote"),
+        (b"spans,text\n[],caf\xc3\xa9\n[],\xff\n", r"line 3\): the bytes are not valid"),
         (CLEAN.encode("utf-16-le"), "UTF-16 with no byte order mark"),
     ],
 )
@@ -58,10 +59,11 @@ def test_bad_files_are_named_with_their_cause(tmp_path, data, message):
         read(tmp_path, data)
 
 
-def test_empty_and_very_long_texts_are_posts():
-    long = "x" * 200_000
-    assert parse_texts(f'text\n""\n{long}\n', "a.csv", "text") == ["", long]
-    assert parse_texts("id,text\n1,\n2,null\n", "a.csv", "text") == ["", "null"]
+def test_empty_and_very_long_texts_are_posts(tmp_path):
+    long, path = "x" * 200_000, tmp_path / "a.csv"
+    for content, texts in ((f'text\n""\n{long}\n', ["", long]), ("id,text\n1,\n2,null\n", ["", "null"])):
+        path.write_text(content)
+        assert read_texts(path, None) == texts
 
 
 def test_offsets_outside_the_text_warn(tmp_path, caplog):

@@ -1,18 +1,20 @@
-"""`corpus fetch`, `check` and `export`."""
+"""`corpus fetch`, `check`, `convert` and `export`."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import shell
+from sinai_spans.cli import options, shell
 from sinai_spans.corpus import fetch as fetching
 from sinai_spans.corpus.check import check_file, overlaps
-from sinai_spans.formats import conll
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.convert import Target, convert_corpus, target_of
+from sinai_spans.formats.posts import read_corpus, read_posts
 
-app = shell.new_app("Fetch, check and export labelled posts.")
+log = logging.getLogger(__name__)
+app = shell.new_app("Fetch, check and convert labelled posts.")
 ROWS_SHOWN = 10
 
 
@@ -29,7 +31,7 @@ def fetch(
 
 
 @app.command()
-def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: shell.Json = False) -> None:
+def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: options.Json = False) -> None:
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
     corpora = {str(path): read_posts(path, warn=False) for path in files}
     checks, shared = [check_file(name, posts) for name, posts in corpora.items()], overlaps(corpora)
@@ -55,8 +57,21 @@ def export(
     output: Annotated[Path | None, typer.Option(metavar="FILE.conll", help="Write here, not to stdout.")] = None,
 ) -> None:
     """Write words, offsets and BIO tags as CoNLL."""
+    convert(file, output, "conll")
+
+
+@app.command()
+def convert(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    output: options.Output = None,
+    target: Annotated[Target | None, typer.Option("--format", help="By default, from --output's name.")] = None,
+    column: options.Column = None,
+) -> None:
+    """Write labelled posts in another format, and say what it cannot hold."""
+    target = target or target_of(output)
     shell.protect(output, file)
-    shell.write_lines(output, [conll.render(read_posts(file))])
+    for loss in convert_corpus(read_corpus(file, column), output, target):
+        log.warning("%s", loss)
 
 
 def _rows(rows: list[int]) -> str:

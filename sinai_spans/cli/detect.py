@@ -1,103 +1,136 @@
-"""Commands that write predictions: `detect` and `combine`."""
+"""`detect` and `mask`."""
 
-import os
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from sinai_spans import analysis
-from sinai_spans.cli import shell
-from sinai_spans.detector import Mode, load
-from sinai_spans.errors import InputError
-from sinai_spans.evaluation.combine import Method
-from sinai_spans.formats import highlight, jsonl, predictions
-from sinai_spans.progress import progress
-from sinai_spans.spans import Detection, Offsets, offsets_of
+from sinai_spans.cli import options, shell
+from sinai_spans.detector import check_threshold
+from sinai_spans.errors import InputError, require_extra
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.predictions import FILE_NAME
+from sinai_spans.formats.reading import STDIN, SUFFIXES, InputFormat, open_table, suffix_of
+from sinai_spans.formats.rows import Row, Shape, Table
+from sinai_spans.jobs.folder import local_engine, run_folder
+from sinai_spans.jobs.job import Job
+from sinai_spans.jobs.single import run_table
+from sinai_spans.masking import Mask, Style
 
-Format = Literal["text", "jsonl", "semeval"]
-Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A CSV or CoNLL file, or - for stdin.")]
-Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to stdout.")]
-ModeOption = Annotated[Mode, typer.Option(help="With a post-level score: leave clean posts alone, or assume toxic.")]
-Threshold = Annotated[
-    float | None,
-    typer.Option(metavar="X", help="The score that flags a post or, without moderation, a word."),
-]
-PanelSize = Annotated[
-    int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")
-]
+MaskFormat = Literal["text", "jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
+Format = Literal[MaskFormat, "html", "semeval"]
+Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")]
+Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file or folder, or - for stdin.")]
+InputFormatOption = Annotated[InputFormat | None, typer.Option(help="By default, from the input's name or content.")]
+Rejects = Annotated[Path | None, typer.Option(metavar="FILE", help="Put bad rows here and go on.")]
+Engine = Annotated[Literal["local", "ray"], typer.Option(help="ray: spread a folder's files over a Ray cluster.")]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster. Default: start one here.")]
+_BY_SUFFIX = {**SUFFIXES, ".txt": "text", ".html": "html", ".htm": "html", ".zip": "zip", "": ""}
 
 
 def detect(
-    texts: Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")] = None,
-    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder that `train` made.")] = None,
+    texts: Texts = None,
     source: Input = None,
-    column: shell.Column = "text",
-    output: Output = None,
-    form: Annotated[
-        Format | None, typer.Option("--format", help="By default, from --output's name; else text.")
-    ] = None,
-    mode: ModeOption = "moderation",
-    threshold: Threshold = None,
-    panel_size: PanelSize = None,
+    column: options.Column = None,
+    output: options.Output = None,
+    form: Annotated[Format | None, typer.Option("--format", help="By default, from --output; else text.")] = None,
+    model: options.Model = None,
+    mode: options.ModeOption = "moderation",
+    threshold: options.Threshold = None,
+    panel_size: options.PanelSize = None,
+    input_format: InputFormatOption = None,
+    rejects: Rejects = None,
+    engine: Engine = "local",
+    address: Address = None,
 ) -> None:
     """Mark the toxic characters of texts."""
-    if bool(texts) == (source is not None):
-        raise InputError("Give texts as arguments or a file with --input, one or the other.")
-    if model is None:
-        raise InputError("Name a model with --model DIR. `sinai-spans train` makes one.")
-    form = _choose_format(form, output)
-    shell.protect(output, source)
-    texts = shell.read_texts(source, column) if source else texts or []
-    detections = load(model, panel_size=panel_size).detect_many(texts, mode=mode, threshold=threshold)
-    on_terminal = output is None and sys.stdout.isatty()
-    with nullcontext(lambda _: None) if on_terminal else progress("Tagging posts", len(texts)) as advance:
-
-        def counted() -> Iterator[Detection]:
-            for detection in detections:
-                advance(1)
-                yield detection
-
-        if form == "semeval":
-            _write_offsets(output, (offsets_of(detection.spans) for detection in counted()))
-        elif form == "jsonl":
-            shell.write_lines(output, map(jsonl.line, counted()))
-        else:
-            colour = on_terminal and not os.environ.get("NO_COLOR")
-            shell.write_lines(output, (highlight.line(detection, colour=colour) for detection in counted()))
+    in_parts = engine == "ray" or bool(source and source.is_dir())
+    chosen = _choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
+    if rejects and chosen in ("semeval", "zip"):
+        raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
+    job = Job(chosen, model, panel_size, mode, threshold, column, input_format)
+    _run(job, texts, source, output, rejects, engine, address)
 
 
-def combine(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
-    method: Annotated[Method, typer.Option(help="A vote keeps what more than half of the runs mark.")] = "vote",
+def mask(
+    texts: Texts = None,
     source: Input = None,
-    column: shell.Column = "text",
-    output: Output = None,
+    column: options.Column = None,
+    output: options.Output = None,
+    form: Annotated[
+        MaskFormat | None, typer.Option("--format", help="By default, from --output; else the input's.")
+    ] = None,
+    style: Annotated[Style, typer.Option(help="*****, [removed] or i****.")] = "character",
+    replacement: Annotated[str | None, typer.Option(metavar="TEXT", help="Another character or placeholder.")] = None,
+    labels: Annotated[
+        list[str] | None, typer.Option("--label", metavar="NAME", help="Hide only this label. Repeat for more.")
+    ] = None,
+    model: options.Model = None,
+    mode: options.ModeOption = "moderation",
+    threshold: options.Threshold = None,
+    panel_size: options.PanelSize = None,
+    input_format: InputFormatOption = None,
+    rejects: Rejects = None,
+    engine: Engine = "local",
+    address: Address = None,
 ) -> None:
-    """Merge runs into one predictions file. Models need --input."""
-    shell.protect(output, source, *runs)
-    combined = analysis.combine(runs, method=method, texts=shell.read_texts(source, column) if source else None)
-    _write_offsets(output, map(frozenset, combined))
+    """Hide the toxic characters of texts, and change nothing else."""
+    chosen = _choose_format(form, output, in_parts=engine == "ray" or bool(source and source.is_dir()))
+    if chosen in ("html", "zip", "semeval"):
+        raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
+    hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
+    job = Job(chosen, model, panel_size, mode, threshold, column, input_format, hiding)
+    _run(job, texts, source, output, rejects, engine, address)
 
 
-def _write_offsets(output: Path | None, offsets: Iterable[Offsets]) -> None:
-    if output:
-        predictions.write_predictions(output, offsets)
+def _run(
+    job: Job,
+    texts: Sequence[str] | None,
+    source: Path | None,
+    output: Path | None,
+    rejects: Path | None,
+    engine: str,
+    address: str | None,
+) -> None:
+    if bool(texts) == (source is not None):
+        raise InputError("Give texts as arguments or a file with --input, one or the other. --input - reads stdin.")
+    if address and engine != "ray":
+        raise InputError("--address goes with --engine ray.")
+    if output and rejects and output.resolve() == rejects.resolve():
+        raise InputError("--output and --rejects name the same file.")
+    check_threshold(job.threshold)
+    shell.protect(output, source)
+    shell.protect(rejects, source)
+    if engine == "ray":
+        if source in (None, STDIN):
+            raise InputError("The ray engine reads a folder or a file. Name one with --input.")
+        require_extra("ray", "The ray engine", "ray", "pandas")
+        from sinai_spans.jobs.ray_engine import ray_engine
+
+        run_folder(job, source, output, rejects, partial(ray_engine, address=address))
+    elif source is None:
+        rows = (Row(number, 0, {"text": text}) for number, text in enumerate(texts or (), 1))
+        run_table(job, Table("the arguments", "lines", Shape({"text": "text"}), rows), output, rejects)
+    elif source.is_dir():
+        run_folder(job, source, output, rejects, local_engine)
     else:
-        shell.write_lines(None, predictions.lines(offsets))
+        with open_table(source, has_text(job.column), job.input_format) as table:
+            run_table(job, table, output, rejects)
 
 
-def _choose_format(form: Format | None, output: Path | None) -> Format:
-    suffix = output.suffix.lower() if output else ""
+def _choose_format(form: str | None, output: Path | None, *, in_parts: bool) -> str:
+    """Empty, where neither says."""
+    suffix = suffix_of(output.name) if output else ""
+    if in_parts:
+        return form or ("parquet" if suffix == ".parquet" else "")
     if suffix == ".zip" and form not in (None, "semeval"):
         raise InputError("Only --format semeval writes a zip. Choose another name for --output.")
-    if form:
+    if form and suffix != ".zip":
         return form
-    if suffix == ".zip" or (output and output.name == predictions.FILE_NAME):
+    if output and output.name == FILE_NAME:
         return "semeval"
-    if suffix not in ("", ".txt", ".jsonl"):
-        raise InputError(f"No format goes with {suffix}. Use .txt, .jsonl or .zip, or name one with --format.")
-    return "jsonl" if suffix == ".jsonl" else "text"
+    if suffix not in _BY_SUFFIX or suffix == ".conll":
+        raise InputError(f"No format goes with {suffix}. Use .csv, .xlsx, .jsonl or .html, or name one with --format.")
+    return _BY_SUFFIX[suffix]

@@ -1,4 +1,4 @@
-"""Commands that judge predictions: `evaluate`, `analyze` and `compare`."""
+"""Commands on runs: `evaluate`, `analyze`, `compare` and `combine`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -6,40 +6,43 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import shell
-from sinai_spans.cli.detect import ModeOption, PanelSize, Threshold
+from sinai_spans import analysis
+from sinai_spans.cli import options, shell
 from sinai_spans.detector import Mode
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
+from sinai_spans.evaluation.combine import Method
 from sinai_spans.evaluation.compare import comparison_tables
 from sinai_spans.evaluation.metric import score
 from sinai_spans.evaluation.report import render_report
 from sinai_spans.evaluation.runs import Run, file_run, model_run, open_run
 from sinai_spans.files import write_text
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.predictions import lines, write_predictions
+from sinai_spans.formats.reading import read_texts
+from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import Post
 
-Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="Labelled posts: the task's CSV, or CoNLL.")]
+Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A saved model.")]
 Predictions = Annotated[Path | None, typer.Option(metavar="FILE", help="A spans-pred.txt, or its zip.")]
 
 
 def evaluate(
     gold: Gold,
-    model: ModelOption = None,
+    model: options.Model = None,
     predictions: Predictions = None,
-    mode: ModeOption = "benchmark",
-    threshold: Threshold = None,
-    panel_size: PanelSize = None,
-    as_json: shell.Json = False,
+    mode: options.ModeOption = "benchmark",
+    threshold: options.Threshold = None,
+    panel_size: options.PanelSize = None,
+    as_json: options.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
 ) -> None:
     """Score a model or a predictions file by the task's F1."""
     shell.protect(report, gold, predictions)
     posts = read_posts(gold)
-    run = _run(posts, model, predictions, threshold, panel_size, mode)
-    if run is None:
-        raise InputError("Name what to score: --model DIR or --predictions FILE.")
+    run = _run(posts, model if model or predictions else BUNDLED, predictions, threshold, panel_size, mode)
+    assert run
     scores = score(posts, run.predictions)
     if report:
         write_text(report, render_report(gold, posts, run, scores))
@@ -52,7 +55,7 @@ def evaluate(
 
 
 def analyze(
-    gold: Gold, model: ModelOption = None, predictions: Predictions = None, as_json: shell.Json = False
+    gold: Gold, model: ModelOption = None, predictions: Predictions = None, as_json: options.Json = False
 ) -> None:
     """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
     posts = read_posts(gold)
@@ -62,13 +65,30 @@ def analyze(
 def compare(
     gold: Gold,
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
-    as_json: shell.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
     if len(runs) < 2:
         raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
     posts = read_posts(gold)
     shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs]), as_json=as_json)
+
+
+def combine(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
+    method: Annotated[Method, typer.Option(help="A vote keeps what more than half of the runs mark.")] = "vote",
+    source: options.Input = None,
+    column: options.Column = None,
+    output: options.Output = None,
+) -> None:
+    """Merge runs into one predictions file. Models need --input."""
+    shell.protect(output, source, *runs)
+    texts = read_texts(source, column) if source else None
+    combined = map(frozenset, analysis.combine(runs, method=method, texts=texts))
+    if output:
+        write_predictions(output, combined)
+    else:
+        shell.write_lines(None, lines(combined))
 
 
 def _run(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import shell
+from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments import plan
@@ -28,9 +28,9 @@ def experiments(
     results: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where predictions and figures go. Default: RUNS/results.")
     ] = None,
-    overrides: shell.Overrides = None,
-    grid: shell.Grid = False,
-    cache: shell.Cache = shell.DEFAULT_CACHE,
+    overrides: options.Overrides = None,
+    grid: options.Grid = False,
+    cache: options.Cache = options.DEFAULT_CACHE,
     sample: Annotated[bool, typer.Option("--sample", help="Demonstrate the SINAI recipes, with no download.")] = False,
     listing: Annotated[bool, typer.Option("--list", help="Show the recipes.")] = False,
 ) -> None:

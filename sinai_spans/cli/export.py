@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import shell
+from sinai_spans.cli import options
 from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.export.run import export_model
+from sinai_spans.formats.reading import read_texts
 from sinai_spans.models.card import describe_distance
 
 
@@ -17,11 +18,11 @@ def export(
     source: Annotated[
         Path | None, typer.Option("--input", metavar="FILE", help="Posts to compare on. Default: the sample posts.")
     ] = None,
-    column: shell.Column = "text",
+    column: options.Column = None,
 ) -> None:
     """Make an int8 ONNX copy of a model, which needs no torch, and report how far its answers move."""
     if source:
-        distance = export_model(model, output, shell.read_texts(source, column), source.name)
+        distance = export_model(model, output, read_texts(source, column), source.name)
     else:
         distance = export_model(model, output, [post.text for post in sample_posts()], "the package's sample")
     print(f"Saved {output}. {describe_distance(distance)}")

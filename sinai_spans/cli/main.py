@@ -1,19 +1,19 @@
 """The commands, gathered."""
 
+import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import sinai_spans
-from sinai_spans.cli import corpus, detect, evaluate, export, shell, train
+from sinai_spans.cli import shell
 
-app = shell.new_app("Find which characters of a comment make it toxic.")
-for command in (
-    *(detect.detect, evaluate.evaluate, evaluate.analyze, evaluate.compare, detect.combine),
-    *(train.train, export.export),
-):
-    app.command()(command)
-app.add_typer(corpus.app, name="corpus", no_args_is_help=True)
+MODULES = {
+    **{"detect": "detect", "mask": "detect", "serve": "serve"},
+    **{"evaluate": "evaluate", "analyze": "evaluate", "compare": "evaluate", "combine": "evaluate"},
+    **{"train": "train", "export": "export", "corpus": "corpus"},
+}
 
 
 def _print_version(asked: bool) -> None:
@@ -22,7 +22,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(no_args_is_help=True)
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
@@ -30,4 +29,13 @@ def _options(
 
 
 def main() -> None:
+    """Only the command that is asked for is imported, so that it starts quickly."""
+    app = shell.new_app("Find which characters of a comment make it toxic.")
+    app.callback(no_args_is_help=True)(_options)
+    for name in [name for name in sys.argv[1:2] if name in MODULES] or MODULES:
+        module = import_module(f"sinai_spans.cli.{MODULES[name]}")
+        if name == "corpus":
+            app.add_typer(module.app, name=name, no_args_is_help=True)
+        else:
+            app.command()(getattr(module, name))
     shell.run(app)

@@ -7,30 +7,16 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING
 
-import rich.box
-import rich.table
 import typer
-from rich.console import Console
-from rich.text import Text
 
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.tables import Table
-from sinai_spans.files import decode, read_text, replacing
+from sinai_spans.files import replacing
 from sinai_spans.formats.highlight import printable
-from sinai_spans.formats.posts import parse_texts
 
-Json = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
-Column = Annotated[str, typer.Option(metavar="NAME", help="The column of --input that holds the text.")]
-Overrides = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.")
-]
-Cache = Annotated[
-    Path, typer.Option(metavar="DIR", envvar="SINAI_SPANS_CACHE", help="Where to keep word vectors and features.")
-]
-Grid = Annotated[bool, typer.Option("--grid", help="Try the YoungSheldon paper's four rates and keep the best on dev.")]
-DEFAULT_CACHE = Path("embeddings")
+if TYPE_CHECKING:
+    from sinai_spans.evaluation.tables import Table
 
 
 class _StderrHandler(logging.Handler):
@@ -64,15 +50,16 @@ def run(app: typer.Typer) -> None:
         log.setLevel(level)
 
 
-def read_texts(path: Path, column: str) -> list[str]:
-    if str(path) == "-":
-        return parse_texts(decode(sys.stdin.buffer.read(), "stdin"), "stdin", column)
-    return parse_texts(read_text(path), str(path), column)
-
-
 def protect(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+    if output and output.exists() and any(_is_same(output, path) for path in inputs if path):
         raise InputError(f"{output} is also an input, and writing would replace it. Choose another name.")
+
+
+def _is_same(output: Path, source: Path) -> bool:
+    try:
+        return os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat())
+    except OSError:
+        return False
 
 
 def write_lines(output: Path | None, lines: Iterable[str]) -> None:
@@ -88,10 +75,15 @@ def print_json(value: object) -> None:
     write_lines(None, [json.dumps(value) + "\n"])
 
 
-def print_tables(tables: Mapping[str, Table], *, as_json: bool = False) -> None:
+def print_tables(tables: Mapping[str, "Table"], *, as_json: bool = False) -> None:
     if as_json:
         print_json({name: table.records() for name, table in tables.items()})
         return
+    import rich.box
+    import rich.table
+    from rich.console import Console
+    from rich.text import Text
+
     console = Console(width=None if sys.stdout.isatty() else 400)
     for table in tables.values():
         shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

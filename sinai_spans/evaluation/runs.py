@@ -9,6 +9,7 @@ from sinai_spans.detector import Mode, check_threshold, choose_gate, tag_many
 from sinai_spans.formats.predictions import read_predictions
 from sinai_spans.models.config import Epoch, read_config
 from sinai_spans.progress import progress
+from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Offsets, Post, offsets_of
 
@@ -42,7 +43,8 @@ def model_run(
             found[index] = tagging
             advance(len(tagging.text))
     taggings = [found[index] for index in range(len(posts))]
-    return Run(str(folder), decode_all(taggings, threshold), taggings, read_config(folder).outcome.history)
+    name = "the bundled model" if folder == BUNDLED else str(folder)
+    return Run(name, decode_all(taggings, threshold), taggings, read_config(folder).outcome.history)
 
 
 def file_run(path: Path, posts: Sequence[Post]) -> Run:

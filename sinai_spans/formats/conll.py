@@ -5,12 +5,16 @@ Version 1 has no header, so that other readers take it as it is. A later version
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from sinai_spans.errors import InputError, excerpt
+from sinai_spans.formats.rows import Row, Shape, Table
+from sinai_spans.limits import MAX_POST
 from sinai_spans.spans import Post
+from sinai_spans.streams import TextStream
 from sinai_spans.text.bio import TAG_NAMES, post_to_tags, tags_to_offsets
-from sinai_spans.text.words import Word, split_nltk
+from sinai_spans.text.words import Word, split_regex
 
 FORMAT_VERSION = 1
 EMPTY_POST = "-EMPTY-\t0\t0\tO"  # without a row, a post with no word would vanish and renumber the rest
@@ -24,7 +28,7 @@ _TAGS = {name.casefold(): tag for tag, name in enumerate(TAG_NAMES)}
 def render(posts: Iterable[Post]) -> str:
     blocks = []
     for post in posts:
-        words = split_nltk(post.text)
+        words = split_regex(post.text)
         rows = [
             f"{word.text}\t{word.start}\t{word.end}\t{TAG_NAMES[tag]}"
             for word, tag in zip(words, post_to_tags(post, words), strict=True)
@@ -38,20 +42,26 @@ def begins_with_row(content: str) -> bool:
     return bool(_ROW.fullmatch(first) or _VERSION_LINE.fullmatch(first))
 
 
-def parse(content: str, source: str) -> list[Post]:
+def read(stream: TextStream) -> Table:
+    rows = (
+        Row(number, 0, {"spans": sorted(post.offsets), "text": post.text}, len(post.text))
+        for number, post in enumerate(parse(stream.checked_lines(), stream.source), 1)
+    )
+    return Table(stream.source, "conll", Shape({"spans": "spans", "text": "text"}), rows)
+
+
+def parse(lines: Iterable[str], source: str) -> Iterator[Post]:
     """Read posts back. The file does not hold what lay between words, so spaces stand there."""
-    posts = []
     rows: list[tuple[Word, int]] = []
-    for number, line in enumerate([*re.split(r"\r\n|\r|\n", content), ""], 1):
+    for number, line in enumerate(chain(lines, [""]), 1):
         if number == 1 and (version := _VERSION_LINE.fullmatch(line)):
             if int(version[1]) > FORMAT_VERSION:
                 raise InputError(f"{source} is in CoNLL format {version[1]}, newer than this one. Upgrade sinai-spans.")
-        elif line := line.strip(" \t"):
+        elif line := line.strip(" \t\r\n"):
             rows.append(_parse_row(line, f"{source}, line {number}", rows[-1][0].end if rows else 0))
         elif rows:
-            posts.append(_rows_to_post(rows))
+            yield _rows_to_post(rows)
             rows = []
-    return posts
 
 
 def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, int]:
@@ -70,6 +80,8 @@ def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, int]:
         raise InputError(f"{where}: the word starts before the last one ends. Put a blank line between posts.")
     if word.start > previous_end + MAX_GAP:
         raise InputError(f"{where}: the word starts over {MAX_GAP:,} characters after the last. Count from each post.")
+    if word.end > MAX_POST:
+        raise InputError(f"{where}: the post is longer than the limit of {MAX_POST:,} characters.")
     return word, _TAGS[row[4].casefold()]
 
 

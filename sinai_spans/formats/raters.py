@@ -1,4 +1,4 @@
-"""Each rater's own spans: the task's three rater files, or a CSV with a `rater` column."""
+"""Each rater's own spans: the gold rule, and the task's three rater files."""
 
 import logging
 import re
@@ -7,10 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.files import read_text
-from sinai_spans.formats.semeval_csv import parse_offsets
-from sinai_spans.formats.table import read_columns, read_header
-from sinai_spans.spans import NO_LABEL, Mark, Marking, Post, offsets_to_marking
+from sinai_spans.formats.reading import read_columns
+from sinai_spans.spans import NO_LABEL, Mark, Marking, Post
 
 log = logging.getLogger(__name__)
 COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
@@ -28,16 +26,6 @@ def rated_post(text: str, raters: Sequence[Marking]) -> Post:
     votes = Counter(span for marking in raters for span in {mark[:2] for mark in marking})
     gold = (span for span, count in votes.items() if 2 * count >= len(raters))
     return Post(text, frozenset(offset for span in gold for offset in range(*span)), tuple(raters))
-
-
-def parse_rated_csv(content: str, source: str) -> list[Post]:
-    """Rows with the same text are the raters of one post."""
-    posts: dict[str, dict[str, Marking]] = {}
-    for where, (spans, text, rater) in read_columns(content, source, ["spans", "text", "rater"]):
-        marking = offsets_to_marking(parse_offsets(spans, where))
-        if posts.setdefault(text, {}).setdefault(rater.strip(), marking) != marking:
-            raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
-    return [rated_post(text, list(raters.values())) for text, raters in posts.items()]
 
 
 def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, Post]:
@@ -62,7 +50,7 @@ def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, P
 
 def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
     seen: set[str] = set()
-    for where, (id_, value) in read_columns(read_text(path), str(path), [key, column]):
+    for where, (id_, value) in read_columns(path, [key, column]):
         if (id_ := id_.strip()) in seen:
             raise InputError(f"{where}: {key} {excerpt(id_)} appears twice. Give each one row.")
         seen.add(id_)
@@ -71,9 +59,8 @@ def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
 
 def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[Mark]]:
     marked: dict[str, list[Mark]] = {annotation: [] for annotation in lengths}
-    stray, content, columns = 0, read_text(path), ["annotation", "start", "end"]
-    columns += ["type"] if "type" in read_header(content, str(path), columns) else []
-    for where, cells in read_columns(content, str(path), columns):
+    stray = 0
+    for where, cells in read_columns(path, ["annotation", "start", "end"], ["type"]):
         annotation, *bounds = (cell.strip() for cell in cells[:3])
         if annotation not in lengths:
             raise InputError(
@@ -85,7 +72,7 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[Mark]]:
         start, end = max(given[0], 0), min(given[1], lengths[annotation])
         stray += (start, end) != given or start >= end
         if start < end:
-            marked[annotation].append(Mark(start, end, _label("".join(cells[3:]))))
+            marked[annotation].append(Mark(start, end, _label(cells[3])))
     if stray:
         log.info("%s: cut or left out %d span(s) that are empty or reach outside their text.", path, stray)
     return marked

@@ -1,12 +1,11 @@
 """The task's CSV: a `spans` column of character offsets and a `text` column."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats.table import read_columns
+from sinai_spans.formats import delimited
 from sinai_spans.spans import Offsets, Post
 
 _OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
@@ -23,16 +22,7 @@ def parse_offsets(value: str, where: str) -> Offsets:
     return frozenset(map(int, items))
 
 
-def parse(content: str, source: str) -> list[Post]:
-    return [
-        Post(text, parse_offsets(spans, where))
-        for where, (spans, text) in read_columns(content, source, ["spans", "text"])
-    ]
-
-
 def render(posts: Iterable[Post]) -> str:
     output = io.StringIO()
-    writer = csv.writer(output)
-    writer.writerow(["spans", "text"])
-    writer.writerows([sorted(post.offsets), post.text] for post in posts)
+    delimited.write(output.write, ["spans", "text"], ([sorted(post.offsets), post.text] for post in posts))
     return output.getvalue()

@@ -28,6 +28,7 @@ class BaseSettings(BaseModel):
 
     splitter: Splitter = "whitespace"
     seed: int = Field(1, ge=0, lt=2**32)
+    language: str = Field("en", pattern=r"^[a-z]{2,3}$")
 
 
 class LexiconSettings(BaseSettings):

@@ -1,6 +1,7 @@
 """A run's training and dev posts, and the record of where they came from."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,15 @@ from pathlib import Path
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.files import sha256
+from sinai_spans.formats.columns import listing
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import ModeratorSettings, PanelSettings, RaterSettings, Settings
+from sinai_spans.models.settings import EnsembleSettings, ModeratorSettings, PanelSettings, RaterSettings, Settings
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.sources import locate, read_sources
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,21 @@ def _read_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Pos
     if not (kept := without_held_out(posts, dev, str(path))):
         raise InputError(f"{path} has no post to learn from that is not also a dev or test post. Split the corpus.")
     return kept
+
+
+def with_labels(settings: Settings, posts: Sequence[Post]) -> Settings:
+    """A rater model learns a corpus's labels, unless its recipe names some."""
+    labels = tuple(sorted({mark.label for post in posts for marking in post.raters for mark in marking}))
+    if len(labels) < 2 or (isinstance(settings, PanelSettings) and settings.labels):
+        return settings
+    if not isinstance(settings, PanelSettings):
+        log.warning("A %s marks spans without labels. To keep the corpus's, train raters-minilm.", settings.family)
+        return settings
+    log.info("Learning the labels %s.", listing(labels))
+    update: dict[str, object] = {"labels": labels}
+    if isinstance(settings, EnsembleSettings):
+        update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
+    return settings.model_copy(update=update)
 
 
 def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:

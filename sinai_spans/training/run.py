@@ -4,6 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,7 @@ from sinai_spans.runtime.loading import load_ensemble
 from sinai_spans.spans import Post
 from sinai_spans.training.calibration import calibrate
 from sinai_spans.training.claim import claim
-from sinai_spans.training.data import TrainingData, describe_file, read_training_data
+from sinai_spans.training.data import TrainingData, describe_file, read_training_data, with_labels
 from sinai_spans.training.recipe import About, Recipe
 from sinai_spans.training.sameness import adopt_same_run, require_same_run
 from sinai_spans.training.teacher import teach
@@ -55,6 +56,8 @@ def train(
     require_packages(recipe.settings)
     dev = read_posts(dev_file) if dev_file else []
     data = read_training_data(train_files, recipe.settings, dev)
+    if not any(path.is_dir() for path in train_files):
+        recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts))
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,

@@ -1,0 +1,31 @@
+"""The options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sinai_spans.detector import Mode
+
+Json = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
+Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file of posts, or - for stdin.")]
+Column = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column that holds the text. Default: one with a usual name.")
+]
+Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to stdout.")]
+Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model's folder. Default: the bundled model.")]
+ModeOption = Annotated[Mode, typer.Option(help="With a post-level score: leave clean posts alone, or assume toxic.")]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="X", help="The score that flags a post or, without moderation, a word.")
+]
+PanelSize = Annotated[
+    int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")
+]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.")
+]
+Cache = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="SINAI_SPANS_CACHE", help="Where to keep word vectors and features.")
+]
+Grid = Annotated[bool, typer.Option("--grid", help="Try the YoungSheldon paper's four rates and keep the best on dev.")]
+DEFAULT_CACHE = Path("embeddings")

@@ -1,0 +1,95 @@
+"""Labelled posts from one format to another, with an account of what the target cannot hold."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, cast
+
+from sinai_spans.errors import InputError
+from sinai_spans.formats import conll, label_studio
+from sinai_spans.formats.columns import listing
+from sinai_spans.formats.posts import Corpus, stray_offsets
+from sinai_spans.formats.reading import SUFFIXES, suffix_of
+from sinai_spans.formats.rows import Cells, Shape
+from sinai_spans.formats.writing import open_output, text_writer, write_table
+from sinai_spans.spans import NO_LABEL, Marking, Offsets, Post, offsets_to_ranges
+
+Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]
+_BY_FORM: dict[str | None, Target] = {"jsonl": "doccano", "json": "label-studio"}
+
+
+def target_of(output: Path | None) -> Target:
+    form = SUFFIXES.get(suffix_of(output.name)) if output else None
+    if form is None:
+        raise InputError("Name a target with --format, or an --output that ends in .csv, .conll, .jsonl or .json.")
+    return _BY_FORM.get(form, cast(Target, form))
+
+
+def convert_corpus(corpus: Corpus, output: Path | None, target: Target) -> list[str]:
+    """Write the posts, and give a sentence for each kind of thing that is lost."""
+    posts = corpus.posts
+    losses = [f"The columns {listing(corpus.unread)} are not carried over."] if corpus.unread else []
+    if target in ("conll", "doccano", "label-studio") and (stray := sum(bool(stray_offsets(post)) for post in posts)):
+        losses.append(f"{stray} post(s) have offsets outside their text, which {target} cannot hold.")
+        posts = [post if not (out := stray_offsets(post)) else Post(post.text, post.offsets - {*out}) for post in posts]
+    form = {"semeval": "csv", "doccano": "jsonl", "label-studio": "json"}.get(target, target)
+    with open_output(output, form) as file:
+        if target == "conll":
+            text_writer(file)(content := conll.render(posts))
+            losses += _conll_losses(posts, content)
+        elif target in ("doccano", "label-studio"):
+            records = _doccano(posts) if target == "doccano" else label_studio.records(posts)
+            write_table(file, form, Shape(None), ((record, {}) for record in records))
+            return losses
+        else:
+            rated = target != "semeval" and any(len(post.raters) > 1 for post in posts)
+            rows = list(_offset_rows(posts, rated=rated))
+            if target == "xlsx":
+                _check_sheet(rows)
+            write_table(file, form, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))
+    return losses + list(_span_losses(posts, target))
+
+
+def _offsets(marking: Marking) -> Offsets:
+    return frozenset(offset for start, end, _ in marking for offset in range(start, end))
+
+
+def _doccano(posts: Sequence[Post]) -> Iterator[Cells]:
+    """Each rater has a line, under the post's id."""
+    for number, post in enumerate(posts, 1):
+        for marking in post.markings:
+            yield {"id": number, "text": post.text, "label": [list(mark) for mark in marking]}
+
+
+def _offset_rows(posts: Sequence[Post], *, rated: bool) -> Iterator[Cells]:
+    for number, post in enumerate(posts, 1):
+        if not rated:
+            yield {"spans": sorted(post.offsets), "text": post.text}
+            continue
+        for rater, marking in enumerate(post.markings, 1):
+            yield {"spans": sorted(_offsets(marking)), "text": post.text, "post": number, "rater": rater}
+
+
+def _check_sheet(rows: Sequence[Cells]) -> None:
+    from sinai_spans.formats.xlsx import misfit
+
+    for number, row in enumerate(rows, 1):
+        if cause := misfit(row.values()):
+            raise InputError(f"Row {number}: {cause}.")
+
+
+def _span_losses(posts: Sequence[Post], target: Target) -> Iterator[str]:
+    markings = [marking for post in posts for marking in post.raters]
+    if labels := sorted({mark.label for marking in markings for mark in marking if mark.label.lower() != NO_LABEL}):
+        yield f"{target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
+    if target in ("semeval", "conll") and (rated := sum(len(post.raters) > 1 for post in posts)):
+        yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
+    if merged := sum(len(offsets_to_ranges(_offsets(marking))) < len(marking) for marking in markings):
+        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} marking(s)."
+
+
+def _conll_losses(posts: Sequence[Post], content: str) -> Iterator[str]:
+    pairs = list(zip(posts, conll.parse(content.split("\n"), "the output"), strict=True))
+    if spaced := sum(before.text != after.text for before, after in pairs):
+        yield f"conll holds only words, so {spaced} post(s) lose line breaks or other white space."
+    if moved := sum(before.offsets != after.offsets for before, after in pairs):
+        yield f"conll marks whole words, so the spans of {moved} post(s) move to the edges of words."

@@ -1,0 +1,37 @@
+"""Label Studio's tasks, in which each annotation is a rater."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from sinai_spans.errors import InputError
+from sinai_spans.formats.marks import parse_marking
+from sinai_spans.formats.rows import Cells
+from sinai_spans.spans import Mark, Marking, Post
+
+
+def parse_annotations(annotations: Any, text: str, where: str) -> list[Marking]:
+    """Skipped annotations are left out, and so are results that mark no text, such as choices."""
+    markings = []
+    for annotation in _objects(annotations, where):
+        if not annotation.get("was_cancelled"):
+            results = _objects(annotation.get("result"), where)
+            values = [result.get("value") for result in results if result.get("type", "labels") == "labels"]
+            markings.append(parse_marking(values, text, where))
+    return markings
+
+
+def _objects(value: Any, where: str) -> list[Cells]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise InputError(f"{where}: its annotations are not as Label Studio writes them. Export the project as JSON.")
+    return value
+
+
+def result(mark: Mark, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
+    value = {"start": mark.start, "end": mark.end, "text": text[mark.start : mark.end], "labels": [mark.label]}
+    return {"from_name": from_name, "to_name": to_name, "type": "labels", "value": value}
+
+
+def records(posts: Iterable[Post]) -> Iterator[Cells]:
+    for number, post in enumerate(posts, 1):
+        annotations = [{"result": [result(mark, post.text) for mark in marking]} for marking in post.markings]
+        yield {"id": number, "data": {"text": post.text}, "annotations": annotations}

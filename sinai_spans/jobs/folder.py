@@ -1,0 +1,146 @@
+"""A folder of files to a folder of parts.
+
+A part's name follows from its file and rows, and it is written in one step. So doing it twice is harmless, a stopped
+job skips the parts that exist, and the parts' names sort in the input's order.
+"""
+
+import json
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import write_text
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.reading import SUFFIXES, open_table, suffix_of, text_column, with_texts
+from sinai_spans.formats.rows import BadRow, Row, to_json
+from sinai_spans.formats.writing import TABLE_FORMATS, open_output
+from sinai_spans.jobs.job import Job, batches, good
+from sinai_spans.jobs.journal import beside, sole_writer
+from sinai_spans.jobs.rejects import rejecting
+from sinai_spans.jobs.results import Origin, write_results
+from sinai_spans.progress import stream_progress
+
+FORMAT_VERSION = 1
+PART_ROWS = 2000
+MANIFEST = ".job.json"
+
+
+@dataclass(frozen=True)
+class Part:
+    path: Path
+    job: Job
+    origin: Origin
+    items: list[tuple[Row, str] | BadRow]
+
+
+@dataclass(frozen=True)
+class Done:
+    posts: int
+    bad: list[tuple[str, BadRow]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    job: Job
+    root: Path
+    files: Sequence[Path]
+    staging: Path
+    part_rows: int
+
+    def parts(self, path: Path) -> Iterator[Part]:
+        """The input's own folders are kept, since their names may be partitions."""
+        with open_table(path, has_text(self.job.column), self.job.input_format) as table:
+            job = replace(self.job, form=self.job.form or (table.form if table.form in TABLE_FORMATS else "jsonl"))
+            origin = Origin(table.source, table.shape, text_column(table, job.column))
+            for index, items in enumerate(batches(with_texts(table, origin.column), self.part_rows)):
+                yield Part(self.staging / f"{path.relative_to(self.root)}-{index:06}.{job.form}", job, origin, items)
+
+
+class PartWriter:
+    def __init__(self, job: Job, threads: int | None = None) -> None:
+        self._detector = job.load(threads)
+
+    def __call__(self, part: Part) -> Done:
+        bad, note = list[BadRow](), beside(part.path, "rejects")
+        if part.path.exists():
+            bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
+        else:
+            pairs = list(good(part.items, bad.append))
+            found = part.job.detect(self._detector, [text for _, text in pairs])
+            with open_output(part.path, part.job.form) as file:
+                write_results(
+                    file, part.job, part.origin, zip([row for row, _ in pairs], found, strict=True), bad.append
+                )
+                if bad:
+                    write_text(note, to_json(list(map(astuple, bad))))
+        return Done(len(part.items) - len(bad), [(part.origin.source, row) for row in bad])
+
+
+Engine = Callable[[Plan], Iterable[Done]]
+
+
+def local_engine(plan: Plan) -> Iterator[Done]:
+    return map(PartWriter(plan.job), (part for path in plan.files for part in plan.parts(path)))
+
+
+def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None, engine: Engine) -> None:
+    """`output` appears when every part is written."""
+    if output is None or output.is_file() or suffix_of(output.name) in SUFFIXES.keys() - {".parquet"}:
+        raise InputError("A folder, or the ray engine, gives a folder of parts. Name a new folder with --output.")
+    if job.form not in ("", *TABLE_FORMATS):
+        raise InputError(f"Parts are written as one of {', '.join(TABLE_FORMATS)}, not as {job.form}.")
+    if any(output.glob("*")):
+        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
+    source, output = source.resolve(), output.resolve()
+    if source.is_dir() and any(path and path.resolve().is_relative_to(source) for path in (output, rejects)):
+        raise InputError(f"The next run would read what this one writes into {source}. Write outside it.")
+    files = _files(source)
+    job = replace(job, model=job.model and job.model.resolve())
+    plan = Plan(job, source if source.is_dir() else source.parent, files, beside(output, "part"), PART_ROWS)
+    job.load(1)  # so that a bad model or label fails here, with its own message
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with sole_writer(output):
+        _prepare(plan)
+        try:
+            with rejecting(rejects) as reject, stream_progress() as advance:
+                for done in engine(plan):
+                    for origin, row in done.bad:
+                        reject(origin, row)
+                    advance(done.posts, None)
+        except BaseException:
+            if not any(path.is_file() for path in plan.staging.rglob("[!.]*")):
+                shutil.rmtree(plan.staging)
+            raise
+        for hidden in list(plan.staging.rglob(".*")):
+            hidden.unlink()
+        plan.staging.replace(output)
+
+
+def _files(source: Path) -> list[Path]:
+    """Hidden files and marks such as _SUCCESS are passed over. Any other file counts, so that none is lost unseen."""
+    if not source.exists():
+        raise InputError(f"Cannot read {source}: there is no such file or folder. Check the path.")
+    found = [
+        path
+        for path in sorted(source.rglob("*"))
+        if path.is_file() and not any(part.startswith((".", "_")) for part in path.relative_to(source).parts)
+    ]
+    if source.is_dir() and not found:
+        raise InputError(f"{source} holds no files.")
+    if others := [path for path in found if path.suffix and suffix_of(path.name) not in (*SUFFIXES, ".txt", "")]:
+        raise InputError(f"{others[0]} is not a file of posts. Move it out of the folder.")
+    return found or [source]
+
+
+def _prepare(plan: Plan) -> None:
+    """Keep the parts of an earlier run only if it had the same job and files."""
+    job = plan.job
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in plan.files]
+    choices = [job.form, job.column, job.input_format, repr(job.mask), plan.part_rows]
+    manifest = to_json({"format_version": FORMAT_VERSION, "job": [*job.identity(), *choices], "files": stamps})
+    path = plan.staging / MANIFEST
+    if plan.staging.exists() and not (path.exists() and path.read_text() == manifest):
+        shutil.rmtree(plan.staging)
+    write_text(path, manifest)

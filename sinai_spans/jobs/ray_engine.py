@@ -1,0 +1,101 @@
+"""A folder job on Ray Data: tasks cut the files into parts, and actors, each with one model, write them."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import ray
+import ray.data
+from ray import cloudpickle
+
+from sinai_spans.errors import InputError
+from sinai_spans.jobs.folder import MANIFEST, Done, PartWriter, Plan
+
+# With reporting off, Ray still asks cloud metadata addresses where it runs. An unusable proxy stops that unsent.
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off://none",
+    "http_proxy": "off://none",
+    "no_proxy": "localhost,127.0.0.1",
+}
+Batch = dict[str, Any]
+
+
+def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
+    with _connected(address):
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = context.print_on_execution_start = False
+        context.target_max_block_size = 1  # each part is a block, so one large file keeps every actor busy
+        actors = max(int(ray.cluster_resources().get("CPU", 0)), 1)
+        files = ray.data.range(len(plan.files), override_num_blocks=len(plan.files)).map_batches(
+            _cut,
+            fn_args=(plan,),
+            batch_size=None,
+            num_cpus=0,  # the actors hold every core, and reading is a small part of the work
+            compute=ray.data.TaskPoolStrategy(size=(actors + 7) // 8),
+        )
+        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=actors, max_tasks_in_flight_per_actor=2)
+        written = files.map_batches(_Actor, fn_constructor_args=(plan,), batch_size=None, compute=pool, num_cpus=1)
+        for batch in written.iter_batches(batch_size=None, prefetch_batches=0):
+            for outcome in _unpack(batch):
+                if isinstance(outcome, Exception):
+                    raise outcome
+                yield outcome
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update({} if address else PRIVATE)
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    local = {} if address else {"include_dashboard": False}
+    try:
+        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"Cannot connect to Ray at {address or 'this machine'}: {error}") from error
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _pack(value: object) -> Batch:
+    """Rows travel whole between our own tasks. As Arrow columns, JSON's mixed types would be changed."""
+    return {"value": np.array([cloudpickle.dumps(value)], object)}
+
+
+def _unpack(batch: Batch) -> Iterator[Any]:
+    return map(cloudpickle.loads, batch.get("value", ()))
+
+
+def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:
+    """Errors travel as values, so that they reach the user without Ray's tracebacks."""
+    try:
+        for index in batch["id"]:
+            yield from map(_pack, plan.parts(plan.files[index]))
+    except (InputError, OSError) as error:
+        yield _pack(error)
+
+
+class _Actor:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._write: PartWriter | None = None
+
+    def __call__(self, batch: Batch) -> Iterator[Batch]:
+        try:
+            if not (self._plan.staging / MANIFEST).exists():
+                raise InputError(
+                    f"A Ray node cannot see {self._plan.staging.parent}. Use a folder that all nodes share."
+                )
+            self._write = self._write or PartWriter(self._plan.job, threads=1)
+            for part in _unpack(batch):
+                yield _pack(part if isinstance(part, Exception) else self._write(part))
+        except (InputError, OSError) as error:
+            yield _pack(error)

@@ -1,0 +1,49 @@
+"""What becomes of bad rows."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sinai_spans.errors import InputError
+from sinai_spans.files import writable
+from sinai_spans.formats.reading import SUFFIXES, suffix_of
+from sinai_spans.formats.rows import BadRow, Shape, place, to_json
+from sinai_spans.formats.writing import open_output, write_table
+
+log = logging.getLogger(__name__)
+COLUMNS = ("file", "row", "line", "cause", "raw")
+RejectFrom = Callable[[str, BadRow], None]
+
+
+def stop(source: str, row: BadRow) -> None:
+    raise InputError(f"{place(source, row)}: {row.cause}. To set bad rows aside and go on, add --rejects FILE.")
+
+
+@contextmanager
+def rejecting(path: Path | None) -> Iterator[RejectFrom]:
+    """With no path, the first bad row stops the job."""
+    if path is None:
+        yield stop
+        return
+    form = SUFFIXES.get(suffix_of(path.name), "jsonl")
+    if form not in ("csv", "tsv", "json", "jsonl"):
+        raise InputError(f"Rejects are written as JSONL, JSON, CSV or TSV, not as {form}.")
+    writable(path)
+    count = 0
+    with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
+
+        def reject(source: str, row: BadRow) -> None:
+            nonlocal count
+            count += 1
+            spool.write(to_json([source, row.number, row.line or None, row.cause, row.raw]) + "\n")
+
+        yield reject
+        spool.seek(0)
+        records = ((dict(zip(COLUMNS, json.loads(line), strict=True)), dict[str, object]()) for line in spool)
+        with open_output(path, form) as file:
+            write_table(file, form, Shape({name: name for name in COLUMNS}), records)
+    if count:
+        log.warning("%s bad row(s) are in %s.", f"{count:,}", path)

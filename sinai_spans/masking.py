@@ -1,0 +1,52 @@
+"""Hiding spans."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.spans import Detection
+
+Style = Literal["character", "placeholder", "first-letter"]
+MAX_PLACEHOLDER = 100
+
+
+@dataclass(frozen=True)
+class Mask:
+    """`replacement` is the character or the placeholder. With `labels`, only spans that have one of them are hidden."""
+
+    style: Style = "character"
+    replacement: str | None = None
+    labels: Collection[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.style not in get_args(Style):
+            raise InputError(f"Unknown style {self.style!r}. Use one of: {', '.join(get_args(Style))}.")
+        if isinstance(self.labels, str):
+            object.__setattr__(self, "labels", [self.labels])
+        if self.replacement is None:
+            return
+        if self.style != "placeholder" and len(self.replacement) != 1:
+            raise InputError(f"The {self.style} style takes one character. For more, use the placeholder style.")
+        if len(self.replacement) > MAX_PLACEHOLDER:
+            raise InputError(f"A placeholder has {MAX_PLACEHOLDER} characters at most.")
+
+    def check_labels(self, known: Collection[str]) -> None:
+        """A misspelt label would leave the abuse in view."""
+        if unknown := [label for label in self.labels or () if label not in known]:
+            raise InputError(f"The model has no label {excerpt(unknown[0])}. Its labels are: {', '.join(known)}.")
+
+    def apply(self, detection: Detection) -> str:
+        parts, position = [], 0
+        for span in detection.spans:
+            if self.labels is None or span.label in self.labels:
+                parts += [detection.text[position : span.start], self._hide(span.text)]
+                position = span.end
+        return "".join(parts) + detection.text[position:]
+
+    def _hide(self, text: str) -> str:
+        """White space stays, so the two styles by character keep every line and offset."""
+        if self.style == "placeholder":
+            return "[removed]" if self.replacement is None else self.replacement
+        kept = int(self.style == "first-letter")
+        return text[:kept] + "".join(each if each.isspace() else self.replacement or "*" for each in text[kept:])

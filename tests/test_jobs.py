@@ -1,0 +1,123 @@
+"""Bad rows, stopped jobs and folders."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from corpora import write_csv
+
+from sinai_spans.jobs import folder, journal, single
+from sinai_spans.jobs.job import Job
+
+
+def command(*arguments):
+    return [sys.executable, "-m", "sinai_spans", *map(str, arguments)]
+
+
+def posts(count):
+    return "".join(
+        json.dumps({"id": n, "text": f"Post {n}, you {'idiot' if n % 3 else 'star'}"}) + "\n" for n in range(count)
+    )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def detected(monkeypatch):
+    """The texts that reach the model."""
+    texts, detect = [], Job.detect
+    monkeypatch.setattr(Job, "detect", lambda job, detector, batch: texts.extend(batch) or detect(job, detector, batch))
+    return texts
+
+
+def test_a_bad_row_stops_the_job_or_goes_to_rejects(cli, lexicon, tmp_path):
+    (source := tmp_path / "in.csv").write_text(f"id,text\n1,idiot\n2,a,b\n3,{'x' * 40_000}\n4,fine\n")
+    (output := tmp_path / "out.xlsx").write_text("earlier")
+    arguments = "detect", "--model", lexicon, "--input", source, "--output", output
+    reply = cli(*arguments)
+    assert (reply.code, output.read_text(), len(list(tmp_path.iterdir()))) == (2, "earlier", 2)
+    assert "in.csv, row 2 (line 3): 3 cell(s)" in reply.err
+    assert "2 bad row(s)" in cli(*arguments, "--rejects", tmp_path / "bad.jsonl").err
+    malformed, long = map(json.loads, (tmp_path / "bad.jsonl").read_text().splitlines())
+    assert (malformed["row"], malformed["raw"], long["row"]) == (2, "2,a,b\n", 3)
+    assert "32,767" in long["cause"]
+    assert cli("detect", "--model", lexicon, "--input", output).out == "[[idiot]]\nfine\n"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_job_goes_on_without_repeating_or_losing_a_row(cli, lexicon, tmp_path, detected, stop):
+    (source := tmp_path / "in.jsonl").write_text(posts(5000))
+    output, kept = tmp_path / "out/marked.csv", tmp_path / "out/.marked.csv.journal"
+    code = "from sinai_spans.jobs import journal; journal.WORTH_KEEPING = 0; import sinai_spans.cli.main as m; m.main()"
+    arguments = ["detect", "--model", lexicon, "--output", output, "--input"]
+    with subprocess.Popen(
+        [sys.executable, "-c", code, *arguments, "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as job:
+        job.stdin.write(posts(4000).encode())
+        job.stdin.flush()
+        wait_for(lambda: kept.exists() and kept.read_bytes().count(b"\n") > 1024)
+        assert "Another job" in cli(*arguments, source).err
+        job.send_signal(stop)
+        job.stdin.close()
+        assert b"Traceback" not in job.stderr.read()
+    assert not output.exists()
+    kept.write_bytes(kept.read_bytes()[:-5])
+    done = kept.read_bytes().count(b"\n") - 1
+    assert cli(*arguments, source).code == 0
+    assert len(detected) == 5000 - done
+    assert [path.name for path in output.parent.iterdir()] == ["marked.csv"]
+    assert output.read_bytes().decode() == cli("detect", "--model", lexicon, "--input", source, "--format", "csv").out
+
+
+@pytest.mark.parametrize(("change", "again"), [("nothing", 1), ("a row", 6), ("the threshold", 9)])
+def test_the_journal_serves_only_the_same_rows_and_settings(
+    cli, lexicon, tmp_path, detected, monkeypatch, change, again
+):
+    monkeypatch.setattr(journal, "WORTH_KEEPING", 0)
+    monkeypatch.setattr(single, "BATCH_ROWS", 2)
+    (source := tmp_path / "in.jsonl").write_text(posts(9) + "broken\n")
+    arguments = "detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out.jsonl"
+    assert cli(*arguments).code == 2
+    detected.clear()
+    source.write_text(posts(9).replace("Post 3", "Idiot 3") if change == "a row" else posts(9))
+    assert cli(*arguments, *(["--threshold", 0.9] if change == "the threshold" else [])).code == 0
+    assert len(detected) == again
+
+
+def test_a_closed_pipe_ends_quietly(lexicon, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text(posts(20_000))
+    arguments = command("detect", "--model", lexicon, "--input", source, "--format", "csv")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
+        job.stdout.readline()
+        job.stdout.close()
+        assert job.stderr.read() == b""
+
+
+def test_an_output_never_replaces_redirected_stdin(lexicon, tmp_path):
+    source = write_csv(tmp_path / "in.csv", [["text"], ["idiot"]])
+    with source.open() as file:
+        done = subprocess.run(command("mask", "--model", lexicon, "--input", "-", "--output", source), stdin=file)
+    assert (done.returncode, source.read_text()) == (2, "text\nidiot\n")
+
+
+def test_a_folder_becomes_ordered_parts_and_resumes(cli, lexicon, tmp_path, detected, monkeypatch):
+    monkeypatch.setattr(folder, "PART_ROWS", 4)
+    (tmp_path / "in/day=2").mkdir(parents=True)
+    (tmp_path / "in/_SUCCESS").touch()
+    (tmp_path / "in/a.jsonl").write_text(posts(10))
+    (tmp_path / "in/day=2/a.jsonl").write_text(posts(2) + "broken\n")
+    arguments = "detect", "--model", lexicon, "--input", tmp_path / "in", "--output", tmp_path / "out"
+    assert (cli(*arguments).code, (tmp_path / "out").exists()) == (2, False)
+    assert cli(*arguments, "--rejects", tmp_path / "bad.csv").code == 0
+    parts = sorted(path for path in (tmp_path / "out").rglob("*") if path.is_file())
+    assert [json.loads(line)["id"] for part in parts for line in part.read_text().splitlines()] == [*range(10), 0, 1]
+    assert (len(parts), len(detected), (tmp_path / "bad.csv").read_text().count("broken")) == (4, 12, 1)
+    assert "is in use" in cli(*arguments).err
