@@ -8,6 +8,7 @@ os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", TOKENIZERS_PARALLELIS
 
 import pytest
 from hypothesis import settings
+from serving import serving
 
 from sinai_spans.cli import experiments, main
 from sinai_spans.experiments.sample import prepare_sample
@@ -128,3 +129,9 @@ def cli(monkeypatch, capsys):
 @pytest.fixture
 def run_experiments(monkeypatch, capsys):
     return _command(experiments.main, monkeypatch, capsys)
+
+
+@pytest.fixture(scope="session")
+def server():
+    with serving() as running:
+        yield running

@@ -1,0 +1,35 @@
+"""`serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sinai_spans.cli import options
+from sinai_spans.errors import require_extra
+from sinai_spans.server.access import KEY_VARIABLE, choose_access
+
+
+def serve(
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
+    model: options.Model = None,
+    api_key_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=f"Keys, one to a line. Or set {KEY_VARIABLE}.")
+    ] = None,
+    no_api_key: Annotated[bool, typer.Option("--no-api-key", help="Let anyone who can reach --host use it.")] = False,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Answer to this Host header too. Repeat for more.")
+    ] = None,
+    cors: Annotated[
+        list[str] | None, typer.Option(metavar="ORIGIN", help="Let this site's pages call it. Repeat for more.")
+    ] = None,
+    max_queue: Annotated[int, typer.Option(metavar="N", min=1, help="Requests held at once. More get 429.")] = 256,
+) -> None:
+    """Start the API, the Perspective and Label Studio routes, and the moderator's page."""
+    access = choose_access(host, api_key_file, no_key=no_api_key, allowed_hosts=allow_host or [], origins=cors or [])
+    packages = "fastapi", "fastapi_offline", "httptools", "prometheus_client", "uvicorn"
+    require_extra("serve", "The server", *packages)
+    from sinai_spans.server.run import run_server
+
+    run_server(model, host, port, access, max_queue)

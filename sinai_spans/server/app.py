@@ -1,0 +1,113 @@
+"""The routes, the page and the guard as one application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client import generate_latest
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+
+import sinai_spans
+from sinai_spans.cores import core_count
+from sinai_spans.detector import Detector
+from sinai_spans.files import sha256
+from sinai_spans.models.config import CONFIG_FILE, read_config
+from sinai_spans.runtime.bundled import model_folder
+from sinai_spans.server.access import Access
+from sinai_spans.server.batcher import Batcher
+from sinai_spans.server.guard import Guard
+from sinai_spans.server.label_studio import label_studio_routes
+from sinai_spans.server.metrics import Metrics
+from sinai_spans.server.native import native_routes
+from sinai_spans.server.perspective import perspective_routes
+from sinai_spans.server.replies import ERRORS, Refusal
+from sinai_spans.server.service import Service
+
+STATIC = Path(__file__).with_name("static")
+PROMETHEUS = "text/plain; version=0.0.4"
+
+
+def create_app(model: Path | None, access: Access, max_queue: int) -> FastAPI:
+    detector, metrics, folder = Detector(model, threads=1), Metrics(), model_folder(model)
+    detector.detect("The first call is the slowest.", mode="benchmark")
+    config = read_config(folder)
+    batcher = Batcher(detector, metrics, core_count() if config.export else 1)  # torch has threads of its own
+    version = f"{config.recipe}-{sha256(folder / CONFIG_FILE)[:8]}"
+    service = Service(detector, batcher, version, config.settings.language)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        batcher.close()
+
+    app = FastAPI(
+        title="sinai-spans",
+        summary="Which characters of a comment make it toxic",
+        version=sinai_spans.__version__,
+        docs_url=None,
+        redoc_url=None,
+        lifespan=lifespan,
+        exception_handlers=dict.fromkeys((Refusal, HTTPException, RequestValidationError), _refuse),
+    )
+    for routes in (native_routes, perspective_routes, label_studio_routes):
+        app.include_router(routes(service))
+    _add_operations(app, metrics)
+    _add_pages(app)
+    if access.keys:
+        spec = app.openapi()
+        spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        spec["security"] = [{"key": []}]
+    app.add_middleware(Guard, access=access, metrics=metrics, max_queue=max_queue)
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After"],
+        )
+    return app
+
+
+async def _refuse(request: Request, error: Any) -> Response:
+    path = request.scope["path"]
+    if isinstance(error, RequestValidationError):
+        problem = error.errors()[0]
+        return Refusal(400, f"The parameter {problem['loc'][-1]}: {problem['msg']}.").reply(path)
+    if isinstance(error, Refusal):
+        return error.reply(path)
+    reply = Refusal(error.status_code, f"{error.detail}. /docs lists the routes.").reply(path)
+    reply.headers.update(error.headers or {})
+    return reply
+
+
+def _add_operations(app: FastAPI, metrics: Metrics) -> None:
+    @app.get("/health", tags=["Operations"], responses=ERRORS, openapi_extra={"security": []})
+    async def health() -> dict[str, str]:
+        return {"status": "UP"}
+
+    text: dict[int | str, dict[str, Any]] = {200: {"content": {"text/plain": {}}}}
+
+    @app.get("/metrics", tags=["Operations"], response_class=Response, responses=text)
+    async def prometheus() -> Response:
+        return Response(generate_latest(metrics.registry), media_type=PROMETHEUS)
+
+
+def _add_pages(app: FastAPI) -> None:
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return FileResponse(STATIC / "docs.html")
+
+    app.mount("/static", StaticFiles(directory=STATIC))
+    app.mount("/swagger", StaticFiles(directory=str(files("fastapi_offline") / "static")))

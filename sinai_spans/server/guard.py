@@ -1,0 +1,113 @@
+"""What every request passes first: the Host and key checks, the bounds on load and size, and the count."""
+
+import asyncio
+import logging
+import time
+import traceback
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sinai_spans.server.access import Access
+from sinai_spans.server.metrics import Metrics
+from sinai_spans.server.replies import Refusal, overloaded
+
+log = logging.getLogger(__name__)
+MAX_BODY = 8 * 2**20
+MAX_HELD = 8 * MAX_BODY  # the bodies of all accepted requests
+SMALL_BODY = 2**16  # which is admitted however much is held
+BODY_SECONDS = 30
+_HEADERS = [
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
+    (b"referrer-policy", b"no-referrer"),
+    (
+        b"content-security-policy",
+        b"default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'; "
+        b"base-uri 'none'; form-action 'none'",
+    ),
+]
+
+
+class _Gone(Exception):
+    pass
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, max_queue: int) -> None:
+        self._app, self._access, self._metrics, self._max_queue = app, access, metrics, max_queue
+        self._accepted = self._held = 0
+        metrics.accepted.set_function(lambda: self._accepted)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, status = time.perf_counter(), 0
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, message["headers"] = message["status"], [*message["headers"], *_HEADERS]
+            await send(message)
+
+        try:
+            await self._serve(scope, receive, sending)
+        except _Gone:
+            return
+        except Refusal as refusal:
+            await refusal.reply(scope["path"])(scope, receive, sending)
+        except Exception as error:  # its message may quote a comment, so only its kind and place are logged
+            places = "; ".join(
+                f"{at.name} ({at.filename}:{at.lineno})" for at in traceback.extract_tb(error.__traceback__)
+            )
+            log.error("A request failed with %s, in %s", type(error).__name__, places)
+            if not status:
+                await Refusal(500, "The server failed. Its log says where.").reply("")(scope, receive, sending)
+        route = getattr(scope.get("route"), "path", "other")
+        self._metrics.requests.labels(route, status).inc()
+        self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, is_post = dict(scope["headers"]), scope["method"] == "POST"
+        if not self._access.knows_host(headers.get(b"host", b"")):
+            raise Refusal(403, "The server does not answer to this Host. Start it with --allow-host NAME.")
+        is_private = is_post or scope["path"].startswith(("/metrics", "/v1/"))
+        if is_private and not self._access.admits(headers, scope["query_string"]):
+            raise Refusal(401, "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `?key=KEY`.")
+        if not is_post:
+            await self._app(scope, receive, send)
+            return
+        if self._accepted >= self._max_queue:
+            raise overloaded()
+        body = bytearray()
+        self._accepted += 1
+        try:
+            await self._read(body, headers, receive)
+            pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
+
+            async def replay() -> Message:
+                return pending.pop() if pending else await receive()
+
+            await self._app(scope, replay, send)
+        finally:
+            self._accepted -= 1
+            self._held -= len(body)
+
+    async def _read(self, body: bytearray, headers: dict[bytes, bytes], receive: Receive) -> None:
+        too_large = Refusal(413, f"The body is over the limit of {MAX_BODY // 2**20} MB. Send less at a time.")
+        if (stated := headers.get(b"content-length", b"").strip()).isdigit() and float(stated) > MAX_BODY:
+            raise too_large
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                while (message := await receive())["type"] == "http.request":
+                    body += message.get("body", b"")
+                    self._held += len(message.get("body", b""))
+                    if len(body) > MAX_BODY:
+                        raise too_large
+                    if len(body) > SMALL_BODY and self._held > MAX_HELD:
+                        raise overloaded()
+                    if not message.get("more_body"):
+                        return
+        except TimeoutError:
+            raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+        raise _Gone

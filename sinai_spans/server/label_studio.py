@@ -1,0 +1,113 @@
+"""A Label Studio ML backend. Its requests carry tokens and passwords, which are never read."""
+
+from dataclasses import dataclass
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from defusedxml.ElementTree import fromstring
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field
+
+from sinai_spans.formats.columns import TextColumn, fold_name
+from sinai_spans.formats.label_studio import result
+from sinai_spans.server.replies import ERRORS, Refusal, json_reply
+from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
+from sinai_spans.spans import NO_LABEL, Detection, Mark
+
+MAX_CONFIG = 2**17
+_CONFIG = (
+    '<View><Labels name="label" toName="text"><Label value="toxic"/></Labels><Text name="text" value="$text"/></View>'
+)
+
+
+class Setup(BaseModel):
+    label_config: str | None = Field(None, alias="schema", max_length=MAX_CONFIG)
+
+
+class Task(BaseModel):
+    data: dict[str, Any]
+
+
+class Predict(BaseModel):
+    tasks: list[Task] = Field(max_length=MAX_BATCH)
+    label_config: str = Field(max_length=MAX_CONFIG)
+
+
+@dataclass(frozen=True)
+class Project:
+    from_name: str
+    to_name: str
+    key: str
+    labels: dict[str, str]  # the project's, by each name that stands for one
+
+    def label(self, ours: str) -> str:
+        names = (fold_name(ours), NO_LABEL, "other", *self.labels)
+        return next(self.labels[name] for name in names if name in self.labels)
+
+    def text(self, task: Task, number: int) -> str:
+        """Label Studio files a plain-text import under `$undefined$`."""
+        path = next(([key] for key in (self.key, "$undefined$") if key in task.data), self.key.split("."))
+        try:
+            return TextColumn(tuple(path)).read(task.data)
+        except ValueError as error:
+            raise Refusal(400, f"Task {number}: {error}.") from None
+
+
+def read_project(config: str) -> Project:
+    try:
+        root = fromstring(config.strip(), forbid_dtd=True)
+    except (ParseError, ValueError, LookupError):
+        raise Refusal(400, "The labelling config is not valid XML, or has a DTD.") from None
+    texts = {node.get("name"): node.get("value", "") for node in root.iter("Text") if node.get("valueType") != "url"}
+    for control in root.iter("Labels"):
+        target = next((name for name in control.get("toName", "").split(",") if texts.get(name, "")[:1] == "$"), "")
+        labels = {
+            fold_name(name): node.get("alias") or node.get("value")
+            for node in control.iter("Label")
+            for name in (node.get("value", ""), *node.get("predicted_values", "").split(","))
+            if name and node.get("value")
+        }
+        if target and labels and control.get("name"):
+            return Project(control.get("name"), target, texts[target][1:], labels)
+        if target:
+            break
+    raise Refusal(400, f"The labelling config needs Labels that mark a Text, such as: {_CONFIG}")
+
+
+def label_studio_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["Label Studio"], responses=ERRORS)
+    example = {"tasks": [{"data": {"text": "You idiot."}}], "label_config": _CONFIG}
+
+    def prediction(found: Detection, project: Project) -> dict[str, Any]:
+        results = [
+            result(
+                Mark(span.start, span.end, project.label(span.label)), found.text, project.from_name, project.to_name
+            )
+            | {"id": f"span-{span.start}", "score": span.score}
+            for span in found.spans
+        ]
+        return {"model_version": service.version, "score": found.score, "result": results}
+
+    @router.post("/setup", openapi_extra=documented(Setup, {"schema": _CONFIG}))
+    async def setup(request: Request) -> Response:
+        """Any config passes here, since a project may be connected before it has one."""
+        await read_body(request, lambda _: Setup)
+        return json_reply({"model_version": service.version})
+
+    @router.post("/predict", openapi_extra=documented(Predict, example))
+    async def predict(request: Request) -> Response:
+        """One prediction for each task, in order."""
+        body = await read_body(request, lambda _: Predict)
+        project = read_project(body.label_config)
+        texts = [project.text(task, number) for number, task in enumerate(body.tasks, 1)]
+        found = await service.batcher.detect(texts)
+        return await off_loop(
+            sum(map(len, texts)), lambda: json_reply({"results": [prediction(each, project) for each in found]})
+        )
+
+    @router.post("/webhook")
+    async def webhook() -> Response:
+        """The server learns nothing from events. Export the project, and run `sinai-spans train` on that."""
+        return json_reply({})
+
+    return router

@@ -1,0 +1,164 @@
+"""Our own API, under /v1."""
+
+import asyncio
+import io
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from sinai_spans.detector import Mode
+from sinai_spans.errors import InputError
+from sinai_spans.formats import detections
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
+from sinai_spans.formats.rows import Cells
+from sinai_spans.limits import MAX_POST
+from sinai_spans.masking import Mask, Style
+from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
+from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
+from sinai_spans.spans import Detection, Span
+
+MAX_FILE_POSTS, MAX_FILE_BYTES = 20_000, 32 * 2**20
+_FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+def _within_limit(text: str) -> str:
+    """Pydantic's own `max_length` refuses a lone surrogate."""
+    if len(text) > MAX_POST:
+        raise ValueError(f"a post has {MAX_POST:,} characters at most")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_within_limit), Field(json_schema_extra={"maxLength": MAX_POST})]
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    mode: Mode = "moderation"
+    threshold: float | None = Field(None, ge=0, le=1, description="The score that flags a post. Default: the model's.")
+
+
+class One(_Options):
+    text: Text
+
+
+class Many(_Options):
+    texts: list[Text] = Field(max_length=MAX_BATCH)
+
+
+class _Hiding(_Options):
+    style: Style = "character"
+    replacement: str | None = Field(None, description="Another character or placeholder.")
+    labels: list[str] | None = Field(None, max_length=100, description="Hide only spans with one of these labels.")
+
+
+class MaskOne(One, _Hiding):
+    pass
+
+
+class MaskMany(Many, _Hiding):
+    pass
+
+
+class Result(BaseModel):
+    """Offsets count code points, and an end is exclusive."""
+
+    text: str
+    toxic: bool
+    score: float
+    spans: list[Span]
+    label_scores: dict[str, float] = {}
+
+
+class Results(BaseModel):
+    results: list[Result]
+
+
+class MaskResult(Result):
+    masked: str
+
+
+class MaskResults(BaseModel):
+    results: list[MaskResult]
+
+
+class About(BaseModel):
+    version: str
+    language: str
+    labels: list[str]
+    threshold: float | None
+
+
+class Texts(BaseModel):
+    texts: list[str]
+
+
+def native_routes(service: Service) -> APIRouter:
+    router, reading = APIRouter(prefix="/v1", tags=["Native"], responses=ERRORS), asyncio.Lock()
+    example = {"text": "You idiot."}
+
+    async def answer(body: One | Many, describe: Callable[[Detection], Cells]) -> Response:
+        texts = [body.text] if isinstance(body, One) else body.texts
+        found = await service.batcher.detect(texts, body.mode, body.threshold)
+
+        def reply() -> Response:
+            results = list(map(describe, found))
+            return json_reply(results[0] if isinstance(body, One) else {"results": results})
+
+        return await off_loop(sum(map(len, texts)), reply)
+
+    @router.post("/detect", response_model=Result | Results, openapi_extra=documented(One | Many, example))
+    async def detect(request: Request) -> Response:
+        """Mark one `text`, or many `texts`."""
+        body: Any = await read_body(request, lambda value: Many if "texts" in value else One)
+        return await answer(body, detections.whole)
+
+    @router.post(
+        "/mask", response_model=MaskResult | MaskResults, openapi_extra=documented(MaskOne | MaskMany, example)
+    )
+    async def mask(request: Request) -> Response:
+        """As `detect`, with the text's spans hidden in `masked`."""
+        body: Any = await read_body(request, lambda value: MaskMany if "texts" in value else MaskOne)
+        try:
+            hiding = Mask(body.style, body.replacement, body.labels)
+            hiding.check_labels(service.detector.labels)
+        except InputError as error:
+            raise Refusal(400, str(error)) from None
+        return await answer(body, lambda found: {"masked": hiding.apply(found)} | detections.whole(found))
+
+    @router.get("/model")
+    async def model() -> About:
+        """The model's labels, and the score that flags a post by default."""
+        labels, threshold = list(service.detector.labels), service.detector.threshold
+        return About(version=service.version, language=service.language, labels=labels, threshold=threshold)
+
+    @router.post("/read", response_model=Texts, openapi_extra=_FILE)
+    async def read(
+        request: Request,
+        name: Annotated[str, Query(description="The file's name, or its extension with the dot.")] = "",
+        column: Annotated[str, Query(description="The text's column, if it has no usual name.")] = "",
+    ) -> Response:
+        """The texts in a file of any format that the command line reads. The file stays in memory."""
+        if reading.locked():
+            raise overloaded()
+        async with reading:
+            return await asyncio.to_thread(_read_file, await request.body(), suffix_of("_" + name), column or None)
+
+    return router
+
+
+def _read_file(content: bytes, suffix: str, column: str | None) -> Response:
+    source, texts, size = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else ""), [], 0
+    try:
+        with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_FILE_BYTES) as table:
+            for text in table_texts(table, column, "one as the text's column"):
+                texts.append(text)
+                size += len(text)
+                if len(texts) > MAX_FILE_POSTS or size > MAX_FILE_BYTES:
+                    raise Refusal(413, f"The file has over {MAX_FILE_POSTS:,} posts or 32 MB of text. Split it.")
+    except InputError as error:
+        raise Refusal(400, str(error)) from None
+    return json_reply({"texts": texts})

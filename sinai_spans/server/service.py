@@ -1,0 +1,76 @@
+"""What the routes share: the model, and the reading of a JSON body."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from starlette.requests import Request
+
+from sinai_spans.detector import Detector
+from sinai_spans.errors import excerpt
+from sinai_spans.formats import json_records
+from sinai_spans.server.batcher import Batcher
+from sinai_spans.server.guard import SMALL_BODY
+from sinai_spans.server.replies import Refusal
+
+MAX_BATCH = 1000
+MAX_BRACKETS = 2**21  # in one body: a list or an object costs far more memory than its bytes
+Body = TypeVar("Body", bound=BaseModel)
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Service:
+    detector: Detector
+    batcher: Batcher
+    version: str
+    language: str
+
+
+async def off_loop(size: int, work: Callable[[], Result]) -> Result:
+    """Small work is quicker done at once than handed over."""
+    return await asyncio.to_thread(work) if size > SMALL_BODY else work()
+
+
+async def read_body(request: Request, choose: Callable[[dict[str, Any]], type[Body]]) -> Body:
+    """The body is JSON whatever its Content-Type says, since many of Perspective's users send none."""
+    body = await request.body()
+    return await off_loop(len(body), lambda: _validate(body, choose))
+
+
+def _validate(body: bytes, choose: Callable[[dict[str, Any]], type[Body]]) -> Body:
+    if sum(map(body.count, (b"[", b"{"))) > MAX_BRACKETS:
+        raise Refusal(413, "The body holds too many lists and objects. Send less at a time.")
+    try:
+        value = json_records.parse(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Refusal(400, "The body is not UTF-8.") from None
+    except ValueError as error:
+        raise Refusal(400, f"Cannot read the body: {error}.") from None
+    if not isinstance(value, dict):
+        raise Refusal(400, "The body must be a JSON object.")
+    try:
+        return choose(value).model_validate(value)
+    except ValidationError as error:
+        problem = error.errors(include_input=False)[0]
+        place = excerpt(".".join(map(str, problem["loc"])))
+        raise Refusal(400, f"The field {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
+
+
+def documented(body: Any, example: dict[str, Any]) -> dict[str, Any]:
+    """A route's `openapi_extra` for a body that it reads itself."""
+    schema = TypeAdapter(body).json_schema()
+    content = {"schema": _inlined(schema, schema.pop("$defs", {})), "example": example}
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+def _inlined(node: Any, named: dict[str, Any]) -> Any:
+    if isinstance(node, list):
+        return [_inlined(item, named) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return _inlined(named[node["$ref"].rpartition("/")[2]], named)
+    return {key: _inlined(item, named) for key, item in node.items()}
