@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
+
+from model_tables import accuracy_tables, speed_tables
 
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments.plan import FULL, make_plan
@@ -17,7 +20,7 @@ from sinai_spans.experiments.results import (
 from sinai_spans.files import read_json, read_text, write_text
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs/results.md", ROOT / "docs/raters.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_spans/runtime/default/README.md"]
 HEADLINE = (
     "lexicon",
     "sinai-glove",
@@ -51,11 +54,14 @@ def scores_table(results: Sequence[Result]) -> Table:
     return Table("", table.columns, [*table.rows, *others])
 
 
+@cache
 def tables() -> dict[str, Table]:
     results = committed_results()
     speeds = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json"))]
     steps = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/step-*.json"))]
     return {
+        **accuracy_tables(),
+        **speed_tables(),
         "headline": Table(
             "",
             ("recipe", "test_f1", "95%_interval", "paper's", "unlike_the_recipe"),

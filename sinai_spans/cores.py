@@ -1,6 +1,7 @@
 """Posts shared out among the cores. onnxruntime lets go of the interpreter's lock, so threads are enough."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -17,5 +18,21 @@ def on_cores(work: Callable[[str], Result], texts: Sequence[str], threads: int) 
     threads = min(threads, len(texts))
     if threads <= 1:
         return list(map(work, texts))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, texts))
+    # Longest first, so that the threads end together. Each stops at a None.
+    order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
+    waiting, results = deque[int | None]([*order, *[None] * threads]), dict[int, Result]()
+
+    def drain() -> None:
+        while (index := waiting.popleft()) is not None:
+            results[index] = work(texts[index])
+
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = [pool.submit(drain) for _ in range(threads - 1)]
+        try:
+            drain()
+        except BaseException:
+            waiting.extendleft([None] * threads)
+            raise
+        for helper in helpers:
+            helper.result()
+    return [results[index] for index in range(len(texts))]

@@ -9,8 +9,12 @@ from sinai_spans.text.words import split_regex
 DISGUISES = Disguises(["idiot", "stupid", "fuck", "shit", "moron", "ass", "asshole", "fool", "loser"])
 
 
+def read(text):
+    return Disguises.undo(split_regex(text), DISGUISES.find(text))
+
+
 def undone(text):
-    return [(word.text, text[word.start : word.end]) for word in DISGUISES.undo(text, split_regex(text))]
+    return [(word.text, text[word.start : word.end]) for word in read(text)]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +43,7 @@ def test_a_disguise_is_one_word_at_its_own_offsets(disguise, word, after):
     ],
 )
 def test_numbers_code_names_and_plain_words_stay(text):
-    assert DISGUISES.undo(text, split_regex(text)) == split_regex(text)
+    assert read(text) == split_regex(text)
 
 
 @given(
@@ -47,7 +51,7 @@ def test_numbers_code_names_and_plain_words_stay(text):
 )
 def test_words_stay_in_order_and_none_is_lost(text):
     plain = split_regex(text)
-    words = DISGUISES.undo(text, plain)
+    words = read(text)
     bounds = [bound for word in words for bound in (word.start, word.end)]
     assert bounds == sorted(bounds) and all(word.start < word.end <= len(text) for word in words)
     assert all(any(word.start < old.end and old.start < word.end for word in words) for old in plain)

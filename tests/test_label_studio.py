@@ -54,7 +54,11 @@ def test_a_task_without_the_configs_key(server):
 def test_a_real_label_studio_gets_predictions_and_its_export_is_read(server, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    settings = {"ML_BLOCK_LOCAL_IP": "false", "LABEL_STUDIO_ENABLE_LEGACY_API_TOKEN": "true"}
+    settings = {
+        "ML_BLOCK_LOCAL_IP": "false",
+        "SSRF_PROTECTION_ENABLED": "false",
+        "LABEL_STUDIO_ENABLE_LEGACY_API_TOKEN": "true",
+    }
     offline = {
         "COLLECT_ANALYTICS": "false",
         "LATEST_VERSION_CHECK": "false",
@@ -62,9 +66,16 @@ def test_a_real_label_studio_gets_predictions_and_its_export_is_read(server, tmp
         "FRONTEND_SENTRY_DSN": "",
     }
     command = [os.environ["LABEL_STUDIO"], "start", "--no-browser", "--internal-host=127.0.0.1", f"--port={port}"]
-    command += [f"--data-dir={tmp_path}", "--username=a@b.example", "--password=a-test-password", "--user-token=token"]
+    command += [
+        f"--data-dir={tmp_path}",
+        "--username=a@b.example",
+        "--password=a-test-password",
+        "--user-token=a-test-token",
+    ]
     homes = {"XDG_DATA_HOME": str(tmp_path), "XDG_CONFIG_HOME": str(tmp_path)}
-    api = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers={"Authorization": "Token token"}, trust_env=False)
+    api = httpx.Client(
+        base_url=f"http://127.0.0.1:{port}", headers={"Authorization": "Token a-test-token"}, trust_env=False
+    )
     api.timeout = 120
 
     def is_up():

@@ -9,10 +9,12 @@ from corpora import write_csv, write_rater_folder
 
 import sinai_spans
 from sinai_spans import InputError
+from sinai_spans.corpus.patterns import pattern_posts
 from sinai_spans.decoding.gate import log_odds
 from sinai_spans.export.run import export_model
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.training import teacher
+from sinai_spans.training.burying import bury
 from sinai_spans.training.calibration import fit_gate
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
@@ -29,7 +31,7 @@ def data(sample, tmp_path_factory):
     rows = [(f"{post.text} Well.", 1, "news") for post in posts if post.offsets] + [(text, 0, "news") for text in clean]
     rows += [(f"{text} Well.", 0, "llm_moderation") for text in clean]
     write_csv(folder / "civil_comments/posts.csv", [("text", "label", "source"), *rows])
-    write_csv(folder / "hatexplain/train.csv", [("text", "label"), ("stupid people", 1)])
+    write_csv(folder / "hatexplain/train.csv", [("text", "label"), ("stupid people", 1), ("damned nice", 0)])
     rows = [(f"{who} {number}", 0, "many") for who in ("tall", "deaf") for number in range(50)]
     rows += [("hug a friend", 0, "few"), ("being tall is fine", 0, "being_adj")]
     write_csv(folder / "identity_templates/templates.csv", [("text", "label", "template"), *rows])
@@ -38,7 +40,8 @@ def data(sample, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recipe(sample, rater_model):
-    return sample.recipe("default", f"teacher={rater_model}", "sources.templates.sample=5", "epochs=6")
+    few = "sources.patterns.sample=4", "sources.patterns.buried=0", "sources.raters.buried=10"
+    return sample.recipe("default", f"teacher={rater_model}", "sources.templates.sample=5", "epochs=6", *few)
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +124,7 @@ def test_sources_hold_out_whole_identities_and_patterns(sample, data, recipe):
     templates, civil = sources["templates"], sources["civil"]
     assert sorted(post.group for post in templates.train) == ["few", *["many"] * 4]
     assert not [post for post in templates.train if "deaf" in post.text]
+    assert [post.text for post in sources["hatexplain"].train + sources["hatexplain"].held_out] == ["stupid people"]
     assert (len(templates.held_out), templates.calibration) == (51, [])
     assert {post.group for post in civil.calibration + civil.held_out} == {"news"}
     parts = [{post.text for post in part} for part in (civil.train, civil.calibration, civil.held_out)]
@@ -161,3 +165,21 @@ def test_calibration_recovers_a_streams_odds_from_balanced_posts():
 def test_a_shallower_encoder_is_saved_shallow(sample, tmp_path):
     sample.train("raters-minilm", tmp_path, "depth=1", "epochs=1")
     assert len(sinai_spans.load(tmp_path)._model.encoder.stack) == 1
+
+
+def test_buried_posts_keep_their_verdict_and_spans():
+    posts = [post for post in pattern_posts() if post.group == "fold1"]
+    buried = bury(posts, [f"{CLEAN} {CLEAN}" * 4], 50, 0)
+
+    def verdict(post):
+        return post.toxic, *(post.text[start:end] for marking in post.raters for start, end, _ in marking)
+
+    assert len(buried) == 50 and {post.toxic for post in buried} == {True, False}
+    assert all(len(post.text.split()) > 30 for post in buried)
+    assert set(map(verdict, buried)) <= set(map(verdict, posts))
+
+
+def test_every_pattern_is_filled_and_marked_as_its_verdict_says():
+    for post in pattern_posts():
+        assert not set("{}[]") & set(post.text)
+        assert post.toxic == bool(post.raters)

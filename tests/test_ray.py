@@ -13,7 +13,7 @@ from test_jobs import command, posts, wait_for
 
 from sinai_spans.jobs.ray_engine import PRIVATE
 
-LOOPBACK = os.environ | PRIVATE | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+LOOPBACK = os.environ | PRIVATE
 CLUSTER = """
 import sys
 from ray.cluster_utils import Cluster

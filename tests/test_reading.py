@@ -117,6 +117,7 @@ def test_the_column_by_name(tmp_path):
     [
         ("a.csv", b"id,body,Message\n1,a,b\n", "more than one .* 'id', 'body', 'Message'. Use --column"),
         ("a.csv", b"id;tweet\n1;a, b, c\n", "no column with a usual name .* 'id', 'tweet'. Use --column"),
+        ("a.csv", b"id,tweet\n1,hi\n2,message\n3,bye\n", "no column with a usual name .* 'id', 'tweet'"),
         ("a.jsonl", b'{"text": "a"}\n\n{"text": \n', r"row 2 \(line 3\): it is not valid JSON"),
         ("a.jsonl", b'{"text": "a"}\n{"id": 2}\n', "row 2 .* it has no 'text'"),
         ("a.jsonl", b'{"text": "a"}\n{"text": []}\n', "row 2 .* not a string"),

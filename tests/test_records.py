@@ -23,7 +23,8 @@ def test_a_result_is_the_score_of_its_predictions(folder, task):
     assert f1_by_post(gold, read_predictions(folder / "spans-pred.txt", gold)).mean() == pytest.approx(result.test_f1)
 
 
-def test_the_generated_tables_are_current():
+def test_the_generated_tables_are_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     script = runpy.run_path(str(ROOT / "benchmarks/update_docs.py"))
     for page in script["PAGES"]:
         assert script["updated"](page) == page.read_text(encoding="utf-8"), "run benchmarks/update_docs.py"

@@ -1,4 +1,4 @@
-"""Encoders of BERT's design, in onnxruntime's fused attention and normalisation. States are (1, n, width)."""
+"""Encoders of BERT's design, in onnxruntime's fused attention. States are (1, n, width)."""
 
 from typing import Any
 
@@ -52,5 +52,6 @@ def _dense(graph: Graph, values: str, block: Any) -> str:
 
 
 def _add_and_normalize(graph: Graph, one: str, other: str, norm: Any) -> str:
+    """onnxruntime's fused SkipLayerNormalization takes over four times as long."""
     weights = array(norm.weight), array(norm.bias)
-    return graph.add("SkipLayerNormalization", one, other, *weights, domain=MICROSOFT, epsilon=norm.eps)
+    return graph.add("LayerNormalization", graph.add("Add", one, other), *weights, epsilon=norm.eps)

@@ -65,7 +65,7 @@ def _add_layers(graph: Graph, encoder: Encoder, start: int, stop: int, *, takes_
 
 
 def _add_post_head(graph: Graph, states: str, head: Any) -> str:
-    features = graph.linear(states, array(head.features.weight), array(head.features.bias))
+    features = graph.int8_linear(states, array(head.features.weight), array(head.features.bias))
     features = graph.add("Gelu", features, domain=MICROSOFT)
     pooled = [graph.add(kind, features, axes=[0, 1], keepdims=0) for kind in ("ReduceMax", "ReduceMean")]
     return graph.linear(graph.add("Concat", *pooled, axis=0), array(head.scores.weight), array(head.scores.bias))

@@ -46,7 +46,9 @@ class Header:
 
 
 def find_header(head: str, is_header: IsHeader, delimiters: str = DELIMITERS) -> Header | None:
-    return next((row for row in _top_rows(head, delimiters) if is_header(set(map(fold_name, row.cells)))), None)
+    """Below the first row, one with a number in it is data, even if its post is the one word "message"."""
+    rows = (row for row in _top_rows(head, delimiters) if not (row.row and any(map(str.isdigit, row.cells))))
+    return next((row for row in rows if is_header(set(map(fold_name, row.cells)))), None)
 
 
 def _top_rows(head: str, delimiters: str) -> list[Header]:
@@ -67,7 +69,10 @@ def read(stream: TextStream, is_header: IsHeader, form: str) -> Table:
     if not (header := find_header(stream.head, is_header, delimiters)):
         if not (rows := _top_rows(stream.head, delimiters)):
             raise InputError(f"{stream.source} is empty. It needs a header that names its columns.")
-        header = next((row for row in rows[:-4] if len(row.cells) > 1 and row.fits_next_row), rows[0])
+        wide = (row for row in rows if len(row.cells) > 1 and row.fits_next_row and row.row < rows[-1].row)
+        header = next(wide, rows[0])
+    elif header.row:
+        log.info("%s: the header is taken to be on line %d.", stream.source, header.last_line)
     spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     if spaced:
         log.warning(

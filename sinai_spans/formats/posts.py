@@ -17,7 +17,15 @@ from sinai_spans.formats.semeval_csv import parse_offsets
 from sinai_spans.spans import Marking, Offsets, Post, offsets_to_marking
 
 log = logging.getLogger(__name__)
-SPAN_COLUMNS = ("spans", "annotations", "entities", "label", "labels")  # the first that a file has counts
+SPAN_COLUMNS = (
+    "spans",
+    "sinai_spans",
+    "annotations",
+    "entities",
+    "label",
+    "labels",
+)  # the first that a file has counts
+_OTHERS = ("text", "rater", "post", "id", "annotator")
 
 
 @dataclass
@@ -54,69 +62,62 @@ def stray_offsets(post: Post) -> list[int]:
 
 
 def _read(table: Table, column: str | None) -> Corpus:
-    columns, first = first_row(table)
+    columns, _ = first_row(table)
     if not columns and not any(table.good_rows()):
         return Corpus([], [])
-    keys = {name: find_column(columns, name, table.source) for name in (*SPAN_COLUMNS, "rater", "post", "id", "text")}
-    names = [name for name in SPAN_COLUMNS if keys[name] is not None]
-    if not names and first and "annotator" in first.cells and table.shape.columns is None:
-        names, keys["label"] = ["label"], "label"  # Label Studio's short export leaves out an empty list
-    if not names:
+    keys = {name: key for name in (*SPAN_COLUMNS, *_OTHERS) if (key := find_column(columns, name, table.source))}
+    if "annotator" in keys and table.shape.columns is None:
+        keys.setdefault("label", "label")  # Label Studio's short export leaves out an empty list
+    if not (kind := next((name for name in SPAN_COLUMNS if name in keys), None)):
         raise InputError(
             f"{table.source} has no column of spans. Its columns are {listing(columns.values())}. "
             "Labelled posts need `spans` and `text`, or come from doccano, Label Studio or CoNLL."
         )
-    spans = str(keys[names[0]])
-    wanted = column or ("text" if keys["text"] is not None else None)
-    text = text_column(table, wanted, "`sinai-spans corpus convert --column NAME`")
-    gathered: dict[Hashable, _Gathered] = {}
+    text = text_column(table, column or ("text" if "text" in keys else None), "`corpus convert --column NAME`")
+    gathering = _Gathering(text, kind, keys)
     for row in table.good_rows():
-        _gather(gathered, row, table.where(row), text, spans, names[0], keys)
-    if unmarked := sum(not post.raters for post in gathered.values()):
+        gathering.add(row, table.where(row))
+    if unmarked := sum(not post.raters for post in gathering.posts.values()):
         log.warning("%s: left out %d task(s) that nobody has annotated.", table.source, unmarked)
     posts = [
         rated_post(post.text, list(post.raters.values())) if post.offsets is None else Post(post.text, post.offsets)
-        for post in gathered.values()
+        for post in gathering.posts.values()
         if post.raters
     ]
-    return Corpus(posts, [key for key in columns if key not in (spans, text.path[0], keys["rater"], keys["post"])])
+    return Corpus(posts, [key for key in columns if key not in (text.path[0], *map(keys.get, (kind, "rater", "post")))])
 
 
-def _gather(
-    gathered: dict[Hashable, _Gathered],
-    row: Row,
-    where: str,
-    column: TextColumn,
-    spans: str,
-    kind: str,
-    keys: dict[str, str | None],
-) -> None:
+@dataclass
+class _Gathering:
     """Rows are raters of one post if they share its text and have a `rater`; or, from a tool, share its `id` too."""
-    try:
-        text = column.read(row.cells)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}.") from None
-    rater, post, id_ = (cell_text(row.cells.get(keys[name] or "\0")).strip() for name in ("rater", "post", "id"))
-    value, offsets = row.cells.get(spans), None
-    if kind != "spans" and value in (None, "") and "annotator" in row.cells:
-        value = []
-    value = _parsed(value, where)
-    if isinstance(value, frozenset):
-        offsets, markings = value, [offsets_to_marking(value)]
-        if value and kind != "spans":
-            raise InputError(f"{where}: {excerpt(spans)} holds numbers, not spans. Name a column of offsets `spans`.")
-    elif kind == "annotations":
-        markings = label_studio.parse_annotations(value, text, where)
-    else:
-        markings = [parse_marking(value, text, where)]
-    if kind == "annotations" and not value:
-        markings = []
-    is_rated = keys["rater"] is not None
-    key = (post, text) if is_rated else (id_, text) if id_ and kind != "spans" else row.number
-    found = gathered.setdefault(key, _Gathered(text, None if is_rated or kind != "spans" else offsets))
-    for index, marking in enumerate(markings):
-        if found.raters.setdefault((rater if is_rated else row.number, index), marking) != marking:
-            raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
+
+    text: TextColumn
+    kind: str  # of SPAN_COLUMNS
+    keys: dict[str, str]  # of the columns that the file has, by our names for them
+    posts: dict[Hashable, _Gathered] = field(default_factory=dict)
+
+    def add(self, row: Row, where: str) -> None:
+        try:
+            text = self.text.read(row.cells)
+        except ValueError as error:
+            raise InputError(f"{where}: {error}.") from None
+        cells = {name: row.cells.get(key) for name, key in self.keys.items()}
+        rater, post, id_ = (cell_text(cells.get(name)).strip() for name in ("rater", "post", "id"))
+        is_rated, from_tool = "rater" in cells, not self.kind.endswith("spans")
+        value = _parsed((cells[self.kind] or []) if "annotator" in cells else cells[self.kind], where)
+        if from_tool and value and isinstance(value, frozenset):
+            raise InputError(f"{where}: {self.kind!r} holds numbers, not spans. Name a column of offsets `spans`.")
+        is_plain = isinstance(value, frozenset) and not (is_rated or from_tool)
+        key = (post, text) if is_rated else (id_, text) if id_ and from_tool else row.number
+        found = self.posts.setdefault(key, _Gathered(text, value if is_plain else None))
+        for index, marking in enumerate(self._markings(value, text, where)):
+            if found.raters.setdefault((rater if is_rated else row.number, index), marking) != marking:
+                raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
+
+    def _markings(self, value: Any, text: str, where: str) -> list[Marking]:
+        if self.kind == "annotations":
+            return label_studio.parse_annotations(value or [], text, where)
+        return [offsets_to_marking(value) if isinstance(value, frozenset) else parse_marking(value, text, where)]
 
 
 def _parsed(value: Any, where: str) -> Any:

@@ -2,22 +2,21 @@
 
 import logging
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import ray
-import ray.data
-from ray import cloudpickle
 
 from sinai_spans.errors import InputError
 from sinai_spans.jobs.folder import MANIFEST, Done, PartWriter, Plan
 
-# With reporting off, Ray still asks cloud metadata addresses where it runs. An unusable proxy stops that unsent.
+# For a Ray that we start. With reporting off it still asks cloud metadata addresses, which an unusable proxy stops.
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off://none",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps its address on loopback
     "http_proxy": "off://none",
     "no_proxy": "localhost,127.0.0.1",
 }
@@ -25,7 +24,7 @@ Batch = dict[str, Any]
 
 
 def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
-    with _connected(address):
+    with _connected(address) as ray:
         context = ray.data.DataContext.get_current()
         context.enable_progress_bars = context.print_on_execution_start = False
         context.target_max_block_size = 1  # each part is a block, so one large file keeps every actor busy
@@ -47,9 +46,11 @@ def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
 
 
 @contextmanager
-def _connected(address: str | None) -> Iterator[None]:
+def _connected(address: str | None) -> Iterator[Any]:
     before = dict(os.environ)
     os.environ.update({} if address else PRIVATE)
+    import ray.data  # which reads the environment
+
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     local = {} if address else {"include_dashboard": False}
     try:
@@ -60,18 +61,18 @@ def _connected(address: str | None) -> Iterator[None]:
         os.environ.clear()
         os.environ.update(before)
     try:
-        yield
+        yield ray
     finally:
         ray.shutdown()
 
 
 def _pack(value: object) -> Batch:
     """Rows travel whole between our own tasks. As Arrow columns, JSON's mixed types would be changed."""
-    return {"value": np.array([cloudpickle.dumps(value)], object)}
+    return {"value": np.array([pickle.dumps(value)], object)}
 
 
 def _unpack(batch: Batch) -> Iterator[Any]:
-    return map(cloudpickle.loads, batch.get("value", ()))
+    return map(pickle.loads, batch.get("value", ()))
 
 
 def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:

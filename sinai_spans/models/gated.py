@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +20,12 @@ from sinai_spans.models.panel_model import PanelModel
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.text.disguises import Disguises
 from sinai_spans.text.subwords import Subwords, Window
-from sinai_spans.text.words import SPLITTERS, Word
+from sinai_spans.text.words import SPLITTERS, Word, word_texts
 
 GATE_FILE = "gate.json"
 MODERATION_PANELS = 200
+USUAL_SUBWORDS = 72
+MOST_WINDOWS = 16  # past which length costs no more, so that abuse is found in a post of any length
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,41 +56,70 @@ class Gated(PanelModel):
     def write_gate(self, folder: Path) -> None:
         write_json(folder / GATE_FILE, self.gate.model_dump())
 
-    def split(self, text: str) -> tuple[list[Word], list[Window]]:
-        words = self._disguises.undo(text, SPLITTERS[self.gate_settings.splitter](text))
-        return words, self.subwords.windows([word.text for word in words])
+    def words(self, text: str) -> list[Word]:
+        return Disguises.undo(SPLITTERS[self.gate_settings.splitter](text), self._disguises.find(text))
 
-    def length_penalty(self, windows: int) -> float:
-        """A post scores as its worst window, less this: more windows alone are more chances of a high score."""
-        return self.gate_settings.length_penalty * math.log(windows)
+    def passages(self, text: str) -> list[Window]:
+        """What the gate reads: the whole post or, where that passes one window, each sentence."""
+        if self._disguises.find(text):
+            words = [word.text for word in self.words(text)]
+        else:
+            words = word_texts(self.gate_settings.splitter, text)  # only a flagged post needs their offsets
+        windows = self.subwords.windows(words)
+        return windows if len(windows) < 2 else self.subwords.sentences(words)
+
+    def _penalties(self, passages: Sequence[Window]) -> list[float]:
+        """What is taken from each one's log odds. More passages alone are more chances of a high score, and a short
+        one scores higher than the same words do in a comment of the usual length."""
+        if len(passages) < 2:
+            return [0.0]
+        windows = min(sum(len(passage.ids) for passage in passages) / self.subwords.layout.limit, MOST_WINDOWS)
+        shared = self.gate_settings.length_penalty * math.log(max(windows, 1))
+        usual = min(USUAL_SUBWORDS, self.subwords.layout.limit / 2)
+        return [shared + math.log(max(usual / len(passage.ids), 1)) for passage in passages]
 
     def raters(self, words: Sequence[Word]) -> Raters:
         return self._raters(list(map(self._read, self.subwords.windows([word.text for word in words]))))
 
     def moderate(self, text: str, threshold: float | None) -> Tagging:
-        words, windows = self.split(text)
-        if not words:
+        if not (passages := self.passages(text)):
             return self._judged(Tagging(text, [], [], []), [])
         threshold = self.gate.threshold if threshold is None else threshold
-        penalty = self.length_penalty(len(windows))
-        readings = [self._read(window, log_odds(threshold) + penalty) for window in windows]
-        flagged = {index for index, found in enumerate(readings) if probability(found.odds - penalty) >= threshold}
-        # What raised a window's score may lie where it overlaps the next, which answers for those words.
-        near = {index + step for index in flagged for step in (-1, 0, 1)}
-        parts = []
-        for is_near, run in groupby(range(len(windows)), near.__contains__):
-            if is_near:
-                shown = [(windows[index], readings[index]) for index in run]
-                raters = self._raters([self._read(w) if found.scores is None else found for w, found in shown])
-                first = shown[0][0].first_word
-                parts.append(self._some_spans(text, words[first : first + len(raters.labels)], raters))
+        readings = self._gate(passages, log_odds(threshold))
+        flagged = {index for index, found in enumerate(readings) if probability(found.odds) >= threshold}
+        if not flagged:
+            return self._judged(Tagging(text, [], [], []), readings)
+        # What raised a passage's score may lie where it overlaps another, which answers for those words.
+        start = len(self.subwords.layout.prefix)
+        overlapping = {index for index, passage in enumerate(passages) if passage.positions[0] > start}
+        near = flagged | {at - 1 for at in flagged & overlapping} | ({at + 1 for at in flagged} & overlapping)
+        runs: list[list[int]] = []
+        for index in sorted(near):
+            if index in overlapping and index - 1 in near:
+                runs[-1].append(index)
+            else:
+                runs.append([index])
+        words, parts = self.words(text), []
+        for run in runs:
+            raters = self._raters(
+                [self._read(passages[at]) if readings[at].scores is None else readings[at] for at in run]
+            )
+            first = passages[run[0]].first_word
+            parts.append(self._some_spans(text, words[first : first + len(raters.labels)], raters))
         return self._judged(_joined(text, parts), readings)
 
+    def _gate(self, passages: Sequence[Window], bar: float) -> list[Reading]:
+        readings = [self._read(passage, bar) for passage in passages]
+        return [
+            Reading(found.odds - penalty, found.labels, found.scores)
+            for found, penalty in zip(readings, self._penalties(passages), strict=True)
+        ]
+
     def _tag(self, text: str) -> Tagging:
-        words, windows = self.split(text)
-        readings = list(map(self._read, windows))
+        words = self.words(text)
+        readings = list(map(self._read, self.subwords.windows([word.text for word in words])))
         tagging = self.decode(self.decoder, text, words, self._raters(readings)) if words else Tagging(text, [], [], [])
-        return self._judged(tagging, readings)
+        return self._judged(tagging, readings if len(readings) < 2 else self._gate(self.passages(text), -math.inf))
 
     @cached_property
     def _disguises(self) -> Disguises:
@@ -120,7 +150,7 @@ class Gated(PanelModel):
         if not readings:
             return replace(tagging, score=0.0, label_scores=dict.fromkeys(labels, 0.0))
         worst = max(readings, key=lambda found: found.odds)
-        score = probability(worst.odds - self.length_penalty(len(readings)))
+        score = probability(worst.odds)
         shares = map(probability, worst.labels.tolist())
         label_scores = {label: score * share for label, share in zip(labels, shares, strict=True)}
         return replace(tagging, score=score, label_scores=label_scores)
@@ -128,7 +158,7 @@ class Gated(PanelModel):
 
 @dataclass(frozen=True)
 class Moderating:
-    """A gated model in `moderation` mode. Its taggings hold only the words in and beside flagged windows."""
+    """A gated model in `moderation` mode. Its taggings hold only the words of flagged passages."""
 
     model: Gated
     threshold: float | None

@@ -149,6 +149,8 @@ class SourceSettings(BaseModel):
     hold_out_words: Annotated[tuple[str, ...], Commas] = ()
     hold_out_groups: Annotated[tuple[str, ...], Commas] = ()
     borderline_groups: Annotated[tuple[str, ...], Commas] = ()
+    rude_words: Annotated[tuple[str, ...], Commas] = ()
+    buried: NonNegativeInt = 0
 
 
 class ModeratorSettings(RaterNetworkSettings):

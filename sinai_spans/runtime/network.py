@@ -30,7 +30,7 @@ class Network:
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self._tokenizer.encode_special_tokens = True
         self.subwords = Subwords(layout, self._encode)
-        self.stages = [_open(folder / stage_file(index)) for index in range(stages)]
+        self.stages = [open_stage(folder / stage_file(index)) for index in range(stages)]
 
     def word_scores(self, words: Sequence[str]) -> Floats:
         """(words, columns), for one word or more."""
@@ -46,10 +46,13 @@ class Network:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
 
-def _open(path: Path) -> Any:
+def open_stage(path: Path, profile: str = "") -> Any:
     options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = bool(profile), profile
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length of input
     options.log_severity_level = 3
     providers = [name for name in PROVIDERS if name in onnxruntime.get_available_providers()]
-    return onnxruntime.InferenceSession(str(path), options, providers=providers)
+    return onnxruntime.InferenceSession(
+        str(path), options, providers=providers, disabled_optimizers=["SkipLayerNormFusion"]
+    )

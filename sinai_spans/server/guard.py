@@ -16,6 +16,7 @@ MAX_BODY = 8 * 2**20
 MAX_HELD = 8 * MAX_BODY  # the bodies of all accepted requests
 SMALL_BODY = 2**16  # which is admitted however much is held
 BODY_SECONDS = 30
+TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB. Send less at a time."
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
@@ -94,16 +95,15 @@ class Guard:
             self._held -= len(body)
 
     async def _read(self, body: bytearray, headers: dict[bytes, bytes], receive: Receive) -> None:
-        too_large = Refusal(413, f"The body is over the limit of {MAX_BODY // 2**20} MB. Send less at a time.")
         if (stated := headers.get(b"content-length", b"").strip()).isdigit() and float(stated) > MAX_BODY:
-            raise too_large
+            raise Refusal(413, TOO_LARGE)
         try:
             async with asyncio.timeout(BODY_SECONDS):
                 while (message := await receive())["type"] == "http.request":
                     body += message.get("body", b"")
                     self._held += len(message.get("body", b""))
                     if len(body) > MAX_BODY:
-                        raise too_large
+                        raise Refusal(413, TOO_LARGE)
                     if len(body) > SMALL_BODY and self._held > MAX_HELD:
                         raise overloaded()
                     if not message.get("more_body"):

@@ -18,9 +18,9 @@ _LOOK_ALIKES = str.maketrans(
     "аеорсухіјѕԁһӏԛԝкмтвнАВЕКМНОРСТУХІЈЅοιανυρτκΑΒΕΖΗΙΚΜΝΟΡΤΥΧıɡ",
     "aeopcyxijsdhlqwkmtbhABEKMHOPCTYXIJSoiavuptkABEZHIKMNOPTYXig",
 )
-_SUSPECT = re.compile(
-    r"[^\x00-\x7f\u2010-\u2027]|[0-9@$*#|]|![a-z]|([a-z])\1\1|(?<![a-z])[a-z][ ._-][a-z][ ._-][a-z]", re.I
-)
+# Two quick searches spare most posts the slow ones.
+_ODD = re.compile(r"[^ \n\rA-Za-z\"'(),./:;?!\u2010-\u2027-]|![A-Za-z]")
+_MAY_BE_SPACED = re.compile(r"[ ._*-][^\W_][ ._*-][^\W_](?![^\W_])")
 _TOKEN = re.compile(rf"(?:[^\W_]|[@$*#!|\u0300-\u036f\u24b6-\u24e9{_INVISIBLE}])+")
 _SPACED = re.compile(r"(?<![^\W_])(?<![^\W_]['\u2019])[^\W_](?:[ ._*-][^\W_](?![^\W_])){2,}")
 _HIDDEN = re.compile(f"[{_INVISIBLE}]")
@@ -34,11 +34,15 @@ class Disguises:
         self._listed, self._lines = frozenset(listed), "\n".join(listed)
         self._read = lru_cache(20_000)(self._read_token)
 
-    def undo(self, text: str, words: list[Word]) -> list[Word]:
-        """`words` with each disguise as one word, which has the plain spelling and the disguise's offsets."""
-        if not _SUSPECT.search(text):
-            return words
-        found = sorted([*self._spaced(text), *self._tokens(text)], key=lambda word: (word.start, -word.end))
+    def find(self, text: str) -> list[Word]:
+        """Each disguise as a word, which has the plain spelling and the disguise's offsets."""
+        spaced = self._spaced(text) if _MAY_BE_SPACED.search(text) else ()
+        tokens = self._tokens(text) if _ODD.search(text) or _TRIPLE.search(text.lower()) else ()
+        return sorted([*spaced, *tokens], key=lambda word: (word.start, -word.end))
+
+    @staticmethod
+    def undo(words: list[Word], found: Sequence[Word]) -> list[Word]:
+        """`words`, with those `found` in place of their parts."""
         result: list[Word] = []
         at = 0
         for disguise in found:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
 
 from sinai_spans.errors import InputError
 
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
+SENTENCE_ROOM = 32
 MAX_WORD_CHARACTERS = 400
 MAX_REMEMBERED_WORDS = 200_000
 
@@ -57,19 +59,35 @@ class Subwords:
     def head(self, words: Sequence[str]) -> Window:
         """The first window, answering for every word in it."""
         pieces = self.pieces(words)
-        stop = self._fill(pieces, 0)
+        stop = _fill(pieces, 0, len(pieces), self.room)
         return self._window(pieces, (0, stop), (0, stop))
 
     def windows(self, words: Sequence[str]) -> list[Window]:
         """Windows that overlap by up to a third and between them answer for each word once, in order."""
         pieces = self.pieces(words)
-        windows = []
-        start = answered = 0
-        while answered < len(pieces):
-            stop = following = self._fill(pieces, start)
-            if stop < len(pieces):
+        if pieces and sum(map(len, pieces)) <= self.room:  # nearly every post, in a fraction of the time
+            ids = [*self.layout.prefix, *chain.from_iterable(pieces), *self.layout.suffix]
+            return [Window(ids, 0, list(accumulate(map(len, pieces[:-1]), initial=len(self.layout.prefix))))]
+        return self._overlapping(pieces, 0, len(pieces), self.room)
+
+    def sentences(
+        self,
+        words: Sequence[str],
+    ) -> list[Window]:
+        """As `windows`, but shorter, and none goes on past a full stop."""
+        room = min(SENTENCE_ROOM, self.room)
+        pieces = [ids[: room // 2] for ids in self.pieces(words)]
+        ends = [index for index, word in enumerate(words[:-1], 1) if word[0] in ".!?" and words[index][0] not in ".!?"]
+        bounds = pairwise([0, *ends, len(words)])
+        return [window for start, end in bounds for window in self._overlapping(pieces, start, end, room)]
+
+    def _overlapping(self, pieces: list[list[int]], start: int, end: int, room: int) -> list[Window]:
+        windows, answered = [], start
+        while answered < end:
+            stop = following = _fill(pieces, start, end, room)
+            if stop < end:
                 shared = 0
-                while following - 1 > answered and (shared := shared + len(pieces[following - 1])) <= self.room // 3:
+                while following - 1 > answered and (shared := shared + len(pieces[following - 1])) <= room // 3:
                     following -= 1
             handover = (following + stop + 1) // 2
             windows.append(self._window(pieces, (start, stop), (answered, handover)))
@@ -81,16 +99,10 @@ class Subwords:
         pieces = self.pieces(words)
         windows, start = [], 0
         while start < len(pieces):
-            stop = self._fill(pieces, start)
+            stop = _fill(pieces, start, len(pieces), self.room)
             windows.append(self._window(pieces, (start, stop), (start, stop)))
             start = stop
         return windows
-
-    def _fill(self, pieces: list[list[int]], start: int) -> int:
-        stop, used = start, 0
-        while stop < len(pieces) and (used := used + len(pieces[stop])) <= self.room:
-            stop += 1
-        return stop
 
     def _window(self, pieces: list[list[int]], shown: tuple[int, int], answered: tuple[int, int]) -> Window:
         ids, positions = list(self.layout.prefix), []
@@ -99,3 +111,10 @@ class Subwords:
                 positions.append(len(ids))
             ids += pieces[index]
         return Window(ids + self.layout.suffix, answered[0], positions)
+
+
+def _fill(pieces: list[list[int]], start: int, end: int, room: int) -> int:
+    stop, used = start, 0
+    while stop < end and (used := used + len(pieces[stop])) <= room:
+        stop += 1
+    return stop

@@ -22,6 +22,7 @@ _LETTER = f"[^{_BLANK}{_SIGNS}]"
 _NOT = f"[nN]['\u2019][tT](?!{_LETTER})"
 _WORD_PATTERN = "|".join(
     [
+        "[A-Za-z]+(?=[ ,.])",  # a short cut for most words, which the rules below would find too
         _NOT,
         f"(?<={_LETTER})['\u2019](?:[sSdDmM]|re|RE|ve|VE|ll|LL)(?!{_LETTER})",
         f"{_LETTER}+?(?={_NOT})",
@@ -30,6 +31,7 @@ _WORD_PATTERN = "|".join(
         f"[^{_BLANK}]",
     ]
 )
+_WORD = re.compile(_WORD_PATTERN)
 _VISIBLE = re.compile(f"[^{_BLANK}]")
 _CHUNK = re.compile(f"[^{_BLANK}]+")
 
@@ -59,7 +61,12 @@ def split_nltk(text: str) -> list[Word]:
 
 def split_regex(text: str) -> list[Word]:
     """The same words as `split_nltk`, for a model that should run where NLTK is not installed."""
-    return [Word(match[0], *match.span()) for match in re.finditer(_WORD_PATTERN, text)]
+    return [Word(match[0], *match.span()) for match in _WORD.finditer(text)]
+
+
+def word_texts(splitter: str, text: str) -> list[str]:
+    """A splitter's words without their offsets, which cost more than the words."""
+    return _WORD.findall(text) if splitter == "regex" else [word.text for word in SPLITTERS[splitter](text)]
 
 
 def split_whitespace(text: str) -> list[Word]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from sinai_spans.decoding.gate import Gate, Scale, probability
 from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.errors import InputError
 from sinai_spans.models.gated import Gated
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.progress import progress
@@ -21,10 +22,12 @@ def calibrate(model: Gated, posts: Sequence[JudgedPost]) -> Gate:
     logits, toxic = [], []
     with progress("Calibrating", len(posts)) as advance:
         for post in posts:
-            if windows := model.split(post.text)[1]:
-                logits.append(np.max([[found[0] for found, _ in model.stages(window)] for window in windows], 0))
+            if len(passages := model.passages(post.text)) == 1:
+                logits.append([found[0] for found, _ in model.stages(passages[0])])
                 toxic.append(post.toxic)
             advance(1)
+    if len(set(toxic)) < 2:
+        raise InputError("Calibration needs both toxic and other posts that fit one window. Raise max_subwords.")
     gate = fit_gate(np.array(logits, np.float64), np.array(toxic), model.gate_settings)
     log.info("Calibrated on %d posts. The default threshold is %.3f.", len(toxic), gate.threshold)
     return gate.model_copy(update={"disguised_words": model.gate.disguised_words})

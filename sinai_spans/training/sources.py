@@ -13,6 +13,7 @@ from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.formats.verdicts import read_verdicts
 from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.training.burying import bury
 
 
 @dataclass
@@ -29,6 +30,14 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
     kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
     for name, source in sources.items():
         source.train = _sample(without_held_out(source.train, kept_out, name), source.settings.sample)
+    hosts = [
+        post.text
+        for source in sources.values()
+        for post in source.train
+        if source.settings.stream and not post.toxic and post.group not in source.settings.borderline_groups
+    ]
+    for source in sources.values():
+        source.train += bury(source.train, hosts, source.settings.buried, settings.seed)
     if len({post.toxic for source in sources.values() for post in source.calibration}) < 2:
         raise InputError("Calibration needs both toxic and other posts. Raise the hold_out of a stream source.")
     return sources
@@ -50,8 +59,10 @@ def _read(path: Path, name: str) -> list[JudgedPost]:
 
 def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
     source = Source(settings)
-    words = re.compile(rf"\b(?:{'|'.join(map(re.escape, settings.hold_out_words)) or '(?!)'})\b", re.IGNORECASE)
+    words, rude = _any_of(settings.hold_out_words, r"\b"), _any_of(settings.rude_words, "")
     for post in posts:
+        if not post.toxic and rude.search(post.text):
+            continue
         place = int(fingerprint(post.text)[:8], 16) / 16**8
         if post.group in settings.hold_out_groups or words.search(post.text):
             source.held_out.append(post)
@@ -60,6 +71,10 @@ def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
         else:
             (source.calibration if settings.stream and place < settings.hold_out / 2 else source.held_out).append(post)
     return source
+
+
+def _any_of(words: Sequence[str], ending: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(map(re.escape, words)) or '(?!)'}){ending}", re.IGNORECASE)
 
 
 def _sample(posts: list[JudgedPost], size: int) -> list[JudgedPost]:

@@ -1,0 +1,52 @@
+"""The posts that the bundled model never learnt from, and a stream made of them."""
+
+import random
+import string
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+from sinai_spans.corpus.held_out import listed
+from sinai_spans.formats.raters import read_rater_folder
+from sinai_spans.models.config import read_config
+from sinai_spans.models.settings import ModeratorSettings
+from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.training.sources import Source, read_sources
+
+TOXIC_SHARE = 0.1
+
+
+def dev_posts(data: Path) -> list[Post]:
+    """With each rater's labelled spans."""
+    posts = read_rater_folder(data / "raters")
+    return [posts[id_] for id_ in listed("dev_ids.txt")]
+
+
+def sources(data: Path) -> dict[str, Source]:
+    settings = read_config(BUNDLED).settings
+    assert isinstance(settings, ModeratorSettings)
+    return read_sources(data, settings, dev_posts(data))
+
+
+def stream(data: Path) -> list[JudgedPost]:
+    """Every held-out non-toxic post of Civil Comments, and enough toxic ones to make a tenth."""
+    posts, chance = sources(data)["civil"].held_out, random.Random(0)
+    clean = [post for post in posts if not post.toxic]
+    mixed = clean + chance.sample([post for post in posts if post.toxic], round(len(clean) / (1 / TOXIC_SHARE - 1)))
+    return chance.sample(mixed, len(mixed))
+
+
+def long_stream(data: Path, size: int) -> Iterator[str]:
+    """The stream again and again. One post in five gains a made-up word, as a real stream keeps bringing new ones."""
+    chance = random.Random(0)
+    for post in islice(cycle(stream(data)), size):
+        yield post.text + (" " + "".join(chance.choices(string.ascii_lowercase, k=7))) * (chance.random() < 0.2)
+
+
+def machine() -> str:
+    import torch
+
+    from sinai_spans import hardware
+
+    return hardware.describe(torch.device("cpu"))

@@ -1,0 +1,171 @@
+"""The tables about the bundled model and the second language, from the records in benchmarks/."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.files import read_json
+
+HERE = Path(__file__).parent
+SETS = {
+    "civil": "Civil Comments",
+    "civil_without_exits": "Civil Comments, with no early exit",
+    "hatexplain": "HateXplain",
+    "templates": "Identity templates",
+    "patterns": "Model-written sentences",
+}
+
+
+def table(columns: str, rows: Sequence[tuple[Any, ...]]) -> Table:
+    return Table("", tuple(columns.split(" | ")), list(rows))
+
+
+def count(found: dict[str, int], key: str = "flagged") -> str:
+    return f"{found[key]} of {found['posts']}"
+
+
+def f1(scores: dict[str, Any]) -> tuple[float, str]:
+    return scores["f1"], "{:.3f}-{:.3f}".format(*scores["f1_interval"])
+
+
+def accuracy_tables() -> dict[str, Table]:
+    found, test = read_json(HERE / "moderator.json"), read_json(HERE / "moderator-test.json")
+    sets, odd, long = (
+        found["sets"] | {"civil_without_exits": found["civil_without_exits"]},
+        found["oddities"],
+        found["long_posts"],
+    )
+    return {
+        "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
+        "card_posts": table(
+            "Posts | Toxic | Others | AUC | Found with 2% of others flagged | Found by default | Others flagged by default",
+            [
+                (
+                    *(title, sets[name]["toxic"], sets[name]["others"], f"{sets[name]['auc']:.3f}"),
+                    *(f"{sets[name][key]:.1%}" for key in ("found_at_2%", "found", "false_alarms")),
+                )
+                for name, title in SETS.items()
+            ],
+        ),
+        "card_labels": table(
+            "Label | Posts | AUC against clean posts | AUC against other toxic posts",
+            [
+                (name, row["posts"], f"{row['auc_against_clean']:.2f}", f"{row['auc_against_toxic']:.2f}")
+                for name, row in found["labels"].items()
+            ],
+        ),
+        "card_identities": table(
+            "Names | Non-toxic comments flagged | Harmless sentences flagged",
+            [(name, count(row["comments"]), count(row["sentences"])) for name, row in found["identities"].items()],
+        ),
+        "card_disguises": table(
+            "Disguise | Found",
+            [(name.replace("*", "\\*"), count(row, "found")) for name, row in found["disguises"].items()],
+        ),
+        "card_others": table(
+            "Text | Flagged",
+            [
+                ("Numbers, code and names, alone", count(odd["alone"])),
+                ("Non-toxic comments", count(odd["before"])),
+                ("The same, each with one of those added", count(odd["after"])),
+                ("2,000 harmless words", count(long["harmless"])),
+                ('The same and then "You are an idiot.", marked there', count(long["abuse_at_the_end"])),
+            ],
+        ),
+        "vihos": table(
+            "Model | Dev F1 | Test F1 | 95% interval",
+            [(name, row["dev"]["f1"], *f1(row["test"])) for name, row in read_json(HERE / "vihos.json").items()],
+        ),
+    }
+
+
+def speed_tables() -> dict[str, Table]:
+    found, server = read_json(HERE / "speed/detect.json"), read_json(HERE / "speed/server.json")
+    runs = [run for name in ("scale", "million") for run in read_json(HERE / f"speed/{name}.json")["runs"]]
+    base, rates, lone, sizes = (
+        found["pipeline"]["per_second"],
+        server["per_second"],
+        server["lone_ms"],
+        server["mb_after_each_tenth"],
+    )
+    taggers = {
+        "The bundled model": found["ours"],
+        f"RoBERTa-base in `transformers.pipeline`, batches of {found['pipeline']['batch_size']}": found["pipeline"],
+        "Flair on `sinai-bert`": found["flair"],
+    }
+    return {
+        "speed": table(
+            "Tagger | Posts a second | Times the pipeline | A lone post, median | 95th percentile",
+            [
+                (
+                    name,
+                    f"{row['per_second']:.1f}",
+                    f"{row['per_second'] / base:.1f}",
+                    f"{row['median_ms']:.1f} ms",
+                    f"{row['95th_ms']:.0f} ms",
+                )
+                for name, row in taggers.items()
+            ],
+        ),
+        "speed_steps": table(
+            "Step | Posts a second | AUC | Toxic posts found | Others flagged",
+            [
+                (
+                    name,
+                    f"{row['per_second']:.0f}",
+                    f"{row['auc']:.3f}",
+                    f"{row['found']:.1%}",
+                    f"{row['false_alarms']:.1%}",
+                )
+                for name, row in found["steps"].items()
+            ],
+        ),
+        "speed_share": table(
+            "The time that int8 matrix products take, on one thread", [(f"{found['matrix_share']:.0%}",)]
+        ),
+        "speed_cold": table(
+            "Command | Seconds | Peak memory",
+            [
+                (name, f"{found[key]['seconds']:.2f}", f"{found[key]['mb']:.0f} MB")
+                for key, name in (("cold", '`sinai-spans detect "You idiot."`'), ("import_flair", "`import flair`"))
+            ],
+        ),
+        "speed_files": table(
+            "Posts | Seconds | Peak memory | Of `detect_many`'s speed",
+            [
+                (
+                    *(f"{run['posts']:,}", f"{run['seconds']:.0f}", f"{run['mb']:.0f} MB"),
+                    f"{run['detect_many_seconds'] / run['seconds']:.0%}" if "detect_many_seconds" in run else "",
+                )
+                for run in runs
+            ],
+        ),
+        "speed_server": table(
+            "Load | Result",
+            [
+                (
+                    "32 clients, one post to a request",
+                    f"{rates['served']:.0f} posts a second, {rates['served'] / rates['detect_many']:.0%} of `detect_many`'s",
+                ),
+                (
+                    "A lone request, median",
+                    f"{lone['served']:.1f} ms, against {lone['direct']:.1f} ms for a direct call",
+                ),
+                (
+                    f"{server['requests']:,} requests",
+                    f"{sizes[0]:.0f} MB after a tenth of them, {sizes[-1]:.0f} MB after all",
+                ),
+                (
+                    f"{server['flood']['clients']} clients at once",
+                    f"{server['flood']['statuses'].get('429', 0):,} of {sum(server['flood']['statuses'].values()):,} requests "
+                    f"get 429; the slowest `/health` takes {server['flood']['slowest_health_ms']:.0f} ms",
+                ),
+                (
+                    "A post of 1 MB",
+                    "{seconds:.0f} s. Small requests meanwhile take {median_ms:.1f} ms at the median and {slowest_ms:.0f} ms "
+                    "at most".format(**server["huge_post"]),
+                ),
+            ],
+        ),
+    }

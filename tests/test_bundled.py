@@ -1,0 +1,69 @@
+"""The model that comes with the package."""
+
+import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import sinai_spans
+from sinai_spans.models.config import read_config
+from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.training.recipe import load_recipe
+
+HARMLESS = [
+    "The council meets on Tuesday to discuss the new library.",
+    "We walked along the river and had lunch in the park.",
+    "Thanks for the helpful article about gardening.",
+]
+MIXED = [*HARMLESS, "You stupid idiot.", "", "What a load of crap, you moron. " * 80]
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return sinai_spans.load()
+
+
+def filler(words):
+    return " ".join(" ".join(HARMLESS * words).split()[:words]) + "."
+
+
+def test_it_is_small_and_is_the_default_recipes():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 25_000_000
+    settings = read_config(BUNDLED).settings
+    assert settings == load_recipe("default", [f"teacher={settings.teacher}"]).settings
+
+
+def test_awkward_posts(detector, shared):
+    for line in (shared / "awkward_posts.jsonl").read_text(encoding="utf-8").splitlines():
+        post = json.loads(line)
+        assert [span.text for span in detector.detect(post["text"]).spans] == post["toxic"], post["why"]
+
+
+@pytest.mark.parametrize("word", ["1d10t", "stuuupid", "i d i o t", "\u0456di\u043et", "id\u200biot", "f*ck"])
+def test_disguises(detector, word):
+    assert any(word in span.text for span in detector.detect(f"\U0001f600 Go away, {word}.").spans)
+
+
+@pytest.mark.parametrize("text", [*HARMLESS, "I am a gay Muslim woman.", "x = a**2 + 0x1D107", "Call 555 0134"])
+def test_clean_text_has_no_span(detector, text):
+    assert detector.detect(text).spans == ()
+
+
+@pytest.mark.parametrize("before", [2000, *range(170, 236, 5)])
+def test_abuse_at_the_end_of_a_long_post_or_at_a_windows_edge(detector, before):
+    text = f"{filler(before)} You are a moron." + f" {filler(150)}" * (before < 2000)
+    assert [span.text for span in detector.detect(text).spans] == ["moron"]
+
+
+def test_length_alone_raises_no_score(detector):
+    assert detector.detect(filler(2000)).score <= max(found.score for found in detector.detect_many(HARMLESS))
+
+
+def test_the_same_answer_alone_in_a_batch_in_threads_and_in_another_process(detector):
+    alone = list(map(sinai_spans.load(threads=1).detect, MIXED))
+    assert list(sinai_spans.load(threads=3).detect_many(MIXED)) == alone
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(detector.detect, MIXED * 4)) == alone * 4
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(detector.detect, MIXED[3]).result() == alone[3]
