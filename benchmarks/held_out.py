@@ -37,10 +37,11 @@ def stream(data: Path) -> list[JudgedPost]:
     return chance.sample(mixed, len(mixed))
 
 
-def long_stream(data: Path, size: int) -> Iterator[str]:
+def long_stream(data: Path, size: int, longest: int | None = None) -> Iterator[str]:
     """The stream again and again. One post in five gains a made-up word, as a real stream keeps bringing new ones."""
     chance = random.Random(0)
-    for post in islice(cycle(stream(data)), size):
+    posts = [post for post in stream(data) if not longest or len(post.text.split()) <= longest]
+    for post in islice(cycle(posts), size):
         yield post.text + (" " + "".join(chance.choices(string.ascii_lowercase, k=7))) * (chance.random() < 0.2)
 
 

@@ -39,7 +39,7 @@ def accuracy_tables() -> dict[str, Table]:
     return {
         "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
         "card_posts": table(
-            "Posts | Toxic | Others | AUC | Found with 2% of others flagged | Found by default | Others flagged by default",
+            "Posts | Toxic | Others | AUC | Found at 2% false alarms | Found by default | False alarms by default",
             [
                 (
                     *(title, sets[name]["toxic"], sets[name]["others"], f"{sets[name]['auc']:.3f}"),
@@ -69,7 +69,7 @@ def accuracy_tables() -> dict[str, Table]:
                 ("Numbers, code and names, alone", count(odd["alone"])),
                 ("Non-toxic comments", count(odd["before"])),
                 ("The same, each with one of those added", count(odd["after"])),
-                ("2,000 harmless words", count(long["harmless"])),
+                ("2,000 words of non-toxic comments", count(long["harmless"])),
                 ('The same and then "You are an idiot.", marked there', count(long["abuse_at_the_end"])),
             ],
         ),
@@ -81,14 +81,9 @@ def accuracy_tables() -> dict[str, Table]:
 
 
 def speed_tables() -> dict[str, Table]:
-    found, server = read_json(HERE / "speed/detect.json"), read_json(HERE / "speed/server.json")
+    found = read_json(HERE / "speed/detect.json")
     runs = [run for name in ("scale", "million") for run in read_json(HERE / f"speed/{name}.json")["runs"]]
-    base, rates, lone, sizes = (
-        found["pipeline"]["per_second"],
-        server["per_second"],
-        server["lone_ms"],
-        server["mb_after_each_tenth"],
-    )
+    base = found["pipeline"]["per_second"]
     taggers = {
         "The bundled model": found["ours"],
         f"RoBERTa-base in `transformers.pipeline`, batches of {found['pipeline']['batch_size']}": found["pipeline"],
@@ -135,37 +130,34 @@ def speed_tables() -> dict[str, Table]:
             "Posts | Seconds | Peak memory | Of `detect_many`'s speed",
             [
                 (
-                    *(f"{run['posts']:,}", f"{run['seconds']:.0f}", f"{run['mb']:.0f} MB"),
+                    f"{run['posts']:,}" + (f" of up to {run['longest']} words" if run["longest"] else ""),
+                    *(f"{run['seconds']:.0f}", f"{run['mb']:.0f} MB"),
                     f"{run['detect_many_seconds'] / run['seconds']:.0%}" if "detect_many_seconds" in run else "",
                 )
                 for run in runs
             ],
         ),
-        "speed_server": table(
-            "Load | Result",
-            [
-                (
-                    "32 clients, one post to a request",
-                    f"{rates['served']:.0f} posts a second, {rates['served'] / rates['detect_many']:.0%} of `detect_many`'s",
-                ),
-                (
-                    "A lone request, median",
-                    f"{lone['served']:.1f} ms, against {lone['direct']:.1f} ms for a direct call",
-                ),
-                (
-                    f"{server['requests']:,} requests",
-                    f"{sizes[0]:.0f} MB after a tenth of them, {sizes[-1]:.0f} MB after all",
-                ),
-                (
-                    f"{server['flood']['clients']} clients at once",
-                    f"{server['flood']['statuses'].get('429', 0):,} of {sum(server['flood']['statuses'].values()):,} requests "
-                    f"get 429; the slowest `/health` takes {server['flood']['slowest_health_ms']:.0f} ms",
-                ),
-                (
-                    "A post of 1 MB",
-                    "{seconds:.0f} s. Small requests meanwhile take {median_ms:.1f} ms at the median and {slowest_ms:.0f} ms "
-                    "at most".format(**server["huge_post"]),
-                ),
-            ],
-        ),
+        "speed_server": table("Load | Result", server_rows(read_json(HERE / "speed/server.json"))),
     }
+
+
+def server_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    rates, sizes, flood = found["per_second"], found["mb_after_each_tenth"], found["flood"]
+    return [
+        (
+            "32 clients, one post to a request",
+            f"{rates['served']:.0f} posts a second, {rates['served'] / rates['detect_many']:.0%} of `detect_many`'s",
+        ),
+        ("A lone request, median", "{served:.1f} ms, and a direct call {direct:.1f} ms".format(**found["lone_ms"])),
+        (f"{found['requests']:,} requests", f"{sizes[0]:.0f} MB after a tenth of them, {sizes[-1]:.0f} MB after all"),
+        (
+            f"{flood['clients']} clients at once",
+            f"{flood['statuses'].get('429', 0):,} of {sum(flood['statuses'].values()):,} requests get 429. "
+            f"The slowest `/health` takes {flood['slowest_health_ms']:.0f} ms",
+        ),
+        (
+            "A post of 1 MB",
+            "{seconds:.0f} s. Small requests meanwhile take {median_ms:.1f} ms at the median, "
+            "and {slowest_ms:.0f} ms at most".format(**found["huge_post"]),
+        ),
+    ]

@@ -24,6 +24,7 @@ def main(
     data: Path,
     sizes: list[int],
     compare: Annotated[bool, typer.Option(help="Also time detect_many on the last size.")] = True,
+    longest: Annotated[int | None, typer.Option(help="Use only posts of up to this many words.")] = None,
 ) -> None:
     runs = []
     with tempfile.TemporaryDirectory() as folder:
@@ -31,8 +32,8 @@ def main(
         for size in sizes:
             with source.open("w", newline="", encoding="utf-8") as file:
                 csv.writer(file).writerow(["id", "text"])
-                csv.writer(file).writerows(enumerate(held_out.long_stream(data, size)))
-            runs.append({"posts": size, "input_mb": source.stat().st_size / 2**20} | measure(source, output))
+                csv.writer(file).writerows(enumerate(held_out.long_stream(data, size, longest)))
+            runs.append({"posts": size, "longest": longest} | measure(source, output))
             with output.open(newline="", encoding="utf-8") as file:
                 assert [int(row["id"]) for row in csv.DictReader(file)] == list(range(size))
         if compare:

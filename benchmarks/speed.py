@@ -1,6 +1,7 @@
 """The bundled model's speed, from strings to detections, beside a transformers pipeline and stock Flair."""
 
 import json
+import logging
 import math
 import os
 import subprocess
@@ -120,10 +121,11 @@ def _like_lengths(texts: Sequence[str]) -> list[str]:
 
 
 def flair(texts: Sequence[str]) -> dict[str, float]:
+    from flair.data import Dictionary, Sentence
     from flair.embeddings import TransformerWordEmbeddings
+    from flair.models import SequenceTagger
 
-    from sinai_spans.embeddings.quiet_flair import Dictionary, Sentence, SequenceTagger
-
+    logging.getLogger("flair").setLevel(logging.WARNING)  # it writes to stdout
     tags = Dictionary(add_unk=False)
     for tag in ("O", "B-Toxic", "I-Toxic"):
         tags.add_item(tag)

@@ -67,3 +67,8 @@ def test_the_same_answer_alone_in_a_batch_in_threads_and_in_another_process(dete
         assert list(pool.map(detector.detect, MIXED * 4)) == alone * 4
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert pool.submit(detector.detect, MIXED[3]).result() == alone[3]
+
+
+def test_each_repeat_of_a_sentence_has_its_own_span(detector):
+    text = "You idiot. Good morning. You  IDIOT. " * 60
+    assert [span.text for span in detector.detect(text).spans] == ["idiot", "IDIOT"] * 60

@@ -41,6 +41,12 @@ def test_label_studios_annotations_are_raters(tasks, caplog):
     assert "1 task(s) that nobody has annotated" in caplog.text
 
 
+def test_label_studios_short_export_names_the_spans_after_their_control(tmp_path):
+    spans = {"abuse": [{"start": 6, "end": 11, "text": "idiot", "labels": ["Insult"]}]}
+    rows = [{"id": 1, "body": TEXT, "annotation_id": 1}, {"id": 1, "body": TEXT, "annotation_id": 2} | spans]
+    assert [post.raters for post in read_posts(write(tmp_path, "a.json", rows))] == [((), IDIOT)]
+
+
 @pytest.mark.parametrize(
     "spans",
     [

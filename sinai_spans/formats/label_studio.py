@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sinai_spans.errors import InputError
+from sinai_spans.formats import json_records
 from sinai_spans.formats.marks import parse_marking
 from sinai_spans.formats.rows import Cells
 from sinai_spans.spans import Mark, Marking, Post
@@ -18,6 +19,20 @@ def parse_annotations(annotations: Any, text: str, where: str) -> list[Marking]:
             values = [result.get("value") for result in results if result.get("type", "labels") == "labels"]
             markings.append(parse_marking(values, text, where))
     return markings
+
+
+def short_annotations(cells: Cells, text_key: str, where: str) -> list[Cells]:
+    """A row of JSON-MIN or CSV is one annotation, with spans under the name of their control, if it has any."""
+    results = []
+    for cell in (cell for key, cell in cells.items() if key != text_key):
+        if isinstance(cell, str) and cell.startswith("[{") and '"labels"' in cell:
+            try:
+                cell = json_records.parse(cell)
+            except ValueError as error:
+                raise InputError(f"{where}: cannot read its spans: {error}.") from None
+        if isinstance(cell, list):
+            results += [{"value": span} for span in cell if isinstance(span, dict) and "labels" in span]
+    return [{"result": results}] if cells.get("annotation_id") else []
 
 
 def _objects(value: Any, where: str) -> list[Cells]:

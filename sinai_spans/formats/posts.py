@@ -17,15 +17,9 @@ from sinai_spans.formats.semeval_csv import parse_offsets
 from sinai_spans.spans import Marking, Offsets, Post, offsets_to_marking
 
 log = logging.getLogger(__name__)
-SPAN_COLUMNS = (
-    "spans",
-    "sinai_spans",
-    "annotations",
-    "entities",
-    "label",
-    "labels",
-)  # the first that a file has counts
-_OTHERS = ("text", "rater", "post", "id", "annotator")
+# The first that a file has counts. `annotation_id` marks Label Studio's short exports, whose spans have any name.
+SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
+_OTHERS = ("text", "rater", "post", "id")
 
 
 @dataclass
@@ -66,8 +60,6 @@ def _read(table: Table, column: str | None) -> Corpus:
     if not columns and not any(table.good_rows()):
         return Corpus([], [])
     keys = {name: key for name in (*SPAN_COLUMNS, *_OTHERS) if (key := find_column(columns, name, table.source))}
-    if "annotator" in keys and table.shape.columns is None:
-        keys.setdefault("label", "label")  # Label Studio's short export leaves out an empty list
     if not (kind := next((name for name in SPAN_COLUMNS if name in keys), None)):
         raise InputError(
             f"{table.source} has no column of spans. Its columns are {listing(columns.values())}. "
@@ -104,7 +96,11 @@ class _Gathering:
         cells = {name: row.cells.get(key) for name, key in self.keys.items()}
         rater, post, id_ = (cell_text(cells.get(name)).strip() for name in ("rater", "post", "id"))
         is_rated, from_tool = "rater" in cells, not self.kind.endswith("spans")
-        value = _parsed((cells[self.kind] or []) if "annotator" in cells else cells[self.kind], where)
+        value: Any
+        if self.kind == "annotation_id":
+            value = label_studio.short_annotations(row.cells, self.text.path[0], where)
+        else:
+            value = _parsed(cells[self.kind], where)
         if from_tool and value and isinstance(value, frozenset):
             raise InputError(f"{where}: {self.kind!r} holds numbers, not spans. Name a column of offsets `spans`.")
         is_plain = isinstance(value, frozenset) and not (is_rated or from_tool)
@@ -115,7 +111,7 @@ class _Gathering:
                 raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
 
     def _markings(self, value: Any, text: str, where: str) -> list[Marking]:
-        if self.kind == "annotations":
+        if self.kind in ("annotations", "annotation_id"):
             return label_studio.parse_annotations(value or [], text, where)
         return [offsets_to_marking(value) if isinstance(value, frozenset) else parse_marking(value, text, where)]
 

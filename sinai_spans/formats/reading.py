@@ -119,11 +119,11 @@ def _lines(stream: TextStream) -> Iterator[Row | BadRow]:
 
 
 def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
-    """The columns, and the first good row, which stays in the table."""
+    """The columns, and the first row, which stays in the table. Where rows name the columns, the first good one."""
     passed: list[Row | BadRow] = []
     for row in table.rows:
         passed.append(row)
-        if isinstance(row, Row) or len(passed) == 1000 or row.cause == Overlong.cause:
+        if isinstance(row, Row) or table.shape.columns or len(passed) == 100 or row.cause == Overlong.cause:
             break
     table.rows = chain(passed, table.rows)
     first = passed[-1] if passed and isinstance(passed[-1], Row) else None

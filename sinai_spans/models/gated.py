@@ -24,6 +24,7 @@ from sinai_spans.text.words import SPLITTERS, Word, word_texts
 
 GATE_FILE = "gate.json"
 MODERATION_PANELS = 200
+LONGEST_RUN = 32  # passages that are decoded together
 USUAL_SUBWORDS = 72
 MOST_WINDOWS = 16  # past which length costs no more, so that abuse is found in a post of any length
 
@@ -89,30 +90,25 @@ class Gated(PanelModel):
         flagged = {index for index, found in enumerate(readings) if probability(found.odds) >= threshold}
         if not flagged:
             return self._judged(Tagging(text, [], [], []), readings)
-        # What raised a passage's score may lie where it overlaps another, which answers for those words.
-        start = len(self.subwords.layout.prefix)
-        overlapping = {index for index, passage in enumerate(passages) if passage.positions[0] > start}
-        near = flagged | {at - 1 for at in flagged & overlapping} | ({at + 1 for at in flagged} & overlapping)
-        runs: list[list[int]] = []
-        for index in sorted(near):
-            if index in overlapping and index - 1 in near:
-                runs[-1].append(index)
-            else:
-                runs.append([index])
-        words, parts = self.words(text), []
-        for run in runs:
-            raters = self._raters(
-                [self._read(passages[at]) if readings[at].scores is None else readings[at] for at in run]
-            )
-            first = passages[run[0]].first_word
-            parts.append(self._some_spans(text, words[first : first + len(raters.labels)], raters))
+        words, parts, decoded = self.words(text), [], dict[object, Tagging]()
+        for run in _runs(passages, flagged, len(self.subwords.layout.prefix)):
+            shown = words[passages[run[0]].first_word : passages[run[-1]].first_word + len(passages[run[-1]].positions)]
+            key = text[shown[0].start : shown[-1].end], len(shown), *(_key(passages[at]) for at in run)
+            if key not in decoded:
+                full = [self._read(passages[at]) if readings[at].scores is None else readings[at] for at in run]
+                decoded[key] = self._some_spans(text, shown, self._raters(full))
+            parts.append(replace(decoded[key], words=shown))
         return self._judged(_joined(text, parts), readings)
 
     def _gate(self, passages: Sequence[Window], bar: float) -> list[Reading]:
-        readings = [self._read(passage, bar) for passage in passages]
+        """Spam repeats its sentences, so each is read once, and decoded once."""
+        distinct = {_key(passage): passage for passage in passages}
+        readings = {key: self._read(passage, bar) for key, passage in distinct.items()}
         return [
             Reading(found.odds - penalty, found.labels, found.scores)
-            for found, penalty in zip(readings, self._penalties(passages), strict=True)
+            for found, penalty in zip(
+                (readings[_key(each)] for each in passages), self._penalties(passages), strict=True
+            )
         ]
 
     def _tag(self, text: str) -> Tagging:
@@ -165,6 +161,23 @@ class Moderating:
 
     def tag(self, texts: Sequence[str]) -> list[Tagging]:
         return on_cores(partial(self.model.moderate, threshold=self.threshold), texts, self.model.threads)
+
+
+def _key(passage: Window) -> tuple[int, ...]:
+    return *passage.ids, -1, *passage.positions
+
+
+def _runs(passages: Sequence[Window], flagged: set[int], prefix: int) -> list[list[int]]:
+    """Each flagged passage with those that it overlaps, which may answer for the words that raised its score."""
+    overlapping = {index for index, passage in enumerate(passages) if passage.positions[0] > prefix}
+    near = flagged | {at - 1 for at in flagged & overlapping} | ({at + 1 for at in flagged} & overlapping)
+    runs: list[list[int]] = []
+    for index in sorted(near):
+        if index in overlapping and index - 1 in near and not (index in flagged and len(runs[-1]) >= LONGEST_RUN):
+            runs[-1].append(index)
+        else:
+            runs.append([index])
+    return runs
 
 
 def _joined(text: str, parts: Sequence[Tagging]) -> Tagging:

@@ -21,7 +21,7 @@ _LOOK_ALIKES = str.maketrans(
 # Two quick searches spare most posts the slow ones.
 _ODD = re.compile(r"[^ \n\rA-Za-z\"'(),./:;?!\u2010-\u2027-]|![A-Za-z]")
 _MAY_BE_SPACED = re.compile(r"[ ._*-][^\W_][ ._*-][^\W_](?![^\W_])")
-_TOKEN = re.compile(rf"(?:[^\W_]|[@$*#!|\u0300-\u036f\u24b6-\u24e9{_INVISIBLE}])+")
+_TOKEN = re.compile(rf"(?:[^\W_]|[@$*#!|\u0300-\u036f\u24b6-\u24e9{_INVISIBLE}])++")
 _SPACED = re.compile(r"(?<![^\W_])(?<![^\W_]['\u2019])[^\W_](?:[ ._*-][^\W_](?![^\W_])){2,}")
 _HIDDEN = re.compile(f"[{_INVISIBLE}]")
 _EDGES = re.compile(f"[*#!|@{_INVISIBLE}]*(.*?)[*#!|{_INVISIBLE}]*")

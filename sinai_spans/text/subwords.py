@@ -9,7 +9,7 @@ from sinai_spans.errors import InputError
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
 SENTENCE_ROOM = 32
 MAX_WORD_CHARACTERS = 400
-MAX_REMEMBERED_WORDS = 200_000
+MAX_REMEMBERED_WORDS, MAX_REMEMBERED_CHARACTERS = 50_000, 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,13 +48,15 @@ class Subwords:
         if len(self._known) > MAX_REMEMBERED_WORDS:
             self._known = {}
         known = self._known
-        if new := list({word for word in words if word not in known}):
-            # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
-            texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
-            most, unknown = min(MAX_PIECES, self.room // 2), self.layout.unknown
-            for word, ids in zip(new, self._encode(texts), strict=True):
-                known[word] = [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
-        return [known[word] for word in words]
+        if not (new := list({word for word in words if word not in known})):
+            return [known[word] for word in words]
+        # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
+        texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
+        most, unknown, long = min(MAX_PIECES, self.room // 2), self.layout.unknown, dict[str, list[int]]()
+        for word, ids in zip(new, self._encode(texts), strict=True):
+            kept = known if len(word) <= MAX_REMEMBERED_CHARACTERS else long
+            kept[word] = [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
+        return [known.get(word) or long[word] for word in words]
 
     def head(self, words: Sequence[str]) -> Window:
         """The first window, answering for every word in it."""
