@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -88,3 +89,13 @@ def test_with_no_address_ray_starts_here_and_a_bad_row_has_no_traceback(lexicon,
     done = subprocess.run(arguments, env=LOOPBACK, capture_output=True, text=True, timeout=300)
     assert done.returncode == 2
     assert "in.jsonl, row 4" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_address_where_nothing_listens(cli, lexicon, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text(posts(3))
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        on_ray = "--engine", "ray", "--address", f"127.0.0.1:{unused.getsockname()[1]}"
+        reply = cli("detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out", *on_ray)
+    assert (reply.code, list(tmp_path.iterdir())) == (2, [source])
+    assert "Cannot connect to Ray" in reply.err

@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -47,6 +48,7 @@ def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
 
 @contextmanager
 def _connected(address: str | None) -> Iterator[Any]:
+    _require_listener(address or "")
     before = dict(os.environ)
     os.environ.update({} if address else PRIVATE)
     import ray.data  # which reads the environment
@@ -64,6 +66,16 @@ def _connected(address: str | None) -> Iterator[Any]:
         yield ray
     finally:
         ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    try:
+        if port.isdecimal():
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot connect to Ray at {address}: {error}. Check --address.") from error
 
 
 def _pack(value: object) -> Batch:

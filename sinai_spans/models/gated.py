@@ -12,6 +12,7 @@ import numpy as np
 from sinai_spans.cores import on_cores
 from sinai_spans.decoding.gate import Gate, log_odds, probability
 from sinai_spans.decoding.panel import Decoder
+from sinai_spans.decoding.passages import passage_key, penalties, runs_to_decode
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
@@ -24,9 +25,6 @@ from sinai_spans.text.words import SPLITTERS, Word, word_texts
 
 GATE_FILE = "gate.json"
 MODERATION_PANELS = 200
-LONGEST_RUN = 32  # passages that are decoded together
-USUAL_SUBWORDS = 72
-MOST_WINDOWS = 16  # past which length costs no more, so that abuse is found in a post of any length
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,16 +67,6 @@ class Gated(PanelModel):
         windows = self.subwords.windows(words)
         return windows if len(windows) < 2 else self.subwords.sentences(words)
 
-    def _penalties(self, passages: Sequence[Window]) -> list[float]:
-        """What is taken from each one's log odds. More passages alone are more chances of a high score, and a short
-        one scores higher than the same words do in a comment of the usual length."""
-        if len(passages) < 2:
-            return [0.0]
-        windows = min(sum(len(passage.ids) for passage in passages) / self.subwords.layout.limit, MOST_WINDOWS)
-        shared = self.gate_settings.length_penalty * math.log(max(windows, 1))
-        usual = min(USUAL_SUBWORDS, self.subwords.layout.limit / 2)
-        return [shared + math.log(max(usual / len(passage.ids), 1)) for passage in passages]
-
     def raters(self, words: Sequence[Word]) -> Raters:
         return self._raters(list(map(self._read, self.subwords.windows([word.text for word in words]))))
 
@@ -91,9 +79,9 @@ class Gated(PanelModel):
         if not flagged:
             return self._judged(Tagging(text, [], [], []), readings)
         words, parts, decoded = self.words(text), [], dict[object, Tagging]()
-        for run in _runs(passages, flagged, len(self.subwords.layout.prefix)):
+        for run in runs_to_decode(passages, self.subwords.layout, flagged):
             shown = words[passages[run[0]].first_word : passages[run[-1]].first_word + len(passages[run[-1]].positions)]
-            key = text[shown[0].start : shown[-1].end], len(shown), *(_key(passages[at]) for at in run)
+            key = text[shown[0].start : shown[-1].end], len(shown), *(passage_key(passages[at]) for at in run)
             if key not in decoded:
                 full = [self._read(passages[at]) if readings[at].scores is None else readings[at] for at in run]
                 decoded[key] = self._some_spans(text, shown, self._raters(full))
@@ -102,14 +90,11 @@ class Gated(PanelModel):
 
     def _gate(self, passages: Sequence[Window], bar: float) -> list[Reading]:
         """Spam repeats its sentences, so each is read once, and decoded once."""
-        distinct = {_key(passage): passage for passage in passages}
-        readings = {key: self._read(passage, bar) for key, passage in distinct.items()}
-        return [
-            Reading(found.odds - penalty, found.labels, found.scores)
-            for found, penalty in zip(
-                (readings[_key(each)] for each in passages), self._penalties(passages), strict=True
-            )
-        ]
+        keys = list(map(passage_key, passages))
+        read = {key: self._read(passage, bar) for key, passage in dict(zip(keys, passages, strict=True)).items()}
+        less = penalties(passages, self.subwords.layout, self.gate_settings.length_penalty)
+        pairs = zip(map(read.__getitem__, keys), less, strict=True)
+        return [Reading(found.odds - penalty, found.labels, found.scores) for found, penalty in pairs]
 
     def _tag(self, text: str) -> Tagging:
         words = self.words(text)
@@ -161,23 +146,6 @@ class Moderating:
 
     def tag(self, texts: Sequence[str]) -> list[Tagging]:
         return on_cores(partial(self.model.moderate, threshold=self.threshold), texts, self.model.threads)
-
-
-def _key(passage: Window) -> tuple[int, ...]:
-    return *passage.ids, -1, *passage.positions
-
-
-def _runs(passages: Sequence[Window], flagged: set[int], prefix: int) -> list[list[int]]:
-    """Each flagged passage with those that it overlaps, which may answer for the words that raised its score."""
-    overlapping = {index for index, passage in enumerate(passages) if passage.positions[0] > prefix}
-    near = flagged | {at - 1 for at in flagged & overlapping} | ({at + 1 for at in flagged} & overlapping)
-    runs: list[list[int]] = []
-    for index in sorted(near):
-        if index in overlapping and index - 1 in near and not (index in flagged and len(runs[-1]) >= LONGEST_RUN):
-            runs[-1].append(index)
-        else:
-            runs.append([index])
-    return runs
 
 
 def _joined(text: str, parts: Sequence[Tagging]) -> Tagging:
