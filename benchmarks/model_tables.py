@@ -127,7 +127,7 @@ def speed_tables() -> dict[str, Table]:
             ],
         ),
         "speed_files": table(
-            "Posts | Seconds | Peak memory | Of `detect_many`'s speed",
+            "Posts | Seconds | Peak memory | Against the Python API's speed",
             [
                 (
                     f"{run['posts']:,}" + (f" of up to {run['longest']} words" if run["longest"] else ""),

@@ -50,9 +50,9 @@ def test_clean_text_has_no_span(detector, text):
     assert detector.detect(text).spans == ()
 
 
-@pytest.mark.parametrize("before", [2000, *range(170, 236, 5)])
+@pytest.mark.parametrize("before", [2000, *range(170, 236, 5), 80, 120])
 def test_abuse_at_the_end_of_a_long_post_or_at_a_windows_edge(detector, before):
-    text = f"{filler(before)} You are a moron." + f" {filler(150)}" * (before < 2000)
+    text = f"{filler(before)} You are a moron." + f" {filler(150)}" * (150 < before < 2000)
     assert [span.text for span in detector.detect(text).spans] == ["moron"]
 
 

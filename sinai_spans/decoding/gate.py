@@ -17,6 +17,7 @@ class Gate(BaseModel):
     scales: list[Scale]
     threshold: float = 0.5
     disguised_words: list[str] = []
+    rude_words: list[str] = []  # a post with one of these takes no early exit
 
 
 def log_odds(probability: float) -> float:

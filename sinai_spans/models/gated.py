@@ -58,12 +58,14 @@ class Gated(PanelModel):
     def words(self, text: str) -> list[Word]:
         return Disguises.undo(SPLITTERS[self.gate_settings.splitter](text), self._disguises.find(text))
 
-    def passages(self, text: str) -> list[Window]:
-        """What the gate reads: the whole post or, where that passes one window, each sentence."""
+    def plain_words(self, text: str) -> list[str]:
+        """`words` without their offsets, which only a flagged post needs."""
         if self._disguises.find(text):
-            words = [word.text for word in self.words(text)]
-        else:
-            words = word_texts(self.gate_settings.splitter, text)  # only a flagged post needs their offsets
+            return [word.text for word in self.words(text)]
+        return word_texts(self.gate_settings.splitter, text)
+
+    def passages(self, words: Sequence[str]) -> list[Window]:
+        """What the gate reads: the whole post or, where that passes one window, each sentence."""
         windows = self.subwords.windows(words)
         return windows if len(windows) < 2 else self.subwords.sentences(words)
 
@@ -71,10 +73,13 @@ class Gated(PanelModel):
         return self._raters(list(map(self._read, self.subwords.windows([word.text for word in words]))))
 
     def moderate(self, text: str, threshold: float | None) -> Tagging:
-        if not (passages := self.passages(text)):
+        plain = self.plain_words(text)
+        if not (passages := self.passages(plain)):
             return self._judged(Tagging(text, [], [], []), [])
         threshold = self.gate.threshold if threshold is None else threshold
-        readings = self._gate(passages, log_odds(threshold))
+        # To the exits' small heads, one insult is lost among a hundred bland words.
+        is_unsafe = len(passages) == 1 and not self._rude_words.isdisjoint(map(str.lower, plain))
+        readings = self._gate(passages, -math.inf if is_unsafe else log_odds(threshold))
         flagged = {index for index, found in enumerate(readings) if probability(found.odds) >= threshold}
         if not flagged:
             return self._judged(Tagging(text, [], [], []), readings)
@@ -98,13 +103,18 @@ class Gated(PanelModel):
 
     def _tag(self, text: str) -> Tagging:
         words = self.words(text)
-        readings = list(map(self._read, self.subwords.windows([word.text for word in words])))
+        plain = [word.text for word in words]
+        readings = list(map(self._read, self.subwords.windows(plain)))
         tagging = self.decode(self.decoder, text, words, self._raters(readings)) if words else Tagging(text, [], [], [])
-        return self._judged(tagging, readings if len(readings) < 2 else self._gate(self.passages(text), -math.inf))
+        return self._judged(tagging, readings if len(readings) < 2 else self._gate(self.passages(plain), -math.inf))
 
     @cached_property
     def _disguises(self) -> Disguises:
         return Disguises(self.gate.disguised_words)
+
+    @cached_property
+    def _rude_words(self) -> frozenset[str]:
+        return frozenset(self.gate.rude_words)
 
     def _read(self, window: Window, bar: float = -math.inf) -> Reading:
         """Stop at the first exit where the log odds are safely under `bar`."""

@@ -15,6 +15,7 @@ from sinai_spans.progress import progress
 from sinai_spans.spans import JudgedPost
 
 log = logging.getLogger(__name__)
+RUDE_SCORE = 0.9
 MIN_MARGIN = 0.25  # of log odds
 
 
@@ -22,7 +23,7 @@ def calibrate(model: Gated, posts: Sequence[JudgedPost]) -> Gate:
     logits, toxic = [], []
     with progress("Calibrating", len(posts)) as advance:
         for post in posts:
-            if len(passages := model.passages(post.text)) == 1:
+            if len(passages := model.passages(model.plain_words(post.text))) == 1:
                 logits.append([found[0] for found, _ in model.stages(passages[0])])
                 toxic.append(post.toxic)
             advance(1)
@@ -30,7 +31,14 @@ def calibrate(model: Gated, posts: Sequence[JudgedPost]) -> Gate:
         raise InputError("Calibration needs both toxic and other posts that fit one window. Raise max_subwords.")
     gate = fit_gate(np.array(logits, np.float64), np.array(toxic), model.gate_settings)
     log.info("Calibrated on %d posts. The default threshold is %.3f.", len(toxic), gate.threshold)
-    return gate.model_copy(update={"disguised_words": model.gate.disguised_words})
+    gate.disguised_words = model.gate.disguised_words
+    gate.rude_words = [word for word in gate.disguised_words if _score_alone(model, gate, word) > RUDE_SCORE]
+    return gate
+
+
+def _score_alone(model: Gated, gate: Gate, word: str) -> float:
+    *_, (post, _) = model.stages(model.subwords.head(["Well", ",", word, "."]))
+    return probability(gate.scales[-1].slope * float(post[0]) + gate.scales[-1].intercept)
 
 
 def fit_gate(logits: Floats, toxic: NDArray[np.bool_], settings: ModeratorSettings) -> Gate:
