@@ -12,6 +12,17 @@ from corpora import write_csv
 from sinai_spans.jobs import folder, journal, single
 from sinai_spans.jobs.job import Job
 
+# A process that starts in the background inherits an ignored SIGINT.
+STOPPABLE = """
+import signal
+from sinai_spans.cli.main import main
+from sinai_spans.jobs import journal
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+journal.WORTH_KEEPING = 0
+main()
+"""
+
 
 def command(*arguments):
     return [sys.executable, "-m", "sinai_spans", *map(str, arguments)]
@@ -56,10 +67,9 @@ def test_a_bad_row_stops_the_job_or_goes_to_rejects(cli, lexicon, tmp_path):
 def test_a_stopped_job_goes_on_without_repeating_or_losing_a_row(cli, lexicon, tmp_path, detected, stop):
     (source := tmp_path / "in.jsonl").write_text(posts(5000))
     output, kept = tmp_path / "out/marked.csv", tmp_path / "out/.marked.csv.journal"
-    code = "from sinai_spans.jobs import journal; journal.WORTH_KEEPING = 0; import sinai_spans.cli.main as m; m.main()"
     arguments = ["detect", "--model", lexicon, "--output", output, "--input"]
     with subprocess.Popen(
-        [sys.executable, "-c", code, *arguments, "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
+        [sys.executable, "-c", STOPPABLE, *arguments, "-"], stdin=subprocess.PIPE, stderr=subprocess.PIPE
     ) as job:
         job.stdin.write(posts(4000).encode())
         job.stdin.flush()
