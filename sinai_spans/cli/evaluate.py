@@ -88,7 +88,7 @@ def combine(
     if output:
         write_predictions(output, combined)
     else:
-        shell.write_lines(None, lines(combined))
+        shell.print_lines(lines(combined))
 
 
 def _run(

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import typer
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import replacing
 from sinai_spans.formats.highlight import printable
 
 if TYPE_CHECKING:
@@ -62,17 +61,13 @@ def _is_same(output: Path, source: Path) -> bool:
         return False
 
 
-def write_lines(output: Path | None, lines: Iterable[str]) -> None:
-    if output is None:
-        sys.stdout.writelines(lines)
-        sys.stdout.flush()
-        return
-    with replacing(output) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(lines)
+def print_lines(lines: Iterable[str]) -> None:
+    sys.stdout.writelines(lines)
+    sys.stdout.flush()
 
 
 def print_json(value: object) -> None:
-    write_lines(None, [json.dumps(value) + "\n"])
+    print_lines([json.dumps(value) + "\n"])
 
 
 def print_tables(tables: Mapping[str, "Table"], *, as_json: bool = False) -> None:

@@ -6,9 +6,10 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.files import decode, read_text, replacing, write_text
+from sinai_spans.files import decode, read_text, replacing
 from sinai_spans.formats.posts import stray_offsets
 from sinai_spans.formats.semeval_csv import parse_offsets
 from sinai_spans.spans import Offsets, Post
@@ -24,13 +25,18 @@ def lines(predictions: Iterable[Offsets]) -> Iterator[str]:
     return (f"{index}\t{sorted(offsets)}\n" for index, offsets in enumerate(predictions))
 
 
-def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
-    content = "".join(lines(predictions))
-    if not _is_zip(path):
-        write_text(path, content)
+def write(file: IO[bytes], predictions: Iterable[Offsets], *, zipped: bool) -> None:
+    content = map(str.encode, lines(predictions))
+    if not zipped:
+        file.writelines(content)
         return
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(FILE_NAME, content)
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive, archive.open(FILE_NAME, "w") as member:
+        member.writelines(content)
+
+
+def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        write(file, predictions, zipped=_is_zip(path))
 
 
 def read_predictions(path: Path, posts: Sequence[Post] | None = None) -> list[Offsets]:

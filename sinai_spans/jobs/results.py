@@ -2,7 +2,6 @@
 
 import os
 import sys
-import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,14 +37,8 @@ def write_results(file: IO[bytes], job: Job, origin: Origin, results: Results, r
             file.write(highlight.line(detection, colour=colour).encode())
             if colour:
                 file.flush()
-    elif job.form == "semeval":
-        file.writelines(line.encode() for line in predictions.lines(offsets_of(found.spans) for _, found in results))
-    elif job.form == "zip":
-        with (
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
-            archive.open(predictions.FILE_NAME, "w") as to,
-        ):
-            to.writelines(line.encode() for line in predictions.lines(offsets_of(found.spans) for _, found in results))
+    elif job.form in ("semeval", "zip"):
+        predictions.write(file, (offsets_of(found.spans) for _, found in results), zipped=job.form == "zip")
     elif job.form == "html":
         from sinai_spans.formats import review_page
 

@@ -72,10 +72,7 @@ class Subwords:
             return [Window(ids, 0, list(accumulate(map(len, pieces[:-1]), initial=len(self.layout.prefix))))]
         return self._overlapping(pieces, 0, len(pieces), self.room)
 
-    def sentences(
-        self,
-        words: Sequence[str],
-    ) -> list[Window]:
+    def sentences(self, words: Sequence[str]) -> list[Window]:
         """As `windows`, but shorter, and none goes on past a full stop."""
         room = min(SENTENCE_ROOM, self.room)
         pieces = [ids[: room // 2] for ids in self.pieces(words)]
