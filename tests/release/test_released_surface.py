@@ -1,0 +1,37 @@
+"""Every name, argument, flag and route of the release is still offered."""
+
+import json
+from pathlib import Path
+
+import surface
+
+import sinai_spans
+from sinai_spans.training.recipe import recipe_names
+
+RELEASED = json.loads((Path(__file__).parent / "v1/surface.json").read_text())
+
+
+def test_names_and_arguments():
+    now = surface.python_names()
+    for name, released in RELEASED["python"].items():
+        positional, keywords = now[name]["positional"], now[name]["keywords"]
+        assert positional[: len(released["positional"])] == released["positional"], name
+        assert set(released["keywords"]) <= {*positional, *keywords}, name
+        added = {*positional, *keywords} - {*released["positional"], *released["keywords"]}
+        assert all("=" in argument for argument in added), name
+
+
+def test_commands_flags_and_recipes(cli):
+    now = surface.commands()
+    for command, flags in RELEASED["commands"].items():
+        for flag, choices in flags.items():
+            assert set(choices) <= set(now[command][flag]), (command, flag)
+    assert set(RELEASED["recipes"]) <= set(recipe_names())
+    assert cli("--version").out.strip() == sinai_spans.__version__
+
+
+def test_routes(server):
+    now = surface.routes(server.http.get("/openapi.json").json())
+    for route, fields in RELEASED["routes"].items():
+        assert set(fields) <= set(now[route]), route
+    assert [server.http.get(page).status_code for page in ("/", "/docs")] == [200, 200]
