@@ -13,12 +13,12 @@ from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
-from sinai_spans.files import write_json
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.models.panel_model import PanelModel
+from sinai_spans.io.files import write_json
+from sinai_spans.models.loading import load_model
+from sinai_spans.models.rater_model import PanelModel
 from sinai_spans.models.settings import EnsembleSettings
-from sinai_spans.runtime.loading import load_model
-from sinai_spans.text.words import split_regex
+from sinai_spans.text.splitters import split_regex
 from sinai_spans.training.recipe import About, Recipe, load_recipe
 from sinai_spans.training.run import train
 

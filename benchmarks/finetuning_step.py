@@ -6,12 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from sinai_spans import hardware
 from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import LoopSettings
+from sinai_spans.networks import device as hardware
 from sinai_spans.training.checkpoint import State
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe

@@ -12,7 +12,7 @@ from sinai_spans.models.config import read_config
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.sources import Source, read_sources
+from sinai_spans.training.moderator.sources import Source, read_sources
 
 TOXIC_SHARE = 0.1
 
@@ -48,6 +48,6 @@ def long_stream(data: Path, size: int, longest: int | None = None) -> Iterator[s
 def machine() -> str:
     import torch
 
-    from sinai_spans import hardware
+    from sinai_spans.networks import device as hardware
 
     return hardware.describe(torch.device("cpu"))

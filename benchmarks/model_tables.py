@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.evaluation.tables import Table
-from sinai_spans.files import read_json
+from sinai_spans.io.files import read_json
 
 HERE = Path(__file__).parent
 SETS = {

@@ -14,7 +14,7 @@ from sinai_spans import Detector
 from sinai_spans.cli import shell
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.spans import JudgedPost, Post, offsets_of
-from sinai_spans.training.sources import Source
+from sinai_spans.training.moderator.sources import Source
 
 app = shell.new_app("")
 IDENTITIES = {

@@ -20,7 +20,7 @@ from moderator import gate
 import sinai_spans
 from sinai_spans.cli import shell
 from sinai_spans.runtime.bundled import BUNDLED
-from sinai_spans.runtime.network import open_stage, stage_file
+from sinai_spans.runtime.onnx_scorer import open_stage, stage_file
 
 app = shell.new_app("")
 BATCH_SIZES = 1, 4, 8, 16, 32

@@ -10,15 +10,15 @@ from typing import Annotated
 import torch
 import typer
 
-from sinai_spans import hardware
 from sinai_spans.cli import options, shell
 from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.models.bilstm_crf import BilstmCrf
 from sinai_spans.models.settings import BilstmCrfSettings
+from sinai_spans.networks import device as hardware
+from sinai_spans.networks.bilstm_crf import BilstmCrf
 from sinai_spans.spans import Post
-from sinai_spans.text.bio import tags_to_word_ranges
+from sinai_spans.text.tags import tags_to_word_ranges
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
 from sinai_spans.errors import InputError
-from sinai_spans.masking import Mask, Style
 from sinai_spans.models.base import Model
-from sinai_spans.models.gated import Gated, Moderating
-from sinai_spans.models.panel_model import PanelModel
+from sinai_spans.models.loading import load_model
+from sinai_spans.models.rater_model import PanelModel
+from sinai_spans.moderation.moderator import Gated, Moderating
 from sinai_spans.runtime.bundled import model_folder
-from sinai_spans.runtime.loading import load_model
-from sinai_spans.spans import NO_LABEL, Detection
+from sinai_spans.spans import DEFAULT_LABEL, Detection
+from sinai_spans.text.masking import Mask, Style
 
 if TYPE_CHECKING:
     from flair.models import SequenceTagger
@@ -42,7 +42,7 @@ class Detector:
     @property
     def labels(self) -> tuple[str, ...]:
         """The labels that a span can have."""
-        return (self._model.panel_settings.labels if isinstance(self._model, PanelModel) else ()) or (NO_LABEL,)
+        return (self._model.panel_settings.labels if isinstance(self._model, PanelModel) else ()) or (DEFAULT_LABEL,)
 
     @property
     def threshold(self) -> float | None:
@@ -71,7 +71,7 @@ class Detector:
         self, frame: Frame, column: str | None = None, *, mode: Mode = "moderation", threshold: float | None = None
     ) -> Frame:
         """A copy of a pandas frame, an Arrow table or a dict of arrays, with our columns after its own."""
-        from sinai_spans.frames import add_columns
+        from sinai_spans.formats.frames import add_columns
 
         return cast(Frame, add_columns(frame, column, partial(self.detect_many, mode=mode, threshold=threshold)))
 

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 Offsets = frozenset[int]
-NO_LABEL = "toxic"
+DEFAULT_LABEL = "toxic"
 
 
-class Mark(NamedTuple):
+class LabelledSpan(NamedTuple):
     """The characters `[start, end)`, as a rater chose them."""
 
     start: int
     end: int
-    label: str = NO_LABEL
+    label: str = DEFAULT_LABEL
 
 
-Marking = tuple[Mark, ...]  # all of one rater's
+Annotation = tuple[LabelledSpan, ...]  # all of one rater's
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,12 +25,12 @@ class Post:
 
     text: str
     offsets: Offsets = frozenset()
-    raters: tuple[Marking, ...] = ()
+    raters: tuple[Annotation, ...] = ()
 
     @property
-    def markings(self) -> tuple[Marking, ...]:
+    def annotations(self) -> tuple[Annotation, ...]:
         """What each rater marked. Without raters, the offsets count as one rater's."""
-        return self.raters or (offsets_to_marking(self.offsets),)
+        return self.raters or (offsets_to_annotation(self.offsets),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class Span:
     end: int
     text: str
     score: float
-    label: str = NO_LABEL
+    label: str = DEFAULT_LABEL
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,5 +83,5 @@ def offsets_to_ranges(offsets: Iterable[int]) -> list[tuple[int, int]]:
     return ranges
 
 
-def offsets_to_marking(offsets: Iterable[int]) -> Marking:
-    return tuple(Mark(start, end) for start, end in offsets_to_ranges(offsets))
+def offsets_to_annotation(offsets: Iterable[int]) -> Annotation:
+    return tuple(LabelledSpan(start, end) for start, end in offsets_to_ranges(offsets))

@@ -7,9 +7,9 @@ import pytest
 
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.experiments.results import read_result
-from sinai_spans.files import sha256
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import read_predictions
+from sinai_spans.io.files import sha256
 from sinai_spans.training.recipe import load_recipe, recipe_names
 
 ROOT = Path(__file__).resolve().parents[1]

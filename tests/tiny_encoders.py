@@ -6,7 +6,7 @@ import transformers as hf
 from tokenizers import ByteLevelBPETokenizer
 
 from sinai_spans.experiments.stand_ins import CHARACTERS
-from sinai_spans.text.words import split_nltk
+from sinai_spans.text.splitters import split_nltk
 
 KINDS = ["bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet"]
 SIZE = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}

@@ -17,7 +17,7 @@ from sinai_spans.formats.rows import Row, Shape, Table
 from sinai_spans.jobs.folder import local_engine, run_folder
 from sinai_spans.jobs.job import Job
 from sinai_spans.jobs.single import run_table
-from sinai_spans.masking import Mask, Style
+from sinai_spans.text.masking import Mask, Style
 
 MaskFormat = Literal["text", "jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
 Format = Literal[MaskFormat, "html", "semeval"]

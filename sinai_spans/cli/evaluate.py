@@ -16,10 +16,10 @@ from sinai_spans.evaluation.compare import comparison_tables
 from sinai_spans.evaluation.metric import score
 from sinai_spans.evaluation.report import render_report
 from sinai_spans.evaluation.runs import Run, file_run, model_run, open_run
-from sinai_spans.files import write_text
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import lines, write_predictions
 from sinai_spans.formats.reading import read_texts
+from sinai_spans.io.files import write_text
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import Post
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from sinai_spans.formats.posts import stray_offsets
 from sinai_spans.spans import Post, offsets_to_ranges
-from sinai_spans.text.words import fold
+from sinai_spans.text.splitters import fold
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sinai_spans.formats.posts import Corpus, stray_offsets
 from sinai_spans.formats.reading import SUFFIXES, suffix_of
 from sinai_spans.formats.rows import Cells, Shape
 from sinai_spans.formats.writing import open_output, text_writer, write_table
-from sinai_spans.spans import NO_LABEL, Marking, Offsets, Post, offsets_to_ranges
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, Offsets, Post, offsets_to_ranges
 
 Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]
 _BY_FORM: dict[str | None, Target] = {"jsonl": "doccano", "json": "label-studio"}
@@ -49,15 +49,15 @@ def convert_corpus(corpus: Corpus, output: Path | None, target: Target) -> list[
     return losses + list(_span_losses(posts, target))
 
 
-def _offsets(marking: Marking) -> Offsets:
-    return frozenset(offset for start, end, _ in marking for offset in range(start, end))
+def _offsets(annotation: Annotation) -> Offsets:
+    return frozenset(offset for start, end, _ in annotation for offset in range(start, end))
 
 
 def _doccano(posts: Sequence[Post]) -> Iterator[Cells]:
     """Each rater has a line, under the post's id."""
     for number, post in enumerate(posts, 1):
-        for marking in post.markings:
-            yield {"id": number, "text": post.text, "label": [list(mark) for mark in marking]}
+        for annotation in post.annotations:
+            yield {"id": number, "text": post.text, "label": [list(mark) for mark in annotation]}
 
 
 def _offset_rows(posts: Sequence[Post], *, rated: bool) -> Iterator[Cells]:
@@ -65,8 +65,8 @@ def _offset_rows(posts: Sequence[Post], *, rated: bool) -> Iterator[Cells]:
         if not rated:
             yield {"spans": sorted(post.offsets), "text": post.text}
             continue
-        for rater, marking in enumerate(post.markings, 1):
-            yield {"spans": sorted(_offsets(marking)), "text": post.text, "post": number, "rater": rater}
+        for rater, annotation in enumerate(post.annotations, 1):
+            yield {"spans": sorted(_offsets(annotation)), "text": post.text, "post": number, "rater": rater}
 
 
 def _check_sheet(rows: Sequence[Cells]) -> None:
@@ -78,13 +78,15 @@ def _check_sheet(rows: Sequence[Cells]) -> None:
 
 
 def _span_losses(posts: Sequence[Post], target: Target) -> Iterator[str]:
-    markings = [marking for post in posts for marking in post.raters]
-    if labels := sorted({mark.label for marking in markings for mark in marking if mark.label.lower() != NO_LABEL}):
+    annotations = [annotation for post in posts for annotation in post.raters]
+    if labels := sorted(
+        {mark.label for annotation in annotations for mark in annotation if mark.label.lower() != DEFAULT_LABEL}
+    ):
         yield f"{target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
     if target in ("semeval", "conll") and (rated := sum(len(post.raters) > 1 for post in posts)):
         yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
-    if merged := sum(len(offsets_to_ranges(_offsets(marking))) < len(marking) for marking in markings):
-        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} marking(s)."
+    if merged := sum(len(offsets_to_ranges(_offsets(annotation))) < len(annotation) for annotation in annotations):
+        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} annotation(s)."
 
 
 def _conll_losses(posts: Sequence[Post], content: str) -> Iterator[str]:

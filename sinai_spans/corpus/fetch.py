@@ -11,8 +11,8 @@ from pathlib import Path
 
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.errors import InputError
-from sinai_spans.files import read_bytes, replacing, sha256
 from sinai_spans.formats.raters import ANNOTATIONS, COMMENTS, SPANS
+from sinai_spans.io.files import read_bytes, replacing, sha256
 
 log = logging.getLogger(__name__)
 

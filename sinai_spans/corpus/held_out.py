@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import read_text, write_text
 from sinai_spans.formats import semeval_csv
 from sinai_spans.formats.raters import read_rater_folder
+from sinai_spans.io.files import read_text, write_text
 from sinai_spans.spans import Post
-from sinai_spans.text.words import fold
+from sinai_spans.text.splitters import fold
 
 log = logging.getLogger(__name__)
 DEV_FILE = "raters_dev.csv"

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.raters import Raters
-from sinai_spans.decoding.span_crf import Floats, Ints, sample_markings
+from sinai_spans.decoding.span_crf import Floats, Ints, sample_annotations
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.text.bio import BEGIN, INSIDE, OUTSIDE
-from sinai_spans.text.words import Word
+from sinai_spans.text.splitters import Word
+from sinai_spans.text.tags import BEGIN, INSIDE, OUTSIDE
 
 CANDIDATES = 48  # of each kind
 MAX_CELLS = 2**22  # panels times words, which bounds a very long post's memory
@@ -42,8 +42,8 @@ class Decoder:
     def sample_golds(self, raters: Raters, panels: int) -> tuple[Ints, Ints, Ints]:
         """The gold spans of sampled panels: each one's panel, first word and last word plus one."""
         random = np.random.default_rng(0)
-        styles = raters.draw_styles(panels, self.panel_size, random)
-        draws, first, stop = sample_markings(raters.crfs.at_temperature(self.temperature), styles.ravel(), random)
+        styles = raters.draw_components(panels, self.panel_size, random)
+        draws, first, stop = sample_annotations(raters.crfs.at_temperature(self.temperature), styles.ravel(), random)
         base = raters.crfs.start.shape[1] + 1
         spans, votes = np.unique((draws // self.panel_size * base + first) * base + stop, return_counts=True)
         gold = spans[2 * votes >= self.panel_size]

@@ -63,7 +63,7 @@ class Raters:
         moods = np.concatenate([member.moods for member in members]) / len(members)
         return cls(SpanCrfs(*parts), moods, styles, np.mean([member.labels for member in members], 0))
 
-    def draw_styles(self, panels: int, panel_size: int, random: np.random.Generator) -> Ints:
+    def draw_components(self, panels: int, panel_size: int, random: np.random.Generator) -> Ints:
         """(panels, panel_size). Each mood gets its share of the panels, which is less noisy than drawing it."""
         moods = np.searchsorted(self.moods.cumsum()[:-1], (np.arange(panels) + 0.5) / panels)
         drawn: Ints = (random.random((panels, panel_size, 1)) >= self.styles.cumsum(1)[moods, None, :-1]).sum(2)

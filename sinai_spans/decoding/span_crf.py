@@ -1,8 +1,8 @@
 """A CRF over sets of spans: the distribution of what one rater marks, and exact samples from it.
 
-A marking is a set of word ranges that do not overlap, though they may touch. Its log weight is the sum, over its
+An annotation is a set of word ranges that do not overlap, though they may touch. Its log weight is the sum, over its
 spans, of `start` at the first word, `inside` at every word and `end` at the last, plus `penalty` for each span after
-the first. The empty marking's log weight is `empty`.
+the first. The empty annotation's log weight is `empty`.
 """
 
 from dataclasses import dataclass
@@ -28,8 +28,8 @@ class SpanCrfs:
         return SpanCrfs(*(part / temperature for part in (self.start, self.inside, self.end, self.penalty, self.empty)))
 
 
-def sample_markings(crfs: SpanCrfs, chosen: Ints, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
-    """Draw a marking from each of the `chosen` CRFs. Gives each span's draw, first word and last word plus one."""
+def sample_annotations(crfs: SpanCrfs, chosen: Ints, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+    """Draw an annotation from each of the `chosen` CRFs. Gives each span's draw, first word and last word plus one."""
     some, going_on = _backward(crfs)
     before = np.cumsum(crfs.inside, 1) - crfs.inside
     # Both tails fall along the post, so a span's start and end are each one binary search.

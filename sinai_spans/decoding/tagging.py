@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from sinai_spans.spans import NO_LABEL, Detection, Span
-from sinai_spans.text.bio import BEGIN, INSIDE, OUTSIDE, tags_to_word_ranges
-from sinai_spans.text.words import Word, is_blank
+from sinai_spans.spans import DEFAULT_LABEL, Detection, Span
+from sinai_spans.text.splitters import Word, is_blank
+from sinai_spans.text.tags import BEGIN, INSIDE, OUTSIDE, tags_to_word_ranges
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ def tagging_to_detection(tagging: Tagging, threshold: float | None = None) -> De
     for first, stop in tags_to_word_ranges(tags):
         start, end = words[first].start, words[stop - 1].end
         votes = {label: sum(chances[first:stop]) for label, chances in tagging.labels.items()}
-        label = max(votes, key=votes.__getitem__, default=NO_LABEL)
+        label = max(votes, key=votes.__getitem__, default=DEFAULT_LABEL)
         spans.append(Span(start, end, text[start:end], fmean(probabilities[first:stop]), label))
     score = max(probabilities, default=0.0) if tagging.score is None else tagging.score
     return Detection(text, bool(spans), score, tuple(spans), dict(tagging.label_scores))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from sinai_spans.errors import InputError
-from sinai_spans.progress import progress
+from sinai_spans.io.progress import progress
 
 FORMAT_VERSION = 1
 POSTS_PER_COMMIT = 128

@@ -19,8 +19,8 @@ from transformers import (
 )
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import sha256
-from sinai_spans.kernels.linear import speed_up_linear
+from sinai_spans.io.files import sha256
+from sinai_spans.networks.linear import speed_up_linear
 from sinai_spans.text.subwords import Layout, Subwords, Window
 
 BATCH_SUBWORDS = 2048

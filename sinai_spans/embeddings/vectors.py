@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import read_json, replacing, sha256, write_text
+from sinai_spans.io.files import read_json, replacing, sha256, write_text
 
 log = logging.getLogger(__name__)
 WORDS_FILE, MATRIX_FILE = "vocabulary.json", "vectors.safetensors"

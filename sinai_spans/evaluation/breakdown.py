@@ -9,7 +9,7 @@ from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.runs import Run, decode_all
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.spans import Offsets, Post, offsets_to_ranges
-from sinai_spans.text.words import split_whitespace
+from sinai_spans.text.splitters import split_whitespace
 
 TOP_WORDS = 15
 THRESHOLDS = [step / 20 for step in range(1, 20)]

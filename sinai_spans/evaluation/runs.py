@@ -7,10 +7,10 @@ from pathlib import Path
 from sinai_spans.decoding.tagging import Tagging, tagging_to_detection
 from sinai_spans.detector import Mode, check_threshold, choose_gate, tag_many
 from sinai_spans.formats.predictions import read_predictions
+from sinai_spans.io.progress import progress
 from sinai_spans.models.config import Epoch, read_config
-from sinai_spans.progress import progress
+from sinai_spans.models.loading import load_model
 from sinai_spans.runtime.bundled import BUNDLED
-from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Offsets, Post, offsets_of
 
 

@@ -12,9 +12,9 @@ from sinai_spans.evaluation.metric import score
 from sinai_spans.evaluation.runs import model_run
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, read_result
-from sinai_spans.files import sha256, write_json
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import FILE_NAME, write_predictions
+from sinai_spans.io.files import sha256, write_json
 from sinai_spans.models.config import CONFIG_FILE, Config, read_config
 from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.training.data import describe_file

@@ -10,9 +10,9 @@ from sinai_spans.errors import InputError
 from sinai_spans.experiments import stand_ins
 from sinai_spans.experiments.plan import Experiment, make_plan
 from sinai_spans.experiments.runner import Splits
-from sinai_spans.files import write_text
 from sinai_spans.formats import conll, semeval_csv
-from sinai_spans.text.words import split_nltk
+from sinai_spans.io.files import write_text
+from sinai_spans.text.splitters import split_nltk
 from sinai_spans.training.recipe import About
 
 log = logging.getLogger(__name__)

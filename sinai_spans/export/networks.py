@@ -14,10 +14,10 @@ from sinai_spans.export.bert_graph import add_embeddings, add_layer, array, is_b
 from sinai_spans.export.graph import MICROSOFT, Graph
 from sinai_spans.export.traced_graph import add_traced
 from sinai_spans.models.config import Export
-from sinai_spans.models.fine_tuned import FineTuned
-from sinai_spans.models.moderator import Moderator
-from sinai_spans.models.rater_model import RaterModel
-from sinai_spans.runtime.network import TOKENIZER_FILE, stage_file
+from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.moderator import Moderator
+from sinai_spans.networks.raters import RaterModel
+from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
 
 
 def write_network(model: FineTuned[Any], folder: Path) -> Export:

@@ -12,8 +12,8 @@ from sinai_spans.evaluation.runs import model_run
 from sinai_spans.models.config import Config, Distance, Export, read_config
 from sinai_spans.models.ensemble import MEMBERS_FOLDER
 from sinai_spans.models.folder import finish_folder
+from sinai_spans.models.loading import load_model
 from sinai_spans.models.settings import EnsembleSettings, FineTuningSettings
-from sinai_spans.runtime.loading import load_model
 from sinai_spans.spans import Post
 
 
@@ -42,7 +42,7 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
 
 def _convert(source: Path, config: Config, folder: Path) -> Export:
     from sinai_spans.export.networks import write_network
-    from sinai_spans.models.fine_tuned import FineTuned
+    from sinai_spans.networks.fine_tuned import FineTuned
 
     folder.mkdir(parents=True)
     if isinstance(config.settings, EnsembleSettings):

@@ -8,7 +8,7 @@ from typing import Any
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.rows import Cells, IsHeader, cell_text
-from sinai_spans.limits import MAX_POST
+from sinai_spans.io.limits import MAX_POST
 
 TEXT_NAMES = frozenset({"text", "comment", "comment_text", "body", "message", "content"})
 NAMES_SHOWN = 40

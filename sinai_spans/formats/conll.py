@@ -10,11 +10,11 @@ from itertools import chain
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.rows import Row, Shape, Table
-from sinai_spans.limits import MAX_POST
+from sinai_spans.io.limits import MAX_POST
+from sinai_spans.io.streams import TextStream
 from sinai_spans.spans import Post
-from sinai_spans.streams import TextStream
-from sinai_spans.text.bio import TAG_NAMES, post_to_tags, tags_to_offsets
-from sinai_spans.text.words import Word, split_regex
+from sinai_spans.text.splitters import Word, split_regex
+from sinai_spans.text.tags import TAG_NAMES, post_to_tags, tags_to_offsets
 
 FORMAT_VERSION = 1
 EMPTY_POST = "-EMPTY-\t0\t0\tO"  # without a row, a post with no word would vanish and renumber the rest

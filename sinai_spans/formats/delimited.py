@@ -14,8 +14,8 @@ from typing import Any, Self
 from sinai_spans.errors import InputError
 from sinai_spans.formats.columns import fold_name
 from sinai_spans.formats.rows import HEADER_SEARCH_ROWS, BadRow, IsHeader, Row, Shape, Table, Write, cell_text, keyed
-from sinai_spans.limits import MAX_ROW
-from sinai_spans.streams import Damaged, Overlong, TextStream
+from sinai_spans.io.limits import MAX_ROW
+from sinai_spans.io.streams import Damaged, Overlong, TextStream
 
 log = logging.getLogger(__name__)
 DELIMITERS = ",;\t|"

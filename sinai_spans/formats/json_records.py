@@ -9,8 +9,8 @@ from typing import Any
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.columns import fold_name
 from sinai_spans.formats.rows import BadRow, Cells, IsHeader, Row, Shape, Table, Write, to_json
-from sinai_spans.limits import MAX_JSON_DEPTH, MAX_ROW
-from sinai_spans.streams import HEAD_BYTES, SURROGATE, Damaged, Overlong, TextStream
+from sinai_spans.io.limits import MAX_JSON_DEPTH, MAX_ROW
+from sinai_spans.io.streams import HEAD_BYTES, SURROGATE, Damaged, Overlong, TextStream
 
 log = logging.getLogger(__name__)
 TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"

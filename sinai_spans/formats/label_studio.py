@@ -5,20 +5,20 @@ from typing import Any
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats import json_records
-from sinai_spans.formats.marks import parse_marking
 from sinai_spans.formats.rows import Cells
-from sinai_spans.spans import Mark, Marking, Post
+from sinai_spans.formats.span_cells import parse_annotation
+from sinai_spans.spans import Annotation, LabelledSpan, Post
 
 
-def parse_annotations(annotations: Any, text: str, where: str) -> list[Marking]:
+def parse_annotations(annotations: Any, text: str, where: str) -> list[Annotation]:
     """Skipped annotations are left out, and so are results that mark no text, such as choices."""
-    markings = []
+    annotations = []
     for annotation in _objects(annotations, where):
         if not annotation.get("was_cancelled"):
             results = _objects(annotation.get("result"), where)
             values = [result.get("value") for result in results if result.get("type", "labels") == "labels"]
-            markings.append(parse_marking(values, text, where))
-    return markings
+            annotations.append(parse_annotation(values, text, where))
+    return annotations
 
 
 def short_annotations(cells: Cells, text_key: str, where: str) -> list[Cells]:
@@ -41,12 +41,12 @@ def _objects(value: Any, where: str) -> list[Cells]:
     return value
 
 
-def result(mark: Mark, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
+def result(mark: LabelledSpan, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
     value = {"start": mark.start, "end": mark.end, "text": text[mark.start : mark.end], "labels": [mark.label]}
     return {"from_name": from_name, "to_name": to_name, "type": "labels", "value": value}
 
 
 def records(posts: Iterable[Post]) -> Iterator[Cells]:
     for number, post in enumerate(posts, 1):
-        annotations = [{"result": [result(mark, post.text) for mark in marking]} for marking in post.markings]
+        annotations = [{"result": [result(mark, post.text) for mark in annotation]} for annotation in post.annotations]
         yield {"id": number, "data": {"text": post.text}, "annotations": annotations}

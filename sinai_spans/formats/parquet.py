@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats.rows import Row, Shape, Table, cell_text, keyed
-from sinai_spans.limits import MAX_ROW
-from sinai_spans.streams import Overlong, encodable
+from sinai_spans.io.limits import MAX_ROW
+from sinai_spans.io.streams import Overlong, encodable
 
 READ_ROWS, READ_BYTES = 64, 2**27
 GROUP_ROWS, GROUP_CHARACTERS = 4096, 2**23

@@ -9,12 +9,12 @@ from typing import Any
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats import json_records, label_studio
 from sinai_spans.formats.columns import TextColumn, find_column, has_text, listing
-from sinai_spans.formats.marks import parse_marking
 from sinai_spans.formats.raters import rated_post
 from sinai_spans.formats.reading import first_row, open_table, text_column
 from sinai_spans.formats.rows import Row, Table, cell_text
 from sinai_spans.formats.semeval_csv import parse_offsets
-from sinai_spans.spans import Marking, Offsets, Post, offsets_to_marking
+from sinai_spans.formats.span_cells import parse_annotation
+from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
 
 log = logging.getLogger(__name__)
 # The first that a file has counts. `annotation_id` marks Label Studio's short exports, whose spans have any name.
@@ -32,7 +32,7 @@ class Corpus:
 class _Gathered:
     text: str
     offsets: Offsets | None = None  # of a lone row in the task's form, which names no rater
-    raters: dict[Hashable, Marking] = field(default_factory=dict)
+    raters: dict[Hashable, Annotation] = field(default_factory=dict)
 
 
 def read_posts(path: Path, *, warn: bool = True) -> list[Post]:
@@ -106,14 +106,14 @@ class _Gathering:
         is_plain = isinstance(value, frozenset) and not (is_rated or from_tool)
         key = (post, text) if is_rated else (id_, text) if id_ and from_tool else row.number
         found = self.posts.setdefault(key, _Gathered(text, value if is_plain else None))
-        for index, marking in enumerate(self._markings(value, text, where)):
-            if found.raters.setdefault((rater if is_rated else row.number, index), marking) != marking:
+        for index, annotation in enumerate(self._annotations(value, text, where)):
+            if found.raters.setdefault((rater if is_rated else row.number, index), annotation) != annotation:
                 raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
 
-    def _markings(self, value: Any, text: str, where: str) -> list[Marking]:
+    def _annotations(self, value: Any, text: str, where: str) -> list[Annotation]:
         if self.kind in ("annotations", "annotation_id"):
             return label_studio.parse_annotations(value or [], text, where)
-        return [offsets_to_marking(value) if isinstance(value, frozenset) else parse_marking(value, text, where)]
+        return [offsets_to_annotation(value) if isinstance(value, frozenset) else parse_annotation(value, text, where)]
 
 
 def _parsed(value: Any, where: str) -> Any:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.files import decode, read_text, replacing
 from sinai_spans.formats.posts import stray_offsets
 from sinai_spans.formats.semeval_csv import parse_offsets
+from sinai_spans.io.files import decode, read_text, replacing
 from sinai_spans.spans import Offsets, Post
 
 log = logging.getLogger(__name__)

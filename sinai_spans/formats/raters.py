@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.reading import read_columns
-from sinai_spans.spans import NO_LABEL, Mark, Marking, Post
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post
 
 log = logging.getLogger(__name__)
 COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
@@ -21,9 +21,9 @@ LABELS = {
 }
 
 
-def rated_post(text: str, raters: Sequence[Marking]) -> Post:
+def rated_post(text: str, raters: Sequence[Annotation]) -> Post:
     """The gold rule: a span is gold if at least half of the raters chose exactly it."""
-    votes = Counter(span for marking in raters for span in {mark[:2] for mark in marking})
+    votes = Counter(span for annotation in raters for span in {mark[:2] for mark in annotation})
     gold = (span for span, count in votes.items() if 2 * count >= len(raters))
     return Post(text, frozenset(offset for span in gold for offset in range(*span)), tuple(raters))
 
@@ -39,7 +39,7 @@ def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, P
         if comments[annotation] not in texts:
             raise InputError(f"{where}: {COMMENTS} has no comment {excerpt(comment)}. Use files that belong together.")
     marked = _read_spans(folder / SPANS, {annotation: len(texts[id_]) for annotation, id_ in comments.items()})
-    raters: dict[str, list[Marking]] = {id_: [] for id_ in texts}
+    raters: dict[str, list[Annotation]] = {id_: [] for id_ in texts}
     for annotation, id_ in comments.items():
         if marked[annotation] or clean_posts:
             raters[id_].append(tuple(marked[annotation]))
@@ -57,8 +57,8 @@ def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
         yield where, id_, value
 
 
-def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[Mark]]:
-    marked: dict[str, list[Mark]] = {annotation: [] for annotation in lengths}
+def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[LabelledSpan]]:
+    marked: dict[str, list[LabelledSpan]] = {annotation: [] for annotation in lengths}
     stray = 0
     for where, cells in read_columns(path, ["annotation", "start", "end"], ["type"]):
         annotation, *bounds = (cell.strip() for cell in cells[:3])
@@ -72,7 +72,7 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[Mark]]:
         start, end = max(given[0], 0), min(given[1], lengths[annotation])
         stray += (start, end) != given or start >= end
         if start < end:
-            marked[annotation].append(Mark(start, end, _label(cells[3])))
+            marked[annotation].append(LabelledSpan(start, end, _label(cells[3])))
     if stray:
         log.info("%s: cut or left out %d span(s) that are empty or reach outside their text.", path, stray)
     return marked
@@ -82,4 +82,4 @@ def _label(kind: str) -> str:
     """A few of the task's type cells are empty or cut short."""
     kind = kind.strip().casefold()
     matches = [label for name, label in LABELS.items() if name.startswith(kind)]
-    return matches[0] if len(matches) == 1 else kind or NO_LABEL
+    return matches[0] if len(matches) == 1 else kind or DEFAULT_LABEL

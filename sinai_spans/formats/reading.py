@@ -17,8 +17,8 @@ from sinai_spans.errors import InputError
 from sinai_spans.formats import conll, delimited, json_records
 from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
 from sinai_spans.formats.rows import BadRow, IsHeader, Row, Shape, Table, cell_text, spoilt
-from sinai_spans.limits import MAX_XLSX_BYTES
-from sinai_spans.streams import Damaged, Overlong, TextStream, peek
+from sinai_spans.io.limits import MAX_XLSX_BYTES
+from sinai_spans.io.streams import Damaged, Overlong, TextStream, peek
 
 InputFormat = Literal["csv", "tsv", "xlsx", "json", "jsonl", "parquet", "lines", "conll"]
 STDIN = Path("-")

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import replacing
 from sinai_spans.formats import delimited, json_records
 from sinai_spans.formats.columns import free_names
 from sinai_spans.formats.highlight import printable
 from sinai_spans.formats.rows import Cells, Shape, Write, to_json
-from sinai_spans.streams import encodable
+from sinai_spans.io.files import replacing
+from sinai_spans.io.streams import encodable
 
 TABLE_FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")
 BINARY_FORMATS = ("xlsx", "parquet")

@@ -16,7 +16,7 @@ from openpyxl.cell import WriteOnlyCell
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.columns import fold_name
 from sinai_spans.formats.rows import HEADER_SEARCH_ROWS, BadRow, IsHeader, Row, Shape, Table, cell_text, keyed, to_json
-from sinai_spans.streams import encodable
+from sinai_spans.io.streams import encodable
 
 log = logging.getLogger(__name__)
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's own

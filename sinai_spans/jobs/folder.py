@@ -11,16 +11,16 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import write_text
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import SUFFIXES, open_table, suffix_of, text_column, with_texts
 from sinai_spans.formats.rows import BadRow, Row, to_json
 from sinai_spans.formats.writing import TABLE_FORMATS, open_output
+from sinai_spans.io.files import write_text
+from sinai_spans.io.progress import stream_progress
 from sinai_spans.jobs.job import Job, batches, good
 from sinai_spans.jobs.journal import beside, sole_writer
 from sinai_spans.jobs.rejects import rejecting
 from sinai_spans.jobs.results import Origin, write_results
-from sinai_spans.progress import stream_progress
 
 FORMAT_VERSION = 1
 PART_ROWS = 2000

@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import sinai_spans
 from sinai_spans.detector import Detector, Mode
-from sinai_spans.files import sha256
 from sinai_spans.formats.reading import InputFormat
 from sinai_spans.formats.rows import BadRow, Row
-from sinai_spans.masking import Mask
+from sinai_spans.io.files import sha256
 from sinai_spans.models.config import CONFIG_FILE
 from sinai_spans.runtime.bundled import model_folder
 from sinai_spans.spans import Detection
+from sinai_spans.text.masking import Mask
 
 BATCH_SIZE = 2**22  # characters of the rows that are held at once
 Reject = Callable[[BadRow], None]

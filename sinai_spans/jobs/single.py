@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sinai_spans.files import writable
 from sinai_spans.formats.reading import text_column, with_texts
 from sinai_spans.formats.rows import Row, Table
 from sinai_spans.formats.writing import open_output
+from sinai_spans.io.files import writable
+from sinai_spans.io.progress import stream_progress
 from sinai_spans.jobs.job import Job, batches, good
 from sinai_spans.jobs.journal import Detect, beside, journalled, sole_writer
 from sinai_spans.jobs.rejects import rejecting
 from sinai_spans.jobs.results import Origin, write_results
-from sinai_spans.progress import stream_progress
 from sinai_spans.spans import Detection
 
 BATCH_ROWS = 512

@@ -1,1 +1,1 @@
-"""The model families and the folder that stores them."""
+"""The model families, their settings and their folder. Nothing here needs torch."""

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.errors import InputError
-from sinai_spans.files import read_json
+from sinai_spans.io.files import read_json
 from sinai_spans.models.base import Origin
 from sinai_spans.models.settings import Settings
 from sinai_spans.text.subwords import Layout

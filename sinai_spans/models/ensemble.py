@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sinai_spans.decoding.raters import Raters
-from sinai_spans.models.panel_model import PanelModel
+from sinai_spans.models.rater_model import PanelModel
 from sinai_spans.models.settings import EnsembleSettings
-from sinai_spans.text.words import Word
+from sinai_spans.text.splitters import Word
 
 MEMBERS_FOLDER = "members"
 

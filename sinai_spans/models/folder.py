@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sinai_spans.errors import require_training_extra
-from sinai_spans.files import flush, write_json, write_text
+from sinai_spans.io.files import flush, write_json, write_text
 from sinai_spans.models.card import model_card
 from sinai_spans.models.config import CONFIG_FILE, Config
 from sinai_spans.models.settings import (

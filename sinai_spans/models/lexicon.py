@@ -8,12 +8,12 @@ from typing import Self
 from pydantic import TypeAdapter
 
 from sinai_spans.decoding.tagging import Tagging, tag_by_threshold
-from sinai_spans.files import read_json, write_json
+from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.base import Origin
 from sinai_spans.models.settings import LexiconSettings
 from sinai_spans.spans import Post
-from sinai_spans.text.bio import is_toxic
-from sinai_spans.text.words import SPLITTERS
+from sinai_spans.text.splitters import SPLITTERS
+from sinai_spans.text.tags import is_toxic
 
 WORDS_FILE = "lexicon.json"
 

@@ -1,111 +1,47 @@
-"""The rater model: a fine-tuned encoder that scores the spans that one rater would mark."""
+"""A model that describes a post's raters, and leaves the answer to the panel decoder."""
 
-import logging
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import torch
-from torch import Tensor
-
-from sinai_spans.decoding.raters import Columns, Raters
-from sinai_spans.embeddings.encoder import first_subwords
-from sinai_spans.models.base import Example
-from sinai_spans.models.fine_tuned import FineTuned
-from sinai_spans.models.panel_model import PanelModel
-from sinai_spans.models.rater_head import RaterHead
-from sinai_spans.models.rater_likelihood import log_likelihoods, markings_to_labels
-from sinai_spans.models.settings import RaterNetworkSettings
-from sinai_spans.spans import Post
-from sinai_spans.text.markings import clip_ranges, marking_to_word_ranges
-from sinai_spans.text.subwords import Window
-from sinai_spans.text.words import SPLITTERS, Word
-
-log = logging.getLogger(__name__)
+from sinai_spans.decoding.panel import Decoder
+from sinai_spans.decoding.raters import Raters
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.models.settings import PanelSettings
+from sinai_spans.runtime.threads import on_cores
+from sinai_spans.text.splitters import SPLITTERS, Word
 
 
-@dataclass(frozen=True, slots=True)
-class Lesson:
-    window: Window
-    label_votes: Tensor  # (words, labels). The words of each rater's span share one vote.
-    weight: float = 1.0
-
-
-class RaterModel(PanelModel, FineTuned[RaterNetworkSettings]):
-    head: RaterHead
-
-    def new_head(self) -> RaterHead:
-        return RaterHead(self.encoder.width, self.settings)
+class PanelModel(ABC):
+    threads = 1
+    panel_size: int | None = None  # in place of the model's own
 
     @property
-    def panel_settings(self) -> RaterNetworkSettings:
-        return self.settings
+    @abstractmethod
+    def panel_settings(self) -> PanelSettings: ...
 
     @property
+    @abstractmethod
     def most_raters(self) -> int:
-        return int(self.head.most_raters)
+        """Of any training post. A corpus's gold cannot have come from a larger panel."""
 
-    def raters(self, words: Sequence[Word]) -> Raters:
-        with torch.no_grad():
-            scores = self.head(self.encoder.word_states([[word.text for word in words]])[0]).cpu().double().numpy()
-        settings = self.settings
-        return Raters.from_scores(scores, settings.styles, settings.moods, clean_posts=bool(self.head.clean_posts))
+    @abstractmethod
+    def raters(self, words: Sequence[Word]) -> Raters: ...
 
-    def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Lesson]]:
-        clean = self.settings.clean_posts
-        if clean == "auto":
-            clean = any(not marking for post in posts for marking in post.markings)
-        examples = [example for post in posts for example in self.examples(post, clean_posts=clean)]
-        self.head.clean_posts.fill_(clean)
-        self.head.most_raters.fill_(max((len(example.labels) for example in examples), default=1))
-        log.info(
-            "Learning from %d markings, for a panel of %d in which a rater marks %s.",
-            sum(len(example.labels) for example in examples),
-            self.decoder.panel_size,
-            "any number of spans" if clean else "at least one span",
-        )
-        return examples
+    @property
+    def decoder(self) -> Decoder:
+        settings = self.panel_settings
+        size = self.panel_size or min(settings.panel_size, self.most_raters)
+        return Decoder(size, settings.panels, settings.temperature, settings.empty_margin)
 
-    def loss(self, groups: Sequence[Sequence[Example[Lesson]]], batch_posts: int) -> Tensor:
-        with self.training_pass():
-            states = torch.cat([self.encoder([example.inputs.window for example in group]) for group in groups])
-        return self.span_loss(states, [example for group in groups for example in group]) / batch_posts
+    def tag(self, texts: Sequence[str]) -> list[Tagging]:
+        """Each post is scored alone: a batch would change the last digits, and with them now and then a sample."""
+        return on_cores(self._tag, texts, self.threads)
 
-    def span_loss(self, states: Tensor, examples: Sequence[Example[Lesson]]) -> Tensor:
-        """The negative log likelihood of all the raters' spans and their labels, given the states of all sub-words."""
-        lessons, settings = [example.inputs for example in examples], self.settings
-        lengths = [len(lesson.window.positions) for lesson in lessons]
-        short_panel = None
-        if settings.by_agreement:
-            short = torch.tensor([len(example.labels) < self.decoder.panel_size for example in examples])
-            short_panel = short.repeat_interleave(torch.tensor(lengths)).to(self.device)
-        scores = self.head(states[first_subwords([lesson.window for lesson in lessons])], short_panel)
-        markings, clean = [example.labels for example in examples], bool(self.head.clean_posts)
-        with torch.autocast(self.device.type, enabled=False):
-            spans = log_likelihoods(scores.split(lengths), markings, settings.styles, settings.moods, clean_posts=clean)
-            labels = Columns.split(scores, settings.styles, settings.moods).labels.log_softmax(1)
-            votes = torch.cat([lesson.label_votes for lesson in lessons]).to(self.device)
-            loss: Tensor = (
-                -(spans * spans.new_tensor([lesson.weight for lesson in lessons])).sum() - (votes * labels).sum()
-            )
-        return loss
+    def _tag(self, text: str) -> Tagging:
+        words = SPLITTERS[self.panel_settings.splitter](text)
+        return self.decode(self.decoder, text, words, self.raters(words)) if words else Tagging(text, [], [], [])
 
-    def examples(self, post: Post, *, clean_posts: bool, weight: float = 1.0) -> list[Example[Lesson]]:
-        """A post that is longer than a window is learnt in parts."""
-        words = SPLITTERS[self.settings.splitter](post.text)
-        markings = [marking_to_word_ranges(marking, words) for marking in post.markings]
-        votes, examples = self._label_votes(post, words), []
-        for window in self.encoder.subwords.parts([word.text for word in words]):
-            first, length = window.first_word, len(window.positions)
-            clipped = [clip_ranges(ranges, first, length) for ranges in markings]
-            if kept := [ranges for ranges in clipped if ranges or clean_posts]:
-                lesson = Lesson(window, votes[first : first + length], weight)
-                examples.append(Example(len(window.ids), lesson, markings_to_labels(kept, length)))
-        return examples
-
-    def _label_votes(self, post: Post, words: Sequence[Word]) -> Tensor:
-        labels = self.settings.labels
-        votes = torch.zeros(len(words), len(labels))
-        for mark in (mark for marking in post.raters for mark in marking if mark.label in labels):
-            for first, stop in marking_to_word_ranges((mark,), words):
-                votes[first:stop, labels.index(mark.label)] += 1 / (stop - first)
-        return votes
+    def decode(self, decoder: Decoder, text: str, words: Sequence[Word], raters: Raters) -> Tagging:
+        labels = dict(zip(self.panel_settings.labels, raters.labels.T.tolist(), strict=True))
+        return replace(decoder.tag(text, words, raters), labels=labels)

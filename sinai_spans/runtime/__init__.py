@@ -1,1 +1,1 @@
-"""Opening a model folder, and running an exported one without torch."""
+"""Running an exported model on onnxruntime, and the bundled one."""

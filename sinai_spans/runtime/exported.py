@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sinai_spans.cores import on_cores
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging, tag_by_threshold
 from sinai_spans.models.base import Model
 from sinai_spans.models.config import Export
-from sinai_spans.models.gated import Gated
-from sinai_spans.models.panel_model import PanelModel
+from sinai_spans.models.rater_model import PanelModel
 from sinai_spans.models.settings import ModeratorSettings, RaterSettings, Settings, WordClassifierSettings
+from sinai_spans.moderation.moderator import Gated
+from sinai_spans.runtime.threads import on_cores
+from sinai_spans.text.splitters import SPLITTERS, Word
 from sinai_spans.text.subwords import Window
-from sinai_spans.text.words import SPLITTERS, Word
 
 if TYPE_CHECKING:
-    from sinai_spans.runtime.network import Network
+    from sinai_spans.runtime.onnx_scorer import Network
 
 
 class ExportedClassifier:
@@ -71,7 +71,7 @@ class ExportedModerator(Gated):
 
 
 def open_exported(folder: Path, settings: Settings, export: Export) -> Model:
-    from sinai_spans.runtime.network import Network
+    from sinai_spans.runtime.onnx_scorer import Network
 
     if export.layout and isinstance(settings, ModeratorSettings):
         return ExportedModerator(Network(folder, export.layout, len(settings.exits) + 1), settings, export, folder)

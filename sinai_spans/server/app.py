@@ -15,11 +15,11 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 import sinai_spans
-from sinai_spans.cores import core_count
 from sinai_spans.detector import Detector
-from sinai_spans.files import sha256
+from sinai_spans.io.files import sha256
 from sinai_spans.models.config import CONFIG_FILE, read_config
 from sinai_spans.runtime.bundled import model_folder
+from sinai_spans.runtime.threads import core_count
 from sinai_spans.server.access import Access
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import Guard

@@ -12,7 +12,7 @@ from sinai_spans.formats.columns import TextColumn, fold_name
 from sinai_spans.formats.label_studio import result
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
-from sinai_spans.spans import NO_LABEL, Detection, Mark
+from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan
 
 MAX_CONFIG = 2**17
 _CONFIG = (
@@ -41,7 +41,7 @@ class Project:
     labels: dict[str, str]  # the project's, by each name that stands for one
 
     def label(self, ours: str) -> str:
-        names = (fold_name(ours), NO_LABEL, "other", *self.labels)
+        names = (fold_name(ours), DEFAULT_LABEL, "other", *self.labels)
         return next(self.labels[name] for name in names if name in self.labels)
 
     def text(self, task: Task, number: int) -> str:
@@ -81,7 +81,10 @@ def label_studio_routes(service: Service) -> APIRouter:
     def prediction(found: Detection, project: Project) -> dict[str, Any]:
         results = [
             result(
-                Mark(span.start, span.end, project.label(span.label)), found.text, project.from_name, project.to_name
+                LabelledSpan(span.start, span.end, project.label(span.label)),
+                found.text,
+                project.from_name,
+                project.to_name,
             )
             | {"id": f"span-{span.start}", "score": span.score}
             for span in found.spans

@@ -14,11 +14,11 @@ from sinai_spans.formats import detections
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
 from sinai_spans.formats.rows import Cells
-from sinai_spans.limits import MAX_POST
-from sinai_spans.masking import Mask, Style
+from sinai_spans.io.limits import MAX_POST
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import Detection, Span
+from sinai_spans.text.masking import Mask, Style
 
 MAX_FILE_POSTS, MAX_FILE_BYTES = 20_000, 32 * 2**20
 _FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}

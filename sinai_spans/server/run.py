@@ -48,7 +48,7 @@ def run_server(model: Path | None, host: str, port: int, access: Access, max_que
     except OSError as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    for name in ("sinai_spans.formats", "sinai_spans.streams"):  # their warnings quote from uploaded files
+    for name in ("sinai_spans.formats", "sinai_spans.io.streams"):  # their warnings quote from uploaded files
         logging.getLogger(name).setLevel(logging.ERROR)
     mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
     sys.setswitchinterval(0.001)  # a long post's Python must not keep the event loop waiting

@@ -1,1 +1,1 @@
-"""Word splitters, BIO tags and sub-words."""
+"""From text to words, tags and sub-words, always at the original offsets."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from sinai_spans.text.words import Word
+from sinai_spans.text.splitters import Word
 
 MAX_LETTERS = 32
 _INVISIBLE = "\xad\u034f\u180e\u200b-\u200f\u2060-\u2064\ufe00-\ufe0f\ufeff"

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import replacing
+from sinai_spans.io.files import replacing
 from sinai_spans.models.config import Config, Epoch, check_version
 from sinai_spans.training.averaging import Average
 

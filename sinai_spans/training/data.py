@@ -8,14 +8,14 @@ from pathlib import Path
 
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
-from sinai_spans.files import sha256
 from sinai_spans.formats.columns import listing
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
+from sinai_spans.io.files import sha256
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import EnsembleSettings, ModeratorSettings, PanelSettings, RaterSettings, Settings
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.sources import locate, read_sources
+from sinai_spans.training.moderator.sources import locate, read_sources
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def _read_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Pos
 
 def with_labels(settings: Settings, posts: Sequence[Post]) -> Settings:
     """A rater model learns a corpus's labels, unless its recipe names some."""
-    labels = tuple(sorted({mark.label for post in posts for marking in post.raters for mark in marking}))
+    labels = tuple(sorted({mark.label for post in posts for annotation in post.raters for mark in annotation}))
     if len(labels) < 2 or (isinstance(settings, PanelSettings) and settings.labels):
         return settings
     if not isinstance(settings, PanelSettings):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import replacing, write_json
+from sinai_spans.io.files import replacing, write_json
 from sinai_spans.models.config import CONFIG_FILE, Config
 from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.training.recipe import Recipe

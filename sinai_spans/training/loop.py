@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from sinai_spans import hardware
 from sinai_spans.errors import InputError
+from sinai_spans.io.progress import clock, progress
 from sinai_spans.models.base import Trainable
 from sinai_spans.models.config import Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings
-from sinai_spans.progress import clock, progress
+from sinai_spans.networks import device as hardware
 from sinai_spans.spans import Post
 from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import Batch, epoch_batches

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sinai_spans.errors import InputError
-from sinai_spans.files import read_text
+from sinai_spans.io.files import read_text
 from sinai_spans.models.settings import Settings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")

@@ -18,8 +18,8 @@ from sinai_spans.models.base import Model, Savable, Trainable
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
 from sinai_spans.models.ensemble import MEMBERS_FOLDER
 from sinai_spans.models.folder import finish_folder, require_packages
-from sinai_spans.models.gated import Gated
 from sinai_spans.models.lexicon import Lexicon
+from sinai_spans.models.loading import load_ensemble
 from sinai_spans.models.settings import (
     BilstmCrfSettings,
     EnsembleSettings,
@@ -28,14 +28,14 @@ from sinai_spans.models.settings import (
     RaterNetworkSettings,
     WordClassifierSettings,
 )
-from sinai_spans.runtime.loading import load_ensemble
+from sinai_spans.moderation.moderator import Gated
 from sinai_spans.spans import Post
-from sinai_spans.training.calibration import calibrate
-from sinai_spans.training.claim import claim
 from sinai_spans.training.data import TrainingData, describe_file, read_training_data, with_labels
+from sinai_spans.training.fingerprint import adopt_same_run, require_same_run
+from sinai_spans.training.lock import claim
+from sinai_spans.training.moderator.calibration import calibrate
+from sinai_spans.training.moderator.pseudo_labels import pseudo_label
 from sinai_spans.training.recipe import About, Recipe
-from sinai_spans.training.sameness import adopt_same_run, require_same_run
-from sinai_spans.training.teacher import teach
 
 log = logging.getLogger(__name__)
 
@@ -89,18 +89,18 @@ def create_model(
     settings: BilstmCrfSettings | WordClassifierSettings | RaterNetworkSettings, cache: Path
 ) -> Trainable[Any]:
     if isinstance(settings, BilstmCrfSettings):
-        from sinai_spans.models.bilstm_crf import BilstmCrf
+        from sinai_spans.networks.bilstm_crf import BilstmCrf
 
         return BilstmCrf.create(settings, cache)
     if isinstance(settings, ModeratorSettings):
-        from sinai_spans.models.moderator import Moderator
+        from sinai_spans.networks.moderator import Moderator
 
         return Moderator.create(settings)
     if isinstance(settings, RaterNetworkSettings):
-        from sinai_spans.models.rater_model import RaterModel
+        from sinai_spans.networks.raters import RaterModel
 
         return RaterModel.create(settings)
-    from sinai_spans.models.word_classifier import WordClassifier
+    from sinai_spans.networks.word_classifier import WordClassifier
 
     return WordClassifier.create(settings)
 
@@ -127,7 +127,7 @@ def _fit(config: Config, data: TrainingData, dev: list[Post], output: Path, cach
     model = create_model(settings, cache)
     config.origins, posts = dict(model.origins), data.posts
     if isinstance(settings, ModeratorSettings) and settings.teacher:
-        posts, config.origins["teacher"] = teach(posts, settings, cache)
+        posts, config.origins["teacher"] = pseudo_label(posts, settings, cache)
     require_same_run(state.config, config, output, finished=False)
     state.config = config
     loop = Loop(model, settings, posts, output / CHECKPOINT_FOLDER)

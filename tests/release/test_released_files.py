@@ -10,8 +10,8 @@ import sinai_spans
 from sinai_spans.experiments.results import read_result
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.spans import JudgedPost, offsets_to_ranges
+from sinai_spans.training.moderator.pseudo_labels import pseudo_label
 from sinai_spans.training.recipe import load_recipe
-from sinai_spans.training.teacher import teach
 
 V1 = Path(__file__).parent / "v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
@@ -73,6 +73,6 @@ def test_a_result():
 
 def test_a_teachers_lessons(tmp_path):
     settings = load_recipe("default", [f"teacher={V1 / 'lessons.json'}"]).settings
-    posts, _ = teach([JudgedPost(text, source="civil") for text in EXPECTED["lessons"]], settings, tmp_path)
+    posts, _ = pseudo_label([JudgedPost(text, source="civil") for text in EXPECTED["lessons"]], settings, tmp_path)
     bounds = {post.text: [[at for span in rater for at in span[:2]] for rater in post.raters] for post in posts}
     assert bounds == EXPECTED["lessons"]

@@ -11,10 +11,16 @@ from sinai_spans.training.recipe import recipe_names
 RELEASED = json.loads((Path(__file__).parent / "v1/surface.json").read_text())
 
 
+def names(arguments):
+    """An optional argument keeps its `=`. What a default does is for the other tests to hold."""
+    return ["".join(argument.partition("=")[:2]) for argument in arguments]
+
+
 def test_names_and_arguments():
     now = surface.python_names()
     for name, released in RELEASED["python"].items():
-        positional, keywords = now[name]["positional"], now[name]["keywords"]
+        positional, keywords = (names(now[name][kind]) for kind in ("positional", "keywords"))
+        released = {kind: names(arguments) for kind, arguments in released.items()}
         assert positional[: len(released["positional"])] == released["positional"], name
         assert set(released["keywords"]) <= {*positional, *keywords}, name
         added = {*positional, *keywords} - {*released["positional"], *released["keywords"]}

@@ -1,0 +1,43 @@
+"""A cell's spans, in any of the spellings that annotation tools use."""
+
+from typing import Any
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.formats.rows import cell_text
+from sinai_spans.io.streams import encodable
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan
+
+
+def parse_annotation(spans: Any, text: str, where: str) -> Annotation:
+    """Each span is `[start, end, label]`, or an object with `start` or `start_offset`, and so on."""
+    if not isinstance(spans, list):
+        raise InputError(f"{where}: {excerpt(cell_text(spans))} is not a list of spans. Write [] for none.")
+    return tuple(sorted({mark for span in spans for mark in _marks(span, text, where)}))
+
+
+def _marks(span: Any, text: str, where: str) -> list[LabelledSpan]:
+    start, end, labels, quoted = None, None, None, None
+    if isinstance(span, dict):
+        start, end = (span.get(key, span.get(f"{key}_offset")) for key in ("start", "end"))
+        labels, quoted = span.get("labels", span.get("label")), span.get("text")
+    elif isinstance(span, list) and len(span) in (2, 3):
+        start, end, labels = (*span, None)[:3]
+    if type(start) is not int or type(end) is not int:
+        raise InputError(f'{where}: {excerpt(cell_text(span))} is not a span. Write it like [4, 9, "insult"].')
+    if not 0 <= start <= end <= len(text):
+        raise InputError(
+            f"{where}: the span from {start} to {end} is not inside the text's {len(text)} characters. "
+            "Offsets count code points, and the end is exclusive."
+        )
+    # Label Studio's page spells a line break in the quoted text as a backslash and an n.
+    if isinstance(quoted, str) and _bare(quoted) != _bare(text[start:end]):
+        raise InputError(
+            f"{where}: the span from {start} to {end} holds {excerpt(text[start:end])}, not {excerpt(quoted)}. "
+            "Offsets count code points of the unaltered text."
+        )
+    names = [cell_text(label).strip() for label in (labels if isinstance(labels, list) else [labels])]
+    return [LabelledSpan(start, end, name or DEFAULT_LABEL) for name in names or [""] if start < end]
+
+
+def _bare(text: str) -> str:
+    return "".join(encodable(text).replace("\\n", "").replace("\\r", "").split())

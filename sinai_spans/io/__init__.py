@@ -1,0 +1,1 @@
+"""Atomic files, streams of text, limits and progress."""

@@ -1,0 +1,82 @@
+"""Reading and writing files so that a failure loses nothing."""
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sinai_spans.errors import InputError
+from sinai_spans.io.streams import TextStream
+
+
+def writable(path: Path) -> Path:
+    """Where a file of this name really goes, with its folder made."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a regular file. Name a file to write.")
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+@contextmanager
+def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` in one step, if the block succeeds."""
+    path = writable(path)
+    scratch = scratch or path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        yield scratch
+        flush(scratch)
+        if path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(text.encode("utf-8"))
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path))
+    except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Restore it from a whole copy.") from error
+
+
+def decode(data: bytes, source: str) -> str:
+    return "".join(TextStream(io.BytesIO(data), source).checked_lines())
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,1 +1,0 @@
-"""Faster CPU forms of torch operations, with the same results."""

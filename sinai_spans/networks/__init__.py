@@ -1,0 +1,1 @@
+"""Every torch module, with its CPU kernels and the choice of device."""

@@ -1,0 +1,72 @@
+"""What the families that fine-tune an encoder share: an encoder, a head, and their files."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Generic, Self, TypeVar
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from sinai_spans.embeddings.encoder import Encoder, Source, locate
+from sinai_spans.errors import InputError
+from sinai_spans.models.base import Origin
+from sinai_spans.models.settings import FineTuningSettings
+from sinai_spans.networks.device import choose_device
+from sinai_spans.networks.dropout import speed_up_dropout
+from sinai_spans.networks.linear import pooled_weight_gradients
+
+ENCODER_FOLDER, HEAD_FILE = "encoder", "head.safetensors"
+FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
+
+
+class FineTuned(ABC, Generic[FamilySettings]):
+    def __init__(
+        self, settings: FamilySettings, encoder: Encoder, origins: dict[str, Origin], device: torch.device
+    ) -> None:
+        self.settings, self.encoder, self.origins, self.device = settings, encoder, origins, device
+        self.head = self.new_head()
+        self.network = nn.ModuleDict({"encoder": encoder, "head": self.head}).to(device).eval()
+
+    @abstractmethod
+    def new_head(self) -> nn.Module: ...
+
+    @classmethod
+    def create(cls, settings: FamilySettings) -> Self:
+        device = choose_device(settings.device)
+        source = locate(settings.encoder, "encoder")
+        torch.manual_seed(settings.seed)
+        encoder = Encoder(source, settings.max_subwords, eager=device.type == "cpu")
+        speed_up_dropout(encoder)
+        # A dense gradient would fill and add the whole vocabulary's matrix once for each group.
+        encoder.transformer.get_input_embeddings().sparse = device.type == "cpu"
+        if settings.depth:
+            encoder.shorten(settings.depth)
+        if settings.frozen_layers:
+            encoder.freeze(settings.frozen_layers)
+        if settings.gradient_checkpointing:
+            if not encoder.transformer.supports_gradient_checkpointing:
+                raise InputError(
+                    f"{source.name} has no gradient checkpointing. Use --set gradient_checkpointing=false."
+                )
+            encoder.transformer.config.use_cache = False
+            encoder.transformer.gradient_checkpointing_enable({"use_reentrant": False})
+        origin = Origin(name=source.label, revision=source.revision, stored=True)
+        return cls(settings, encoder, {"encoder": origin}, device)
+
+    @classmethod
+    def load(cls, folder: Path, settings: FamilySettings, origins: dict[str, Origin]) -> Self:
+        path = str((folder / ENCODER_FOLDER).resolve(strict=True))
+        source = Source(path, origins["encoder"].revision, True, "Copy the whole model folder again.")
+        model = cls(settings, Encoder(source, settings.max_subwords, stored=True), origins, choose_device())
+        model.head.load_state_dict(load_file(folder / HEAD_FILE))
+        return model
+
+    def save(self, folder: Path) -> None:
+        self.encoder.save(folder / ENCODER_FOLDER)
+        save_file(self.head.state_dict(), folder / HEAD_FILE)
+
+    def training_pass(self) -> AbstractContextManager[None]:
+        # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.
+        return nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder)

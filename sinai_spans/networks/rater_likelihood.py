@@ -1,0 +1,59 @@
+"""The likelihood of raters' own spans under the model of `decoding/raters.py`, in torch so that it has a gradient."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from sinai_spans.decoding.raters import Columns
+
+IMPOSSIBLE = -1e4  # finite, so that no gradient is NaN
+
+
+def annotations_to_targets(annotations: Sequence[Sequence[tuple[int, int]]], words: int) -> Tensor:
+    """(raters, 3, words): where each rater's word ranges start, lie and end."""
+    labels = torch.zeros(len(annotations), 3, words, dtype=torch.bool)
+    for rater, ranges in zip(labels, annotations, strict=True):
+        for first, stop in ranges:
+            rater[0, first] = rater[1, first:stop] = rater[2, stop - 1] = True
+    return labels
+
+
+def log_likelihoods(
+    scores: Sequence[Tensor], labels: Sequence[Tensor], styles: int, moods: int, *, clean_posts: bool
+) -> Tensor:
+    """Of all the raters of each post together, (posts,). `scores` holds (words, columns) for each post."""
+    padded = pad_sequence(list(scores), batch_first=True)
+    lengths = torch.tensor([len(part) for part in scores], device=padded.device)
+    words = Columns.split(padded, styles, moods)  # each (posts, words, styles)
+    post = Columns.split(padded.sum(1) / lengths[:, None], styles, moods)  # each (posts, styles)
+    total = _log_total(words, post.penalty, lengths)
+    if clean_posts:
+        total = torch.logaddexp(total, post.empty)
+
+    marks = torch.zeros(len(labels), max(map(len, labels)), 3, padded.shape[1])
+    for row, found in zip(marks, labels, strict=True):
+        row[: len(found), :, : found.shape[2]] = found
+    marks = marks.to(padded.device)
+    spans = marks[:, :, 0].sum(2, keepdim=True)  # (posts, raters, 1)
+    weights = marks.flatten(2) @ torch.cat([words.start, words.inside, words.end], 1)  # (posts, raters, styles)
+    weights = torch.where(spans > 0, weights + (spans - 1) * post.penalty[:, None], post.empty[:, None])
+
+    style_priors = post.styles.unflatten(1, (moods, styles)).log_softmax(2)
+    by_rater = ((weights - total[:, None])[:, :, None] + style_priors[:, None]).logsumexp(3)  # (posts, raters, moods)
+    present = torch.arange(marks.shape[1]) < torch.tensor(list(map(len, labels)))[:, None]
+    by_mood = (by_rater * present[:, :, None].to(padded.device)).sum(1)
+    likelihoods: Tensor = (by_mood + post.moods.log_softmax(1)).logsumexp(1)
+    return likelihoods
+
+
+def _log_total(words: Columns, penalty: Tensor, lengths: Tensor) -> Tensor:
+    """The log weight of all annotations with a span, (posts, styles). No span can end in the padding."""
+    padding = torch.arange(words.end.shape[1], device=lengths.device) >= lengths[:, None]
+    ends = words.end.masked_fill(padding[:, :, None], IMPOSSIBLE)
+    some = going_on = torch.full_like(penalty, IMPOSSIBLE)
+    for start, inside, end in zip(*(part.unbind(1)[::-1] for part in (words.start, words.inside, ends)), strict=True):
+        going_on = inside + torch.logaddexp(end + torch.nn.functional.softplus(some + penalty), going_on)
+        some = torch.logaddexp(some, start + going_on)
+    return some

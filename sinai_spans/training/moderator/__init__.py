@@ -1,0 +1,1 @@
+"""The moderator's training data and the fitting of its calibration."""

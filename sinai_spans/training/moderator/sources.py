@@ -1,0 +1,88 @@
+"""A moderator's sources, each split into posts to train on, to calibrate on, and to measure on."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sinai_spans.corpus.held_out import fingerprint, without_held_out
+from sinai_spans.errors import InputError
+from sinai_spans.formats.judged import read_judged
+from sinai_spans.formats.raters import read_rater_folder
+from sinai_spans.models.settings import ModeratorSettings, SourceSettings
+from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.training.moderator import patterns
+from sinai_spans.training.moderator.context import embed_in_context
+
+
+@dataclass
+class Source:
+    settings: SourceSettings
+    train: list[JudgedPost] = field(default_factory=list)
+    calibration: list[JudgedPost] = field(default_factory=list)
+    held_out: list[JudgedPost] = field(default_factory=list)
+
+
+def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post]) -> dict[str, Source]:
+    """The split follows each text's hash, so it is the same for every seed and order of rows."""
+    sources = {name: _split(_read(locate(folder, source), name), source) for name, source in settings.sources.items()}
+    kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
+    for name, source in sources.items():
+        source.train = _sample(without_held_out(source.train, kept_out, name), source.settings.sample)
+    hosts = [
+        post.text
+        for source in sources.values()
+        for post in source.train
+        if source.settings.stream and not post.toxic and post.group not in source.settings.borderline_groups
+    ]
+    for source in sources.values():
+        source.train += embed_in_context(source.train, hosts, source.settings.buried, settings.seed)
+    if len({post.toxic for source in sources.values() for post in source.calibration}) < 2:
+        raise InputError("Calibration needs both toxic and other posts. Raise the hold_out of a stream source.")
+    return sources
+
+
+def locate(folder: Path, source: SourceSettings) -> Path:
+    return patterns.FILE if source.path == patterns.SOURCE else folder / source.path
+
+
+def _read(path: Path, name: str) -> list[JudgedPost]:
+    if path == patterns.FILE:
+        return [replace(post, source=name) for post in patterns.pattern_posts()]
+    if path.is_dir():
+        return [
+            JudgedPost(post.text, post.offsets, post.raters, source=name) for post in read_rater_folder(path).values()
+        ]
+    return [replace(post, source=name) for post in read_judged(path)]
+
+
+def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
+    source = Source(settings)
+    words, rude = _any_of(settings.hold_out_words, r"\b"), _any_of(settings.rude_words, "")
+    for post in posts:
+        if not post.toxic and rude.search(post.text):
+            continue
+        place = int(fingerprint(post.text)[:8], 16) / 16**8
+        if post.group in settings.hold_out_groups or words.search(post.text):
+            source.held_out.append(post)
+        elif place >= settings.hold_out or (not post.toxic and post.group in settings.borderline_groups):
+            source.train.append(post)
+        else:
+            (source.calibration if settings.stream and place < settings.hold_out / 2 else source.held_out).append(post)
+    return source
+
+
+def _any_of(words: Sequence[str], ending: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{'|'.join(map(re.escape, words)) or '(?!)'}){ending}", re.IGNORECASE)
+
+
+def _sample(posts: list[JudgedPost], size: int) -> list[JudgedPost]:
+    """Groups take turns, so that a large one does not crowd out the rest."""
+    if not size:
+        return posts
+    taken, turns = Counter[str](), []
+    for post in sorted(posts, key=lambda post: fingerprint(post.text)[8:]):
+        taken[post.group] += 1
+        turns.append((taken[post.group], post))
+    return [post for _, post in sorted(turns, key=lambda turn: turn[0])[:size]]
