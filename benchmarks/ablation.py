@@ -15,10 +15,11 @@ from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.io.files import write_json
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.loading import load_model
-from sinai_spans.models.rater_model import PanelModel
+from sinai_spans.models.rater_model import RaterModel
 from sinai_spans.models.settings import EnsembleSettings
-from sinai_spans.text.splitters import split_regex
+from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.training.recipe import About, Recipe, load_recipe
 from sinai_spans.training.run import train
 
@@ -48,7 +49,7 @@ def recipes() -> dict[str, Recipe]:
     best = load_recipe("raters-best").settings
     assert isinstance(best, EnsembleSettings)
     members = {name: Recipe(name, About(), settings) for name, settings in best.members.items()}
-    one_crf = load_recipe(MINILM, ["styles=1", "moods=1", "by_agreement=false"])
+    one_crf = load_recipe(MINILM, ["rater_components=1", "post_components=1", "by_agreement=false"])
     return members | {ROBERTA: load_recipe(ROBERTA), ONE_CRF: one_crf}
 
 
@@ -60,12 +61,12 @@ def ablation(
 ) -> None:
     write_dev(raters, runs / DEV_FILE)
     posts = read_posts(runs / DEV_FILE)
-    words, empty = [split_regex(post.text) for post in posts], np.array([not post.offsets for post in posts])
+    words, empty = list(map(Analyzer("regex").words, posts)), np.array([not post.offsets for post in posts])
     described = {}
     for name, recipe in recipes().items():
         train(recipe, [raters], runs / name, cache=options.DEFAULT_CACHE, dev_file=runs / DEV_FILE, resume=True)
-        model = load_model(runs / name)
-        assert isinstance(model, PanelModel)
+        model = load_model(ModelChoice.of(runs / name))
+        assert isinstance(model, RaterModel)
         described[name] = list(map(model.raters, words))
 
     scores, records = [], []

@@ -10,12 +10,12 @@ from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Config
+from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.settings import LoopSettings
-from sinai_spans.networks import device as hardware
+from sinai_spans.networks.device import describe_device
 from sinai_spans.training.checkpoint import State
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
-from sinai_spans.training.run import create_model
 
 app = shell.new_app("")
 
@@ -33,7 +33,8 @@ def main(
     if not isinstance(settings, LoopSettings):
         raise InputError(f"{recipe} takes no steps of its own.")
     with tempfile.TemporaryDirectory() as folder:
-        loop = Loop(create_model(settings, cache), settings, read_posts(train), Path(folder))
+        network = resolve(FAMILIES[settings.family].network).create(settings, cache)
+        loop = Loop(network, settings, read_posts(train), Path(folder))
         batches = loop.batches(1)
         sizes = [
             sum(loop.examples[index].length for groups in batch for group in groups for index in group)
@@ -51,7 +52,7 @@ def main(
     shell.print_json(
         {
             "recipe": recipe,
-            "hardware": hardware.describe(loop.device),
+            "hardware": describe_device(loop.device),
             "precision": "bf16" if loop.bf16 else "fp32",
             "steps_in_an_epoch": len(batches),
             "mean_length": round(sum(sizes) / len(sizes)),

@@ -48,6 +48,6 @@ def long_stream(data: Path, size: int, longest: int | None = None) -> Iterator[s
 def machine() -> str:
     import torch
 
-    from sinai_spans.networks import device as hardware
+    from sinai_spans.networks.device import describe_device
 
-    return hardware.describe(torch.device("cpu"))
+    return describe_device(torch.device("cpu"))

@@ -78,8 +78,8 @@ def latency(tag: Tagger, texts: Sequence[str]) -> dict[str, float]:
 
 def with_exits(model: Path | None, exits: int) -> Any:
     detector: Any = sinai_spans.load(model)
-    for scale in detector._model.gate.scales[: -1 - exits]:
-        scale.margin = math.inf
+    bars = detector._model._exit_bars
+    bars[: len(bars) - exits] = [-math.inf] * (len(bars) - exits)
     return detector
 
 
@@ -93,7 +93,7 @@ def matrix_share(texts: Sequence[str]) -> float:
     """The time in the encoder's weight products, by onnxruntime's profiler, over that of a one-thread run."""
     detector: Any = sinai_spans.load(threads=1)
     with tempfile.TemporaryDirectory() as folder:
-        stages = detector._model.network.stages
+        stages = detector._model.scorer.graphs
         stages[:] = [open_stage(BUNDLED / stage_file(index), f"{folder}/{index}") for index in range(len(stages))]
         seconds = len(texts) / rate(lambda batch: list(detector.detect_many(batch)), texts)
         events = [event for stage in stages for event in json.loads(Path(stage.end_profiling()).read_text())]

@@ -15,10 +15,10 @@ from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.errors import InputError
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.settings import BilstmCrfSettings
-from sinai_spans.networks import device as hardware
-from sinai_spans.networks.bilstm_crf import BilstmCrf
+from sinai_spans.networks.bilstm_crf import BilstmCrfNetwork
+from sinai_spans.networks.device import choose_device, describe_device, uses_bf16
 from sinai_spans.spans import Post
-from sinai_spans.text.tags import tags_to_word_ranges
+from sinai_spans.text.tags import TagScheme
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
 
@@ -38,19 +38,17 @@ def main(
     if not isinstance(settings, BilstmCrfSettings):
         raise InputError("Name a sinai recipe: Flair has no counterpart of the others.")
     corpus = read_posts(train)[:posts]
-    device = hardware.choose_device(settings.device)
-    bf16 = hardware.uses_bf16(settings.precision, device)
+    device = choose_device(settings.device)
+    bf16 = uses_bf16(settings.precision, device)
     seconds = {"flair": flair_epoch(settings, corpus, cache, bf16=bf16)}
     for precision in ["fp32", "bf16"] if bf16 else ["fp32"]:
         seconds[precision] = our_epoch(settings, corpus, cache, bf16=precision == "bf16")
-    shell.print_json(
-        {"recipe": recipe, "posts": len(corpus), "hardware": hardware.describe(device), "seconds": seconds}
-    )
+    shell.print_json({"recipe": recipe, "posts": len(corpus), "hardware": describe_device(device), "seconds": seconds})
 
 
 def our_epoch(settings: BilstmCrfSettings, posts: Sequence[Post], cache: Path, *, bf16: bool) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        loop = Loop(BilstmCrf.create(settings, cache), settings, posts, Path(folder))
+        loop = Loop(BilstmCrfNetwork.create(settings, cache), settings, posts, Path(folder))
         loop.bf16 = bf16
         began = time.perf_counter()
         for step, batch in enumerate(loop.batches(1)):
@@ -64,15 +62,15 @@ def flair_epoch(settings: BilstmCrfSettings, posts: Sequence[Post], cache: Path,
     from flair.trainers import ModelTrainer
 
     logging.getLogger("flair").propagate = False
-    model = BilstmCrf.create(settings, cache)
+    model = BilstmCrfNetwork.create(settings, cache)
     examples = model.start_training(posts, bf16=bf16)
     tagger = model.to_flair()
     sentences = []
     for example in examples:
         # The vectors are given, so a token's text is never read.
         sentence = Sentence([Token("w", start_position=2 * index) for index in range(example.length)])
-        for first, stop in tags_to_word_ranges(example.labels.tolist()):
-            sentence[first:stop].add_label("toxic", "Toxic")
+        for first, stop, label in TagScheme(settings.labels).decode(example.labels.tolist()):
+            sentence[first:stop].add_label("toxic", label if settings.labels else "Toxic")
         for name, vectors in zip(tagger.embeddings.get_names(), example.inputs, strict=True):
             for token, vector in zip(sentence, vectors.to(torch.float32), strict=True):
                 token.set_embedding(name, vector)

@@ -17,7 +17,8 @@ from sinai_spans.experiments.results import (
     results_table,
     used_rater_files,
 )
-from sinai_spans.io.files import read_json, read_text, write_text
+from sinai_spans.io.files import read_json, write_text
+from sinai_spans.io.streams import read_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_spans/runtime/default/README.md"]

@@ -1,6 +1,7 @@
 """Posts, spans and detections. Every offset counts code points of the original text."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ DEFAULT_LABEL = "toxic"
 
 
 class LabelledSpan(NamedTuple):
-    """The characters `[start, end)`, as a rater chose them."""
+    """The characters `[start, end)`, under a label."""
 
     start: int
     end: int
@@ -21,16 +22,29 @@ Annotation = tuple[LabelledSpan, ...]  # all of one rater's
 
 @dataclass(frozen=True, slots=True)
 class Post:
-    """A text, the offsets of its toxic characters and, where they are known, each rater's own spans."""
+    """A text, the offsets of its gold characters and, where they are known, each rater's own labelled spans.
+
+    A corpus that comes split into tokens gives the `[start, end)` of each, and they are used in place of a splitter.
+    """
 
     text: str
     offsets: Offsets = frozenset()
     raters: tuple[Annotation, ...] = ()
+    tokens: tuple[tuple[int, int], ...] | None = field(default=None, kw_only=True)
 
     @property
     def annotations(self) -> tuple[Annotation, ...]:
         """What each rater marked. Without raters, the offsets count as one rater's."""
         return self.raters or (offsets_to_annotation(self.offsets),)
+
+    @property
+    def spans(self) -> Annotation:
+        """The gold as labelled spans: those that half of the raters chose exactly, each under its commonest label."""
+        annotations = self.annotations
+        votes = Counter(place for annotation in annotations for place in {span[:2] for span in annotation})
+        uses = Counter(span for annotation in annotations for span in annotation)
+        commonest = {span[:2]: span for span, _ in reversed(uses.most_common())}
+        return tuple(sorted(span for place, span in commonest.items() if 2 * votes[place] >= len(annotations)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +54,8 @@ class JudgedPost(Post):
     toxic: bool = True
     group: str = ""
     source: str = ""
+    language: str = ""
+    kinds: Mapping[str, float] = field(default_factory=dict, hash=False)  # the share of raters, for each rated kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +84,7 @@ class Detection:
     label_scores: dict[str, float] = field(default_factory=dict, hash=False)
 
 
-def offsets_of(spans: Iterable[Span]) -> Offsets:
+def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:
     return frozenset(offset for span in spans for offset in range(span.start, span.end))
 
 

@@ -7,11 +7,14 @@ from pathlib import Path
 os.environ.update(OMP_NUM_THREADS="1", HF_HUB_OFFLINE="1", TOKENIZERS_PARALLELISM="false")
 
 import pytest
+from corpora import write_csv, write_rater_folder
 from hypothesis import settings
 from serving import serving
 
 from sinai_spans.cli import experiments, main
 from sinai_spans.experiments.sample import prepare_sample
+from sinai_spans.export.run import export_model
+from sinai_spans.formats.posts import read_posts
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 
@@ -98,7 +101,84 @@ def rater_model(sample):
     return sample.folder / "raters-minilm"
 
 
-@pytest.fixture(params=["lexicon", "stacked", "classifier", "rater_model"])
+@pytest.fixture(scope="session")
+def moderator_data(sample, tmp_path_factory):
+    folder, posts = tmp_path_factory.mktemp("data"), read_posts(sample.train_file)
+    write_rater_folder(folder / "raters", [post for post in posts if post.offsets])
+    clean = ["".join(c for at, c in enumerate(post.text) if at not in post.offsets) for post in posts]
+    rows = [(f"{post.text} Well.", 1, "news") for post in posts if post.offsets] + [(text, 0, "news") for text in clean]
+    rows += [(f"{text} Well.", 0, "llm_moderation") for text in clean]
+    write_csv(folder / "civil_comments/posts.csv", [("text", "label", "source"), *rows])
+    write_csv(folder / "hatexplain/train.csv", [("text", "label"), ("stupid people", 1), ("damned nice", 0)])
+    rows = [(f"{who} {number}", 0, "many") for who in ("tall", "deaf") for number in range(50)]
+    rows += [("hug a friend", 0, "few"), ("being tall is fine", 0, "being_adj")]
+    write_csv(folder / "identity_templates/templates.csv", [("text", "label", "template"), *rows])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def moderator_recipe(sample, rater_model):
+    few = "sources.patterns.sample=4", "sources.patterns.in_context=0", "sources.raters.in_context=10"
+    return sample.recipe("default", f"teacher={rater_model}", "sources.templates.sample=5", "epochs=6", *few)
+
+
+@pytest.fixture(scope="session")
+def moderators(sample, moderator_data, moderator_recipe):
+    train(
+        moderator_recipe,
+        [moderator_data],
+        moderator_data / "torch",
+        cache=moderator_data / "cache",
+        dev_file=sample.trial,
+    )
+    export_model(
+        moderator_data / "torch",
+        moderator_data / "int8",
+        ["The pool opens on Monday.", "You are an idiot."],
+        "two posts",
+    )
+    return moderator_data
+
+
+@pytest.fixture(scope="session")
+def moderator(moderators):
+    return moderators / "torch"
+
+
+@pytest.fixture(scope="session")
+def exported_moderator(moderators):
+    return moderators / "int8"
+
+
+@pytest.fixture(scope="session")
+def exported_classifier(sample, classifier):
+    export_model(classifier, sample.folder / "exported-classifier", ["You are an idiot."], "one post")
+    return sample.folder / "exported-classifier"
+
+
+@pytest.fixture(scope="session")
+def ensemble(sample, rater_model):
+    recipe = sample.folder / "pair.toml"
+    member = f'recipe = "raters-minilm"\nencoder = "{sample.bert}"\n'
+    member += "learning_rate = 5e-3\nepochs = 4\nmax_subwords = 32\n"
+    recipe.write_text(f'family = "rater-ensemble"\n[members.one]\n{member}[members.two]\n{member}seed = 2\n')
+    output = sample.folder / "ensemble"
+    train(load_recipe(str(recipe)), [sample.train_file], output, cache=sample.cache, dev_file=sample.trial)
+    return output
+
+
+@pytest.fixture(
+    params=[
+        "lexicon",
+        "stacked",
+        "classifier",
+        "rater_model",
+        "ensemble",
+        "moderator",
+        "exported_classifier",
+        "exported_moderator",
+    ]
+)
 def any_model(request):
     return request.getfixturevalue(request.param)
 

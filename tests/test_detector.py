@@ -7,8 +7,9 @@ import sys
 import pytest
 
 import sinai_spans
-from sinai_spans import InputError
+from sinai_spans import InputError, Policy
 from sinai_spans.embeddings.quiet_flair import Sentence, SequenceTagger, Token
+from sinai_spans.spans import Post
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 
@@ -40,7 +41,7 @@ def test_awkward_posts_keep_their_offsets(shared, stacked):
     detector = sinai_spans.load(stacked)
     for line in (shared / "awkward_posts.jsonl").read_text(encoding="utf-8").splitlines():
         post = json.loads(line)
-        (tagging,) = detector._model.tag([post["text"]])
+        (tagging,) = detector._model.tag([Post(post["text"])], Policy())
         assert set(post["toxic"]) <= {post["text"][word.start : word.end] for word in tagging.words}
         assert len(tagging.probabilities) == len(tagging.words)
 

@@ -8,7 +8,6 @@ from typing import Annotated, Literal
 import typer
 
 from sinai_spans.cli import options, shell
-from sinai_spans.detector import check_threshold
 from sinai_spans.errors import InputError, require_extra
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.predictions import FILE_NAME
@@ -17,6 +16,8 @@ from sinai_spans.formats.rows import Row, Shape, Table
 from sinai_spans.jobs.folder import local_engine, run_folder
 from sinai_spans.jobs.job import Job
 from sinai_spans.jobs.single import run_table
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import Policy
 from sinai_spans.text.masking import Mask, Style
 
 MaskFormat = Literal["text", "jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
@@ -40,6 +41,8 @@ def detect(
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
     panel_size: options.PanelSize = None,
+    early_exit: options.EarlyExitOption = "safe",
+    threads: options.Threads = None,
     input_format: InputFormatOption = None,
     rejects: Rejects = None,
     engine: Engine = "local",
@@ -50,7 +53,8 @@ def detect(
     chosen = _choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
-    job = Job(chosen, model, panel_size, mode, threshold, column, input_format)
+    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    job = Job(chosen, choice, Policy(mode=mode, threshold=threshold), column, input_format)
     _run(job, texts, source, output, rejects, engine, address)
 
 
@@ -71,6 +75,8 @@ def mask(
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
     panel_size: options.PanelSize = None,
+    early_exit: options.EarlyExitOption = "safe",
+    threads: options.Threads = None,
     input_format: InputFormatOption = None,
     rejects: Rejects = None,
     engine: Engine = "local",
@@ -81,7 +87,8 @@ def mask(
     if chosen in ("html", "zip", "semeval"):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
-    job = Job(chosen, model, panel_size, mode, threshold, column, input_format, hiding)
+    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    job = Job(chosen, choice, Policy(mode=mode, threshold=threshold), column, input_format, hiding)
     _run(job, texts, source, output, rejects, engine, address)
 
 
@@ -100,7 +107,6 @@ def _run(
         raise InputError("--address goes with --engine ray.")
     if output and rejects and output.resolve() == rejects.resolve():
         raise InputError("--output and --rejects name the same file.")
-    check_threshold(job.threshold)
     shell.protect(output, source)
     shell.protect(rejects, source)
     if engine == "ray":

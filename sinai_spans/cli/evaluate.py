@@ -8,7 +8,6 @@ import typer
 
 from sinai_spans import analysis
 from sinai_spans.cli import options, shell
-from sinai_spans.detector import Mode
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method
@@ -20,7 +19,8 @@ from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import lines, write_predictions
 from sinai_spans.formats.reading import read_texts
 from sinai_spans.io.files import write_text
-from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import BENCHMARK, Policy
 from sinai_spans.spans import Post
 
 Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
@@ -35,14 +35,16 @@ def evaluate(
     mode: options.ModeOption = "benchmark",
     threshold: options.Threshold = None,
     panel_size: options.PanelSize = None,
+    early_exit: options.EarlyExitOption = "safe",
+    threads: options.Threads = None,
     as_json: options.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
 ) -> None:
     """Score a model or a predictions file by the task's F1."""
     shell.protect(report, gold, predictions)
     posts = read_posts(gold)
-    run = _run(posts, model if model or predictions else BUNDLED, predictions, threshold, panel_size, mode)
-    assert run
+    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    run = _run(posts, choice, predictions, Policy(mode=mode, threshold=threshold))
     scores = score(posts, run.predictions)
     if report:
         write_text(report, render_report(gold, posts, run, scores))
@@ -59,7 +61,8 @@ def analyze(
 ) -> None:
     """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
     posts = read_posts(gold)
-    shell.print_tables(analysis_tables(posts, _run(posts, model, predictions)), as_json=as_json)
+    run = _run(posts, ModelChoice.of(model), predictions) if model or predictions else None
+    shell.print_tables(analysis_tables(posts, run), as_json=as_json)
 
 
 def compare(
@@ -91,19 +94,12 @@ def combine(
         shell.print_lines(lines(combined))
 
 
-def _run(
-    posts: list[Post],
-    model: Path | None,
-    predictions: Path | None,
-    threshold: float | None = None,
-    panel_size: int | None = None,
-    mode: Mode = "benchmark",
-) -> Run | None:
-    if model and predictions:
+def _run(posts: list[Post], model: ModelChoice, predictions: Path | None, policy: Policy = BENCHMARK) -> Run:
+    if not predictions:
+        return model_run(model, posts, policy)
+    if model.location:
         raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
-    if model:
-        return model_run(model, posts, mode=mode, threshold=threshold, panel_size=panel_size)
-    if threshold is not None or panel_size is not None:
-        option = "--panel-size" if threshold is None else "--threshold"
+    if policy.threshold is not None or model.panel_size is not None:
+        option = "--panel-size" if policy.threshold is None else "--threshold"
         raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
-    return file_run(predictions, posts) if predictions else None
+    return file_run(predictions, posts)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.detector import Mode
+from sinai_spans.models.choice import EarlyExit
+from sinai_spans.policy import Mode
 
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file of posts, or - for stdin.")]
@@ -21,6 +22,8 @@ Threshold = Annotated[
 PanelSize = Annotated[
     int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")
 ]
+EarlyExitOption = Annotated[EarlyExit, typer.Option(help="off: run a moderator's whole network on every post.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", help="Default: one for each core.")]
 Overrides = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeat for more.")
 ]

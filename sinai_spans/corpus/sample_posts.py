@@ -4,7 +4,7 @@ import random
 import re
 from pathlib import Path
 
-from sinai_spans.io.files import read_text
+from sinai_spans.io.streams import read_text
 from sinai_spans.spans import Post
 
 POSTS_FILE = Path(__file__).with_name("sample_posts.txt")

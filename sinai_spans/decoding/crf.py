@@ -1,10 +1,17 @@
 """Best paths and marginals of a linear-chain CRF, for a padded batch."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sinai_spans.decoding.batches import batches_by_length
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.text.tags import OUTSIDE, TagScheme
+
+IMPOSSIBLE = -10_000.0
 Scores = NDArray[np.floating]
 
 
@@ -12,6 +19,40 @@ class Transitions(NamedTuple):
     start: Scores  # (tags,)
     step: Scores  # (from, to)
     stop: Scores  # (tags,)
+
+    @classmethod
+    def free(cls, tags: int) -> "Transitions":
+        """Under these, the best path is each word's best tag."""
+        return cls(np.zeros(tags), np.zeros((tags, tags)), np.zeros(tags))
+
+    @classmethod
+    def well_formed(cls, scheme: TagScheme) -> "Transitions":
+        """These only rule out an I with nothing to continue."""
+        free = cls.free(len(scheme.names))
+        for previous, tag in scheme.forbidden_steps():
+            free.step[previous, tag] = IMPOSSIBLE
+        return free._replace(start=free.step[OUTSIDE])
+
+
+def tag_by_best_path(
+    posts: Sequence[Tagging], emissions: Sequence[Scores], transitions: Transitions, scheme: TagScheme
+) -> list[Tagging]:
+    """Give each post's words the spans of their best path, and probabilities that are summed over all paths."""
+    taggings = list(posts)
+    for batch in batches_by_length([len(post.words) for post in posts]):
+        lengths = np.array([len(emissions[index]) for index in batch])
+        padded = np.zeros((len(batch), lengths.max(), len(scheme.names)))
+        padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate([emissions[index] for index in batch])
+        paths, chances = viterbi(padded, lengths, transitions), marginals(padded, lengths, transitions)
+        for index, length, path, by_tag in zip(batch, lengths, paths, chances, strict=True):
+            by_label = by_tag[:length, 1::2] + by_tag[:length, 2::2]
+            taggings[index] = replace(
+                posts[index],
+                probabilities=(1 - by_tag[:length, OUTSIDE]).clip(0, 1).tolist(),
+                spans=scheme.decode(path[:length].tolist()),
+                label_probabilities=dict(zip(scheme.labels, by_label.T.tolist(), strict=True)),
+            )
+    return taggings
 
 
 def viterbi(emissions: Scores, lengths: NDArray[np.integer], transitions: Transitions) -> NDArray[np.intp]:

@@ -10,7 +10,6 @@ from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import Floats, Ints, sample_annotations
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.text.splitters import Word
-from sinai_spans.text.tags import BEGIN, INSIDE, OUTSIDE
 
 CANDIDATES = 48  # of each kind
 MAX_CELLS = 2**22  # panels times words, which bounds a very long post's memory
@@ -24,6 +23,7 @@ class Decoder:
     panels: int
     temperature: float = 1.0
     empty_margin: float = 0.0
+    labels: Sequence[str] = ()
 
     def tag(self, text: str, words: Sequence[Word], raters: Raters) -> Tagging:
         """A word's probability is that of its being gold. Every post gets the same random numbers."""
@@ -34,16 +34,21 @@ class Decoder:
         golds = _cover(panels, len(cuts) - 1, panel, *np.searchsorted(cuts, [2 * first, 2 * stop - 1]))
         edges = np.array([(word.start, word.end) for word in words]).ravel()
         best = self._choose(golds, np.diff(edges[cuts]))
-        pieces = np.repeat(best, np.diff(cuts))
-        joined = np.concatenate([[False], pieces[1::2] & pieces[:-1:2]])
-        tags = np.where(pieces[::2], np.where(joined, INSIDE, BEGIN), OUTSIDE)
-        return Tagging(text, words, np.repeat(golds.mean(0), np.diff(cuts))[::2].tolist(), tags.tolist())
+        # A span begins and ends at a word, so its edges among the pieces are twice its edges among the words.
+        pieces = np.concatenate([[False], np.repeat(best, np.diff(cuts)), [False]])
+        ranges = (np.flatnonzero(pieces[1:] != pieces[:-1]).reshape(-1, 2) + 1) // 2
+        probabilities = np.repeat(golds.mean(0), np.diff(cuts))[::2].tolist()
+        labels = dict(zip(self.labels, raters.labels.T.tolist(), strict=True))
+        tagging = Tagging(text, words, probabilities, label_probabilities=labels)
+        return tagging.with_ranges((first, stop) for first, stop in ranges.tolist())
 
     def sample_golds(self, raters: Raters, panels: int) -> tuple[Ints, Ints, Ints]:
         """The gold spans of sampled panels: each one's panel, first word and last word plus one."""
         random = np.random.default_rng(0)
-        styles = raters.draw_components(panels, self.panel_size, random)
-        draws, first, stop = sample_annotations(raters.crfs.at_temperature(self.temperature), styles.ravel(), random)
+        components = raters.draw_components(panels, self.panel_size, random)
+        draws, first, stop = sample_annotations(
+            raters.crfs.at_temperature(self.temperature), components.ravel(), random
+        )
         base = raters.crfs.start.shape[1] + 1
         spans, votes = np.unique((draws // self.panel_size * base + first) * base + stop, return_counts=True)
         gold = spans[2 * votes >= self.panel_size]

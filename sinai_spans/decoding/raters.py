@@ -1,4 +1,8 @@
-"""The raters of one post, as a mixture: the post has a mood, and under it each rater has a style, which is a CRF."""
+"""The raters of one post, as a mixture of two levels.
+
+The post draws a post component, which all of its raters share. That gives the weights with which each rater draws a
+rater component, which is a CRF over spans.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -11,62 +15,74 @@ from sinai_spans.decoding.span_crf import Floats, Ints, SpanCrfs
 
 
 class Columns(NamedTuple):
-    """The parts of a head's scores, as arrays or tensors. From `penalty` to `styles`, a post has their mean."""
+    """The parts of a head's scores, as arrays or tensors. From `penalty` to `rater_weights`, a post has their mean."""
 
     start: Any
     inside: Any
     end: Any
     penalty: Any
     empty: Any
-    moods: Any
-    styles: Any
+    post_weights: Any
+    rater_weights: Any
     labels: Any  # whatever follows the others
 
     @staticmethod
-    def widths(styles: int, moods: int) -> list[int]:
-        return [styles] * 5 + [moods, moods * styles]
+    def widths(rater_components: int, post_components: int) -> list[int]:
+        return [rater_components] * 5 + [post_components, post_components * rater_components]
 
     @classmethod
-    def split(cls, scores: Any, styles: int, moods: int) -> Self:
-        edges = [0, *accumulate(cls.widths(styles, moods)), None]
+    def split(cls, scores: Any, rater_components: int, post_components: int) -> Self:
+        edges = [0, *accumulate(cls.widths(rater_components, post_components)), None]
         return cls(*(scores[..., start:stop] for start, stop in pairwise(edges)))
 
 
 @dataclass(frozen=True, slots=True)
 class Raters:
     crfs: SpanCrfs
-    moods: Floats  # (moods,) probabilities
-    styles: Floats  # (moods, styles) probabilities
+    post_weights: Floats  # (post components,) probabilities
+    rater_weights: Floats  # (post components, rater components) probabilities
     labels: Floats  # (words, labels) probabilities
 
     @classmethod
-    def from_scores(cls, scores: Floats, styles: int, moods: int, *, clean_posts: bool) -> Self:
+    def from_scores(cls, scores: Floats, rater_components: int, post_components: int, *, clean_posts: bool) -> Self:
         """`scores` is a head's output, (words, columns)."""
-        words, post = Columns.split(scores, styles, moods), Columns.split(scores.mean(0), styles, moods)
-        empty = post.empty if clean_posts else np.full(styles, -np.inf)
+        words, post = (
+            Columns.split(scores, rater_components, post_components),
+            Columns.split(scores.mean(0), rater_components, post_components),
+        )
+        empty = post.empty if clean_posts else np.full(rater_components, -np.inf)
         crfs = SpanCrfs(words.start.T, words.inside.T, words.end.T, post.penalty, empty)
-        return cls(crfs, _softmax(post.moods), _softmax(post.styles.reshape(moods, styles)), _softmax(words.labels))
+        return cls(
+            crfs,
+            _softmax(post.post_weights),
+            _softmax(post.rater_weights.reshape(post_components, rater_components)),
+            _softmax(words.labels),
+        )
 
     @classmethod
     def pooled(cls, members: Sequence[Self]) -> Self:
         """An ensemble, in which each panel comes from one member."""
+        if len(members) == 1:
+            return members[0]
         parts = (np.concatenate([getattr(member.crfs, part.name) for member in members]) for part in fields(SpanCrfs))
-        styles = np.block(
+        rater_weights = np.block(
             [
                 [
-                    member.styles if other is member else np.zeros((len(member.moods), len(other.styles.T)))
+                    member.rater_weights
+                    if other is member
+                    else np.zeros((len(member.post_weights), len(other.rater_weights.T)))
                     for other in members
                 ]
                 for member in members
             ]
         )
-        moods = np.concatenate([member.moods for member in members]) / len(members)
-        return cls(SpanCrfs(*parts), moods, styles, np.mean([member.labels for member in members], 0))
+        post_weights = np.concatenate([member.post_weights for member in members]) / len(members)
+        return cls(SpanCrfs(*parts), post_weights, rater_weights, np.mean([member.labels for member in members], 0))
 
     def draw_components(self, panels: int, panel_size: int, random: np.random.Generator) -> Ints:
-        """(panels, panel_size). Each mood gets its share of the panels, which is less noisy than drawing it."""
-        moods = np.searchsorted(self.moods.cumsum()[:-1], (np.arange(panels) + 0.5) / panels)
-        drawn: Ints = (random.random((panels, panel_size, 1)) >= self.styles.cumsum(1)[moods, None, :-1]).sum(2)
+        """(panels, panel_size). Each post component gets its share of the panels, as a draw would be noisier."""
+        shared = np.searchsorted(self.post_weights.cumsum()[:-1], (np.arange(panels) + 0.5) / panels)
+        drawn: Ints = (random.random((panels, panel_size, 1)) >= self.rater_weights.cumsum(1)[shared, None, :-1]).sum(2)
         return drawn
 
 

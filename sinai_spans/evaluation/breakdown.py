@@ -9,8 +9,9 @@ from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.runs import Run, decode_all
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.spans import Offsets, Post, offsets_to_ranges
-from sinai_spans.text.splitters import split_whitespace
+from sinai_spans.text.analyzer import Analyzer
 
+PAPER_WORDS = Analyzer("whitespace", lowercase=True)  # as the paper counts them
 TOP_WORDS = 15
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 
@@ -36,7 +37,7 @@ def analysis_tables(posts: Sequence[Post], run: Run | None = None) -> dict[str, 
         words_by_span(post.text, found) for post, found in zip(posts, run.predictions, strict=True) if not post.offsets
     )
     longest = [max(map(len, spans), default=0) for spans in gold]
-    lengths = [len(split_whitespace(post.text)) for post in posts]
+    lengths = [len(PAPER_WORDS.words(post)) for post in posts]
     tables |= {
         "perfect_and_zero_f1": Table(
             "Posts with an F1 of 1 and of 0", ("gold", "posts", "f1_of_1", "f1_of_0", "f1"), outcomes
@@ -54,7 +55,7 @@ def analysis_tables(posts: Sequence[Post], run: Run | None = None) -> dict[str, 
 def words_by_span(text: str, offsets: Offsets) -> list[list[str]]:
     """Each span's own text, split into words and lower-cased."""
     ranges = offsets_to_ranges(offset for offset in offsets if offset >= 0)
-    return [[word.text.lower() for word in split_whitespace(text[start:end])] for start, end in ranges]
+    return [PAPER_WORDS.word_texts(Post(text[start:end])) for start, end in ranges]
 
 
 def _frequent(title: str, posts: Iterable[list[list[str]]]) -> Table:

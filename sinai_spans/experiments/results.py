@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from sinai_spans.corpus.held_out import DEV_FILE
+from sinai_spans.corpus.held_out import DEV_FILE, is_fixed_dev
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.metric import Scores
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.io.files import read_json
-from sinai_spans.models.config import Config, DataFile, Epoch, check_version, is_fixed_dev
+from sinai_spans.models.config import Config, DataFile, Epoch, check_version
 from sinai_spans.training.recipe import flatten
 
 FORMAT_VERSION = 1

@@ -15,6 +15,7 @@ from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, re
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import FILE_NAME, write_predictions
 from sinai_spans.io.files import sha256, write_json
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CONFIG_FILE, Config, read_config
 from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.training.data import describe_file
@@ -63,7 +64,7 @@ def run_experiment(experiment: Experiment, splits: Splits, workspace: Workspace,
         earlier = read_result(folder)
         if (earlier.model_sha256, earlier.data.test) == (identity, test):
             return earlier
-    predictions = model_run(model, posts, cache=workspace.cache).predictions
+    predictions = model_run(ModelChoice.of(model, cache=workspace.cache), posts).predictions
     result = make_result(experiment, config, identity, test, score(posts, predictions))
     (folder / RESULT_FILE).unlink(missing_ok=True)  # so that it never stands beside another model's predictions
     write_predictions(folder / FILE_NAME, predictions)

@@ -12,7 +12,7 @@ from sinai_spans.experiments.plan import Experiment, make_plan
 from sinai_spans.experiments.runner import Splits
 from sinai_spans.formats import conll, semeval_csv
 from sinai_spans.io.files import write_text
-from sinai_spans.text.splitters import split_nltk
+from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.training.recipe import About
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str])
     parts = {"test": posts[:HELD_OUT], "trial": posts[HELD_OUT : 2 * HELD_OUT], "train": posts[2 * HELD_OUT :]}
     splits = Splits(corpus / "train.conll", corpus / "trial.conll", corpus / "test.csv")
     if not splits.train.exists():  # it is written last
-        sentences = [[word.text for word in split_nltk(post.text)] for post in parts["train"]]
+        sentences = list(map(Analyzer("nltk").word_texts, parts["train"]))
         words = [word for sentence in sentences for word in sentence]
         stand_ins.write_bert(embeddings / "tiny-bert", words)
         stand_ins.write_xlm(embeddings / "tiny-xlm", words)

@@ -1,4 +1,4 @@
-"""A fine-tuned model's encoder, head and tokenizer as the files that `runtime/network.py` reads."""
+"""A fine-tuned model's encoder, head and tokenizer as the files that `runtime/onnx_scorer.py` reads."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -13,48 +13,56 @@ from sinai_spans.errors import InputError
 from sinai_spans.export.bert_graph import add_embeddings, add_layer, array, is_bert_like
 from sinai_spans.export.graph import MICROSOFT, Graph
 from sinai_spans.export.traced_graph import add_traced
-from sinai_spans.models.config import Export
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Export
+from sinai_spans.models.loading import open_scorer
 from sinai_spans.networks.fine_tuned import FineTuned
-from sinai_spans.networks.moderator import Moderator
-from sinai_spans.networks.raters import RaterModel
+from sinai_spans.networks.moderator import ModeratorNetwork
 from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
 
 
-def write_network(model: FineTuned[Any], folder: Path) -> Export:
-    encoder = model.encoder
+def export_network(source: Path, config: Config, folder: Path) -> Export:
+    return _write_one_graph(open_scorer(ModelChoice.of(source), config), folder)
+
+
+def export_rater_network(source: Path, config: Config, folder: Path) -> Export:
+    network = open_scorer(ModelChoice.of(source), config)
+    export = _write_one_graph(network, folder)
+    export.clean_posts, export.most_raters = network.clean_posts, network.most_raters
+    return export
+
+
+def export_moderator(source: Path, config: Config, folder: Path) -> Export:
+    """One graph up to each exit, so that a post that leaves there costs no more."""
+    network: ModeratorNetwork = open_scorer(ModelChoice.of(source), config)
+    if not is_bert_like(network.encoder):
+        raise InputError("A moderator is exported only on a BERT, ELECTRA or RoBERTa encoder. Use it unexported.")
+    _write_tokenizer(network.encoder, folder)
+    for index, (start, stop) in enumerate(pairwise([0, *network.exits])):
+        graph = Graph()
+        states = _add_layers(graph, network.encoder, start, stop, takes_ids=not index)
+        post = _add_post_head(graph, states, network.head.posts[index])
+        output = _add_head(graph, states, network) if stop == network.exits[-1] else states
+        graph.save(folder / stage_file(index), {"output": output, "post": post}, takes_ids=not index)
+    network.calibration.write(folder)
+    return Export(layout=network.subwords.layout, most_raters=network.most_raters)
+
+
+def _write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
+    encoder, graph = network.encoder, Graph()
+    _write_tokenizer(encoder, folder)
+    states = _add_layers(graph, encoder, 0, len(encoder.stack)) if is_bert_like(encoder) else add_traced(graph, encoder)
+    graph.save(folder / stage_file(0), {"output": _add_head(graph, states, network)}, takes_ids=True)
+    return Export(layout=encoder.subwords.layout)
+
+
+def _write_tokenizer(encoder: Encoder, folder: Path) -> None:
     if not encoder.tokenizer.is_fast:
         raise InputError("This encoder has no tokenizer for the `tokenizers` library. Use the model unexported.")
     tokenizer = Tokenizer.from_str(encoder.tokenizer.backend_tokenizer.to_str())
     tokenizer.no_padding()
     tokenizer.no_truncation()
     tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
-
-    if isinstance(model, Moderator):
-        _write_stages(model, folder)
-    else:
-        graph = Graph()
-        states = (
-            _add_layers(graph, encoder, 0, len(encoder.stack)) if is_bert_like(encoder) else add_traced(graph, encoder)
-        )
-        graph.save(folder / stage_file(0), {"output": _add_head(graph, states, model)}, takes_ids=True)
-
-    export = Export(layout=encoder.subwords.layout)
-    if isinstance(model, RaterModel):
-        export.clean_posts, export.most_raters = bool(model.head.clean_posts), model.most_raters
-    return export
-
-
-def _write_stages(model: Moderator, folder: Path) -> None:
-    """One graph up to each exit, so that a post that leaves there costs no more."""
-    if not is_bert_like(model.encoder):
-        raise InputError("A moderator is exported only on a BERT, ELECTRA or RoBERTa encoder. Use it unexported.")
-    for index, (start, stop) in enumerate(pairwise([0, *model.exits])):
-        graph = Graph()
-        states = _add_layers(graph, model.encoder, start, stop, takes_ids=not index)
-        post = _add_post_head(graph, states, model.head.posts[index])
-        output = _add_head(graph, states, model) if stop == model.exits[-1] else states
-        graph.save(folder / stage_file(index), {"output": output, "post": post}, takes_ids=not index)
-    model.write_gate(folder)
 
 
 def _add_layers(graph: Graph, encoder: Encoder, start: int, stop: int, *, takes_ids: bool = True) -> str:
@@ -71,9 +79,9 @@ def _add_post_head(graph: Graph, states: str, head: Any) -> str:
     return graph.linear(graph.add("Concat", *pooled, axis=0), array(head.scores.weight), array(head.scores.bias))
 
 
-def _add_head(graph: Graph, states: str, model: FineTuned[Any]) -> str:
+def _add_head(graph: Graph, states: str, network: FineTuned[Any]) -> str:
     """Outside training every head is affine, so its values at the origin and the unit vectors are its matrix."""
-    width = model.encoder.width
+    width = network.encoder.width
     with torch.no_grad():
-        values = array(model.head(torch.eye(width + 1, width, device=model.device))).reshape(width + 1, -1)
+        values = array(network.head(torch.eye(width + 1, width, device=network.device))).reshape(width + 1, -1)
     return graph.linear(graph.add("Squeeze", states, np.array([0])), (values[:-1] - values[-1]).T, values[-1])

@@ -9,11 +9,10 @@ import numpy as np
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.metric import post_scores
 from sinai_spans.evaluation.runs import model_run
-from sinai_spans.models.config import Config, Distance, Export, read_config
-from sinai_spans.models.ensemble import MEMBERS_FOLDER
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import MEMBERS_FOLDER, Config, Distance, Export, read_config
+from sinai_spans.models.families import resolve
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.models.loading import load_model
-from sinai_spans.models.settings import EnsembleSettings, FineTuningSettings
 from sinai_spans.spans import Post
 
 
@@ -22,7 +21,7 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
     config = read_config(source)
     if config.export:
         raise InputError(f"{source} is already exported.")
-    if not isinstance(config.settings, FineTuningSettings | EnsembleSettings):
+    if not config.family.exporter:
         raise InputError(f"Only fine-tuned transformers are exported, and {source} is a {config.settings.family}.")
     if output.is_file() or any(output.glob("*")):
         raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
@@ -40,26 +39,23 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
     return export.distance
 
 
-def _convert(source: Path, config: Config, folder: Path) -> Export:
-    from sinai_spans.export.networks import write_network
-    from sinai_spans.networks.fine_tuned import FineTuned
+def export_members(source: Path, config: Config, folder: Path) -> Export:
+    for name in config.settings.members:
+        member = source / MEMBERS_FOLDER / name
+        _convert(member, read_config(member), folder / MEMBERS_FOLDER / name)
+    return Export()
 
+
+def _convert(source: Path, config: Config, folder: Path) -> Export:
     folder.mkdir(parents=True)
-    if isinstance(config.settings, EnsembleSettings):
-        for name in config.settings.members:
-            member = source / MEMBERS_FOLDER / name
-            _convert(member, read_config(member), folder / MEMBERS_FOLDER / name)
-        config.export = Export()
-    else:
-        model = load_model(source)
-        assert isinstance(model, FineTuned)
-        config.export = write_network(model, folder)
+    export: Export = resolve(config.family.exporter)(source, config, folder)
+    config.export = export
     finish_folder(folder, config)
-    return config.export
+    return export
 
 
 def _measure(source: Path, exported: Path, texts: Sequence[str], texts_name: str) -> Distance:
-    before, after = (model_run(folder, [Post(text) for text in texts]) for folder in (source, exported))
+    before, after = (model_run(ModelChoice.of(folder), [Post(text) for text in texts]) for folder in (source, exported))
     pairs = list(zip(before.predictions, after.predictions, strict=True))
     old, new = (np.concatenate([tagging.probabilities for tagging in run.taggings]) for run in (before, after))
     changes = np.abs(new - old)

@@ -12,9 +12,10 @@ from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.rows import Row, Shape, Table
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
-from sinai_spans.spans import Post
-from sinai_spans.text.splitters import Word, split_regex
-from sinai_spans.text.tags import TAG_NAMES, post_to_tags, tags_to_offsets
+from sinai_spans.spans import Post, offsets_of
+from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.splitters import Word
+from sinai_spans.text.tags import TagScheme, word_spans_to_annotation
 
 FORMAT_VERSION = 1
 EMPTY_POST = "-EMPTY-\t0\t0\tO"  # without a row, a post with no word would vanish and renumber the rest
@@ -22,16 +23,18 @@ MAX_GAP = 100_000
 
 _VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
 _ROW = re.compile(r"([^ \t]+)[ \t]+([0-9]{1,12})[ \t]+([0-9]{1,12})[ \t]+([^ \t]+)")
-_TAGS = {name.casefold(): tag for tag, name in enumerate(TAG_NAMES)}
+_SCHEME, _ANALYZER = TagScheme(), Analyzer("regex")
+_TAGS = {name.casefold(): tag for tag, name in enumerate(_SCHEME.names)}
 
 
 def render(posts: Iterable[Post]) -> str:
     blocks = []
     for post in posts:
-        words = split_regex(post.text)
+        words = _ANALYZER.words(post)
+        tags = _SCHEME.encode(_SCHEME.gold_spans(post, words), len(words))
         rows = [
-            f"{word.text}\t{word.start}\t{word.end}\t{TAG_NAMES[tag]}"
-            for word, tag in zip(words, post_to_tags(post, words), strict=True)
+            f"{word.text}\t{word.start}\t{word.end}\t{_SCHEME.names[tag]}"
+            for word, tag in zip(words, tags, strict=True)
         ]
         blocks.append("\n".join(rows or [EMPTY_POST]) + "\n")
     return "\n".join(blocks)
@@ -70,7 +73,7 @@ def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, int]:
         raise InputError(f"{where}: {excerpt(line)} is not a row of four columns: word, start, end, tag.")
     word = Word("" if list(row.groups()) == EMPTY_POST.split() else row[1], int(row[2]), int(row[3]))
     if row[4].casefold() not in _TAGS:
-        raise InputError(f"{where}: unknown tag {excerpt(row[4])}. Use {', '.join(TAG_NAMES)}.")
+        raise InputError(f"{where}: unknown tag {excerpt(row[4])}. Use {', '.join(_SCHEME.names)}.")
     if word.end - word.start != len(word.text):
         raise InputError(
             f"{where}: {excerpt(word.text)} has {len(word.text)} characters, but runs from {word.start} to "
@@ -89,4 +92,5 @@ def _rows_to_post(rows: list[tuple[Word, int]]) -> Post:
     words = [word for word, _ in rows]
     ends = [0, *(word.end for word in words)]
     text = "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
-    return Post(text, tags_to_offsets(words, [tag for _, tag in rows]))
+    spans = _SCHEME.decode([tag for _, tag in rows])
+    return Post(text, offsets_of(word_spans_to_annotation(spans, words)))

@@ -12,13 +12,13 @@ from sinai_spans.spans import Annotation, LabelledSpan, Post
 
 def parse_annotations(annotations: Any, text: str, where: str) -> list[Annotation]:
     """Skipped annotations are left out, and so are results that mark no text, such as choices."""
-    annotations = []
+    parsed = []
     for annotation in _objects(annotations, where):
         if not annotation.get("was_cancelled"):
             results = _objects(annotation.get("result"), where)
             values = [result.get("value") for result in results if result.get("type", "labels") == "labels"]
-            annotations.append(parse_annotation(values, text, where))
-    return annotations
+            parsed.append(parse_annotation(values, text, where))
+    return parsed
 
 
 def short_annotations(cells: Cells, text_key: str, where: str) -> list[Cells]:

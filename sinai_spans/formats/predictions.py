@@ -11,7 +11,8 @@ from typing import IO
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.posts import stray_offsets
 from sinai_spans.formats.semeval_csv import parse_offsets
-from sinai_spans.io.files import decode, read_text, replacing
+from sinai_spans.io.files import replacing
+from sinai_spans.io.streams import decode, read_text
 from sinai_spans.spans import Offsets, Post
 
 log = logging.getLogger(__name__)

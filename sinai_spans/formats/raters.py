@@ -2,13 +2,13 @@
 
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats.reading import read_columns
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post, offsets_of
 
 log = logging.getLogger(__name__)
 COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
@@ -23,9 +23,8 @@ LABELS = {
 
 def rated_post(text: str, raters: Sequence[Annotation]) -> Post:
     """The gold rule: a span is gold if at least half of the raters chose exactly it."""
-    votes = Counter(span for annotation in raters for span in {mark[:2] for mark in annotation})
-    gold = (span for span, count in votes.items() if 2 * count >= len(raters))
-    return Post(text, frozenset(offset for span in gold for offset in range(*span)), tuple(raters))
+    post = Post(text, raters=tuple(raters))
+    return replace(post, offsets=offsets_of(post.spans))
 
 
 def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, Post]:

@@ -1,7 +1,6 @@
 """Reading and writing files so that a failure loses nothing."""
 
 import hashlib
-import io
 import json
 import os
 import shutil
@@ -12,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.streams import TextStream
 
 
 def writable(path: Path) -> Path:
@@ -67,14 +65,6 @@ def read_json(path: Path) -> Any:
         return json.loads(read_bytes(path))
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid JSON: {error}. Restore it from a whole copy.") from error
-
-
-def decode(data: bytes, source: str) -> str:
-    return "".join(TextStream(io.BytesIO(data), source).checked_lines())
-
-
-def read_text(path: Path) -> str:
-    return decode(read_bytes(path), str(path))
 
 
 def sha256(path: Path) -> str:

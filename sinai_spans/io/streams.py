@@ -6,9 +6,11 @@ import logging
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 from sinai_spans.errors import InputError
+from sinai_spans.io.files import read_bytes
 from sinai_spans.io.limits import MAX_ROW
 
 log = logging.getLogger(__name__)
@@ -111,3 +113,11 @@ class TextStream:
 def encodable(text: str) -> str:
     """A lone surrogate, which JSON can hold and UTF-8 cannot, becomes U+FFFD. Offsets still hold."""
     return text if text.isascii() else SURROGATE.sub("\ufffd", text)
+
+
+def decode(data: bytes, source: str) -> str:
+    return "".join(TextStream(io.BytesIO(data), source).checked_lines())
+
+
+def read_text(path: Path) -> str:
+    return decode(read_bytes(path), str(path))

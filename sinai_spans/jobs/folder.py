@@ -68,7 +68,7 @@ class PartWriter:
             bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
         else:
             pairs = list(good(part.items, bad.append))
-            found = part.job.detect(self._detector, [text for _, text in pairs])
+            found = self._detector.detect_many(text for _, text in pairs)
             with open_output(part.path, part.job.form) as file:
                 write_results(
                     file, part.job, part.origin, zip([row for row, _ in pairs], found, strict=True), bad.append
@@ -97,7 +97,6 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
     if source.is_dir() and any(path and path.resolve().is_relative_to(source) for path in (output, rejects)):
         raise InputError(f"The next run would read what this one writes into {source}. Write outside it.")
     files = _files(source)
-    job = replace(job, model=job.model and job.model.resolve())
     plan = Plan(job, source if source.is_dir() else source.parent, files, beside(output, "part"), PART_ROWS)
     job.load(1)  # so that a bad model or label fails here, with its own message
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -26,7 +26,7 @@ def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None)
         kept = ("csv", "tsv", "json", "jsonl", *(("xlsx", "parquet") if output else ()))
         job = replace(job, form=table.form if table.form in kept else "text" if table.form == "lines" else "csv")
     origin = Origin(table.source, table.shape, text_column(table, job.column))
-    detect: Detect = partial(job.detect, job.load())
+    detect: Detect = job.load().detect_many
     with ExitStack() as stack:
         scratch = None
         if output:

@@ -1,55 +1,49 @@
-"""What a model family provides: `Model` to be used, `Trainable` to go through the training loop."""
+"""What a model is, and the scorer that it is composed of."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Protocol
 
-from pydantic import BaseModel
+import numpy as np
 
+from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 
-if TYPE_CHECKING:
-    import torch
-
-Inputs = TypeVar("Inputs")
+BATCH_POSTS = 256
 
 
-class Origin(BaseModel):
-    """Pretrained weights that a model was built on. `stored` says that the model's folder holds them."""
+class Scorer(Protocol):
+    """From words to numbers. Each torch network is one, and so is the ONNX runtime."""
 
-    name: str
-    revision: str
-    stored: bool
+    @property
+    def threads(self) -> int:
+        """How many posts are worth scoring at the same time."""
+
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        """An array of (words, columns) for each post, which has one word or more. The family gives them a meaning."""
 
 
 class Model(Protocol):
-    def tag(self, texts: Sequence[str]) -> list[Tagging]: ...
-
-
-class Savable(Model, Protocol):
-    origins: dict[str, Origin]  # by the setting that named each
-
-    def save(self, folder: Path) -> None: ...
-
-
-@dataclass(frozen=True, slots=True)
-class Example(Generic[Inputs]):
-    """A training post in the form that its family's loss takes. Posts of like `length` are grouped."""
-
-    length: int
-    inputs: Inputs
-    labels: "torch.Tensor"
-
-
-class Trainable(Savable, Protocol[Inputs]):
     @property
-    def network(self) -> "torch.nn.Module":
-        """Everything that training changes, and nothing else."""
+    def labels(self) -> tuple[str, ...]:
+        """The labels that a span can have."""
 
-    def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Inputs]]:
-        """Set whatever initial weights depend on the data, and give an example for each post that has a word."""
+    @property
+    def threshold(self) -> float | None:
+        """The score that flags a post by default, if the model has a post-level score."""
 
-    def loss(self, groups: Sequence[Sequence[Example[Inputs]]], batch_posts: int) -> "torch.Tensor":
-        """These groups' part of the loss of a batch of `batch_posts` posts."""
+    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]: ...
+
+
+def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Iterator[Tagging]:
+    remaining = iter(posts)
+    while batch := list(islice(remaining, BATCH_POSTS)):
+        yield from model.tag(batch, policy)
+
+
+def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:
+    """A scorer's arrays for these posts' words. A post with no word gets an array with no row."""
+    scores = iter(scorer.word_scores([[word.text for word in post.words] for post in posts if post.words]))
+    return [next(scores) if post.words else np.zeros((0, 1)) for post in posts]

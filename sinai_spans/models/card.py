@@ -1,7 +1,8 @@
 """The model card that each saved model carries."""
 
 from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
-from sinai_spans.models.config import Config, Distance, is_fixed_dev
+from sinai_spans.corpus.held_out import is_fixed_dev
+from sinai_spans.models.config import Config, Distance
 
 
 def model_card(config: Config) -> str:

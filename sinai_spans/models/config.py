@@ -5,16 +5,22 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json
-from sinai_spans.models.base import Origin
-from sinai_spans.models.settings import Settings
+from sinai_spans.models.families import FAMILIES, AnySettings, Family
 from sinai_spans.text.subwords import Layout
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
-CHECKPOINT_FOLDER = "checkpoint"
+CHECKPOINT_FOLDER, MEMBERS_FOLDER = "checkpoint", "members"
+
+
+class Origin(BaseModel):
+    """Pretrained weights that a model was built on. `stored` says that the model's folder holds them."""
+
+    name: str
+    revision: str
+    stored: bool
 
 
 class DataFile(BaseModel):
@@ -61,7 +67,7 @@ class Export(BaseModel):
 class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
-    settings: Settings
+    settings: AnySettings
     origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")], Origin]
     train: list[DataFile]
     dev: DataFile | None
@@ -69,9 +75,9 @@ class Config(BaseModel):
     outcome: Outcome = Outcome()
     export: Export | None = None
 
-
-def is_fixed_dev(dev: DataFile | None) -> bool:
-    return dev is not None and dev.name == DEV_FILE
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.settings.family]
 
 
 def check_version(stored: Any, supported: int, path: Path) -> None:

@@ -1,26 +1,20 @@
-"""Several rater models under one decoder."""
+"""An ensemble's folder, which holds a model folder for each member."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 
-from sinai_spans.decoding.raters import Raters
-from sinai_spans.models.rater_model import PanelModel
-from sinai_spans.models.settings import EnsembleSettings
-from sinai_spans.text.splitters import Word
+from sinai_spans.errors import InputError
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import MEMBERS_FOLDER, Config
+from sinai_spans.models.loading import load_model
+from sinai_spans.models.rater_model import Member, RaterModel
 
-MEMBERS_FOLDER = "members"
 
-
-class Ensemble(PanelModel):
-    def __init__(self, settings: EnsembleSettings, members: Sequence[PanelModel]) -> None:
-        self.settings, self.members = settings, members
-
-    @property
-    def panel_settings(self) -> EnsembleSettings:
-        return self.settings
-
-    @property
-    def most_raters(self) -> int:
-        return max(member.most_raters for member in self.members)
-
-    def raters(self, words: Sequence[Word]) -> Raters:
-        return Raters.pooled([member.raters(words) for member in self.members])
+def open_ensemble(choice: ModelChoice, config: Config) -> RaterModel:
+    members: list[Member] = []
+    for name in config.settings.members:
+        folder = choice.path / MEMBERS_FOLDER / name
+        model = load_model(replace(choice, location=folder, name=str(folder)))
+        if not isinstance(model, RaterModel):
+            raise InputError(f"{folder} is not a rater model. Copy the whole folder again.")
+        members += model.members
+    return RaterModel(config.settings, members, choice.panel_size)

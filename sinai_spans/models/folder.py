@@ -2,22 +2,9 @@
 
 from pathlib import Path
 
-from sinai_spans.errors import require_training_extra
 from sinai_spans.io.files import flush, write_json, write_text
 from sinai_spans.models.card import model_card
-from sinai_spans.models.config import CONFIG_FILE, Config
-from sinai_spans.models.settings import (
-    BilstmCrfSettings,
-    LexiconSettings,
-    Settings,
-)
-
-
-def require_packages(settings: Settings) -> None:
-    if isinstance(settings, BilstmCrfSettings):
-        require_training_extra("A BiLSTM-CRF tagger", "torch", "flair", "transformers", "gensim")
-    elif not isinstance(settings, LexiconSettings):
-        require_training_extra("A transformer tagger", "torch", "transformers")
+from sinai_spans.models.config import CONFIG_FILE, FORMAT_VERSION, Config
 
 
 def finish_folder(folder: Path, config: Config) -> None:
@@ -28,4 +15,4 @@ def finish_folder(folder: Path, config: Config) -> None:
         if path.is_file() and not path.name.startswith("."):
             path.chmod(mode)  # safetensors writes files that only their owner can read
             flush(path)
-    write_json(folder / CONFIG_FILE, config.model_dump())
+    write_json(folder / CONFIG_FILE, config.model_dump() | {"format_version": FORMAT_VERSION})

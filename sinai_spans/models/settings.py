@@ -1,6 +1,7 @@
 """The settings of each model family. Recipes give their values, and `docs/training.md` their meaning."""
 
-from typing import Annotated, Literal, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -14,6 +15,8 @@ from pydantic import (
     model_validator,
 )
 
+from sinai_spans.text.analyzer import Analyzer
+
 MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "whitespace"]
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -23,12 +26,52 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
 Commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
-class BaseSettings(BaseModel):
+# Stored models, users' recipes and `--set` may use a setting's old name.
+RENAMED = {
+    "styles": "rater_components",
+    "moods": "post_components",
+    "taught_words": "pseudo_label_words",
+    "gate_weight": "post_weight",
+    "taught": "pseudo_label",
+    "rude_words": "contradicting_words",
+    "buried": "in_context",
+}
+
+
+class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_current_names(cls, values: Any) -> Any:
+        return {RENAMED.get(key, key): value for key, value in values.items()} if isinstance(values, dict) else values
+
+
+class BaseSettings(_Table):
+    family: str
     splitter: Splitter = "whitespace"
     seed: int = Field(1, ge=0, lt=2**32)
     language: str = Field("en", pattern=r"^[a-z]{2,3}$")
+    other_languages: Annotated[tuple[str, ...], Commas] = ()
+    lowercase: bool = False
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return self.language, *self.other_languages
+
+    @property
+    def stages(self) -> int:
+        """The number of graphs that the exported network runs in turn."""
+        return 1
+
+    def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
+        return Analyzer(self.splitter, lowercase=self.lowercase, disguisable=disguisable)
+
+
+class LabelledSettings(BaseSettings):
+    """Of a family that can learn labels. With none, every span is `toxic`."""
+
+    labels: Annotated[tuple[str, ...], Commas] = ()
 
 
 class LexiconSettings(BaseSettings):
@@ -37,8 +80,9 @@ class LexiconSettings(BaseSettings):
     threshold: Threshold = 0.5
 
 
-class LoopSettings(BaseSettings):
+class LoopSettings(LabelledSettings):
     epochs: PositiveInt
+    schedule_epochs: NonNegativeInt = 0
     batch_size: PositiveInt = 32
     group_size: PositiveInt = 32
     accumulation: PositiveInt = 1
@@ -112,12 +156,12 @@ class FineTuningSettings(LoopSettings):
 
 class WordClassifierSettings(FineTuningSettings):
     family: Literal["word-classifier"]
+    label_every_use: bool = False
     threshold: Threshold = 0.5
 
 
-class PanelSettings(BaseSettings):
+class PanelSettings(LabelledSettings):
     splitter: Splitter = "regex"
-    labels: Annotated[tuple[str, ...], Commas] = ()
     panel_size: int = Field(3, ge=1, le=MAX_PANEL_SIZE)
     panels: int = Field(1000, ge=1, le=100_000)
     temperature: float = Field(1.0, ge=0.01, le=100)
@@ -127,30 +171,32 @@ class PanelSettings(BaseSettings):
 class RaterNetworkSettings(PanelSettings, FineTuningSettings):
     epochs: PositiveInt = 2
     max_subwords: int = Field(256, ge=8)
-    styles: int = Field(1, ge=1, le=16)
-    moods: int = Field(1, ge=1, le=16)
+    rater_components: int = Field(1, ge=1, le=16)
+    post_components: int = Field(1, ge=1, le=16)
     by_agreement: bool = False
     clean_posts: bool | Literal["auto"] = "auto"
+
+    @property
+    def components(self) -> tuple[int, int]:
+        return self.rater_components, self.post_components
 
 
 class RaterSettings(RaterNetworkSettings):
     family: Literal["raters"]
 
 
-class SourceSettings(BaseModel):
-    model_config = BaseSettings.model_config
-
+class SourceSettings(_Table):
     path: str = Field(min_length=1)
     sample: NonNegativeInt = 0
     weight: NonNegativeFloat = 1.0
     stream: bool = False
-    taught: bool = False
+    pseudo_label: bool = False
     hold_out: Share = 0.0
     hold_out_words: Annotated[tuple[str, ...], Commas] = ()
     hold_out_groups: Annotated[tuple[str, ...], Commas] = ()
     borderline_groups: Annotated[tuple[str, ...], Commas] = ()
-    rude_words: Annotated[tuple[str, ...], Commas] = ()
-    buried: NonNegativeInt = 0
+    contradicting_words: Annotated[tuple[str, ...], Commas] = ()
+    in_context: NonNegativeInt = 0
 
 
 class ModeratorSettings(RaterNetworkSettings):
@@ -159,13 +205,17 @@ class ModeratorSettings(RaterNetworkSettings):
     sources: dict[Name, SourceSettings] = Field(min_length=1)
     teacher: str = ""
     teacher_weight: PositiveFloat = 0.33
-    taught_words: PositiveInt = 64
-    gate_weight: PositiveFloat = 5.0
+    pseudo_label_words: PositiveInt = 64
+    post_weight: PositiveFloat = 5.0
     exits: Annotated[tuple[NonNegativeInt, ...], Commas] = (1,)
     exit_loss: Share = 0.01
     toxic_share: float = Field(0.08, gt=0, lt=1)
     false_alarms: float = Field(0.02, gt=0, lt=1)
     length_penalty: NonNegativeFloat = 0.3
+
+    @property
+    def stages(self) -> int:
+        return len(self.exits) + 1
 
     @model_validator(mode="after")
     def _can_be_calibrated(self) -> Self:
@@ -185,9 +235,3 @@ class EnsembleSettings(PanelSettings):
         if any((member.splitter, member.labels) != (self.splitter, self.labels) for member in self.members.values()):
             raise ValueError("every member needs the ensemble's splitter and labels")
         return self
-
-
-Settings = Annotated[
-    BilstmCrfSettings | WordClassifierSettings | RaterSettings | ModeratorSettings | EnsembleSettings | LexiconSettings,
-    Field(discriminator="family"),
-]

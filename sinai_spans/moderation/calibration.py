@@ -1,23 +1,46 @@
-"""The calibration of a model's post-level heads: one for each early exit, and the last."""
+"""What turns a moderator's post-level logits into probabilities, and when a post may leave at an early exit."""
 
 import math
+from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, NonNegativeFloat
+from pydantic import AliasChoices, BaseModel, Field, NonNegativeFloat
+
+from sinai_spans.io.files import read_json, write_json
+
+CALIBRATION_FILE = "gate.json"
 
 
 class PlattScaling(BaseModel):
-    """From a head's logit to the log odds that a stream's post is toxic. Posts `margin` under the threshold leave."""
+    """From one head's logit to the log odds that a post of a real stream is toxic.
+
+    A post leaves at this head if those log odds are more than `margin` under those of the model's own threshold.
+    """
 
     slope: float = 1.0
     intercept: float = 0.0
     margin: NonNegativeFloat = 0.0
 
+    def log_odds(self, logit: float) -> float:
+        return self.slope * logit + self.intercept
+
 
 class Calibration(BaseModel):
-    scales: list[PlattScaling]
+    scales: list[PlattScaling]  # one for each early exit, and one for the last head
     threshold: float = 0.5
-    disguised_words: list[str] = []
-    rude_words: list[str] = []  # a post with one of these takes no early exit
+    disguised_words: list[str] = []  # the words whose disguises are undone
+    no_exit_words: list[str] = Field(default=[], validation_alias=AliasChoices("no_exit_words", "rude_words"))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls.model_validate(read_json(folder / CALIBRATION_FILE))
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / CALIBRATION_FILE, self.model_dump())
+
+    def exit_bars(self) -> list[float]:
+        """For each early exit, the log odds under which a post leaves. No threshold of a user's moves them."""
+        return [log_odds(self.threshold) - scale.margin for scale in self.scales[:-1]]
 
 
 def log_odds(probability: float) -> float:

@@ -9,28 +9,32 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from sinai_spans.decoding import crf
-from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.decoding.batches import batches_by_length
+from sinai_spans.decoding.crf import IMPOSSIBLE, Transitions
+from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.embeddings.encoder import Source, locate
 from sinai_spans.embeddings.frozen import FrozenEncoder
 from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, flair
 from sinai_spans.embeddings.stack import Features, stack
 from sinai_spans.embeddings.vectors import WordVectors, open_vectors
-from sinai_spans.models.base import Example, Origin
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Origin
+from sinai_spans.models.crf_tagger import CrfTagger
 from sinai_spans.models.settings import BilstmCrfSettings
 from sinai_spans.networks import fast_tagger
+from sinai_spans.networks.base import Example
 from sinai_spans.networks.device import choose_device
 from sinai_spans.spans import Post
-from sinai_spans.text.splitters import SPLITTERS, Word
-from sinai_spans.text.tags import INSIDE, OUTSIDE, TAG_NAMES, post_to_tags
+from sinai_spans.text.tags import OUTSIDE, TagScheme
 
 WEIGHTS_FILE = "model.safetensors"
-BATCH_WORDS = 4096
 
 Parts = tuple[Tensor, ...]  # a post's features from each embedding, (words, its width)
 
 
-class BilstmCrf:
+class BilstmCrfNetwork:
+    threads = 1  # torch has threads of its own
+
     def __init__(
         self,
         settings: BilstmCrfSettings,
@@ -40,7 +44,8 @@ class BilstmCrf:
         cache: Path | None,
     ) -> None:
         self.settings, self.parts, self.origins, self.device, self.cache = settings, parts, origins, device, cache
-        self.network = self._new_tagger().to(device).eval()
+        self.scheme = TagScheme(settings.labels)
+        self.module = self._new_tagger().to(device).eval()
 
     @classmethod
     def create(cls, settings: BilstmCrfSettings, cache: Path) -> Self:
@@ -59,8 +64,8 @@ class BilstmCrf:
         return cls(settings, parts, origins, device, cache)
 
     @classmethod
-    def load(cls, folder: Path, settings: BilstmCrfSettings, origins: dict[str, Origin], cache: Path | None) -> Self:
-        device = choose_device()
+    def load(cls, choice: ModelChoice, config: Config) -> Self:
+        folder, settings, origins, device = choice.path, config.settings, config.origins, choose_device()
         parts: dict[str, Features] = {}
         for setting, origin in sorted(origins.items()):
             if setting == "vectors":
@@ -70,13 +75,13 @@ class BilstmCrf:
             advice = f"The tagger was trained on revision {origin.revision} of it, and needs that one."
             source = Source(name, origin.revision, origin.stored, advice)
             parts[setting] = FrozenEncoder(source, settings.layers, device, stored=origin.stored)
-        model = cls(settings, parts, origins, device, cache)
-        model.network.load_state_dict(load_file(folder / WEIGHTS_FILE))
-        return model
+        loaded = cls(settings, parts, origins, device, choice.cache)
+        loaded.module.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        return loaded
 
     def save(self, folder: Path) -> None:
         save_file(
-            {name: value.cpu().clone() for name, value in self.network.state_dict().items()}, folder / WEIGHTS_FILE
+            {name: value.cpu().clone() for name, value in self.module.state_dict().items()}, folder / WEIGHTS_FILE
         )
         for setting, part in self.parts.items():
             if isinstance(part, WordVectors):
@@ -86,37 +91,34 @@ class BilstmCrf:
 
     def to_flair(self) -> SequenceTagger:
         tagger = self._new_tagger()
-        tagger.load_state_dict(self.network.state_dict())
+        tagger.load_state_dict(self.module.state_dict())
         return tagger.to(flair.device).eval()
 
-    def tag(self, texts: Sequence[str]) -> list[Tagging]:
-        words = [SPLITTERS[self.settings.splitter](text) for text in texts]
-        features = self._features(words)
-        taggings = [Tagging(text, [], [], []) for text in texts]
-        queue = sorted((index for index in range(len(texts)) if words[index]), key=lambda index: -len(words[index]))
-        transitions = crf.Transitions(*(part.detach().cpu().numpy() for part in fast_tagger.transitions(self.network)))
-        while queue:
-            size = max(1, BATCH_WORDS // len(words[queue[0]]))
-            batch, queue = queue[:size], queue[size:]
+    def as_model(self) -> CrfTagger:
+        return CrfTagger(self.settings, self)
+
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        features, scores = self._features(posts), dict[int, Floats]()
+        for batch in batches_by_length(list(map(len, posts))):
             with torch.no_grad():
-                scores, lengths = self._emissions([features[index] for index in batch])
-            arrays = scores.cpu().numpy(), lengths.cpu().numpy(), transitions
-            paths, toxic = crf.viterbi(*arrays), (1 - crf.marginals(*arrays)[:, :, OUTSIDE]).clip(0, 1)
-            for row, index in enumerate(batch):
-                count = len(words[index])
-                taggings[index] = Tagging(
-                    texts[index], words[index], toxic[row, :count].tolist(), paths[row, :count].tolist()
-                )
-        return taggings
+                emissions, _ = self._emissions([features[index] for index in batch])
+            for index, padded in zip(batch, emissions.cpu().numpy(), strict=True):
+                scores[index] = padded[: len(posts[index])]
+        return [scores[index] for index in range(len(posts))]
+
+    def transitions(self) -> Transitions:
+        return Transitions(*(part.detach().cpu().numpy() for part in fast_tagger.transitions(self.module)))
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Parts]]:
-        words = [SPLITTERS[self.settings.splitter](post.text) for post in posts]
-        parts = self._features(words, bf16=bf16, fit=self.settings.standardize)
-        return [
-            Example(len(post_words), features, torch.tensor(post_to_tags(post, post_words)))
-            for post, post_words, features in zip(posts, words, parts, strict=True)
-            if post_words
-        ]
+        words = list(map(self.settings.analyzer().words, posts))
+        texts = [[word.text for word in post_words] for post_words in words]
+        features = self._features(texts, bf16=bf16, fit=self.settings.standardize)
+        examples = []
+        for post, post_words, parts in zip(posts, words, features, strict=True):
+            if post_words:
+                tags = self.scheme.encode(self.scheme.gold_spans(post, post_words), len(post_words))
+                examples.append(Example(len(post_words), parts, torch.tensor(tags)))
+        return examples
 
     def loss(self, groups: Sequence[Sequence[Example[Parts]]], batch_posts: int) -> Tensor:
         """Summed over posts, not averaged, as in Flair."""
@@ -124,16 +126,15 @@ class BilstmCrf:
         for group in groups:
             scores, lengths = self._emissions([example.inputs for example in group])
             tags = pad_sequence([example.labels for example in group], batch_first=True).to(self.device)
-            losses.append(fast_tagger.crf_loss(scores, tags, lengths, *fast_tagger.transitions(self.network)))
+            losses.append(fast_tagger.crf_loss(scores, tags, lengths, *fast_tagger.transitions(self.module)))
         return torch.stack(losses).sum()
 
-    def _features(self, posts: Sequence[Sequence[Word]], *, bf16: bool = False, fit: bool = False) -> list[Parts]:
-        texts = [[word.text for word in words] for words in posts]
+    def _features(self, posts: Sequence[Sequence[str]], *, bf16: bool = False, fit: bool = False) -> list[Parts]:
         columns = []
-        for embedding in self.network.embeddings.embeddings:
+        for embedding in self.module.embeddings.embeddings:
             part = embedding.features
             options = {} if isinstance(part, WordVectors) else {"cache": self.cache, "bf16": bf16}
-            column = part.features(texts, **options)
+            column = part.features(posts, **options)
             if fit:
                 embedding.fit(column)
             for index, vectors in enumerate(column):  # in place, so that the corpus is never in memory twice
@@ -150,11 +151,11 @@ class BilstmCrf:
             for row, parts in enumerate(posts):
                 columns[row, : lengths[row]] = parts[index]
         length_tensor = torch.tensor(lengths, device=self.device)
-        return fast_tagger.emissions(self.network, features.to(self.device), length_tensor), length_tensor
+        return fast_tagger.emissions(self.module, features.to(self.device), length_tensor), length_tensor
 
     def _new_tagger(self) -> SequenceTagger:
         tags = Dictionary(add_unk=False)
-        for name in TAG_NAMES:
+        for name in self.scheme.names:
             tags.add_item(name)
         settings = self.settings
         tagger = SequenceTagger(
@@ -170,5 +171,7 @@ class BilstmCrf:
             locked_dropout=settings.locked_dropout,
         )
         with torch.no_grad():
-            tagger.crf.transitions[INSIDE, [OUTSIDE, fast_tagger.START]] = fast_tagger.IMPOSSIBLE
+            for previous, tag in self.scheme.forbidden_steps():
+                sources = [previous, fast_tagger.START] if previous == OUTSIDE else [previous]
+                tagger.crf.transitions[tag, sources] = IMPOSSIBLE
         return tagger

@@ -4,13 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from sinai_spans.decoding.crf import IMPOSSIBLE
 from sinai_spans.embeddings.quiet_flair import SequenceTagger
 from sinai_spans.networks.dropout import dropout
-from sinai_spans.text.tags import TAG_NAMES
 
-TAGS = len(TAG_NAMES)
-START, STOP = TAGS, TAGS + 1  # Flair appends these two to the tag dictionary
-IMPOSSIBLE = -10_000.0
+START, STOP = -2, -1  # Flair appends these two to the tag dictionary
 
 
 def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tensor:
@@ -22,7 +20,7 @@ def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tens
     states = _drop(tagger, bilstm(tagger.rnn, features, lengths), 0.0)
     with torch.autocast(states.device.type, enabled=False):
         scores: Tensor = tagger.linear(states.float())
-    return scores[..., :TAGS]
+    return scores[..., :START]
 
 
 def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
@@ -69,7 +67,7 @@ def _lstm(rnn: torch.nn.RNNBase, suffix: str, values: Tensor) -> Tensor:
 def transitions(tagger: SequenceTagger) -> tuple[Tensor, Tensor, Tensor]:
     """Start (tags), step (from, to) and stop (tags) scores, out of Flair's one (to, from) matrix."""
     matrix = tagger.crf.transitions
-    return matrix[:TAGS, START], matrix[:TAGS, :TAGS].T, matrix[STOP, :TAGS]
+    return matrix[:START, START], matrix[:START, :START].T, matrix[STOP, :START]
 
 
 def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step: Tensor, stop: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """What the families that fine-tune an encoder share: an encoder, a head, and their files."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Generic, Self, TypeVar
@@ -9,9 +10,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
+from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.embeddings.encoder import Encoder, Source, locate
 from sinai_spans.errors import InputError
-from sinai_spans.models.base import Origin
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.device import choose_device
 from sinai_spans.networks.dropout import speed_up_dropout
@@ -22,18 +25,20 @@ FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
 
 
 class FineTuned(ABC, Generic[FamilySettings]):
+    threads = 1  # torch has threads of its own
+
     def __init__(
         self, settings: FamilySettings, encoder: Encoder, origins: dict[str, Origin], device: torch.device
     ) -> None:
         self.settings, self.encoder, self.origins, self.device = settings, encoder, origins, device
         self.head = self.new_head()
-        self.network = nn.ModuleDict({"encoder": encoder, "head": self.head}).to(device).eval()
+        self.module = nn.ModuleDict({"encoder": encoder, "head": self.head}).to(device).eval()
 
     @abstractmethod
     def new_head(self) -> nn.Module: ...
 
     @classmethod
-    def create(cls, settings: FamilySettings) -> Self:
+    def create(cls, settings: FamilySettings, cache: Path) -> Self:
         device = choose_device(settings.device)
         source = locate(settings.encoder, "encoder")
         torch.manual_seed(settings.seed)
@@ -56,16 +61,21 @@ class FineTuned(ABC, Generic[FamilySettings]):
         return cls(settings, encoder, {"encoder": origin}, device)
 
     @classmethod
-    def load(cls, folder: Path, settings: FamilySettings, origins: dict[str, Origin]) -> Self:
+    def load(cls, choice: ModelChoice, config: Config) -> Self:
+        folder, settings, origins = choice.path, config.settings, config.origins
         path = str((folder / ENCODER_FOLDER).resolve(strict=True))
         source = Source(path, origins["encoder"].revision, True, "Copy the whole model folder again.")
-        model = cls(settings, Encoder(source, settings.max_subwords, stored=True), origins, choose_device())
-        model.head.load_state_dict(load_file(folder / HEAD_FILE))
-        return model
+        loaded = cls(settings, Encoder(source, settings.max_subwords, stored=True), origins, choose_device())
+        loaded.head.load_state_dict(load_file(folder / HEAD_FILE))
+        return loaded
 
     def save(self, folder: Path) -> None:
         self.encoder.save(folder / ENCODER_FOLDER)
         save_file(self.head.state_dict(), folder / HEAD_FILE)
+
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        with torch.no_grad():
+            return [self.head(states).cpu().double().numpy() for states in self.encoder.word_states(posts)]
 
     def training_pass(self) -> AbstractContextManager[None]:
         # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.

@@ -1,6 +1,5 @@
 """The moderator in torch: a rater model with a post-level head at each early exit and at the top."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,28 +11,27 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.errors import InputError
-from sinai_spans.models.base import Example, Origin
-from sinai_spans.models.settings import ModeratorSettings, RaterNetworkSettings
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config
+from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.moderation.calibration import Calibration, PlattScaling
-from sinai_spans.moderation.moderator import Gated
+from sinai_spans.moderation.moderator import Moderator
+from sinai_spans.networks.base import Example
 from sinai_spans.networks.rater_head import RaterHead
-from sinai_spans.networks.raters import RaterModel, SpanExample
+from sinai_spans.networks.raters import RaterNetwork, SpanExample
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.text.annotations import annotation_to_word_ranges
-from sinai_spans.text.splitters import SPLITTERS
 from sinai_spans.text.subwords import Window
 
 FEATURES = 64
 EXIT_WEIGHT = 0.5
-LISTED_MARKS, LISTED_SHARE = 3, 0.25  # what it takes for a word's disguises to be undone
 
 
 @dataclass(frozen=True, slots=True)
 class PostExample:
-    """A post's first window, and `lesson` if it has spans. `targets` are the post's and then each label's."""
+    """A post's first window, and its `spans` if it has any. `targets` are the post's and then each label's."""
 
     window: Window
-    lesson: SpanExample | None
+    spans: SpanExample | None
     targets: Tensor
     weights: Tensor
 
@@ -57,29 +55,32 @@ class ModeratorHead(RaterHead):
         self.posts = nn.ModuleList(PostHead(width, len(settings.labels)) for _ in range(len(settings.exits) + 1))
 
 
-class Moderator(Gated, RaterModel):
+class ModeratorNetwork(RaterNetwork):
+    settings: ModeratorSettings
     head: ModeratorHead
 
     def __init__(self, settings: ModeratorSettings, *parts: Any) -> None:
-        self.gate_settings = settings
         super().__init__(settings, *parts)
         self.subwords, self.exits = self.encoder.subwords, [*settings.exits, len(self.encoder.stack)]
         if max(settings.exits, default=0) >= self.exits[-1]:
             raise InputError(f"The encoder has {self.exits[-1]} layers, so each of exits must be less than that.")
-        self.gate = Calibration(scales=[PlattScaling() for _ in self.exits])
+        self.calibration = Calibration(scales=[PlattScaling() for _ in self.exits])
 
     def new_head(self) -> ModeratorHead:
-        return ModeratorHead(self.encoder.width, self.gate_settings)
+        return ModeratorHead(self.encoder.width, self.settings)
 
     @classmethod
-    def load(cls, folder: Path, settings: RaterNetworkSettings, origins: dict[str, Origin]) -> Self:
-        model = super().load(folder, settings, origins)
-        model.read_gate(folder)
-        return model
+    def load(cls, choice: ModelChoice, config: Config) -> Self:
+        loaded = super().load(choice, config)
+        loaded.calibration = Calibration.read(choice.path)
+        return loaded
 
     def save(self, folder: Path) -> None:
         super().save(folder)
-        self.write_gate(folder)
+        self.calibration.write(folder)
+
+    def as_model(self) -> Moderator:
+        return Moderator(self.settings, self, self.calibration)
 
     def stages(self, window: Window) -> Iterator[tuple[Floats, Floats]]:
         """Only an exported model saves time at an exit."""
@@ -91,7 +92,6 @@ class Moderator(Gated, RaterModel):
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Any]]:
         judged = [post for post in posts if isinstance(post, JudgedPost)]
-        self.gate.disguised_words = self._often_marked(judged)
         examples = [example for post in judged if (example := self._example(post))]
         self.head.most_raters.fill_(max((len(example.labels) for example in examples), default=1) or 1)
         return examples
@@ -101,17 +101,17 @@ class Moderator(Gated, RaterModel):
             found = [self.encoder.layer_states([item.inputs.window for item in group], self.exits) for group in groups]
         layers = [torch.cat(parts) for parts in zip(*found, strict=True)]
         examples: list[Example[PostExample]] = [example for group in groups for example in group]
-        loss = self.gate_settings.gate_weight * self._gate_loss(layers, examples)
+        loss = self.settings.post_weight * self._post_loss(layers, examples)
         marked = [
-            (states, Example(example.length, example.inputs.lesson, example.labels))
+            (states, Example(example.length, example.inputs.spans, example.labels))
             for states, example in zip(layers[-1].split([item.length for item in examples]), examples, strict=True)
-            if example.inputs.lesson
+            if example.inputs.spans
         ]
         if marked:
             loss = loss + self.span_loss(torch.cat([states for states, _ in marked]), [item for _, item in marked])
         return loss / batch_posts
 
-    def _gate_loss(self, layers: Sequence[Tensor], examples: Sequence[Example[PostExample]]) -> Tensor:
+    def _post_loss(self, layers: Sequence[Tensor], examples: Sequence[Example[PostExample]]) -> Tensor:
         """An exit learns half from the labels and half from the last head, whose answer it stands in for."""
         lengths = [example.length for example in examples]
         targets = torch.stack([example.inputs.targets for example in examples]).to(self.device)
@@ -124,35 +124,18 @@ class Moderator(Gated, RaterModel):
         return loss
 
     def _example(self, post: JudgedPost) -> Example[PostExample] | None:
-        settings = self.gate_settings
-        if not (words := SPLITTERS[settings.splitter](post.text)):
+        settings = self.settings
+        if not (words := settings.analyzer().words(post)):
             return None
         source, window = settings.sources[post.source], self.subwords.head([word.text for word in words])
-        weight = settings.teacher_weight if source.taught else 1.0
+        weight = settings.teacher_weight if source.pseudo_label else 1.0
         parts = self.examples(post, clean_posts=False, weight=weight) if post.raters else []
         first = parts[0] if parts and parts[0].inputs.window == window else None
-        used = [{mark.label for mark in annotation} & set(settings.labels) for annotation in post.raters]
+        used = [{span.label for span in annotation} & set(settings.labels) for annotation in post.raters]
         typed = [labels for labels in used if labels]
         shares = [sum(label in labels for labels in typed) / max(len(typed), 1) for label in settings.labels]
         weights = [source.weight, *[bool(typed) / len(shares) for _ in shares]]
-        verdict = PostExample(
+        inputs = PostExample(
             window, first.inputs if first else None, torch.tensor([float(post.toxic), *shares]), torch.tensor(weights)
         )
-        return Example(len(window.ids), verdict, first.labels if first else torch.zeros(0))
-
-    def _often_marked(self, posts: Sequence[JudgedPost]) -> list[str]:
-        seen, marked = Counter[str](), Counter[str]()
-        for post in (post for post in posts if post.raters and not self.gate_settings.sources[post.source].taught):
-            words = SPLITTERS[self.settings.splitter](post.text)
-            for annotation in post.raters:
-                seen.update(word.text.lower() for word in words)
-                ranges = annotation_to_word_ranges(annotation, words)
-                marked.update(word.text.lower() for first, stop in ranges for word in words[first:stop])
-        return [
-            word
-            for word, count in marked.most_common()
-            if count >= max(LISTED_MARKS, LISTED_SHARE * seen[word])
-            and len(word) > 2
-            and word.isascii()
-            and word.isalpha()
-        ]
+        return Example(len(window.ids), inputs, first.labels if first else torch.zeros(0))

@@ -14,20 +14,22 @@ class RaterHead(nn.Module):
 
     def __init__(self, width: int, settings: RaterNetworkSettings) -> None:
         super().__init__()
-        styles, moods = settings.styles, settings.moods
-        self.styles, self.dropout = styles, Dropout(settings.dropout)
-        columns = sum(Columns.widths(styles, moods))
+        rater_components, post_components = settings.rater_components, settings.post_components
+        self.rater_components, self.dropout = rater_components, Dropout(settings.dropout)
+        columns = sum(Columns.widths(rater_components, post_components))
         self.own = nn.Linear(width, columns)
-        self.common = nn.Linear(width, 3, bias=False)  # start, inside and end, for every style
+        self.common = nn.Linear(width, 3, bias=False)  # start, inside and end, for every rater component
         self.short_panel = nn.Linear(width, columns)
         self.labels = nn.Linear(width, len(settings.labels)) if settings.labels else None
         for weight in (self.own.weight, self.own.bias, self.short_panel.weight, self.short_panel.bias):
             nn.init.zeros_(weight)
-        # Mixtures that start alike stay alike. Styles start from short spans to long, and moods from sparing to lavish.
-        bias = Columns.split(self.own.bias.detach(), styles, moods)
-        bias.inside.copy_(-torch.logspace(0.3, -0.7, styles))
+        # Components that start alike stay alike. So raters start from short spans to long, and posts from few to many.
+        bias = Columns.split(self.own.bias.detach(), rater_components, post_components)
+        bias.inside.copy_(-torch.logspace(0.3, -0.7, rater_components))
         bias.penalty.fill_(-3)
-        bias.styles.copy_(torch.outer(torch.linspace(-2, 0.5, moods), torch.arange(styles)).flatten())
+        bias.rater_weights.copy_(
+            torch.outer(torch.linspace(-2, 0.5, post_components), torch.arange(rater_components)).flatten()
+        )
         # Facts of the training corpus, which are saved with the weights.
         self.register_buffer("clean_posts", torch.tensor(False))
         self.register_buffer("most_raters", torch.tensor(1))
@@ -37,7 +39,7 @@ class RaterHead(nn.Module):
         with torch.autocast(states.device.type, enabled=False):
             states = self.dropout(states.float())
             scores: Tensor = self.own(states)
-            common = self.common(states)[:, :, None].expand(-1, -1, self.styles).flatten(1)
+            common = self.common(states)[:, :, None].expand(-1, -1, self.rater_components).flatten(1)
             scores = scores + nn.functional.pad(common, (0, scores.shape[1] - common.shape[1]))
             if short_panel is not None:
                 scores = scores + short_panel[:, None] * self.short_panel(states)

@@ -21,13 +21,20 @@ def annotations_to_targets(annotations: Sequence[Sequence[tuple[int, int]]], wor
 
 
 def log_likelihoods(
-    scores: Sequence[Tensor], labels: Sequence[Tensor], styles: int, moods: int, *, clean_posts: bool
+    scores: Sequence[Tensor],
+    labels: Sequence[Tensor],
+    rater_components: int,
+    post_components: int,
+    *,
+    clean_posts: bool,
 ) -> Tensor:
     """Of all the raters of each post together, (posts,). `scores` holds (words, columns) for each post."""
     padded = pad_sequence(list(scores), batch_first=True)
     lengths = torch.tensor([len(part) for part in scores], device=padded.device)
-    words = Columns.split(padded, styles, moods)  # each (posts, words, styles)
-    post = Columns.split(padded.sum(1) / lengths[:, None], styles, moods)  # each (posts, styles)
+    words = Columns.split(padded, rater_components, post_components)  # each (posts, words, rater_components)
+    post = Columns.split(
+        padded.sum(1) / lengths[:, None], rater_components, post_components
+    )  # each (posts, rater_components)
     total = _log_total(words, post.penalty, lengths)
     if clean_posts:
         total = torch.logaddexp(total, post.empty)
@@ -37,19 +44,23 @@ def log_likelihoods(
         row[: len(found), :, : found.shape[2]] = found
     marks = marks.to(padded.device)
     spans = marks[:, :, 0].sum(2, keepdim=True)  # (posts, raters, 1)
-    weights = marks.flatten(2) @ torch.cat([words.start, words.inside, words.end], 1)  # (posts, raters, styles)
+    weights = marks.flatten(2) @ torch.cat(
+        [words.start, words.inside, words.end], 1
+    )  # (posts, raters, rater_components)
     weights = torch.where(spans > 0, weights + (spans - 1) * post.penalty[:, None], post.empty[:, None])
 
-    style_priors = post.styles.unflatten(1, (moods, styles)).log_softmax(2)
-    by_rater = ((weights - total[:, None])[:, :, None] + style_priors[:, None]).logsumexp(3)  # (posts, raters, moods)
+    priors = post.rater_weights.unflatten(1, (post_components, rater_components)).log_softmax(2)
+    by_rater = ((weights - total[:, None])[:, :, None] + priors[:, None]).logsumexp(
+        3
+    )  # (posts, raters, post_components)
     present = torch.arange(marks.shape[1]) < torch.tensor(list(map(len, labels)))[:, None]
-    by_mood = (by_rater * present[:, :, None].to(padded.device)).sum(1)
-    likelihoods: Tensor = (by_mood + post.moods.log_softmax(1)).logsumexp(1)
+    by_post_component = (by_rater * present[:, :, None].to(padded.device)).sum(1)
+    likelihoods: Tensor = (by_post_component + post.post_weights.log_softmax(1)).logsumexp(1)
     return likelihoods
 
 
 def _log_total(words: Columns, penalty: Tensor, lengths: Tensor) -> Tensor:
-    """The log weight of all annotations with a span, (posts, styles). No span can end in the padding."""
+    """The log weight of all annotations with a span, (posts, rater_components). No span can end in the padding."""
     padding = torch.arange(words.end.shape[1], device=lengths.device) >= lengths[:, None]
     ends = words.end.masked_fill(padding[:, :, None], IMPOSSIBLE)
     some = going_on = torch.full_like(penalty, IMPOSSIBLE)

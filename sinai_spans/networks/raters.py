@@ -7,17 +7,18 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sinai_spans.decoding.raters import Columns, Raters
+from sinai_spans.decoding.raters import Columns
 from sinai_spans.embeddings.encoder import first_subwords
-from sinai_spans.models.base import Example
-from sinai_spans.models.rater_model import PanelModel
+from sinai_spans.models.base import Model
+from sinai_spans.models.rater_model import Member, RaterModel
 from sinai_spans.models.settings import RaterNetworkSettings
+from sinai_spans.networks.base import Example
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.networks.rater_head import RaterHead
 from sinai_spans.networks.rater_likelihood import annotations_to_targets, log_likelihoods
 from sinai_spans.spans import Post
 from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
-from sinai_spans.text.splitters import SPLITTERS, Word
+from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Window
 
 log = logging.getLogger(__name__)
@@ -30,25 +31,26 @@ class SpanExample:
     weight: float = 1.0
 
 
-class RaterModel(PanelModel, FineTuned[RaterNetworkSettings]):
+class RaterNetwork(FineTuned[RaterNetworkSettings]):
     head: RaterHead
 
     def new_head(self) -> RaterHead:
         return RaterHead(self.encoder.width, self.settings)
 
     @property
-    def panel_settings(self) -> RaterNetworkSettings:
-        return self.settings
+    def clean_posts(self) -> bool:
+        return bool(self.head.clean_posts)
 
     @property
     def most_raters(self) -> int:
         return int(self.head.most_raters)
 
-    def raters(self, words: Sequence[Word]) -> Raters:
-        with torch.no_grad():
-            scores = self.head(self.encoder.word_states([[word.text for word in words]])[0]).cpu().double().numpy()
-        settings = self.settings
-        return Raters.from_scores(scores, settings.styles, settings.moods, clean_posts=bool(self.head.clean_posts))
+    @property
+    def _panel_size(self) -> int:
+        return min(self.settings.panel_size, self.most_raters)
+
+    def as_model(self) -> Model:
+        return RaterModel(self.settings, [Member(self.settings, self)])
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[SpanExample]]:
         clean = self.settings.clean_posts
@@ -60,7 +62,7 @@ class RaterModel(PanelModel, FineTuned[RaterNetworkSettings]):
         log.info(
             "Learning from %d annotations, for a panel of %d in which a rater marks %s.",
             sum(len(example.labels) for example in examples),
-            self.decoder.panel_size,
+            self._panel_size,
             "any number of spans" if clean else "at least one span",
         )
         return examples
@@ -72,42 +74,40 @@ class RaterModel(PanelModel, FineTuned[RaterNetworkSettings]):
 
     def span_loss(self, states: Tensor, examples: Sequence[Example[SpanExample]]) -> Tensor:
         """The negative log likelihood of all the raters' spans and their labels, given the states of all sub-words."""
-        lessons, settings = [example.inputs for example in examples], self.settings
-        lengths = [len(lesson.window.positions) for lesson in lessons]
+        inputs, settings = [example.inputs for example in examples], self.settings
+        lengths = [len(part.window.positions) for part in inputs]
         short_panel = None
         if settings.by_agreement:
-            short = torch.tensor([len(example.labels) < self.decoder.panel_size for example in examples])
+            short = torch.tensor([len(example.labels) < self._panel_size for example in examples])
             short_panel = short.repeat_interleave(torch.tensor(lengths)).to(self.device)
-        scores = self.head(states[first_subwords([lesson.window for lesson in lessons])], short_panel)
-        annotations, clean = [example.labels for example in examples], bool(self.head.clean_posts)
+        scores = self.head(states[first_subwords([part.window for part in inputs])], short_panel)
+        annotations = [example.labels for example in examples]
         with torch.autocast(self.device.type, enabled=False):
             spans = log_likelihoods(
-                scores.split(lengths), annotations, settings.styles, settings.moods, clean_posts=clean
+                scores.split(lengths), annotations, *settings.components, clean_posts=self.clean_posts
             )
-            labels = Columns.split(scores, settings.styles, settings.moods).labels.log_softmax(1)
-            votes = torch.cat([lesson.label_votes for lesson in lessons]).to(self.device)
-            loss: Tensor = (
-                -(spans * spans.new_tensor([lesson.weight for lesson in lessons])).sum() - (votes * labels).sum()
-            )
+            labels = Columns.split(scores, *settings.components).labels.log_softmax(1)
+            votes = torch.cat([part.label_votes for part in inputs]).to(self.device)
+            loss: Tensor = -(spans * spans.new_tensor([part.weight for part in inputs])).sum() - (votes * labels).sum()
         return loss
 
     def examples(self, post: Post, *, clean_posts: bool, weight: float = 1.0) -> list[Example[SpanExample]]:
         """A post that is longer than a window is learnt in parts."""
-        words = SPLITTERS[self.settings.splitter](post.text)
+        words = self.settings.analyzer().words(post)
         annotations = [annotation_to_word_ranges(annotation, words) for annotation in post.annotations]
         votes, examples = self._label_votes(post, words), []
         for window in self.encoder.subwords.parts([word.text for word in words]):
             first, length = window.first_word, len(window.positions)
             clipped = [clip_ranges(ranges, first, length) for ranges in annotations]
             if kept := [ranges for ranges in clipped if ranges or clean_posts]:
-                lesson = SpanExample(window, votes[first : first + length], weight)
-                examples.append(Example(len(window.ids), lesson, annotations_to_targets(kept, length)))
+                inputs = SpanExample(window, votes[first : first + length], weight)
+                examples.append(Example(len(window.ids), inputs, annotations_to_targets(kept, length)))
         return examples
 
     def _label_votes(self, post: Post, words: Sequence[Word]) -> Tensor:
         labels = self.settings.labels
         votes = torch.zeros(len(words), len(labels))
-        for mark in (mark for annotation in post.raters for mark in annotation if mark.label in labels):
-            for first, stop in annotation_to_word_ranges((mark,), words):
-                votes[first:stop, labels.index(mark.label)] += 1 / (stop - first)
+        for span in (span for annotation in post.raters for span in annotation if span.label in labels):
+            for first, stop in annotation_to_word_ranges((span,), words):
+                votes[first:stop, labels.index(span.label)] += 1 / (stop - first)
         return votes

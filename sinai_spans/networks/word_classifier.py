@@ -1,60 +1,73 @@
-"""The YoungSheldon system: a fine-tuned encoder with one sigmoid unit over each word's first sub-word."""
+"""The YoungSheldon system: a fine-tuned encoder with a linear classifier over each word's first sub-word."""
 
-import math
 from collections.abc import Sequence
+from itertools import compress
 
 import torch
 from torch import Tensor, nn
 
-from sinai_spans.decoding.tagging import Tagging, tag_by_threshold
 from sinai_spans.embeddings.encoder import first_subwords
-from sinai_spans.models.base import Example
 from sinai_spans.models.settings import WordClassifierSettings
+from sinai_spans.models.word_classifier import WordClassifier
+from sinai_spans.networks.base import Example
 from sinai_spans.networks.dropout import Dropout
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.spans import Post
-from sinai_spans.text.splitters import SPLITTERS
+from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Window
-from sinai_spans.text.tags import is_toxic
+from sinai_spans.text.tags import TagScheme, is_toxic
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, dropout: float) -> None:
+    def __init__(self, width: int, columns: int, dropout: float) -> None:
         super().__init__()
-        self.norm, self.dropout, self.unit = nn.BatchNorm1d(width), Dropout(dropout), nn.Linear(width, 1)
+        self.norm, self.dropout, self.unit = nn.BatchNorm1d(width), Dropout(dropout), nn.Linear(width, columns)
 
     def forward(self, states: Tensor) -> Tensor:
-        """Logits (sub-words,) for states (sub-words, width). They hold no padding, so none reaches the statistics."""
+        """Logits (sub-words, columns). The states hold no padding, so none reaches the statistics."""
         with torch.autocast(states.device.type, enabled=False):
             logits: Tensor = self.unit(self.dropout(self.norm(states.float())))
-        return logits[:, 0]
+        return logits
 
 
-class WordClassifier(FineTuned[WordClassifierSettings]):
-    def new_head(self) -> nn.Module:
-        return Head(self.encoder.width, self.settings.dropout)
+class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
+    head: Head
 
-    def tag(self, texts: Sequence[str]) -> list[Tagging]:
-        words = [SPLITTERS[self.settings.splitter](text) for text in texts]
-        with torch.no_grad():
-            states = self.encoder.word_states([[word.text for word in post_words] for post_words in words])
-            return [
-                tag_by_threshold(text, post_words, self.head(part).sigmoid().tolist(), self.settings.threshold)
-                for text, post_words, part in zip(texts, words, states, strict=True)
-            ]
+    def new_head(self) -> Head:
+        columns = len(TagScheme(self.settings.labels).names) if self.settings.labels else 1
+        return Head(self.encoder.width, columns, self.settings.dropout)
+
+    def as_model(self) -> WordClassifier:
+        return WordClassifier(self.settings, self)
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Window]]:
-        examples = []
+        analyzer, examples = self.settings.analyzer(), []
         for post in posts:
-            if words := SPLITTERS[self.settings.splitter](post.text):
+            if words := analyzer.words(post):
                 window = self.encoder.subwords.head([word.text for word in words])
-                labels = [float(is_toxic(word, post.offsets)) for word in words[: len(window.positions)]]
-                examples.append(Example(len(window.ids), window, torch.tensor(labels)))
-        # Batch normalisation pins the mean logit to the bias, which a fine-tuning rate barely moves: start it right.
-        toxic = sum(float(example.labels.sum()) for example in examples)
-        clean = sum(len(example.labels) for example in examples) - toxic
-        nn.init.constant_(self.head.get_parameter("unit.bias"), math.log((toxic + 1) / (clean + 1)))
+                targets = self._targets(post, words)[: len(window.positions)]
+                examples.append(Example(len(window.ids), window, torch.tensor(targets)))
+        if examples:
+            self._start_at_the_prior(torch.cat([example.labels for example in examples]))
         return examples
+
+    def _targets(self, post: Post, words: Sequence[Word]) -> list[int]:
+        """Each word's tag or, without labels, whether it is toxic."""
+        if self.settings.labels:
+            scheme = TagScheme(self.settings.labels)
+            return scheme.encode(scheme.gold_spans(post, words), len(words))
+        toxic = [is_toxic(word, post.offsets) for word in words]
+        if self.settings.label_every_use:
+            marked = {word.text for word in compress(words, toxic)}
+            toxic = [word.text in marked for word in words]
+        return list(map(int, toxic))
+
+    def _start_at_the_prior(self, targets: Tensor) -> None:
+        """Batch normalisation pins the mean logit to the bias, which a fine-tuning rate barely moves."""
+        bias = self.head.unit.bias.detach()
+        counts = targets.bincount(minlength=max(len(bias), 2)).double() + 1
+        log_ratios = (counts / counts[0]).log()
+        bias.copy_(log_ratios if self.settings.labels else log_ratios[1:])
 
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
         """Summed over each post's words and averaged over posts. The head sees all the groups at once."""
@@ -63,4 +76,8 @@ class WordClassifier(FineTuned[WordClassifierSettings]):
             states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
         logits = self.head(states)[first_subwords([example.inputs for example in examples])]
         labels = torch.cat([example.labels for example in examples]).to(self.device)
-        return nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum") / batch_posts
+        if self.settings.labels:
+            return nn.functional.cross_entropy(logits, labels, reduction="sum") / batch_posts
+        return (
+            nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="sum") / batch_posts
+        )

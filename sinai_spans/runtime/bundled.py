@@ -3,7 +3,3 @@
 from pathlib import Path
 
 BUNDLED = Path(__file__).with_name("default")
-
-
-def model_folder(named: Path | None) -> Path:
-    return BUNDLED if named is None else named

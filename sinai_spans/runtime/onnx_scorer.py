@@ -4,7 +4,7 @@ Each window runs alone, unpadded and on one thread. Activations are quantised by
 post's answer depend on its neighbours; cores are used by giving each its own posts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,9 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.text.subwords import Layout, Subwords
+from sinai_spans.models.config import Export
+from sinai_spans.runtime.threads import on_cores
+from sinai_spans.text.subwords import Subwords, Window
 
 TOKENIZER_FILE = "tokenizer.json"
 PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
@@ -23,22 +25,34 @@ def stage_file(index: int) -> str:
     return f"stage-{index}.onnx"
 
 
-class Network:
+class OnnxScorer:
     """Graphs that run in turn. Each takes `input` and gives `output`: ids, then states, and at last scores."""
 
-    def __init__(self, folder: Path, layout: Layout, stages: int = 1) -> None:
+    def __init__(self, folder: Path, export: Export, stages: int, threads: int) -> None:
+        if export.layout is None:
+            raise ValueError("its config.json does not describe an exported network")
+        self.threads, self.clean_posts, self.most_raters = threads, export.clean_posts, export.most_raters
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self._tokenizer.encode_special_tokens = True
-        self.subwords = Subwords(layout, self._encode)
-        self.stages = [open_stage(folder / stage_file(index)) for index in range(stages)]
+        self.subwords = Subwords(export.layout, self._encode)
+        self.graphs = [open_stage(folder / stage_file(index)) for index in range(stages)]
 
-    def word_scores(self, words: Sequence[str]) -> Floats:
-        """(words, columns), for one word or more."""
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        return on_cores(self._post_scores, posts, self.threads, size=len)
+
+    def stages(self, window: Window) -> Iterator[tuple[Floats, Floats]]:
+        """A moderator's graphs also give `post`. A graph runs only when the caller asks for its output."""
+        values = np.array(window.ids, np.int64)
+        for graph in self.graphs:
+            post, values = graph.run(["post", "output"], {"input": values})
+            yield post, values
+
+    def _post_scores(self, words: Sequence[str]) -> Floats:
         parts = []
         for window in self.subwords.windows(words):
             values = np.array(window.ids, np.int64)
-            for stage in self.stages:
-                (values,) = stage.run(["output"], {"input": values})
+            for graph in self.graphs:
+                (values,) = graph.run(["output"], {"input": values})
             parts.append(values[window.positions])
         return np.concatenate(parts, dtype=np.float64)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -13,18 +14,20 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_cores(work: Callable[[str], Result], texts: Sequence[str], threads: int) -> list[Result]:
+def on_cores(
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int, size: Callable[[Item], int]
+) -> list[Result]:
     """The threads end with the call, so a process may fork between two calls."""
-    threads = min(threads, len(texts))
+    threads = min(threads, len(items))
     if threads <= 1:
-        return list(map(work, texts))
+        return list(map(work, items))
     # Longest first, so that the threads end together. Each stops at a None.
-    order = sorted(range(len(texts)), key=lambda index: -len(texts[index]))
+    order = sorted(range(len(items)), key=lambda index: -size(items[index]))
     waiting, results = deque[int | None]([*order, *[None] * threads]), dict[int, Result]()
 
     def drain() -> None:
         while (index := waiting.popleft()) is not None:
-            results[index] = work(texts[index])
+            results[index] = work(items[index])
 
     with ThreadPoolExecutor(threads - 1) as pool:
         helpers = [pool.submit(drain) for _ in range(threads - 1)]
@@ -35,4 +38,4 @@ def on_cores(work: Callable[[str], Result], texts: Sequence[str], threads: int) 
             raise
         for helper in helpers:
             helper.result()
-    return [results[index] for index in range(len(texts))]
+    return [results[index] for index in range(len(items))]

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import read_text
+from sinai_spans.io.streams import read_text
 
 KEY_VARIABLE = "SINAI_SPANS_API_KEY"
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,10 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 import sinai_spans
-from sinai_spans.detector import Detector
-from sinai_spans.io.files import sha256
-from sinai_spans.models.config import CONFIG_FILE, read_config
-from sinai_spans.runtime.bundled import model_folder
+from sinai_spans.detector import open_detector
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import read_config
+from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import core_count
 from sinai_spans.server.access import Access
 from sinai_spans.server.batcher import Batcher
@@ -34,12 +35,13 @@ STATIC = Path(__file__).with_name("static")
 PROMETHEUS = "text/plain; version=0.0.4"
 
 
-def create_app(model: Path | None, access: Access, max_queue: int) -> FastAPI:
-    detector, metrics, folder = Detector(model, threads=1), Metrics(), model_folder(model)
+def create_app(model: ModelChoice, policy: Policy, access: Access, max_queue: int) -> FastAPI:
+    detector, metrics = open_detector(replace(model, threads=1), policy), Metrics()
     detector.detect("The first call is the slowest.", mode="benchmark")
-    config = read_config(folder)
-    batcher = Batcher(detector, metrics, core_count() if config.export else 1)  # torch has threads of its own
-    version = f"{config.recipe}-{sha256(folder / CONFIG_FILE)[:8]}"
+    config = read_config(model.path)
+    threads = (model.threads or core_count()) if config.export else 1  # torch has threads of its own
+    batcher = Batcher(detector, metrics, threads)
+    version = f"{config.recipe}-{model.fingerprint()[:8]}"
     service = Service(detector, batcher, version, config.settings.language)
 
     @asynccontextmanager

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sinai_spans.detector import Detector, Mode
+from sinai_spans.detector import Detector
+from sinai_spans.policy import Mode, Policy
 from sinai_spans.server.metrics import Metrics
 from sinai_spans.server.replies import overloaded
 from sinai_spans.spans import Detection
@@ -25,7 +26,7 @@ POST_COST = 256
 @dataclass
 class _Request:
     texts: Sequence[str]
-    options: tuple[Mode, float | None]
+    policy: Policy
     future: asyncio.Future[list[Detection]]
     dealt: int = 0
     found: dict[int, Detection] = field(default_factory=dict)
@@ -43,11 +44,11 @@ class _Lane:
         for thread in self._threads:
             thread.start()
 
-    async def detect(self, texts: Sequence[str], options: tuple[Mode, float | None]) -> list[Detection]:
+    async def detect(self, texts: Sequence[str], policy: Policy) -> list[Detection]:
         cost = sum(max(len(text), POST_COST) for text in texts)
         if cost > LONG_POST and self._cost and self._cost + cost > MAX_WAITING:
             raise overloaded()
-        request = _Request(texts, options, asyncio.get_running_loop().create_future())
+        request = _Request(texts, policy, asyncio.get_running_loop().create_future())
         self._cost += cost
         with self._changed:
             self._queue.append(request)
@@ -65,14 +66,14 @@ class _Lane:
 
     def _work(self) -> None:
         while batch := self._deal():
-            groups = defaultdict[tuple[Mode, float | None], _Batch](list)
+            groups = defaultdict[Policy, _Batch](list)
             for request, index in batch:
-                groups[request.options].append((request, index))
-            for (mode, threshold), group in groups.items():
+                groups[request.policy].append((request, index))
+            for policy, group in groups.items():
                 outcome: list[Detection] | Exception
                 try:
                     texts = [request.texts[index] for request, index in group]
-                    outcome = list(self._detector.detect_many(texts, mode=mode, threshold=threshold))
+                    outcome = list(self._detector.with_policy(policy).detect_many(texts))
                 except Exception as error:
                     outcome = error
                 with suppress(RuntimeError):  # the loop has closed
@@ -111,14 +112,17 @@ class _Lane:
 class Batcher:
     def __init__(self, detector: Detector, metrics: Metrics, threads: int) -> None:
         """`detector` runs on its caller's thread alone."""
+        self._policy = detector.policy
         self._short, self._long = _Lane(detector, metrics, threads, BATCH_POSTS), _Lane(detector, metrics, 1, 1)
 
     async def detect(
-        self, texts: Sequence[str], mode: Mode = "moderation", threshold: float | None = None
+        self, texts: Sequence[str], mode: Mode | None = None, threshold: float | None = None
     ) -> list[Detection]:
+        """A request's own mode and threshold replace those of the server's policy."""
         if not texts:
             return []
-        return await (self._long if max(map(len, texts)) > LONG_POST else self._short).detect(texts, (mode, threshold))
+        lane = self._long if max(map(len, texts)) > LONG_POST else self._short
+        return await lane.detect(texts, self._policy.overridden(mode, threshold))
 
     def close(self) -> None:
         self._short.close()

@@ -8,13 +8,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from sinai_spans.detector import Mode
 from sinai_spans.errors import InputError
 from sinai_spans.formats import detections
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
 from sinai_spans.formats.rows import Cells
 from sinai_spans.io.limits import MAX_POST
+from sinai_spans.policy import Mode
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import Detection, Span

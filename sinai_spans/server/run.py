@@ -5,12 +5,13 @@ import mimetypes
 import signal
 import socket
 import sys
-from pathlib import Path
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sinai_spans.errors import InputError
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import Policy
 from sinai_spans.server.access import Access
 from sinai_spans.server.app import create_app
 
@@ -39,9 +40,9 @@ class _BoundedHead(HttpToolsProtocol):
         super().on_message_complete()
 
 
-def run_server(model: Path | None, host: str, port: int, access: Access, max_queue: int) -> None:
+def run_server(model: ModelChoice, policy: Policy, host: str, port: int, access: Access, max_queue: int) -> None:
     """SIGTERM or Ctrl-C closes the port, finishes the accepted requests, and returns."""
-    app = create_app(model, access, max_queue)
+    app = create_app(model, policy, access, max_queue)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)

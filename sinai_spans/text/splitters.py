@@ -64,7 +64,7 @@ def split_regex(text: str) -> list[Word]:
     return [Word(match[0], *match.span()) for match in _WORD.finditer(text)]
 
 
-def word_texts(splitter: str, text: str) -> list[str]:
+def split_to_texts(splitter: str, text: str) -> list[str]:
     """A splitter's words without their offsets, which cost more than the words."""
     return _WORD.findall(text) if splitter == "regex" else [word.text for word in SPLITTERS[splitter](text)]
 

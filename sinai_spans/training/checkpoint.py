@@ -14,7 +14,7 @@ from sinai_spans.io.files import replacing
 from sinai_spans.models.config import Config, Epoch, check_version
 from sinai_spans.training.averaging import Average
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STATE_FILE = "state.safetensors"
 
 
@@ -40,7 +40,11 @@ class Checkpoints:
         for index, slots in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
         with replacing(self.folder / STATE_FILE) as scratch:
-            save_file(tensors, scratch, {"state": state.model_dump_json()})
+            save_file(
+                tensors,
+                scratch,
+                {"state": state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()},
+            )
         # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
         for path in self.folder.iterdir():
             if path not in (self.folder / STATE_FILE, self._best_path(state.best_epoch)):

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
@@ -13,9 +14,8 @@ from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import EnsembleSettings, ModeratorSettings, PanelSettings, RaterSettings, Settings
+from sinai_spans.models.settings import BaseSettings, EnsembleSettings, PanelSettings, RaterSettings
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.moderator.sources import locate, read_sources
 
 log = logging.getLogger(__name__)
 
@@ -27,40 +27,32 @@ class TrainingData:
     calibration: Sequence[JudgedPost] = ()
 
 
-def read_training_data(paths: Sequence[Path], settings: Settings, dev: Sequence[Post]) -> TrainingData:
-    if isinstance(settings, ModeratorSettings):
-        if len(paths) != 1 or not paths[0].is_dir():
-            raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
-        sources = read_sources(paths[0], settings, dev)
-        files = [describe_file(locate(paths[0], source.settings), source.train) for source in sources.values()]
-        return TrainingData(
-            [post for source in sources.values() for post in source.train],
-            [
-                file.model_copy(update={"name": source.settings.path})
-                for file, source in zip(files, sources.values(), strict=True)
-            ],
-            [post for source in sources.values() for post in source.calibration],
-        )
-    corpora = [_read_posts(path, settings, dev) for path in paths]
+def read_spans(paths: Sequence[Path], settings: BaseSettings, dev: Sequence[Post]) -> TrainingData:
+    """The papers' systems take a file as it is, as their authors did."""
+    if folders := [path for path in paths if path.is_dir()]:
+        raise InputError(f"{folders[0]} is a folder. Only the raters recipes train on a folder of rater files.")
+    return _joined(paths, list(map(read_posts, paths)))
+
+
+def read_annotations(paths: Sequence[Path], settings: PanelSettings, dev: Sequence[Post]) -> TrainingData:
+    """The rater models also read folders of rater files, and leave out dev and test posts."""
+    clean = isinstance(settings, RaterSettings) and settings.clean_posts is True
+    corpora = []
+    for path in paths:
+        posts = list(read_rater_folder(path, clean_posts=clean).values()) if path.is_dir() else read_posts(path)
+        if not (kept := without_held_out(posts, dev, str(path))):
+            raise InputError(f"{path} has no post to learn from that is not also a dev or test post. Split the corpus.")
+        corpora.append(kept)
+    return _joined(paths, corpora)
+
+
+def _joined(paths: Sequence[Path], corpora: Sequence[Sequence[Post]]) -> TrainingData:
     return TrainingData([post for posts in corpora for post in posts], list(map(describe_file, paths, corpora)))
 
 
-def _read_posts(path: Path, settings: Settings, dev: Sequence[Post]) -> list[Post]:
-    """The papers' systems take a file as it is, as their authors did. The rater models leave out held-out posts."""
-    if not isinstance(settings, PanelSettings):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Only the raters recipes train on a folder of rater files.")
-        return read_posts(path)
-    clean = isinstance(settings, RaterSettings) and settings.clean_posts is True
-    posts = list(read_rater_folder(path, clean_posts=clean).values()) if path.is_dir() else read_posts(path)
-    if not (kept := without_held_out(posts, dev, str(path))):
-        raise InputError(f"{path} has no post to learn from that is not also a dev or test post. Split the corpus.")
-    return kept
-
-
-def with_labels(settings: Settings, posts: Sequence[Post]) -> Settings:
+def with_labels(settings: Any, posts: Sequence[Post]) -> Any:
     """A rater model learns a corpus's labels, unless its recipe names some."""
-    labels = tuple(sorted({mark.label for post in posts for annotation in post.raters for mark in annotation}))
+    labels = tuple(sorted({span.label for post in posts for annotation in post.raters for span in annotation}))
     if len(labels) < 2 or (isinstance(settings, PanelSettings) and settings.labels):
         return settings
     if not isinstance(settings, PanelSettings):

@@ -7,8 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE
-from sinai_spans.models.ensemble import MEMBERS_FOLDER
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER
 
 LOCK_FILE = ".lock"
 SIGNS_OF_A_RUN = (
@@ -22,7 +21,7 @@ SIGNS_OF_A_RUN = (
 
 
 @contextmanager
-def claim(output: Path, *, resume: bool) -> Iterator[None]:
+def lock_output(output: Path, *, resume: bool) -> Iterator[None]:
     """Hold `output` for this run, and refuse a folder whose contents it could destroy."""
     if output.is_file():
         raise InputError(f"{output} is a file. Name a folder for the model.")

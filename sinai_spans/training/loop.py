@@ -13,10 +13,10 @@ import torch
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.progress import clock, progress
-from sinai_spans.models.base import Trainable
 from sinai_spans.models.config import Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings
-from sinai_spans.networks import device as hardware
+from sinai_spans.networks.base import Trainable
+from sinai_spans.networks.device import choose_device, describe_device, make_repeatable, uses_bf16
 from sinai_spans.spans import Post
 from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import Batch, epoch_batches
@@ -27,24 +27,24 @@ log = logging.getLogger(__name__)
 
 
 class Loop:
-    def __init__(self, model: Trainable[Any], settings: LoopSettings, posts: Sequence[Post], folder: Path) -> None:
-        self.model, self.settings = model, settings
-        self.device = hardware.choose_device(settings.device)
-        self.bf16 = hardware.uses_bf16(settings.precision, self.device)
-        hardware.make_repeatable(self.device)
-        self.examples = model.start_training(posts, bf16=self.bf16)
+    def __init__(self, network: Trainable[Any], settings: LoopSettings, posts: Sequence[Post], folder: Path) -> None:
+        self.network, self.settings = network, settings
+        self.device = choose_device(settings.device)
+        self.bf16 = uses_bf16(settings.precision, self.device)
+        make_repeatable(self.device)
+        self.examples = network.start_training(posts, bf16=self.bf16)
         if not self.examples:
             raise InputError("No training post has a word in it.")
         kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
         groups = [
             {"params": [weight for _, weight in named], "factor": settings.head_rate_factor if is_head else 1.0}
-            for is_head, named in groupby(model.network.named_parameters(), lambda item: item[0].startswith("head."))
+            for is_head, named in groupby(network.module.named_parameters(), lambda item: item[0].startswith("head."))
         ]
         self.optimizer = kind(groups, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
-        self.average = Average(model.network, settings.average_epochs * len(self.examples) / settings.batch_size)
-        self.checkpoints = Checkpoints(folder, model.network, self.optimizer, self.average)
+        self.average = Average(network.module, settings.average_epochs * len(self.examples) / settings.batch_size)
+        self.checkpoints = Checkpoints(folder, network.module, self.optimizer, self.average)
 
-    def run(self, state: State, score_dev: Callable[[], float] | None) -> Outcome:
+    def run(self, state: State, score_dev: Callable[[], float | None]) -> Outcome:
         """Train on from `state`, and leave the model with its best epoch's weights: the last, with no dev set."""
         if state.history or state.batches_done:
             self.checkpoints.restore()
@@ -56,13 +56,13 @@ class Loop:
             self._close_epoch(state, rate, score_dev)
             _log_epoch(state, epochs)
         self.checkpoints.restore_best(state.best_epoch)
-        self.model.network.eval()
+        self.network.module.eval()
         return Outcome(
             history=state.history,
             best_epoch=state.best_epoch,
             dev_f1=state.history[state.best_epoch - 1].dev_f1,
             seconds=sum(epoch.seconds for epoch in state.history),
-            hardware=hardware.describe(self.device),
+            hardware=describe_device(self.device),
             precision="bf16" if self.bf16 else "fp32",
         )
 
@@ -70,18 +70,18 @@ class Loop:
         return epoch_batches([example.length for example in self.examples], self.settings, epoch)
 
     def step(self, batch: Batch, rate: float) -> float:
-        self.model.network.train()
+        self.network.module.train()
         posts = sum(len(group) for groups in batch for group in groups)
         total = 0.0
         for groups in batch:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                loss = self.model.loss([[self.examples[index] for index in group] for group in groups], posts)
+                loss = self.network.loss([[self.examples[index] for index in group] for group in groups], posts)
             torch.autograd.backward(loss)
             total += loss.item()
-        for weight in self.model.network.parameters():
+        for weight in self.network.module.parameters():
             if weight.grad is not None and weight.grad.is_sparse:
                 weight.grad = weight.grad.to_dense()
-        norm = torch.nn.utils.clip_grad_norm_(self.model.network.parameters(), self.settings.clip, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self.network.module.parameters(), self.settings.clip, foreach=True)
         if not math.isfinite(total + float(norm)):
             raise InputError("Training diverged: the loss is not finite. Try a lower --set learning_rate.")
         for group in self.optimizer.param_groups:
@@ -108,12 +108,12 @@ class Loop:
                     saved = time.monotonic()
                 advance(1)
 
-    def _close_epoch(self, state: State, rate: float, score_dev: Callable[[], float] | None) -> None:
+    def _close_epoch(self, state: State, rate: float, score_dev: Callable[[], float | None]) -> None:
         began = time.monotonic()
-        self.model.network.eval()
+        self.network.module.eval()
         epoch = len(state.history) + 1
         with self.average.applied():
-            f1 = score_dev() if score_dev else None
+            f1 = score_dev()
             if f1 is None or self.settings.keep == "last" or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
                 self.checkpoints.save_best(epoch)
                 state.best_epoch = epoch

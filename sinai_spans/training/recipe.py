@@ -9,8 +9,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import read_text
-from sinai_spans.models.settings import Settings
+from sinai_spans.io.streams import read_text
+from sinai_spans.models.families import AnySettings
+from sinai_spans.models.settings import RENAMED, BaseSettings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")
 
@@ -28,7 +29,7 @@ class About(BaseModel):
 class Recipe:
     name: str
     about: About
-    settings: Settings
+    settings: AnySettings
 
 
 def recipe_names() -> list[str]:
@@ -44,7 +45,7 @@ def load_recipe(name: str, overrides: Iterable[str] = ()) -> Recipe:
             values["members"] = {key: _expand(member) for key, member in members.items()}
         for override in overrides:
             _apply(values, *split_override(override))
-        return Recipe(Path(name).stem, about, TypeAdapter(Settings).validate_python(values))
+        return Recipe(Path(name).stem, about, TypeAdapter(AnySettings).validate_python(values))
     except ValidationError as error:
         message = f"Recipe {Path(name).stem}: {_explain(error)}. docs/training.md lists the settings."
         raise InputError(message) from error
@@ -72,10 +73,10 @@ def split_override(override: str) -> tuple[str, str]:
     key, equals, value = override.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes key=value, such as epochs=10, not {override!r}.")
-    return key.strip(), value
+    return ".".join(RENAMED.get(part, part) for part in key.strip().split(".")), value
 
 
-def flatten(settings: Settings) -> dict[str, Any]:
+def flatten(settings: BaseSettings) -> dict[str, Any]:
     """Settings under the keys that `--set` takes."""
     return dict(_leaves(settings.model_dump()))
 
@@ -90,12 +91,14 @@ def _apply(values: dict[str, Any], key: str, value: str) -> None:
     if dot and isinstance(values.setdefault(table, {}), dict):
         _apply(values[table], inner, value)
     else:
+        for old in [old for old in values if RENAMED.get(old) == key]:
+            del values[old]
         values[key] = value
 
 
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
-    key = ".".join(map(str, problem["loc"][1:] or problem["loc"]))  # the first part names the family
+    key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return f"there is no setting {key!r}"
     if isinstance(problem["input"], dict):

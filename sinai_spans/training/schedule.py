@@ -26,6 +26,6 @@ def next_epoch_rate(settings: LoopSettings, history: Sequence[Epoch], replayed: 
 
 
 def step_rate(settings: LoopSettings, epoch_rate: float, epochs_done: float) -> float:
-    done = epochs_done / settings.epochs
+    done = epochs_done / max(settings.epochs, settings.schedule_epochs)
     rising = min(1.0, done / settings.warmup) if settings.warmup else 1.0
     return epoch_rate * rising * (1 - done if settings.schedule == "linear" else 1)

@@ -59,7 +59,7 @@ def by_style(crfs):
 
 
 def panel_probability(raters, table, panel):
-    return raters.moods @ np.prod([raters.styles @ table[annotation] for annotation in panel], 0)
+    return raters.post_weights @ np.prod([raters.rater_weights @ table[annotation] for annotation in panel], 0)
 
 
 def exact_golds(raters, size, temperature=1):

@@ -140,3 +140,8 @@ def test_a_stopped_ensemble_resumes_to_the_same_model(sample, pair, tmp_path, mo
     with pytest.raises(InputError, match="--resume"):
         train("stopped")
     assert train("stopped", resume=True) == whole
+
+
+def test_a_shallower_encoder_is_saved_shallow(sample, tmp_path):
+    sample.train("raters-minilm", tmp_path, "depth=1", "epochs=1")
+    assert len(sinai_spans.load(tmp_path)._model.members[0].scorer.encoder.stack) == 1

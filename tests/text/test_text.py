@@ -6,10 +6,21 @@ from hypothesis import strategies as st
 from strategies import posts, texts
 
 from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.decoding.tagging import Tagging, tag_by_threshold, tagging_to_detection
-from sinai_spans.spans import Post, offsets_to_ranges
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.spans import Post, offsets_of, offsets_to_ranges
 from sinai_spans.text.splitters import SPLITTERS, split_nltk, split_whitespace
-from sinai_spans.text.tags import BEGIN, INSIDE, OUTSIDE, post_to_tags, tags_to_offsets
+from sinai_spans.text.tags import TagScheme, WordSpan, word_spans_to_annotation
+
+OUTSIDE, BEGIN, INSIDE = range(3)
+SCHEME = TagScheme()
+
+
+def post_to_tags(post, words):
+    return SCHEME.encode(SCHEME.gold_spans(post, words), len(words))
+
+
+def tags_to_offsets(words, tags):
+    return offsets_of(word_spans_to_annotation(SCHEME.decode(tags), words))
 
 
 @pytest.mark.parametrize("name", SPLITTERS)
@@ -71,12 +82,12 @@ def test_a_span_that_cuts_a_word_claims_it_from_half_on():
 
 def test_a_threshold_joins_words_across_white_space_alone():
     text = "stupid idiot, moron ok"
-    detection = tagging_to_detection(tag_by_threshold(text, split_whitespace(text), [0.5, 1.0, 0.9, 0.4], 0.5))
+    detection = Tagging(text, split_whitespace(text), [0.5, 1.0, 0.9, 0.4]).at_threshold(0.5).detection()
     assert [(span.text, span.score) for span in detection.spans] == [("stupid idiot", 0.75), ("moron", 0.9)]
     assert (detection.toxic, detection.score) == (True, 1.0)
 
 
 def test_a_threshold_replaces_the_models_own_tags():
-    tagging = Tagging("a b", split_nltk("a b"), [0.3, 0.6], [BEGIN, OUTSIDE])
-    assert [span.text for span in tagging_to_detection(tagging).spans] == ["a"]
-    assert [span.text for span in tagging_to_detection(tagging, 0.5).spans] == ["b"]
+    tagging = Tagging("a b", split_nltk("a b"), [0.3, 0.6], [WordSpan(0, 1)])
+    assert [span.text for span in tagging.detection().spans] == ["a"]
+    assert [span.text for span in tagging.at_threshold(0.5).detection().spans] == ["b"]

@@ -1,4 +1,4 @@
-"""Fitting a moderator's gate to held-out posts, weighted as a real stream has them."""
+"""Calibrating a moderator on held-out posts, weighted as a real stream has them."""
 
 import logging
 from collections.abc import Sequence
@@ -11,34 +11,37 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.progress import progress
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.moderation.calibration import Calibration, PlattScaling, probability
-from sinai_spans.moderation.moderator import Gated
+from sinai_spans.moderation.moderator import Moderator
+from sinai_spans.moderation.passages import split_passages
 from sinai_spans.spans import JudgedPost
 
 log = logging.getLogger(__name__)
-RUDE_SCORE = 0.9
+NO_EXIT_SCORE = 0.9  # a word that scores this alone keeps its post from leaving early
 MIN_MARGIN = 0.25  # of log odds
 
 
-def calibrate(model: Gated, posts: Sequence[JudgedPost]) -> Calibration:
+def calibrate(model: Moderator, posts: Sequence[JudgedPost]) -> Calibration:
     logits, toxic = [], []
     with progress("Calibrating", len(posts)) as advance:
         for post in posts:
-            if len(passages := model.passages(model.plain_words(post.text))) == 1:
-                logits.append([found[0] for found, _ in model.stages(passages[0])])
+            if len(passages := split_passages(model.analyzer.word_texts(post), model.scorer.subwords)) == 1:
+                logits.append([found[0] for found, _ in model.scorer.stages(passages[0])])
                 toxic.append(post.toxic)
             advance(1)
     if len(set(toxic)) < 2:
         raise InputError("Calibration needs both toxic and other posts that fit one window. Raise max_subwords.")
-    gate = fit_calibration(np.array(logits, np.float64), np.array(toxic), model.gate_settings)
-    log.info("Calibrated on %d posts. The default threshold is %.3f.", len(toxic), gate.threshold)
-    gate.disguised_words = model.gate.disguised_words
-    gate.rude_words = [word for word in gate.disguised_words if _score_alone(model, gate, word) > RUDE_SCORE]
-    return gate
+    fitted = fit_calibration(np.array(logits, np.float64), np.array(toxic), model.settings)
+    log.info("Calibrated on %d posts. The default threshold is %.3f.", len(toxic), fitted.threshold)
+    fitted.disguised_words = model.calibration.disguised_words
+    fitted.no_exit_words = [
+        word for word in fitted.disguised_words if _score_alone(model, fitted, word) > NO_EXIT_SCORE
+    ]
+    return fitted
 
 
-def _score_alone(model: Gated, gate: Calibration, word: str) -> float:
-    *_, (post, _) = model.stages(model.subwords.head(["Well", ",", word, "."]))
-    return probability(gate.scales[-1].slope * float(post[0]) + gate.scales[-1].intercept)
+def _score_alone(model: Moderator, fitted: Calibration, word: str) -> float:
+    *_, (post, _) = model.scorer.stages(model.scorer.subwords.head(["Well", ",", word, "."]))
+    return probability(fitted.scales[-1].log_odds(float(post[0])))
 
 
 def fit_calibration(logits: Floats, toxic: NDArray[np.bool_], settings: ModeratorSettings) -> Calibration:
@@ -55,12 +58,11 @@ def fit_calibration(logits: Floats, toxic: NDArray[np.bool_], settings: Moderato
 
 
 def _fit_scale(logits: Floats, toxic: NDArray[np.bool_], weights: Floats) -> PlattScaling:
-    """Logistic regression by Newton's method. Platt's softened targets keep it finite where the classes do not mix."""
+    """Platt's softened targets keep the fit finite where the classes do not mix. Each post counts as both classes."""
+    from sklearn.linear_model import LogisticRegression
+
     targets = np.where(toxic, 1 - 1 / (toxic.sum() + 2), 1 / ((~toxic).sum() + 2))
-    inputs, fitted = np.stack([logits, np.ones_like(logits)], 1), np.zeros(2)
-    for _ in range(50):
-        chances = np.exp(-np.logaddexp(0, -inputs @ fitted))
-        curvature = (inputs.T * weights * chances * (1 - chances)) @ inputs + 1e-6 * np.eye(2)
-        step = np.linalg.solve(curvature, inputs.T @ (weights * (targets - chances)))
-        fitted += step / max(1, np.abs(step).max())
-    return PlattScaling(slope=fitted[0], intercept=fitted[1])
+    inputs, classes = np.tile(logits, 2)[:, None], np.repeat([True, False], len(logits))
+    both_weights = np.concatenate([weights * targets, weights * (1 - targets)])
+    regression = LogisticRegression(C=np.inf, tol=1e-10).fit(inputs, classes, both_weights)
+    return PlattScaling(slope=regression.coef_[0, 0], intercept=regression.intercept_[0])

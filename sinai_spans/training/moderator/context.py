@@ -1,4 +1,4 @@
-"""Short posts buried in harmless text. Real comments alone pseudo_label a gate that length dilutes abuse."""
+"""Short posts embedded in harmless text. From real comments alone, a model learns that length dilutes abuse."""
 
 import random
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ HOST_WORDS = 30, 160
 
 def embed_in_context(posts: Sequence[JudgedPost], hosts: Sequence[str], count: int, seed: int) -> list[JudgedPost]:
     """Copies of `count` short posts, each with its verdict and spans, at the start, middle or end of some `hosts`."""
-    chance, buried = random.Random(seed), []
+    chance, copies = random.Random(seed), []
     short = [post for post in posts if len(post.text.split()) <= SHORT_WORDS]
     for post in chance.sample(short, min(count, len(short))) if hosts else ():
         words = " ".join(chance.choices(hosts, k=6)).split()[: chance.randint(*HOST_WORDS)]
@@ -22,7 +22,7 @@ def embed_in_context(posts: Sequence[JudgedPost], hosts: Sequence[str], count: i
             tuple(LabelledSpan(start + len(before), end + len(before), label) for start, end, label in annotation)
             for annotation in post.raters
         )
-        buried.append(
+        copies.append(
             replace(post, text=" ".join([before + post.text, *words[at:]]), offsets=frozenset(), raters=raters)
         )
-    return buried
+    return copies

@@ -12,6 +12,7 @@ from sinai_spans.formats.judged import read_judged
 from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.training.data import TrainingData, describe_file
 from sinai_spans.training.moderator import patterns
 from sinai_spans.training.moderator.context import embed_in_context
 
@@ -22,6 +23,17 @@ class Source:
     train: list[JudgedPost] = field(default_factory=list)
     calibration: list[JudgedPost] = field(default_factory=list)
     held_out: list[JudgedPost] = field(default_factory=list)
+
+
+def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
+    if len(paths) != 1 or not paths[0].is_dir():
+        raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
+    sources, files = read_sources(paths[0], settings, dev).values(), []
+    for source in sources:
+        file = describe_file(locate(paths[0], source.settings), source.train)
+        files.append(file.model_copy(update={"name": source.settings.path}))
+    calibration = [post for source in sources for post in source.calibration]
+    return TrainingData([post for source in sources for post in source.train], files, calibration)
 
 
 def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post]) -> dict[str, Source]:
@@ -37,7 +49,7 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
         if source.settings.stream and not post.toxic and post.group not in source.settings.borderline_groups
     ]
     for source in sources.values():
-        source.train += embed_in_context(source.train, hosts, source.settings.buried, settings.seed)
+        source.train += embed_in_context(source.train, hosts, source.settings.in_context, settings.seed)
     if len({post.toxic for source in sources.values() for post in source.calibration}) < 2:
         raise InputError("Calibration needs both toxic and other posts. Raise the hold_out of a stream source.")
     return sources
@@ -59,9 +71,9 @@ def _read(path: Path, name: str) -> list[JudgedPost]:
 
 def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
     source = Source(settings)
-    words, rude = _any_of(settings.hold_out_words, r"\b"), _any_of(settings.rude_words, "")
+    words, contradicting = _any_of(settings.hold_out_words, r"\b"), _any_of(settings.contradicting_words, "")
     for post in posts:
-        if not post.toxic and rude.search(post.text):
+        if not post.toxic and contradicting.search(post.text):
             continue
         place = int(fingerprint(post.text)[:8], 16) / 16**8
         if post.group in settings.hold_out_groups or words.search(post.text):

@@ -1,0 +1,52 @@
+"""Which model to open, and how to run it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from sinai_spans.errors import InputError
+from sinai_spans.io.files import sha256
+from sinai_spans.models.config import CONFIG_FILE
+from sinai_spans.models.settings import MAX_PANEL_SIZE
+from sinai_spans.runtime.bundled import BUNDLED
+
+EarlyExit = Literal["off", "safe"]
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """It can be sent to another process, which may have another working folder and another copy of the package."""
+
+    location: Path | None = None  # absolute, or None for the bundled model
+    name: str = "the bundled model"  # as the user gave it
+    early_exit: EarlyExit = "safe"
+    panel_size: int | None = None
+    threads: int | None = None
+    cache: Path | None = None  # with one, frozen encoders' features of the tagged texts are kept on disk
+
+    def __post_init__(self) -> None:
+        if self.early_exit not in get_args(EarlyExit):
+            raise InputError(f"Unknown early_exit {self.early_exit!r}. Use one of: {', '.join(get_args(EarlyExit))}.")
+        if self.panel_size is not None and not 1 <= self.panel_size <= MAX_PANEL_SIZE:
+            raise InputError(f"The panel size is from 1 to {MAX_PANEL_SIZE}, not {self.panel_size}.")
+        if self.threads is not None and self.threads < 1:
+            raise InputError(f"The number of threads is 1 or more, not {self.threads}.")
+
+    @classmethod
+    def of(cls, model: str | os.PathLike[str] | None, **options: Any) -> Self:
+        if model is None:
+            return cls(**options)
+        return cls(Path(model).expanduser().resolve(), str(model), **options)
+
+    @property
+    def path(self) -> Path:
+        return self.location or BUNDLED
+
+    def fingerprint(self) -> str:
+        """A hash that changes when the model is trained again."""
+        return sha256(self.path / CONFIG_FILE)
+
+    def identity(self) -> list[object]:
+        """All that a text's scores and spans depend on, apart from the policy."""
+        return [self.fingerprint(), self.early_exit, self.panel_size]

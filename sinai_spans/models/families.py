@@ -1,0 +1,89 @@
+"""The table of model families. Code is named, not imported, so that a family's packages load only when it is used."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from sinai_spans.errors import require_training_extra
+from sinai_spans.models import settings
+from sinai_spans.models.settings import BaseSettings
+
+TRANSFORMERS = ("torch", "transformers")
+
+
+@dataclass(frozen=True)
+class Family:
+    settings: type[BaseSettings]
+    opener: str  # makes a `Model` of its folder
+    network: str = ""  # its scorer in torch: a `Trainable` class, with `create` and `load`
+    packages: tuple[str, ...] = ()  # what it needs to be trained, and to run unexported
+    reader: str = "training.data:read_spans"  # reads the files of `--train`
+    trainer: str = "training.fitting:fit_network"  # trains a model into its folder
+    exporter: str = ""  # writes its ONNX graphs, if it can be exported
+
+    def require_packages(self) -> None:
+        require_training_extra("A model of this family", *self.packages)
+
+
+FAMILIES = {
+    "lexicon": Family(settings.LexiconSettings, "models.lexicon:Lexicon.open", trainer="training.fitting:fit_lexicon"),
+    "bilstm-crf": Family(
+        settings.BilstmCrfSettings,
+        "models.crf_tagger:CrfTagger.open",
+        "networks.bilstm_crf:BilstmCrfNetwork",
+        (*TRANSFORMERS, "flair", "gensim"),
+    ),
+    "word-classifier": Family(
+        settings.WordClassifierSettings,
+        "models.word_classifier:WordClassifier.open",
+        "networks.word_classifier:WordClassifierNetwork",
+        TRANSFORMERS,
+        exporter="export.networks:export_network",
+    ),
+    "raters": Family(
+        settings.RaterSettings,
+        "models.rater_model:RaterModel.open",
+        "networks.raters:RaterNetwork",
+        TRANSFORMERS,
+        reader="training.data:read_annotations",
+        exporter="export.networks:export_rater_network",
+    ),
+    "rater-ensemble": Family(
+        settings.EnsembleSettings,
+        "models.ensemble:open_ensemble",
+        packages=TRANSFORMERS,
+        reader="training.data:read_annotations",
+        trainer="training.ensemble:fit_ensemble",
+        exporter="export.run:export_members",
+    ),
+    "moderator": Family(
+        settings.ModeratorSettings,
+        "moderation.moderator:Moderator.open",
+        "networks.moderator:ModeratorNetwork",
+        TRANSFORMERS,
+        reader="training.moderator.sources:read_training_posts",
+        trainer="training.moderator.fitting:fit_moderator",
+        exporter="export.networks:export_moderator",
+    ),
+}
+
+
+def resolve(name: str) -> Any:
+    """The class or function that a cell of the table names."""
+    return resolve_name(f"sinai_spans.{name}")
+
+
+def parse_settings(values: Any) -> BaseSettings:
+    """Raises ValueError, or pydantic's kind of it."""
+    if isinstance(values, BaseSettings):
+        return values
+    name = values.get("family") if isinstance(values, dict) else None
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise ValueError(f"the family is one of {', '.join(FAMILIES)}, not {name!r}")
+    return FAMILIES[name].settings.model_validate(values)
+
+
+# Each family's code knows which class its own settings have.
+AnySettings = Annotated[Any, BeforeValidator(parse_settings)]

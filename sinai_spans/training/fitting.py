@@ -1,0 +1,73 @@
+"""Training one model into its folder. The table of families names one such function for each."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.models.base import Model, tag_in_batches
+from sinai_spans.models.config import CHECKPOINT_FOLDER, Config, Outcome
+from sinai_spans.models.families import resolve
+from sinai_spans.models.lexicon import Lexicon
+from sinai_spans.policy import BENCHMARK
+from sinai_spans.spans import Post, offsets_of
+from sinai_spans.training.data import TrainingData
+from sinai_spans.training.fingerprint import require_same_run
+
+if TYPE_CHECKING:
+    from sinai_spans.networks.base import Trainable
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run. Its trainer saves the weights in `output`, and completes `config` with the origins and the outcome."""
+
+    config: Config
+    data: TrainingData
+    dev: Sequence[Post]
+    output: Path
+    cache: Path
+    train_files: Sequence[Path]
+    dev_file: Path | None
+    replay: Path | None
+
+    def dev_f1(self, model: Model) -> float | None:
+        if not self.dev:
+            return None
+        taggings = tag_in_batches(model, self.dev, BENCHMARK)
+        return float(f1_by_post(self.dev, [offsets_of(tagging.detection().spans) for tagging in taggings]).mean())
+
+
+def fit_lexicon(training: Training) -> None:
+    began = time.monotonic()
+    lexicon = Lexicon.mine(training.config.settings, training.data.posts)
+    training.config.outcome = Outcome(dev_f1=training.dev_f1(lexicon), seconds=time.monotonic() - began)
+    lexicon.save(training.output)
+
+
+def fit_network(training: Training) -> None:
+    network = create_network(training)
+    run_loop(training, network, training.data.posts)
+    network.save(training.output)
+
+
+def create_network(training: Training) -> Any:
+    config = training.config
+    network = resolve(config.family.network).create(config.settings, training.cache)
+    config.origins = dict(network.origins)
+    return network
+
+
+def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post]) -> None:
+    """Train from the last checkpoint, if there is one and it is of this run."""
+    from sinai_spans.training.checkpoint import State, read_state
+    from sinai_spans.training.loop import Loop
+
+    config, checkpoints = training.config, training.output / CHECKPOINT_FOLDER
+    state = read_state(checkpoints) or State(config=config)
+    require_same_run(state.config, config, training.output, finished=False)
+    state.config = config
+    loop = Loop(network, config.settings, posts, checkpoints)
+    config.outcome = loop.run(state, lambda: training.dev_f1(network.as_model()))
