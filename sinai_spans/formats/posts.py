@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats import json_records, label_studio
-from sinai_spans.formats.columns import TextColumn, find_column, has_text, listing
+from sinai_spans.formats import json_records, label_studio, token_records
+from sinai_spans.formats.columns import TextColumn, find_column, fold_name, has_text, listing
+from sinai_spans.formats.conll import PostRow
 from sinai_spans.formats.raters import rated_post
 from sinai_spans.formats.reading import first_row, open_table, text_column
 from sinai_spans.formats.rows import Row, Table, cell_text
@@ -40,7 +41,10 @@ def read_posts(path: Path, *, warn: bool = True) -> list[Post]:
 
 
 def read_corpus(path: Path, column: str | None = None, *, warn: bool = True) -> Corpus:
-    with open_table(path, lambda names: has_text(column)(names) and not names.isdisjoint(SPAN_COLUMNS)) as table:
+    def is_header(names: set[str]) -> bool:
+        return token_records.is_header(names) or (has_text(column)(names) and not names.isdisjoint(SPAN_COLUMNS))
+
+    with open_table(path, is_header) as table:
         corpus = _read(table, column)
     if not corpus.posts:
         raise InputError(f"{table.source} holds no posts.")
@@ -56,14 +60,20 @@ def stray_offsets(post: Post) -> list[int]:
 
 
 def _read(table: Table, column: str | None) -> Corpus:
+    if table.form == "conll":
+        return Corpus([row.post for row in table.good_rows() if isinstance(row, PostRow)], [])
     columns, _ = first_row(table)
+    if token_records.is_header(set(map(fold_name, columns.values()))):
+        posts, used = token_records.read(table, columns)
+        return Corpus(posts, [key for key in columns if key not in used])
     if not columns and not any(table.good_rows()):
         return Corpus([], [])
     keys = {name: key for name in (*SPAN_COLUMNS, *_OTHERS) if (key := find_column(columns, name, table.source))}
     if not (kind := next((name for name in SPAN_COLUMNS if name in keys), None)):
         raise InputError(
             f"{table.source} has no column of spans. Its columns are {listing(columns.values())}. "
-            "Labelled posts need `spans` and `text`, or come from doccano, Label Studio or CoNLL."
+            "Labelled posts need `spans` and `text`, or `tokens` and `ner_tags`, or come from doccano, Label Studio "
+            "or a column file."
         )
     text = text_column(table, column or ("text" if "text" in keys else None), "`corpus convert --column NAME`")
     gathering = _Gathering(text, kind, keys)

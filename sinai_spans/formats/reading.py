@@ -84,6 +84,8 @@ def _size(file: IO[bytes]) -> int:
 
 
 def _read_text(stream: TextStream, is_header: IsHeader, form: InputFormat | None) -> Table:
+    if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
+        form = "conll"
     form = form or _guess(stream, is_header)
     if form == "jsonl" and not stream.head.lstrip().startswith("["):
         return json_records.read_lines(stream)

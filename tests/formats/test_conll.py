@@ -39,7 +39,7 @@ def test_round_trip_keeps_every_post_word_and_tag(corpus):
     ("content", "message"),
     [
         ("a\t0\t1\tO\nb\t2\tO\n", "line 2: .* four columns"),
-        ("a\t0\t1\tB-PER\n", "line 1: unknown tag"),
+        ("a\t0\t1\tPER\n", "line 1: unknown tag"),
         ("abc\t0\t2\tO\n", "line 1: .* end is exclusive"),
         ("a\t0\t1\tO\nb\t0\t1\tO\n", "line 2: .* blank line"),
         ("a\t999999999\t1000000000\tO\n", "line 1: the word starts over"),
