@@ -1,13 +1,11 @@
 """The task's files, from their pinned commit or a copy of it."""
 
-import hashlib
-import http.client
+import io
 import logging
-import time
-import urllib.error
-import urllib.request
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.errors import InputError
@@ -32,8 +30,6 @@ RATER_HASHES = {
 }
 CREDIT = "SemEval-2021 Task 5, by Pavlopoulos, Sorensen, Laugier and Androutsopoulos (CC0)."
 ATTEMPTS = 4
-FIRST_PAUSE_SECONDS = 1.0
-TIMEOUT_SECONDS = 30
 MAX_BYTES = 64 * 2**20
 
 
@@ -89,29 +85,44 @@ def _find(source: str, places: Sequence[str], digest: str) -> bytes:
 def _copy(path: Path, digest: str) -> bytes:
     if not path.is_file():
         raise _Absent
-    data = read_bytes(path)
-    if hashlib.sha256(data).hexdigest() != digest:
+    if sha256(path) != digest:
         raise InputError(f"{path} has the wrong SHA-256: the task's file has {digest}. Use an unchanged copy.")
-    return data
+    return read_bytes(path)
 
 
 def _download(url: str, digest: str) -> bytes:
-    for attempt in range(1, ATTEMPTS + 1):
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    with tempfile.TemporaryDirectory() as folder:
+        name = url.rpartition("/")[2]
+        files = pooch.Pooch(Path(folder), "", {name: digest}, {name: url}, retry_if_failed=ATTEMPTS - 1)
         try:
-            with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as reply:
-                data: bytes = reply.read(MAX_BYTES)
-                cut_off = bool(reply.length) and len(data) < MAX_BYTES
-            if hashlib.sha256(data).hexdigest() == digest:
-                return data
-            cause = "the reply was cut off" if cut_off else "the reply has the wrong SHA-256"
-        except urllib.error.HTTPError as error:
-            error.close()
-            if error.code == 404:
-                raise _Absent from error
-            cause = str(error)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            cause = str(error)
-        if attempt < ATTEMPTS:
-            log.warning("%s: %s. Trying again.", url, cause)
-            time.sleep(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1))
-    raise InputError(f"Cannot fetch {url} in {ATTEMPTS} attempts: {cause}. Name another URL or a folder with --source.")
+            return Path(files.fetch(name, downloader=_attempt)).read_bytes()
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot fetch {url} in {ATTEMPTS} attempts: {str(error).rstrip('.')}. "
+                "Name another URL or a folder with --source."
+            ) from error
+
+
+def _attempt(url: str, output_file: str, files: object) -> None:
+    """pooch would try a missing file again, though it only means that the source is laid out in another way."""
+    import pooch
+    from requests import HTTPError
+
+    reply = _Bounded()
+    try:
+        pooch.HTTPDownloader(chunk_size=2**16)(url, reply, files)
+    except HTTPError as error:
+        if error.response.status_code == 404:
+            raise _Absent from error
+        raise
+    Path(output_file).write_bytes(reply.getvalue())
+
+
+class _Bounded(io.BytesIO):
+    def write(self, data: Any) -> int:
+        if self.tell() + len(data) > MAX_BYTES:
+            raise ValueError(f"the reply is larger than {MAX_BYTES // 2**20} MB")
+        return super().write(data)

@@ -15,7 +15,7 @@ def one_file(monkeypatch):
     monkeypatch.setattr(fetch, "TASK_FILES", {"a.csv": hashlib.sha256(BODY).hexdigest()})
     monkeypatch.setattr(fetch, "RATER_HASHES", {})
     monkeypatch.setattr(fetch, "write_dev", lambda *_: None)
-    monkeypatch.setattr(fetch, "FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr("pooch.core.time.sleep", lambda seconds: None)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
@@ -55,7 +55,7 @@ def test_fetch_retries_and_then_keeps_what_it_has(cli, server, tmp_path, faults)
     assert server.requests == len(faults) + 1
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("cut", "cut off"), ("corrupt", "wrong SHA-256"), ("busy", "503")])
+@pytest.mark.parametrize(("fault", "cause"), [("cut", "IncompleteRead"), ("corrupt", "SHA256 hash"), ("busy", "503")])
 def test_fetch_gives_up_and_leaves_nothing(cli, server, tmp_path, fault, cause):
     server.faults = [fault] * fetch.ATTEMPTS
     reply = cli("corpus", "fetch", "--source", server.url, "--output", tmp_path)
@@ -67,6 +67,12 @@ def test_fetch_gives_up_and_leaves_nothing(cli, server, tmp_path, fault, cause):
 def test_fetch_from_a_flat_mirror(server, tmp_path):
     server.path = "/a.csv"
     assert fetch.fetch(tmp_path, server.url + "/")[0].read_bytes() == BODY
+    assert server.requests == 2
+
+
+def test_fetch_stops_reading_an_oversized_reply(cli, server, tmp_path, monkeypatch):
+    monkeypatch.setattr(fetch, "MAX_BYTES", 5)
+    assert "larger than" in cli("corpus", "fetch", "--source", server.url, "--output", tmp_path).err
 
 
 def test_fetch_checks_a_folder_and_never_replaces_a_file(cli, one_file, tmp_path):
