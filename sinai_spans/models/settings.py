@@ -18,7 +18,7 @@ from pydantic import (
 from sinai_spans.text.analyzer import Analyzer
 
 MAX_PANEL_SIZE = 25
-Splitter = Literal["nltk", "regex", "whitespace"]
+Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
@@ -54,6 +54,7 @@ class BaseSettings(_Table):
     language: str = Field("en", pattern=r"^[a-z]{2,3}$")
     other_languages: Annotated[tuple[str, ...], Commas] = ()
     lowercase: bool = False
+    skip_links: bool = False
 
     @property
     def languages(self) -> tuple[str, ...]:
@@ -65,7 +66,7 @@ class BaseSettings(_Table):
         return 1
 
     def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
-        return Analyzer(self.splitter, lowercase=self.lowercase, disguisable=disguisable)
+        return Analyzer(self.splitter, lowercase=self.lowercase, skip_links=self.skip_links, disguisable=disguisable)
 
 
 class LabelledSettings(BaseSettings):

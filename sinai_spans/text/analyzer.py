@@ -4,30 +4,49 @@ from collections.abc import Sequence
 
 from sinai_spans.spans import Post
 from sinai_spans.text.disguises import Disguises
+from sinai_spans.text.links import blank_links
 from sinai_spans.text.splitters import SPLITTERS, Word, split_to_texts
 
 
 class Analyzer:
     """A word's offsets are those of the original text, even where its spelling is changed for the model."""
 
-    def __init__(self, splitter: str, *, lowercase: bool = False, disguisable: Sequence[str] | None = None) -> None:
+    def __init__(
+        self,
+        splitter: str,
+        *,
+        lowercase: bool = False,
+        skip_links: bool = False,
+        disguisable: Sequence[str] | None = None,
+    ) -> None:
         """With `disguisable`, disguises are read as plain words: `1d10t` as `idiot`, if that word is in the list."""
-        self._splitter, self._lowercase = splitter, lowercase
+        self._splitter, self._lowercase, self._skip_links = splitter, lowercase, skip_links
         self._disguises = None if disguisable is None else Disguises(disguisable)
 
     def words(self, post: Post) -> list[Word]:
         """A corpus's own tokens are kept as they are given."""
         if post.tokens is None:
-            words = Disguises.undo(SPLITTERS[self._splitter](post.text), self._disguised_words(post.text))
+            prose = self._prose(post.text)
+            words = Disguises.undo(SPLITTERS[self._splitter](prose), self._disguised_words(prose))
         else:
             words = [Word(post.text[start:end], start, end) for start, end in post.tokens]
-        return [word._replace(text=word.text.lower()) for word in words] if self._lowercase else words
+        return [Word(_lower(text), start, end) for text, start, end in words] if self._lowercase else words
 
     def word_texts(self, post: Post) -> list[str]:
         """The same words without their offsets, which cost more than the words and which a clean post never needs."""
-        if post.tokens is not None or self._lowercase or self._disguised_words(post.text):
+        prose = self._prose(post.text)
+        if post.tokens is not None or self._disguised_words(prose):
             return [word.text for word in self.words(post)]
-        return split_to_texts(self._splitter, post.text)
+        texts = split_to_texts(self._splitter, prose)
+        return list(map(_lower, texts)) if self._lowercase else texts
+
+    def _prose(self, text: str) -> str:
+        return blank_links(text) if self._skip_links else text
 
     def _disguised_words(self, text: str) -> list[Word]:
         return self._disguises.find(text) if self._disguises else []
+
+
+def _lower(word: str) -> str:
+    """Python would leave a loose dot after the Turkish capital."""
+    return word.replace("İ", "i").lower()

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sinai_spans.errors import require_training_extra
+from sinai_spans.text.unicode_words import UNICODE_WORD
 
 
 class Word(NamedTuple):
@@ -64,9 +65,39 @@ def split_regex(text: str) -> list[Word]:
     return [Word(match[0], *match.span()) for match in _WORD.finditer(text)]
 
 
+def split_unicode(text: str) -> list[Word]:
+    """Words in any script. A Chinese or Japanese character is a word, and so is a Thai letter with its vowels."""
+    return [Word(match[0], *match.span()) for match in UNICODE_WORD.finditer(text)]
+
+
+def split_treebank(text: str) -> list[Word]:
+    """The words of `nltk.word_tokenize`, but with quotes as they were typed and an untrained sentence splitter."""
+    sentences, words = _treebank_tokenizers()
+    found = []
+    for start, end in sentences.span_tokenize(text):
+        position = start
+        # NLTK's own span_tokenize fails on some mixtures of quotes, so each token is looked for here.
+        for token in words.tokenize(text[start:end]):
+            spellings = ('"', "``", "''") if token in ("``", "''") else (token,)
+            places = [(at, at + len(one)) for one in spellings if (at := text.find(one, position, end)) >= 0]
+            first, position = min(places)
+            found.append(Word(text[first:position], first, position))
+    return found
+
+
+@cache
+def _treebank_tokenizers() -> tuple[Any, Any]:
+    require_training_extra("The Treebank word splitter", "nltk")
+    from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
+
+    return PunktSentenceTokenizer(), NLTKWordTokenizer()
+
+
 def split_to_texts(splitter: str, text: str) -> list[str]:
     """A splitter's words without their offsets, which cost more than the words."""
-    return _WORD.findall(text) if splitter == "regex" else [word.text for word in SPLITTERS[splitter](text)]
+    if pattern := {"regex": _WORD, "unicode": UNICODE_WORD}.get(splitter):
+        return list(pattern.findall(text))
+    return [word.text for word in SPLITTERS[splitter](text)]
 
 
 def split_whitespace(text: str) -> list[Word]:
@@ -92,5 +123,7 @@ def _is_punctuation(character: str) -> bool:
 SPLITTERS: dict[str, Callable[[str], list[Word]]] = {
     "nltk": split_nltk,
     "regex": split_regex,
+    "treebank": split_treebank,
+    "unicode": split_unicode,
     "whitespace": split_whitespace,
 }

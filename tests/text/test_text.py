@@ -91,3 +91,24 @@ def test_a_threshold_replaces_the_models_own_tags():
     tagging = Tagging("a b", split_nltk("a b"), [0.3, 0.6], [WordSpan(0, 1)])
     assert [span.text for span in tagging.detection().spans] == ["a"]
     assert [span.text for span in tagging.at_threshold(0.5).detection().spans] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("你是傻逼，滚！OK", "你 是 傻 逼 ， 滚 ！ OK"),
+        ("バカだね。", "バ カ だ ね 。"),
+        ("ไอ้เหี้ยมาก", "ไอ้ เหี้ ย มา ก"),
+        ("तुम बेवकूफ़ हो।", "तुम बेवकूफ़ हो ।"),
+        ("أنت غبي، جدًا؟", "أنت غبي ، جدًا ؟"),
+        ("Don't f*ck l'idiot 3.5", "Don't f*ck l ' idiot 3.5"),
+        ("no🖕🏽👨\u200d👩\u200d👧🇫🇷🇩🇪", "no 🖕🏽 👨\u200d👩\u200d👧 🇫🇷 🇩🇪"),
+    ],
+)
+def test_words_in_any_script(text, words):
+    assert [word.text for word in SPLITTERS["unicode"](text)] == words.split()
+
+
+def test_treebank_words_keep_their_quotes_and_end_at_a_sentence():
+    words = SPLITTERS["treebank"]("He's \"an idiot\". I cannot, ''moron''. Yes")
+    assert " ".join(word.text for word in words) == "He 's \" an idiot \" . I can not , '' moron '' . Yes"
