@@ -35,7 +35,7 @@ def find_column(columns: Mapping[str, str], name: str, source: str) -> str | Non
         keys = [key for key in keys if columns[key] == name]
         if len(keys) != 1:
             raise InputError(f"{source} has two columns named {name!r}. Rename one.")
-    return keys[0] if keys else None
+    return keys[0] if keys else name if name in columns else None
 
 
 @dataclass(frozen=True)
@@ -44,12 +44,16 @@ class TextColumn:
 
     path: tuple[str, ...]
 
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
     def read(self, cells: Cells) -> str:
         """Raises ValueError with the cause."""
         value: Any = cells
         for key in self.path:
             if not isinstance(value, dict) or key not in value:
-                raise ValueError(f"it has no {excerpt('.'.join(self.path))}")
+                raise ValueError(f"it has no {excerpt(self.name)}")
             value = value[key]
         return post_text(value)
 
@@ -68,11 +72,15 @@ def post_text(value: Any) -> str:
     return text
 
 
+def nested_names(cells: Cells) -> dict[str, tuple[str, str]]:
+    return {f"{key}.{inner}": (key, inner) for key, cell in cells.items() if isinstance(cell, dict) for inner in cell}
+
+
 def find_text(
     columns: Mapping[str, str], first: Cells, wanted: str | None, source: str, option: str = "--column NAME"
 ) -> TextColumn:
     """`first` is the first row. Its objects' keys count as columns too, under dotted names."""
-    nested = {f"{key}.{inner}": (key, inner) for key, cell in first.items() if isinstance(cell, dict) for inner in cell}
+    nested = nested_names(first)
     if wanted is not None:
         if (key := find_column(columns, wanted, source)) is not None:
             return TextColumn((key,))

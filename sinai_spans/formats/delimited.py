@@ -42,6 +42,7 @@ class Header:
     delimiter: str
     row: int
     last_line: int
+    sheet_row: int
     fits_next_row: bool
 
 
@@ -56,10 +57,10 @@ def _top_rows(head: str, delimiters: str) -> list[Header]:
     for delimiter in declared[1] if declared else delimiters:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
         rows = [(row, reader.line_num) for row in islice(reader, HEADER_SEARCH_ROWS)][bool(declared) :]
-        rows = [(row, line) for row, line in rows if any(cell.strip() for cell in row)]
-        for index, (row, line) in enumerate(rows):
-            fits = all(len(after) == len(row) for after, _ in rows[index + 1 : index + 2])
-            found.append(Header(row, delimiter, index, line, fits))
+        filled = [(row, line, at) for at, (row, line) in enumerate(rows, 1) if any(cell.strip() for cell in row)]
+        for index, (row, line, at) in enumerate(filled):
+            fits = all(len(after) == len(row) for after, *_ in filled[index + 1 : index + 2])
+            found.append(Header(row, delimiter, index, line, at, fits))
     return sorted(found, key=lambda header: (header.last_line, -len(header.cells)))
 
 
@@ -121,7 +122,7 @@ class _Feed:
 
 def _rows(stream: TextStream, header: Header, columns: dict[str, str], spaced: bool) -> Iterator[Row | BadRow]:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
-    feed, width, number = _Feed(stream), len(columns), 0
+    feed, width, number, skipped = _Feed(stream), len(columns), 0, header.sheet_row
     named = max(index for index, heading in enumerate(columns.values(), 1) if heading.strip())
     deque(islice(feed, header.last_line), 0)
     reader = csv.reader(feed, delimiter=header.delimiter, strict=True, skipinitialspace=spaced)
@@ -137,6 +138,7 @@ def _rows(stream: TextStream, header: Header, columns: dict[str, str], spaced: b
             if header.delimiter != "\t" or len(cells) != width:
                 cause = f"{error}. Look for a quote that is not closed or doubled"
         if not cause and not any(cell.strip() for cell in cells) and not (cells and width == 1):
+            skipped += 1
             continue
         number += 1
         if not cause and (len(cells) < named or any(cells[width:])):
@@ -145,10 +147,10 @@ def _rows(stream: TextStream, header: Header, columns: dict[str, str], spaced: b
                 f"Put quotes round any text that holds {header.delimiter!r} or a line break"
             )
         if cause := next((line.cause for line in feed.taken if isinstance(line, Damaged)), cause):
-            yield BadRow(number, feed.line, cause, "".join(feed.taken))
+            yield BadRow(number, feed.line, cause, "".join(feed.taken), skipped)
         else:
             padded = chain(map(unescape, cells), [""] * width)
-            yield Row(number, feed.line, dict(zip(columns, padded, strict=False)), feed.size)
+            yield Row(number, feed.line, dict(zip(columns, padded, strict=False)), feed.size, skipped)
 
 
 def write(put: Write, headings: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:

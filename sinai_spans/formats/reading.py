@@ -15,7 +15,7 @@ from typing import IO, Literal, cast
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats import conll, delimited, json_records
-from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
+from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing, nested_names
 from sinai_spans.formats.rows import BadRow, IsHeader, Row, Shape, Table, cell_text, spoilt
 from sinai_spans.io.limits import MAX_XLSX_BYTES
 from sinai_spans.io.streams import Damaged, Overlong, TextStream, peek
@@ -35,27 +35,39 @@ def suffix_of(name: str) -> str:
 
 
 @contextmanager
-def open_table(path: Path, is_header: IsHeader, form: InputFormat | None = None) -> Iterator[Table]:
+def open_table(
+    path: Path, is_header: IsHeader, form: InputFormat | None = None, *, sheet: str | None = None
+) -> Iterator[Table]:
     """`-` is stdin."""
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        yield stack.enter_context(read_table(file, "stdin" if path == STDIN else str(path), is_header, form))
+        yield stack.enter_context(
+            read_table(file, "stdin" if path == STDIN else str(path), is_header, form, sheet=sheet)
+        )
 
 
 @contextmanager
 def read_table(
-    file: IO[bytes], source: str, is_header: IsHeader, form: InputFormat | None = None, limit: int | None = None
+    file: IO[bytes],
+    source: str,
+    is_header: IsHeader,
+    form: InputFormat | None = None,
+    limit: int | None = None,
+    *,
+    sheet: str | None = None,
 ) -> Iterator[Table]:
-    """`limit` bounds the bytes that a packed file may unpack to."""
+    """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet."""
     size = _size(file)
     head, whole = peek(file, source)
     if head.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError(f"{source} is an old or password-protected Excel file. Save it as xlsx or CSV.")
     form = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), form)
     form = form or SUFFIXES.get(suffix_of(source))
+    if sheet is not None and form != "xlsx":
+        raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
     if form not in ("xlsx", "parquet"):
         unpacked = cast(IO[bytes], gzip.GzipFile(fileobj=whole)) if head.startswith(b"\x1f\x8b") else whole
         table = _read_text(TextStream(unpacked, source, limit), is_header, form)
@@ -69,7 +81,7 @@ def read_table(
         if form == "xlsx":
             from sinai_spans.formats import xlsx
 
-            yield xlsx.read(file, source, is_header, limit or MAX_XLSX_BYTES)
+            yield xlsx.read(file, source, is_header, limit or MAX_XLSX_BYTES, sheet)
         else:
             from sinai_spans.formats import parquet
 
@@ -130,6 +142,14 @@ def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
     table.rows = chain(passed, table.rows)
     first = passed[-1] if passed and isinstance(passed[-1], Row) else None
     return table.shape.columns or {key: key for key in (first.cells if first else ())}, first
+
+
+def column_names(table: Table) -> list[str]:
+    """The names that could be given for the text's column, for a person to choose from."""
+    columns, first = first_row(table)
+    cells = first.cells if first else {}
+    plain = [key for key in columns if not isinstance(cells.get(key), dict)]
+    return [*plain, *nested_names(cells)]
 
 
 def text_column(table: Table, wanted: str | None, option: str = "--column NAME") -> TextColumn:

@@ -18,12 +18,20 @@ HEADER_SEARCH_ROWS = 20
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`number` counts from 1, without the header. `line` is 0 in a file that has no lines."""
+    """`number` counts from 1, without the header. `line` is 0 in a file that has no lines.
+
+    People are shown `sheet_row`: the number that a spreadsheet gives the row, or else the record's place in its file.
+    """
 
     number: int
     line: int
     cells: Cells
     size: int = 0  # in characters, roughly
+    skipped: int = 0  # the header, titles and empty rows above it
+
+    @property
+    def sheet_row(self) -> int:
+        return self.number + self.skipped
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +40,11 @@ class BadRow:
     line: int
     cause: str
     raw: str
+    skipped: int = 0
+
+    @property
+    def sheet_row(self) -> int:
+        return self.number + self.skipped
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class Table:
     shape: Shape
     rows: Iterator[Row | BadRow]
     share_read: Callable[[], float | None] = lambda: None
+    sheet: str | None = None  # the one that is read, in a workbook
+    sheets: Sequence[str] = ()  # all that hold anything
 
     def where(self, row: Row | BadRow) -> str:
         return place(self.source, row)
@@ -63,11 +78,11 @@ class Table:
 
 
 def place(source: str, row: Row | BadRow) -> str:
-    return f"{source}, row {row.number}" + (f" (line {row.line})" if row.line else "")
+    return f"{source}, row {row.sheet_row}" + (f" (line {row.line})" if row.line else "")
 
 
 def spoilt(row: Row, cause: str) -> BadRow:
-    return BadRow(row.number, row.line, cause, to_json(row.cells))
+    return BadRow(row.number, row.line, cause, to_json(row.cells), row.skipped)
 
 
 def keyed(headings: Sequence[str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats.columns import fold_name
+from sinai_spans.formats.columns import fold_name, listing
 from sinai_spans.formats.rows import HEADER_SEARCH_ROWS, BadRow, IsHeader, Row, Shape, Table, cell_text, keyed, to_json
 from sinai_spans.io.streams import encodable
 
@@ -26,8 +26,8 @@ _SPELT = re.compile("_x([0-9A-Fa-f]{4})_")
 Numbered = tuple[int, list[Any]]
 
 
-def read(file: IO[bytes], source: str, is_header: IsHeader, limit: int) -> Table:
-    """The first sheet that has the header."""
+def read(file: IO[bytes], source: str, is_header: IsHeader, limit: int, wanted: str | None = None) -> Table:
+    """The sheet that is `wanted`, or else the first that has the header."""
     with _reading(source):
         if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > limit:
             raise InputError(f"{source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
@@ -41,8 +41,13 @@ def read(file: IO[bytes], source: str, is_header: IsHeader, limit: int) -> Table
             candidates.append((found or len(cells) / (MAX_COLUMNS + 1), sheet.title, expected, top[index:], rows))
     if not candidates:
         raise InputError(f"{source} is empty. It needs a header that names its columns.")
+    titles = list(dict.fromkeys(candidate[1] for candidate in candidates))
+    if wanted is not None:
+        candidates = [candidate for candidate in candidates if candidate[1].casefold() == wanted.casefold()]
+        if not candidates:
+            raise InputError(f"{source} has no sheet {excerpt(wanted)} with rows. Its sheets are {listing(titles)}.")
     _, title, expected, top, rows = max(candidates, key=lambda candidate: candidate[0])
-    if len({candidate[1] for candidate in candidates}) > 1:
+    if len(titles) > 1 and wanted is None:
         log.warning("%s has several sheets. Only %s is read.", source, excerpt(title))
     columns, at = keyed([cell_text(cell) for cell in top[0][1]]), 0
 
@@ -50,13 +55,15 @@ def read(file: IO[bytes], source: str, is_header: IsHeader, limit: int) -> Table
         nonlocal at
         for number, (at, cells) in enumerate(chain(top[1:], rows), 1):
             if len(cells) > len(columns):
-                yield BadRow(number, at, "it has a cell under no heading. Give every column one", to_json(cells))
+                yield BadRow(
+                    number, at, "it has a cell under no heading. Give every column one", to_json(cells), at - number
+                )
             else:
                 named = dict(zip(columns, chain(cells, [None] * len(columns)), strict=False))
-                yield Row(number, at, named, sum(len(cell) for cell in cells if isinstance(cell, str)))
+                yield Row(number, at, named, sum(len(cell) for cell in cells if isinstance(cell, str)), at - number)
 
     shape = Shape(columns, for_excel=True)
-    return Table(source, "xlsx", shape, body(), lambda: min(at / expected, 1) if expected > 1 else None)
+    return Table(source, "xlsx", shape, body(), lambda: min(at / expected, 1) if expected > 1 else None, title, titles)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ def write_results(file: IO[bytes], job: Job, origin: Origin, results: Results, r
     elif job.form == "html":
         from sinai_spans.formats import review_page
 
-        posts = ((row.number, _without(row.cells, origin.column.path[0]), found) for row, found in results)
+        posts = ((row.sheet_row, _without(row.cells, origin.column.path[0]), found) for row, found in results)
         review_page.write(put, Path(origin.source).name, posts)
     else:
         ours = () if job.mask else detections.NESTED if job.form == "parquet" else detections.FLAT

@@ -42,9 +42,9 @@ def test_only_marking_raters_count_unless_posts_may_be_clean(tmp_path):
 @pytest.mark.parametrize(
     ("changed", "message"),
     [
-        ({"comments": "1,Again\n"}, r"comments.csv, row 4.*'1' appears twice"),
-        ({"annotations": "16,9,a\n"}, r"annotations.csv, row 7.*no comment '9'"),
-        ({"spans": "99,Insult,0,1\n"}, r"spans.csv, row 6.*no annotation '99'"),
+        ({"comments": "1,Again\n"}, r"comments.csv, row 5.*'1' appears twice"),
+        ({"annotations": "16,9,a\n"}, r"annotations.csv, row 8.*no comment '9'"),
+        ({"spans": "99,Insult,0,1\n"}, r"spans.csv, row 7.*no annotation '99'"),
         ({"spans": "10,Insult,zero,1\n"}, "whole numbers, not 'zero'"),
     ],
 )
@@ -67,7 +67,7 @@ def test_a_csv_with_a_rater_column(tmp_path):
         Post("hello", frozenset(), ((),)),
     ]
     path.write_text(rows + "bo;an ox;[]\n")
-    with pytest.raises(InputError, match=r"row 5.*rater 'bo' has other spans"):
+    with pytest.raises(InputError, match=r"row 6.*rater 'bo' has other spans"):
         read_posts(path)
 
 

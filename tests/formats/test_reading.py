@@ -17,7 +17,7 @@ from strategies import texts
 from sinai_spans import InputError
 from sinai_spans.formats import json_records
 from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.reading import STDIN, read_table, read_texts
+from sinai_spans.formats.reading import STDIN, column_names, read_table, read_texts, text_column
 from sinai_spans.formats.rows import BadRow
 from sinai_spans.io import streams
 from sinai_spans.io.limits import MAX_JSON_DEPTH, MAX_POST, MAX_ROW
@@ -108,6 +108,33 @@ def test_a_sheets_numbers_and_accidental_formulas(tmp_path):
     assert read(tmp_path, "a.xlsx", workbook([["text"], [7], ["=you idiot"]])) == ["7", "=you idiot"]
 
 
+@pytest.mark.parametrize(
+    ("name", "data", "numbers"),
+    [
+        ("a.csv", b'Title,\n\nid,text\n1,"a\nb"\n,\n\n2,c\n3,d,e\n', [4, 7, 8]),
+        ("a.csv", b"sep=;\nid;text\n1;a\n", [2]),
+        ("a.xlsx", workbook([["Title"], [], ["id", "text"], [1, "a"], [], [2, "c"], [3, "d", "e"]]), [4, 6, 7]),
+        ("a.txt", b"a\n\nb\n", [1, 2, 3]),
+    ],
+    ids=["csv", "sep", "xlsx", "lines"],
+)
+def test_rows_are_numbered_as_a_spreadsheet_numbers_them(name, data, numbers):
+    assert [row.sheet_row for row in rows_of(data, name)] == numbers
+
+
+def test_a_workbook_names_its_sheets_and_reads_the_one_asked_for():
+    data = workbook([["Notes"]], [["id", "text"], [1, "a"]], [["by", "Body"], ["x", "b"]])
+    for wanted, sheet, column, names in [
+        (None, "Sheet2", "text", ["id", "text"]),
+        ("sheet3", "Sheet3", "Body", ["by", "Body"]),
+    ]:
+        with read_table(io.BytesIO(data), "a.xlsx", has_text(None), sheet=wanted) as table:
+            assert (table.sheet, table.sheets) == (sheet, ["Sheet1", "Sheet2", "Sheet3"])
+            assert (text_column(table, None).name, column_names(table)) == (column, names)
+    with pytest.raises(InputError, match=r"no sheet 'May' .* 'Sheet1', 'Sheet2'"):
+        read_table(io.BytesIO(data), "a.xlsx", has_text(None), sheet="May").__enter__()
+
+
 def test_the_column_by_name(tmp_path):
     assert read(tmp_path, "a.csv", b"Title\nbody;User Text;text\na;b;c\n", "user text") == ["b"]
     assert read(tmp_path, "a.jsonl", b'{"post": {"raw": "a"}}', "post.raw") == ["a"]
@@ -130,7 +157,7 @@ def test_the_column_by_name(tmp_path):
         ("a.csv.gz", gzip.compress(CSV.encode())[:-9], "Use a whole copy"),
         ("a.csv", CSV.encode("utf-16")[:-1], "middle of a character"),
         ("a.xlsx", FILES["book.xlsx"][:900], "as a workbook"),
-        ("a.xlsx", workbook([["text"], ["a", "stray"]]), "row 1 .* under no heading"),
+        ("a.xlsx", workbook([["text"], ["a", "stray"]]), "row 2 .* under no heading"),
         ("a.xls", b"\xd0\xcf\x11\xe0" + bytes(99), "old or password-protected"),
         ("a.parquet", FILES["table.parquet"][:-20], "as Parquet"),
     ],

@@ -127,7 +127,7 @@ def test_the_tasks_gold_does_not_pass_for_the_answer(run, tmp_path):
 def test_the_review_page_is_worst_first_and_inert(run, tmp_path):
     source = write_csv(tmp_path / "in.csv", [["<i>", "text"], ["<img src=x>", "Hello"], ["", "<script>idiot"]])
     page = run("detect", "--input", source, "--format", "html")
-    assert page.index("Row 2") < page.index("Row 1")
+    assert page.index("Row 3") < page.index("Row 2")
     assert re.search(r"&lt;script&gt;.*</mark>", page)
     assert not re.search("<(script|img|i>)|https?:", page)
 

@@ -55,7 +55,7 @@ def test_a_bad_row_stops_the_job_or_goes_to_rejects(cli, lexicon, tmp_path):
     arguments = "detect", "--model", lexicon, "--input", source, "--output", output
     reply = cli(*arguments)
     assert (reply.code, output.read_text(), len(list(tmp_path.iterdir()))) == (2, "earlier", 2)
-    assert "in.csv, row 2 (line 3): 3 cell(s)" in reply.err
+    assert "in.csv, row 3 (line 3): 3 cell(s)" in reply.err
     assert "2 bad row(s)" in cli(*arguments, "--rejects", tmp_path / "bad.jsonl").err
     malformed, long = map(json.loads, (tmp_path / "bad.jsonl").read_text().splitlines())
     assert (malformed["row"], malformed["raw"], long["row"]) == (2, "2,a,b\n", 3)
