@@ -1,0 +1,139 @@
+"""A site's decisions as one value, which a TOML file may hold."""
+
+import hashlib
+import json
+import os
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.files import read_bytes
+from sinai_spans.policy.entries import Entries
+from sinai_spans.spans import Markup
+
+Mode = Literal["moderation", "benchmark"]
+Part = Literal["code", "quotes"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """How texts are read and how scores become flags. A policy's thresholds never change a score.
+
+    In `moderation` mode, a model with a post-level score flags a post whose score reaches `threshold`, and gives it at
+    least one span. In `benchmark` mode it takes every post to be toxic. There, and for any other model in both modes,
+    `threshold` is the probability that flags a word. Without a threshold, the model decides.
+
+    `thresholds` gives labels thresholds of their own. `markup` is the language that the texts are written in, and
+    `skip` names the parts of it that are left unread. The phrases in `allow` are hidden from the model. Those in
+    `block` are always marked, and with `every_swear_word` so are those of the lists that come with the package.
+    """
+
+    mode: Mode = "moderation"
+    threshold: float | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict, hash=False)
+    markup: Markup = "plain"
+    skip: Collection[Part] = ()
+    allow: Collection[str] = ()
+    block: Collection[str] = ()
+    every_swear_word: bool = False
+
+    def __post_init__(self) -> None:
+        _check_choice("mode", self.mode, get_args(Mode))
+        _check_choice("markup", self.markup, get_args(Markup))
+        if self.threshold is not None:
+            _check_probability("The threshold", self.threshold)
+        if not isinstance(self.every_swear_word, bool):
+            raise InputError(f"every_swear_word is true or false, without quotes, not {self.every_swear_word!r}.")
+        object.__setattr__(self, "thresholds", _checked_thresholds(self.thresholds))
+        object.__setattr__(self, "skip", _checked_parts(self.skip, self.markup))
+        object.__setattr__(self, "allow", allow := Entries.of("allow", self.allow))
+        object.__setattr__(self, "block", block := Entries.of("block", self.block))
+        if allow and block and (both := allow.shared_with(block)):
+            raise InputError(f"{excerpt(both)} is in both allow and block. Take it out of one.")
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
+        """The policy in a TOML file. Keyword arguments replace the file's values."""
+        try:
+            values = tomllib.loads(read_bytes(Path(path).expanduser()).decode("utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it again as UTF-8.") from error
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"{path} is not valid TOML: {error}.") from error
+        if unknown := [key for key in values if key not in _FILE_KEYS]:
+            raise InputError(f"{path}: unknown key {excerpt(unknown[0])}. The keys are: {', '.join(_FILE_KEYS)}.")
+        try:
+            return cls(**values | overrides)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @property
+    def overrules_model(self) -> bool:
+        """Whether a list or a label's threshold may decide a post, in which case its detection says so."""
+        return bool(self.allow or self.block or self.every_swear_word or self.thresholds)
+
+    def overridden(self, mode: Mode | None, threshold: float | None) -> Self:
+        """A copy with the mode and threshold of one call or request, where it gives them."""
+        if mode in (None, self.mode) and threshold is None:
+            return self
+        return replace(
+            self, mode=self.mode if mode is None else mode, threshold=self.threshold if threshold is None else threshold
+        )
+
+    def threshold_or(self, default: float) -> float:
+        """The threshold, or a model's own where the policy has none."""
+        return default if self.threshold is None else self.threshold
+
+    def identity(self) -> list[object]:
+        """A short value for JSON that differs whenever the decisions do. It holds no entry of a list."""
+        if not self.overrules_model and self.markup == "plain":
+            return [self.mode, self.threshold]
+        decisions = json.dumps([getattr(self, key) for key in _FILE_KEYS], sort_keys=True)
+        return [self.mode, self.threshold, hashlib.sha256(decisions.encode()).hexdigest()]
+
+
+PolicySource = Policy | str | os.PathLike[str] | None
+_FILE_KEYS = [each.name for each in fields(Policy) if each.name != "mode"]
+
+
+def as_policy(source: PolicySource) -> Policy:
+    """A policy as it is, the one in a file, or the default."""
+    if source is None:
+        return Policy()
+    return source if isinstance(source, Policy) else Policy.read(source)
+
+
+def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"Unknown {name} {value!r}. Use {' or '.join(map(repr, choices))}.")
+
+
+def _check_probability(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__float__") or not 0 <= value <= 1:
+        raise InputError(f"{name} is a probability, from 0 to 1, not {value!r}.")
+
+
+def _checked_thresholds(thresholds: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(thresholds, Mapping):
+        raise InputError("thresholds is a table, with a line such as `threat = 0.2` for each label.")
+    for label, value in thresholds.items():
+        if label in _FILE_KEYS:
+            raise InputError(f"{label} stands under [thresholds], where only labels belong. Move it above that line.")
+        _check_probability(f"The threshold of {excerpt(label)}", value)
+    return {label: float(value) for label, value in thresholds.items()}
+
+
+def _checked_parts(parts: Collection[Part], markup: Markup) -> tuple[Part, ...]:
+    if isinstance(parts, str | Mapping) or not isinstance(parts, Collection):
+        raise InputError(f'skip is a list, such as ["code", "quotes"], not {parts!r}.')
+    for part in parts:
+        _check_choice("part to skip", part, get_args(Part))
+    if parts and markup == "plain":
+        raise InputError('Plain text has no code or quotes to skip. Set markup to "markdown" or "html".')
+    return tuple(sorted(set(parts)))
+
+
+BENCHMARK = Policy(mode="benchmark")

@@ -1,0 +1,45 @@
+"""The entries of a policy's word list."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property, lru_cache
+from typing import Self
+
+from sinai_spans.errors import InputError, excerpt
+
+
+class Entries(tuple[str, ...]):
+    """A list that is checked and hashed once, because a server copies and compares its policy for every request."""
+
+    @classmethod
+    def of(cls, name: str, entries: Iterable[str]) -> Self:
+        if isinstance(entries, cls):
+            return entries
+        if isinstance(entries, str | Mapping) or not isinstance(entries, Iterable):
+            raise InputError(f'{name} is a list, such as ["one", "two words"], not {excerpt(str(entries))}.')
+        listed = list(entries)
+        for number, entry in enumerate(listed, 1):
+            if not isinstance(entry, str):
+                raise InputError(f"Entry {number} of {name} is not text: {excerpt(str(entry))}. Put it in quotes.")
+            if not entry.replace("*", "").replace("-", "").strip():
+                raise InputError(f"Entry {number} of {name}, {excerpt(entry)}, holds no word. Take it out.")
+        return cls(sorted(set(listed)))
+
+    def shared_with(self, other: "Entries") -> str | None:
+        """An entry that both lists have, in any case."""
+        return _shared(self, other)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process hashes strings differently, so the hash does not travel."""
+        return type(self), (tuple(self),)
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+
+@lru_cache(8)
+def _shared(first: Entries, second: Entries) -> str | None:
+    return min(set(map(str.casefold, first)) & set(map(str.casefold, second)), default=None)
