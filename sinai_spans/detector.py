@@ -10,7 +10,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import EarlyExit, ModelChoice
 from sinai_spans.models.loading import load_model
-from sinai_spans.policy import Mode, Policy
+from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
 from sinai_spans.spans import Detection, Post
 from sinai_spans.text.masking import Mask, Style
 
@@ -110,9 +110,10 @@ class BatchDetector:
         column: str | None = None,
         mode: Mode | None = None,
         threshold: float | None = None,
+        policy: PolicySource = None,
         early_exit: EarlyExit = "safe",
     ) -> None:
-        detector = load(model, threads=1, early_exit=early_exit)
+        detector = load(model, policy=policy, threads=1, early_exit=early_exit)
         self._detect = partial(detector.detect_frame, column=column, mode=mode, threshold=threshold)
 
     def __call__(self, batch: Frame) -> Frame:
@@ -122,19 +123,21 @@ class BatchDetector:
 def load(
     model: str | os.PathLike[str] | None = None,
     *,
-    policy: Policy | None = None,
+    policy: PolicySource = None,
     early_exit: EarlyExit = "safe",
     panel_size: int | None = None,
     threads: int | None = None,
 ) -> Detector:
     """Open the bundled model, or a model folder. A missing folder is an error, never a download.
 
+    `policy` is a `Policy`, or the path of a TOML file that holds one.
+
     With `early_exit="off"` a moderator runs its whole network on every post, which is slower and a little more
     accurate. A rater model marks what a panel of `panel_size` raters would agree on: with 1, what one moderator would
     mark. An exported model shares a batch among `threads`, by default one for each core.
     """
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    return open_detector(choice, policy or Policy())
+    return open_detector(choice, as_policy(policy))
 
 
 def open_detector(choice: ModelChoice, policy: Policy) -> Detector:

@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 Offsets = frozenset[int]
 DEFAULT_LABEL = "toxic"
+Markup = Literal["plain", "markdown", "html"]
+PolicyKey = Literal["allow", "block", "every_swear_word", "thresholds"]  # those that can overrule a model
 
 
 class LabelledSpan(NamedTuple):
@@ -60,13 +62,17 @@ class JudgedPost(Post):
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """The characters `[start, end)` of a post. `score` is the mean probability that its words are toxic."""
+    """The characters `[start, end)` of a post. `score` is the mean probability that its words are toxic.
+
+    `decided_by` is the key of the policy that marked them, or None where the model alone did.
+    """
 
     start: int
     end: int
     text: str
     score: float
     label: str = DEFAULT_LABEL
+    decided_by: PolicyKey | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,6 +81,8 @@ class Detection:
 
     A model with a post-level score gives the probability that the post is toxic as `score`, and that it is toxic in
     each label's way as `label_scores`. For any other, `score` is the highest probability of a word.
+
+    `decided_by` holds the keys of the policy that had a say in this post, and `markup` is how the text was read.
     """
 
     text: str
@@ -82,6 +90,8 @@ class Detection:
     score: float
     spans: tuple[Span, ...]
     label_scores: dict[str, float] = field(default_factory=dict, hash=False)
+    decided_by: tuple[PolicyKey, ...] = ()
+    markup: Markup = field(default="plain", repr=False)
 
 
 def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:

@@ -17,7 +17,6 @@ from sinai_spans.jobs.folder import local_engine, run_folder
 from sinai_spans.jobs.job import Job
 from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.policy import Policy
 from sinai_spans.text.masking import Mask, Style
 
 MaskFormat = Literal["text", "jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
@@ -40,6 +39,8 @@ def detect(
     model: options.Model = None,
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
+    policy: options.PolicyFile = None,
+    markup: options.MarkupOption = None,
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
@@ -53,8 +54,9 @@ def detect(
     chosen = _choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
+    shell.protect(output, policy)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    job = Job(chosen, choice, Policy(mode=mode, threshold=threshold), column, input_format)
+    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), column, input_format)
     _run(job, texts, source, output, rejects, engine, address)
 
 
@@ -74,6 +76,8 @@ def mask(
     model: options.Model = None,
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
+    policy: options.PolicyFile = None,
+    markup: options.MarkupOption = None,
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
@@ -87,8 +91,9 @@ def mask(
     if chosen in ("html", "zip", "semeval"):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
+    shell.protect(output, policy)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    job = Job(chosen, choice, Policy(mode=mode, threshold=threshold), column, input_format, hiding)
+    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), column, input_format, hiding)
     _run(job, texts, source, output, rejects, engine, address)
 
 

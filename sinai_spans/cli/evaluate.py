@@ -34,6 +34,8 @@ def evaluate(
     predictions: Predictions = None,
     mode: options.ModeOption = "benchmark",
     threshold: options.Threshold = None,
+    policy: options.PolicyFile = None,
+    markup: options.MarkupOption = None,
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
@@ -44,7 +46,7 @@ def evaluate(
     shell.protect(report, gold, predictions)
     posts = read_posts(gold)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    run = _run(posts, choice, predictions, Policy(mode=mode, threshold=threshold))
+    run = _run(posts, choice, predictions, options.choose_policy(policy, markup, mode, threshold))
     scores = score(posts, run.predictions)
     if report:
         write_text(report, render_report(gold, posts, run, scores))
@@ -99,6 +101,8 @@ def _run(posts: list[Post], model: ModelChoice, predictions: Path | None, policy
         return model_run(model, posts, policy)
     if model.location:
         raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
+    if policy.overrules_model or policy.markup != "plain":
+        raise InputError("--policy and --markup need a model: a predictions file holds finished answers.")
     if policy.threshold is not None or model.panel_size is not None:
         option = "--panel-size" if policy.threshold is None else "--threshold"
         raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from sinai_spans.models.choice import EarlyExit
-from sinai_spans.policy import Mode
+from sinai_spans.policy import Mode, Policy
+from sinai_spans.spans import Markup
 
 Json = Annotated[bool, typer.Option("--json", help="Write one JSON object.")]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file of posts, or - for stdin.")]
@@ -18,6 +19,12 @@ Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model's folde
 ModeOption = Annotated[Mode, typer.Option(help="With a post-level score: leave clean posts alone, or assume toxic.")]
 Threshold = Annotated[
     float | None, typer.Option(metavar="X", help="The score that flags a post or, without moderation, a word.")
+]
+PolicyFile = Annotated[
+    Path | None, typer.Option("--policy", metavar="FILE", help="A site's thresholds and word lists, in TOML.")
+]
+MarkupOption = Annotated[
+    Markup | None, typer.Option(help="What the texts are written in. Default: the policy's, or else plain.")
 ]
 PanelSize = Annotated[
     int | None, typer.Option(metavar="N", help="For a rater model: mark what N raters would agree on.")
@@ -32,3 +39,13 @@ Cache = Annotated[
 ]
 Grid = Annotated[bool, typer.Option("--grid", help="Try the YoungSheldon paper's four rates and keep the best on dev.")]
 DEFAULT_CACHE = Path("embeddings")
+
+
+def choose_policy(
+    file: Path | None, markup: Markup | None, mode: Mode = "moderation", threshold: float | None = None
+) -> Policy:
+    """The policy of `--policy`. An option that is given replaces the file's value."""
+    given = Policy(mode=mode, threshold=threshold, markup=markup or "plain")
+    if file is None:
+        return given
+    return (Policy.read(file, markup=markup) if markup else Policy.read(file)).overridden(mode, threshold)

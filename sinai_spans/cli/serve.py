@@ -8,7 +8,6 @@ import typer
 from sinai_spans.cli import options
 from sinai_spans.errors import require_extra
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.policy import Policy
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
 
 
@@ -16,6 +15,8 @@ def serve(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
     model: options.Model = None,
+    policy: options.PolicyFile = None,
+    markup: options.MarkupOption = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
     api_key_file: Annotated[
@@ -36,4 +37,11 @@ def serve(
     require_extra("serve", "The server", *packages)
     from sinai_spans.server.run import run_server
 
-    run_server(ModelChoice.of(model, early_exit=early_exit, threads=threads), Policy(), host, port, access, max_queue)
+    run_server(
+        ModelChoice.of(model, early_exit=early_exit, threads=threads),
+        options.choose_policy(policy, markup),
+        host,
+        port,
+        access,
+        max_queue,
+    )

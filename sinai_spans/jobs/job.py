@@ -1,7 +1,7 @@
 """What a job is to do with each row."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import sinai_spans
@@ -36,7 +36,7 @@ class Job:
 
     def identity(self) -> list[object]:
         """All that a text's detection depends on."""
-        return [sinai_spans.__version__, *self.model.identity(), *astuple(self.policy)]
+        return [sinai_spans.__version__, *self.model.identity(), *self.policy.identity()]
 
 
 def batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
