@@ -75,7 +75,8 @@ class Detector:
         """A copy of a pandas frame, an Arrow table or a dict of arrays, with our columns after its own."""
         from sinai_spans.formats.frames import add_columns
 
-        return cast(Frame, add_columns(frame, column, partial(self.detect_many, mode=mode, threshold=threshold)))
+        detect = partial(self.detect_many, mode=mode, threshold=threshold)
+        return cast(Frame, add_columns(frame, column, detect, overruled=self._policy.overrules_model))
 
     def mask(
         self,

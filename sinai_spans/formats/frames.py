@@ -7,12 +7,15 @@ import numpy as np
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats.columns import find_text, free_names, post_text
-from sinai_spans.formats.detections import NESTED, nested
+from sinai_spans.formats.detections import columns as our_columns
+from sinai_spans.formats.detections import nested
 from sinai_spans.formats.rows import keyed
 from sinai_spans.spans import Detection
 
 
-def add_columns(frame: Any, column: str | None, detect: Callable[[list[str]], Iterable[Detection]]) -> Any:
+def add_columns(
+    frame: Any, column: str | None, detect: Callable[[list[str]], Iterable[Detection]], *, overruled: bool = False
+) -> Any:
     """`frame` is a pandas frame, an Arrow table or a dict of arrays, and so is the result."""
     is_arrow, is_pandas = hasattr(frame, "column_names"), hasattr(frame, "iloc") and hasattr(frame, "columns")
     if not (is_arrow or is_pandas or isinstance(frame, dict)):
@@ -25,8 +28,10 @@ def add_columns(frame: Any, column: str | None, detect: Callable[[list[str]], It
         values = frame.iloc[:, index].astype(object).where(frame.iloc[:, index].notna(), None)
     else:
         values = frame.column(index).to_pylist() if is_arrow else list(frame.values())[index]
-    found = [nested(detection) for detection in detect([_text(value, at) for at, value in enumerate(values)])]
-    names = dict(zip(NESTED, free_names(NESTED, headings), strict=True))
+    texts = [_text(value, at) for at, value in enumerate(values)]
+    found = [nested(detection, overruled=overruled) for detection in detect(texts)]
+    wanted = our_columns(is_nested=True, overruled=overruled)
+    names = dict(zip(wanted, free_names(wanted, headings), strict=True))
     if is_arrow:
         import pyarrow as pa
 

@@ -18,4 +18,5 @@ def line(detection: Detection, *, colour: bool) -> str:
     for span in detection.spans:
         parts += [printable(detection.text[position : span.start]), before, printable(span.text), after]
         position = span.end
-    return "".join(parts) + printable(detection.text[position:]) + "\n"
+    note = f"\t(policy: {', '.join(detection.decided_by)})" if detection.decided_by else ""
+    return "".join(parts) + printable(detection.text[position:]) + note + "\n"

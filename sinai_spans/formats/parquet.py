@@ -19,6 +19,7 @@ OUR_TYPES = {
     "score": pa.float64(),
     "spans": pa.list_(pa.struct([*_SPAN, ("label", pa.string())])),
     "label_scores": pa.map_(pa.string(), pa.float64()),
+    "decided_by": pa.list_(pa.string()),
 }
 _ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError)
 

@@ -24,6 +24,7 @@ def write(put: Write, title: str, posts: Iterable[tuple[int, Cells, Detection]])
             flagged += detection.toxic
             others = [(key, text) for key, cell in cells.items() if (text := cell_text(cell))]
             post = {"row": number, "toxic": detection.toxic, "score": detection.score, "others": others}
+            post["decided_by"] = detection.decided_by
             spool.write(json.dumps(post | {"pieces": list(_pieces(detection))}).encode() + b"\n")
         ordered = _read(spool, (places[index] for index in np.argsort(ranks, kind="stable")))
         loader = PackageLoader("sinai_spans.formats", "")

@@ -39,6 +39,9 @@ class Journal:
         for detection in self._detect(texts[len(found) :]):
             spans = [(span.start, span.end, span.score, span.label) for span in detection.spans]
             entry = [_hash(detection.text), detection.toxic, detection.score, spans, detection.label_scores]
+            if detection.decided_by or detection.markup != "plain":
+                entry[3] = [(*place, span.decided_by) for place, span in zip(spans, detection.spans, strict=True)]
+                entry += [detection.decided_by, detection.markup]
             self._file.write(json.dumps(entry).encode() + b"\n")
             found.append(detection)
         self._file.flush()
@@ -47,7 +50,7 @@ class Journal:
     def _recall(self, text: str) -> Detection | None:
         at, line = self._file.tell(), self._file.readline()
         try:
-            known, toxic, score, spans, label_scores = json.loads(line)
+            known, toxic, score, spans, label_scores, *of_policy = json.loads(line)
         except (ValueError, TypeError):
             known = None
         if known != _hash(text) or not line.endswith(b"\n"):
@@ -56,8 +59,9 @@ class Journal:
                 log.info("Resuming after %s posts that were already done.", f"{self.recalled:,}")
             return None
         self.recalled += 1
-        spans = tuple(Span(start, end, text[start:end], chance, label) for start, end, chance, label in spans)
-        return Detection(text, toxic, score, spans, label_scores)
+        spans = tuple(Span(start, end, text[start:end], *rest) for start, end, *rest in spans)
+        decided_by, markup = of_policy or ((), "plain")
+        return Detection(text, toxic, score, spans, label_scores, tuple(decided_by), markup)
 
     def _cut(self, at: int) -> None:
         self._is_reading = False

@@ -45,7 +45,8 @@ def write_results(file: IO[bytes], job: Job, origin: Origin, results: Results, r
         posts = ((row.sheet_row, _without(row.cells, origin.column.path[0]), found) for row, found in results)
         review_page.write(put, Path(origin.source).name, posts)
     else:
-        ours = () if job.mask else detections.NESTED if job.form == "parquet" else detections.FLAT
+        columns = detections.columns(is_nested=job.form == "parquet", overruled=job.policy.overrules_model)
+        ours = () if job.mask else columns
         write_table(file, job.form, origin.shape, _records(job, origin, results, reject), ours)
 
 
@@ -68,7 +69,8 @@ def _records(job: Job, origin: Origin, results: Results, reject: Reject) -> Iter
             cells = cells if "text" in cells else cells | {"text": detection.text}
             added = detections.as_json(detection)
         else:
-            added = detections.nested(detection) if job.form == "parquet" else detections.flat(detection)
+            as_cells = detections.nested if job.form == "parquet" else detections.flat
+            added = as_cells(detection, overruled=job.policy.overrules_model)
         if job.form == "xlsx" and (cause := misfit([*cells.values(), *added.values()])):
             reject(spoilt(row, cause))
         else:

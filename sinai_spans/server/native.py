@@ -17,7 +17,7 @@ from sinai_spans.io.limits import MAX_POST
 from sinai_spans.policy import Mode
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
-from sinai_spans.spans import Detection, Span
+from sinai_spans.spans import Detection, PolicyKey, Span
 from sinai_spans.text.masking import Mask, Style
 
 MAX_FILE_POSTS, MAX_FILE_BYTES = 20_000, 32 * 2**20
@@ -71,6 +71,7 @@ class Result(BaseModel):
     score: float
     spans: list[Span]
     label_scores: dict[str, float] = {}
+    decided_by: list[PolicyKey] = []
 
 
 class Results(BaseModel):
