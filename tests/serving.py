@@ -4,9 +4,32 @@ import os
 import re
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import httpx
+
+# A post "wait PATH" is held until that file exists, and "fail" raises an error that quotes it.
+SCRIPTED = """
+import os, time, sinai_spans
+
+def detect_many(self, texts, real=sinai_spans.Detector.detect_many, **options):
+    for text in texts:
+        while text.startswith("wait ") and not os.path.exists(text[5:]):
+            time.sleep(0.01)
+        if text.startswith("fail"):
+            raise RuntimeError(text)
+    return real(self, texts, **options)
+
+sinai_spans.Detector.detect_many = detect_many
+"""
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 @contextmanager

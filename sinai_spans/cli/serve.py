@@ -9,6 +9,7 @@ from sinai_spans.cli import options
 from sinai_spans.errors import require_extra
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
+from sinai_spans.server.options import ServerOptions
 
 
 def serve(
@@ -18,7 +19,10 @@ def serve(
     policy: options.PolicyFile = None,
     markup: options.MarkupOption = None,
     early_exit: options.EarlyExitOption = "safe",
-    threads: options.Threads = None,
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="Processes, each with a copy of the model.")] = 1,
+    threads: Annotated[
+        int | None, typer.Option(metavar="N", help="In each worker. Default: its share of the cores or CPU quota.")
+    ] = None,
     api_key_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help=f"Keys, one to a line. Or set {KEY_VARIABLE}.")
     ] = None,
@@ -29,7 +33,12 @@ def serve(
     cors: Annotated[
         list[str] | None, typer.Option(metavar="ORIGIN", help="Let this site's pages call it. Repeat for more.")
     ] = None,
-    max_queue: Annotated[int, typer.Option(metavar="N", min=1, help="Requests held at once. More get 429.")] = 256,
+    max_queue: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Requests that a worker holds. More get 429.")
+    ] = 256,
+    shutdown_timeout: Annotated[
+        int, typer.Option(metavar="SECONDS", min=1, max=3600, help="How long SIGTERM waits for unfinished requests.")
+    ] = 8,
 ) -> None:
     """Start the API, the Perspective and Label Studio routes, and the moderator's page."""
     access = choose_access(host, api_key_file, no_key=no_api_key, allowed_hosts=allow_host or [], origins=cors or [])
@@ -37,11 +46,5 @@ def serve(
     require_extra("serve", "The server", *packages)
     from sinai_spans.server.run import run_server
 
-    run_server(
-        ModelChoice.of(model, early_exit=early_exit, threads=threads),
-        options.choose_policy(policy, markup),
-        host,
-        port,
-        access,
-        max_queue,
-    )
+    choice, rules = ModelChoice.of(model, early_exit=early_exit, threads=threads), options.choose_policy(policy, markup)
+    run_server(ServerOptions(choice, rules, access, max_queue, workers, shutdown_timeout), host, port)

@@ -19,6 +19,7 @@ from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.moderation.calibration import Calibration, probability
 from sinai_spans.moderation.passages import passage_key, penalties, runs_to_decode, split_passages
 from sinai_spans.policy import Policy
+from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.text.splitters import Word
@@ -112,6 +113,7 @@ class Moderator:
 
     def _run(self, window: Window, exit_bars: Sequence[float] = ()) -> WindowOutput:
         """Run the stages in turn, and stop at the first exit where the log odds are under its bar."""
+        stop_if_unwanted()
         for stage, (logits, scores) in enumerate(self.scorer.stages(window)):  # noqa: B007
             odds = self.calibration.scales[stage].log_odds(float(logits[0]))
             if stage < len(exit_bars) and odds < exit_bars[stage]:
@@ -127,6 +129,7 @@ class Moderator:
             shown = words[first.first_word : last.first_word + len(last.positions)]
             key = post.text[shown[0].start : shown[-1].end], len(shown), *(passage_key(passages[at]) for at in run)
             if key not in decoded:
+                stop_if_unwanted()
                 # A passage that left early keeps its score, and is run to the end only for its words.
                 whole = [self._run(passages[at]) if outputs[at].word_scores is None else outputs[at] for at in run]
                 decoded[key] = self._at_least_one_span(post.text, shown, self._raters(whole))

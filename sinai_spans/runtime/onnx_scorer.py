@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.models.config import Export
+from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.text.subwords import Subwords, Window
 
@@ -50,6 +51,7 @@ class OnnxScorer:
     def _post_scores(self, words: Sequence[str]) -> Floats:
         parts = []
         for window in self.subwords.windows(words):
+            stop_if_unwanted()
             values = np.array(window.ids, np.int64)
             for graph in self.graphs:
                 (values,) = graph.run(["output"], {"input": values})

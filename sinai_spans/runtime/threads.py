@@ -1,9 +1,12 @@
 """Posts shared out among the cores. onnxruntime lets go of the interpreter's lock, so threads are enough."""
 
+import math
 import os
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -11,7 +14,29 @@ Result = TypeVar("Result")
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use. A container sees all of its host's, but may have the time of only a few."""
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(visible, cpu_quota()))
+
+
+def cpu_quota(root: Path = Path("/")) -> float:
+    """The tightest limit, in cores, of this process's Linux control group and those above it. Infinite with none."""
+    quotas = [math.inf]
+    for folder in _control_groups(root):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
+            with suppress(OSError, ValueError):
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                quotas.append(quota / period)
+    return min(quota for quota in quotas if quota > 0)  # no limit is written as "max" or -1
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group = PurePosixPath(path.lstrip("/"))
+                yield from (root / "sys/fs/cgroup" / controllers / above for above in (group, *group.parents))
 
 
 def on_cores(

@@ -16,6 +16,13 @@ from sinai_spans.io.streams import read_text
 
 KEY_VARIABLE = "SINAI_SPANS_API_KEY"
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+NO_KEY = "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `?key=KEY`."
+BATCH_PATH = "/batch"
+
+
+def needs_key(method: str, path: str) -> bool:
+    """Google's clients put the key into each call of a batch, so that is where the batch's route looks for it."""
+    return path != BATCH_PATH if method == "POST" else path.startswith(("/metrics", "/v1/"))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The routes, the page and the guard as one application."""
 
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -11,23 +12,19 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
-from prometheus_client import generate_latest
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 import sinai_spans
 from sinai_spans.detector import open_detector
-from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
-from sinai_spans.policy import Policy
-from sinai_spans.runtime.threads import core_count
-from sinai_spans.server.access import Access
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import Guard
 from sinai_spans.server.label_studio import label_studio_routes
 from sinai_spans.server.metrics import Metrics
 from sinai_spans.server.native import native_routes
-from sinai_spans.server.perspective import perspective_routes
+from sinai_spans.server.options import ServerOptions
+from sinai_spans.server.perspective.routes import perspective_routes
 from sinai_spans.server.replies import ERRORS, Refusal
 from sinai_spans.server.service import Service
 
@@ -35,19 +32,14 @@ STATIC = Path(__file__).with_name("static")
 PROMETHEUS = "text/plain; version=0.0.4"
 
 
-def create_app(model: ModelChoice, policy: Policy, access: Access, max_queue: int) -> FastAPI:
-    detector, metrics = open_detector(replace(model, threads=1), policy), Metrics()
-    detector.detect("The first call is the slowest.", mode="benchmark")
-    config = read_config(model.path)
-    threads = (model.threads or core_count()) if config.export else 1  # torch has threads of its own
-    batcher = Batcher(detector, metrics, threads)
-    version = f"{config.recipe}-{model.fingerprint()[:8]}"
-    service = Service(detector, batcher, version, config.settings.language)
+def create_app(options: ServerOptions) -> FastAPI:
+    access, metrics = options.access, Metrics()
+    service = _open_service(options, metrics)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         yield
-        batcher.close()
+        service.batcher.close()
 
     app = FastAPI(
         title="sinai-spans",
@@ -58,15 +50,15 @@ def create_app(model: ModelChoice, policy: Policy, access: Access, max_queue: in
         lifespan=lifespan,
         exception_handlers=dict.fromkeys((Refusal, HTTPException, RequestValidationError), _refuse),
     )
-    for routes in (native_routes, perspective_routes, label_studio_routes):
-        app.include_router(routes(service))
+    for routes in (native_routes(service), perspective_routes(service, access), label_studio_routes(service)):
+        app.include_router(routes)
     _add_operations(app, metrics)
     _add_pages(app)
     if access.keys:
         spec = app.openapi()
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         spec["security"] = [{"key": []}]
-    app.add_middleware(Guard, access=access, metrics=metrics, max_queue=max_queue)
+    app.add_middleware(Guard, access=access, metrics=metrics, max_queue=options.max_queue)
     if access.origins:
         app.add_middleware(
             CORSMiddleware,
@@ -76,6 +68,17 @@ def create_app(model: ModelChoice, policy: Policy, access: Access, max_queue: in
             expose_headers=["Retry-After"],
         )
     return app
+
+
+def _open_service(options: ServerOptions, metrics: Metrics) -> Service:
+    model, config = options.model, read_config(options.model.path)
+    detector = open_detector(replace(model, threads=1), options.policy)
+    if torch := sys.modules.get("torch"):  # a model that is not exported shares each batch among torch's own threads
+        torch.set_num_threads(options.threads)
+    first = detector.detect("The first call is the slowest.", mode="benchmark")
+    batcher = Batcher(detector, metrics, options.threads if config.export else 1)
+    version = f"{config.recipe}-{model.fingerprint()[:8]}"
+    return Service(detector, batcher, version, config.settings.languages, tuple(first.label_scores))
 
 
 async def _refuse(request: Request, error: Any) -> Response:
@@ -99,7 +102,7 @@ def _add_operations(app: FastAPI, metrics: Metrics) -> None:
 
     @app.get("/metrics", tags=["Operations"], response_class=Response, responses=text)
     async def prometheus() -> Response:
-        return Response(generate_latest(metrics.registry), media_type=PROMETHEUS)
+        return Response(metrics.report(), media_type=PROMETHEUS)
 
 
 def _add_pages(app: FastAPI) -> None:

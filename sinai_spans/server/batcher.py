@@ -1,7 +1,7 @@
 """The queue between the event loop and the detector.
 
 Waiting requests take turns, one post at a time, so a long list does not hold up a lone post. Requests with a long post
-have a lane and a thread of their own.
+have a lane and a thread of their own. A request that is cancelled gives up its place, and the post in hand too.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from sinai_spans.detector import Detector
 from sinai_spans.policy import Mode, Policy
+from sinai_spans.runtime.cancellation import is_wanted
 from sinai_spans.server.metrics import Metrics
 from sinai_spans.server.replies import overloaded
 from sinai_spans.spans import Detection
@@ -23,7 +24,7 @@ MAX_WAITING = 2**22  # characters in a lane, where a post counts as at least POS
 POST_COST = 256
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     texts: Sequence[str]
     policy: Policy
@@ -58,11 +59,20 @@ class _Lane:
             return await request.future
         finally:
             self._cost -= cost
+            self._withdraw(request)
 
     def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        for thread in self._threads:
+            thread.join()
+
+    def _withdraw(self, request: _Request) -> None:
+        with self._changed:
+            if request.dealt < len(request.texts):
+                self._queue.remove(request)
+                self._undealt -= len(request.texts) - request.dealt
 
     def _work(self) -> None:
         while batch := self._deal():
@@ -70,14 +80,17 @@ class _Lane:
             for request, index in batch:
                 groups[request.policy].append((request, index))
             for policy, group in groups.items():
-                outcome: list[Detection] | Exception
-                try:
-                    texts = [request.texts[index] for request, index in group]
-                    outcome = list(self._detector.with_policy(policy).detect_many(texts))
-                except Exception as error:
-                    outcome = error
+                outcome = self._score(policy, group)
                 with suppress(RuntimeError):  # the loop has closed
                     group[0][0].future.get_loop().call_soon_threadsafe(self._finish, group, outcome)
+
+    def _score(self, policy: Policy, group: _Batch) -> list[Detection] | Exception:
+        is_wanted.set(lambda: not all(request.future.done() for request, _ in group))
+        try:
+            texts = [request.texts[index] for request, index in group]
+            return list(self._detector.with_policy(policy).detect_many(texts))
+        except Exception as error:
+            return error
 
     def _deal(self) -> _Batch:
         """Nothing waits for a batch to fill: a thread takes its share of what is there."""

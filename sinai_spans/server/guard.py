@@ -7,7 +7,7 @@ import traceback
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from sinai_spans.server.access import Access
+from sinai_spans.server.access import NO_KEY, Access, needs_key
 from sinai_spans.server.metrics import Metrics
 from sinai_spans.server.replies import Refusal, overloaded
 
@@ -16,6 +16,7 @@ MAX_BODY = 8 * 2**20
 MAX_HELD = 8 * MAX_BODY  # the bodies of all accepted requests
 SMALL_BODY = 2**16  # which is admitted however much is held
 BODY_SECONDS = 30
+CLIENT_GONE = 499  # the status under which it is counted, as in nginx
 TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB. Send less at a time."
 _HEADERS = [
     (b"cache-control", b"no-store"),
@@ -37,7 +38,6 @@ class Guard:
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, max_queue: int) -> None:
         self._app, self._access, self._metrics, self._max_queue = app, access, metrics, max_queue
         self._accepted = self._held = 0
-        metrics.accepted.set_function(lambda: self._accepted)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -54,7 +54,7 @@ class Guard:
         try:
             await self._serve(scope, receive, sending)
         except _Gone:
-            return
+            status = status or CLIENT_GONE
         except Refusal as refusal:
             await refusal.reply(scope["path"])(scope, receive, sending)
         except Exception as error:  # its message may quote a comment, so only its kind and place are logged
@@ -69,30 +69,43 @@ class Guard:
         self._metrics.seconds.labels(route).observe(time.perf_counter() - began)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, is_post = dict(scope["headers"]), scope["method"] == "POST"
+        headers = dict(scope["headers"])
         if not self._access.knows_host(headers.get(b"host", b"")):
             raise Refusal(403, "The server does not answer to this Host. Start it with --allow-host NAME.")
-        is_private = is_post or scope["path"].startswith(("/metrics", "/v1/"))
-        if is_private and not self._access.admits(headers, scope["query_string"]):
-            raise Refusal(401, "The API key is missing or wrong. Send it as `Authorization: Bearer KEY` or `?key=KEY`.")
-        if not is_post:
+        if needs_key(scope["method"], scope["path"]) and not self._access.admits(headers, scope["query_string"]):
+            raise Refusal(401, NO_KEY)
+        if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
         if self._accepted >= self._max_queue:
             raise overloaded()
         body = bytearray()
         self._accepted += 1
+        self._metrics.accepted.inc()
         try:
             await self._read(body, headers, receive)
-            pending: list[Message] = [{"type": "http.request", "body": bytes(body)}]
-
-            async def replay() -> Message:
-                return pending.pop() if pending else await receive()
-
-            await self._app(scope, replay, send)
+            await self._answer(scope, bytes(body), receive, send)
         finally:
             self._accepted -= 1
+            self._metrics.accepted.dec()
             self._held -= len(body)
+
+    async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Once the body has come, the only message left is that the client has gone, which cancels the work."""
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": body}
+
+        work, leaving = asyncio.ensure_future(self._app(scope, replay, send)), asyncio.ensure_future(receive())
+        leaving.add_done_callback(lambda _: work.cancel())
+        try:
+            await work
+        except asyncio.CancelledError:
+            if leaving.done():
+                raise _Gone from None
+            raise
+        finally:
+            leaving.cancel()
 
     async def _read(self, body: bytearray, headers: dict[bytes, bytes], receive: Receive) -> None:
         if (stated := headers.get(b"content-length", b"").strip()).isdigit() and float(stated) > MAX_BODY:

@@ -88,7 +88,8 @@ class MaskResults(BaseModel):
 
 class About(BaseModel):
     version: str
-    language: str
+    language: str = Field(description="The first of `languages`.")
+    languages: list[str]
     labels: list[str]
     threshold: float | None
 
@@ -132,9 +133,15 @@ def native_routes(service: Service) -> APIRouter:
 
     @router.get("/model")
     async def model() -> About:
-        """The model's labels, and the score that flags a post by default."""
-        labels, threshold = list(service.detector.labels), service.detector.threshold
-        return About(version=service.version, language=service.language, labels=labels, threshold=threshold)
+        """The model's languages and labels, and the score that flags a post by default."""
+        detector = service.detector
+        return About(
+            version=service.version,
+            language=service.languages[0],
+            languages=list(service.languages),
+            labels=list(detector.labels),
+            threshold=detector.threshold if detector.policy.threshold is None else detector.policy.threshold,
+        )
 
     @router.post("/read", response_model=Texts, openapi_extra=_FILE)
     async def read(

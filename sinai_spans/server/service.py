@@ -26,7 +26,8 @@ class Service:
     detector: Detector
     batcher: Batcher
     version: str
-    language: str
+    languages: tuple[str, ...]
+    scored_labels: tuple[str, ...]  # the keys of a detection's `label_scores`
 
 
 async def off_loop(size: int, work: Callable[[], Result]) -> Result:
@@ -37,14 +38,17 @@ async def off_loop(size: int, work: Callable[[], Result]) -> Result:
 async def read_body(request: Request, choose: Callable[[dict[str, Any]], type[Body]]) -> Body:
     """The body is JSON whatever its Content-Type says, since many of Perspective's users send none."""
     body = await request.body()
-    return await off_loop(len(body), lambda: _validate(body, choose))
+    return await off_loop(len(body), lambda: validate_body(body, choose))
 
 
-def _validate(body: bytes, choose: Callable[[dict[str, Any]], type[Body]]) -> Body:
+def validate_body(
+    body: bytes, choose: Callable[[dict[str, Any]], type[Body]], repair: Callable[[str], str] = str
+) -> Body:
+    """`choose` gives the model that the body must fit. `repair` gets a try at a body that is not strict JSON."""
     if sum(map(body.count, (b"[", b"{"))) > MAX_BRACKETS:
         raise Refusal(413, "The body holds too many lists and objects. Send less at a time.")
     try:
-        value = json_records.parse(body.decode("utf-8-sig"))
+        value = _parse(body.decode("utf-8-sig"), repair)
     except UnicodeDecodeError:
         raise Refusal(400, "The body is not UTF-8.") from None
     except ValueError as error:
@@ -57,6 +61,13 @@ def _validate(body: bytes, choose: Callable[[dict[str, Any]], type[Body]]) -> Bo
         problem = error.errors(include_input=False)[0]
         place = excerpt(".".join(map(str, problem["loc"])))
         raise Refusal(400, f"The field {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _parse(text: str, repair: Callable[[str], str]) -> Any:
+    try:
+        return json_records.parse(text)
+    except ValueError:
+        return json_records.parse(repair(text))
 
 
 def documented(body: Any, example: dict[str, Any]) -> dict[str, Any]:

@@ -6,20 +6,68 @@ import httplib2
 import pytest
 from googleapiclient import discovery
 from googleapiclient.errors import HttpError
+from hypothesis import given
+from hypothesis import strategies as st
+from serving import serving
 
 import sinai_spans
+from sinai_spans.server.perspective.messages import strict_json
 
 TEXT = "\U0001f600\U0001f600 You are a stupid idiot."
 ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENTITY_ATTACK")}
 
 
-@pytest.fixture(scope="module")
-def analyze(server):
+SIX = ALL | {"SEVERE_TOXICITY": {}}
+# A stand-in for a model that has three languages and scores for severity and sexual content, whatever is bundled.
+STAND_IN = """
+import sinai_spans
+from sinai_spans.models.settings import ModeratorSettings
+
+def detect_many(self, texts, real=sinai_spans.Detector.detect_many, **options):
+    for found in real(self, texts, **options):
+        found.label_scores.update(severe=0.25, sexual=0.75)
+        yield found
+
+sinai_spans.Detector.detect_many = detect_many
+ModeratorSettings.languages = ("en", "es", "zh")
+"""
+
+
+def connect(server, key="any"):
     url, http = f"{server.url}/$discovery/rest?version=v1alpha1", httplib2.Http(proxy_info=None)
-    with discovery.build(
-        "commentanalyzer", "v1alpha1", http=http, developerKey="any", discoveryServiceUrl=url, static_discovery=False
-    ) as client:
-        yield lambda text=TEXT, **body: client.comments().analyze(body={"comment": {"text": text}} | body).execute()
+    return discovery.build(
+        "commentanalyzer", "v1alpha1", http=http, developerKey=key, discoveryServiceUrl=url, static_discovery=False
+    )
+
+
+def asking(text=TEXT, **body):
+    return {"comment": {"text": text}, "requestedAttributes": {"TOXICITY": {}}} | body
+
+
+@pytest.fixture
+def client(server):
+    with connect(server) as client:
+        yield client
+
+
+@pytest.fixture
+def analyze(client):
+    return lambda text=TEXT, **body: client.comments().analyze(body={"comment": {"text": text}} | body).execute()
+
+
+@pytest.fixture(scope="module")
+def stand_in():
+    with serving(before=STAND_IN, SINAI_SPANS_API_KEY="open") as server:
+        yield server
+
+
+def run_batch(client, requests):
+    answers = {}
+    batch = client.new_batch_http_request(callback=lambda name, reply, error: answers.update({name: error or reply}))
+    for name, request in requests.items():
+        batch.add(request, request_id=name)
+    batch.execute()
+    return answers
 
 
 def test_scores_are_the_models_own_under_one_span(analyze):
@@ -40,9 +88,9 @@ def test_word_spans_count_utf_16_units(analyze):
 
 
 def test_thresholds_and_dropping(analyze):
-    asked = {"TOXICITY": {"scoreThreshold": 0.5}, "THREAT": {"scoreThreshold": 0.5}, "SEVERE_TOXICITY": {}}
+    asked = {"TOXICITY": {"scoreThreshold": 0.5}, "THREAT": {"scoreThreshold": 0.5}, "FLIRTATION": {}}
     assert list(analyze(requestedAttributes=asked, dropUnsupportedAttributes=True)["attributeScores"]) == ["TOXICITY"]
-    assert analyze(requestedAttributes=ALL, languages=["fr"], dropUnsupportedAttributes=True)["attributeScores"] == {}
+    assert analyze(requestedAttributes=ALL, languages=["tlh"], dropUnsupportedAttributes=True)["attributeScores"] == {}
 
 
 @pytest.mark.parametrize(("text", "languages"), [("\U0001f600", None), ("u r dum", []), ("\ud83d", ["en-GB"])])
@@ -57,8 +105,9 @@ def test_no_language_is_guessed(analyze, text, languages):
         ({"text": ""}, "COMMENT_EMPTY"),
         ({"text": "é" * 10_241}, "COMMENT_TOO_LONG"),
         ({"requestedAttributes": {}}, "NO_REQUESTED_ATTRIBUTES"),
-        ({"languages": ["en", "fr"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
-        ({"requestedAttributes": {"SEVERE_TOXICITY": {}}}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
+        ({"languages": ["en", "tlh"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
+        ({"requestedAttributes": {"TOXICITY@new": {}}}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
+        ({"requestedAttributes": {"FLIRTATION@2": {}}}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         ({"requestedAttributes": {"TOXICITY": {"scoreType": "PERCENTILE"}}}, "INVALID_REQUEST"),
     ],
 )
@@ -67,3 +116,113 @@ def test_errors(analyze, body, kind):
         analyze(**{"requestedAttributes": ALL} | body)
     error = json.loads(refused.value.content)["error"]
     assert (error["code"], error["status"], error["details"][0]["errorType"]) == (400, "INVALID_ARGUMENT", kind)
+
+
+def test_severity_sexual_content_and_several_languages(stand_in):
+    body = asking(
+        requestedAttributes=SIX | {"SEXUALLY_EXPLICIT": {}}, languages=["es", "zh-Hant"], spanAnnotations=True
+    )
+    with connect(stand_in, "open") as client:
+        reply = client.comments().analyze(body=body).execute()
+    scores, severe = reply["attributeScores"], {"value": 0.25, "type": "PROBABILITY"}
+    assert list(scores) == list(body["requestedAttributes"]) and reply["languages"] == ["es", "zh-Hant"]
+    assert scores["SEVERE_TOXICITY"]["spanScores"] == [{"begin": 0, "end": len(TEXT) + 2, "score": severe}]
+    assert scores["SEXUALLY_EXPLICIT"]["summaryScore"]["value"] == 0.75
+
+
+def test_a_versioned_attribute_is_answered_under_its_own_name(analyze):
+    scores = analyze(requestedAttributes={"TOXICITY@6": {}, "INSULT@2": {}, "TOXICITY": {}, "INSULT": {}})
+    scores = scores["attributeScores"]
+    assert scores["TOXICITY@6"] == scores["TOXICITY"] != scores["INSULT"] == scores["INSULT@2"]
+
+
+def test_googles_standard_parameters(client, server):
+    whole = client.comments().analyze(body=asking()).execute()
+    unused = {"quotaUser": "me", "prettyPrint": False, "x__xgafv": "2", "alt": "json"}
+    assert client.comments().analyze(body=asking(), **unused).execute() == whole
+    value = whole["attributeScores"]["TOXICITY"]["summaryScore"]["value"]
+    selections = {
+        "languages": {"languages": ["en"]},
+        "attribute_scores/*/summaryScore.value": {"attributeScores": {"TOXICITY": {"summaryScore": {"value": value}}}},
+        "attributeScores(TOXICITY(spanScores(begin)),INSULT), languages": {
+            "attributeScores": {"TOXICITY": {"spanScores": [{"begin": 0}]}},
+            "languages": ["en"],
+        },
+    }
+    for fields, expected in selections.items():
+        assert client.comments().analyze(body=asking(), fields=fields).execute() == expected
+    assert server.http.post("/v1alpha1/comments:analyze?prettyPrint=true", json=asking()).text.startswith("{\n  ")
+    for query in ("fields=a(b", "fields=a)", "fields=a//b", "alt=proto", "callback=f"):
+        assert server.http.post(f"/v1alpha1/comments:analyze?{query}", json=asking()).status_code == 400
+
+
+def test_a_batch_answers_each_call_as_if_it_came_alone(client):
+    texts = {f"post {number} " + "é" * number: f"{TEXT}\r\n\r\nFrom --{number}" for number in range(40)}
+    comments = client.comments()
+    calls = {name: comments.analyze(body=asking(text, clientToken=name)) for name, text in texts.items()}
+    others = {
+        "empty": comments.analyze(body=asking("")),
+        "dropped": comments.analyze(body=asking(languages=["tlh"], dropUnsupportedAttributes=True), fields="languages"),
+        "suggestion": comments.suggestscore(body={"comment": {"text": "a"}, "attributeScores": {"A": {}}}),
+    }
+    answers = run_batch(client, others | calls)
+    assert b"COMMENT_EMPTY" in answers.pop("empty").content
+    assert (answers.pop("dropped"), answers.pop("suggestion")) == ({"languages": ["tlh"]}, {})
+    assert answers == {name: call.execute() for name, call in calls.items()}
+
+
+def test_each_call_of_a_batch_needs_the_key(stand_in):
+    with connect(stand_in, "open") as client, connect(stand_in, "wrong") as stranger:
+        calls = {name: each.comments().analyze(body=asking()) for name, each in {"a": client, "b": stranger}.items()}
+        answers = run_batch(client, calls)
+    assert "attributeScores" in answers["a"] and answers["b"].status_code == 401
+
+
+def test_a_batch_written_by_hand(stand_in):
+    def send(body, kind="multipart/mixed; boundary=b"):
+        return stand_in.http.post("/batch?key=open", content=body, headers={"Content-Type": kind})
+
+    def part(path):
+        return f"--b\r\nContent-Type: application/http\r\n\r\nPOST {path}\r\n\r\n{json.dumps(asking())}\r\n"
+
+    reply = send(part("/v1alpha1/comments%3Aanalyze") + part("/v1/detect") + "--b--")
+    assert [line for line in reply.text.splitlines() if "HTTP/" in line] == [
+        "HTTP/1.1 200 OK",
+        "HTTP/1.1 404 Not Found",
+    ]
+    refused = [send(part("/")), send("--b--"), send("{}", "application/json"), send(part("/") * 1001 + "--b--")]
+    assert [reply.status_code for reply in refused] == [400] * 4
+
+
+def test_a_suggestion_is_accepted_and_changes_no_score(client):
+    before = client.comments().analyze(body=asking()).execute()
+    scores = {"TOXICITY": {"summaryScore": {"value": 0}}, "APPROVED": {"summaryScore": {"value": 1}}}
+    body = {"comment": {"text": TEXT}, "attributeScores": scores, "communityId": "Coral", "clientToken": "t"}
+    assert client.comments().suggestscore(body=body).execute() == {"clientToken": "t"}
+    assert client.comments().analyze(body=asking()).execute() == before
+    with pytest.raises(HttpError, match="Missing attribute_scores"):
+        client.comments().suggestscore(body={"comment": {"text": TEXT}}).execute()
+
+
+def test_the_quickstarts_unquoted_keys(server):
+    text = 'so: it\'s {a: "b",}'
+    loose = """{comment: {text: 'so: it\\'s {a: "b",}'}, languages: ["en",],\n requestedAttributes: {TOXICITY:{}} }"""
+    strict = server.http.post("/v1alpha1/comments:analyze", json=asking(text)).json()
+    assert server.http.post("/v1alpha1/comments:analyze", content=loose).json() == strict
+    assert server.http.post("/v1/detect", content='{text: "a"}').status_code == 400
+
+
+@given(
+    st.recursive(
+        st.text("a:,}]'\"\\ \n") | st.booleans(), lambda inner: st.dictionaries(st.text("a':"), inner), max_leaves=4
+    )
+)
+def test_strict_json_is_left_alone(value):
+    assert strict_json(json.dumps(value)) == json.dumps(value)
+
+
+def test_discovery_gives_the_address_of_a_proxy(server):
+    headers = {"Host": "localhost:8443", "X-Forwarded-Proto": "https", "X-Forwarded-Prefix": "/moderation"}
+    assert (
+        server.http.get("/$discovery/rest", headers=headers).json()["rootUrl"] == "https://localhost:8443/moderation/"
+    )

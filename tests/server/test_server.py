@@ -1,45 +1,24 @@
-"""The native API, the guard and the queue."""
+"""The native API and the guard."""
 
-import asyncio
 import json
-import signal
 import socket
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
-from serving import serving
-from test_jobs import wait_for
-from test_reading import FILES, TEXTS
+from serving import SCRIPTED, serving
 
 import sinai_spans
-from sinai_spans import Detection, InputError
+from sinai_spans import InputError
 from sinai_spans.formats.detections import whole
-from sinai_spans.server import batcher
+from sinai_spans.models.config import read_config
+from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
 from sinai_spans.server.guard import MAX_BODY
-from sinai_spans.server.metrics import Metrics
-from sinai_spans.server.replies import Refusal
 
 POSTS = ["\U0001f600 You stupid idiot.", "Good morning.", "", "\ud83d \x00 You stupid idiot."]
 ROUTES = ["/v1/detect", "/v1/mask", "/v1alpha1/comments:analyze", "/setup", "/predict", "/v1/read"]
-# A post "wait PATH" is held until that file exists, and "fail" raises an error that quotes it.
-SCRIPTED = """
-import os, time, sinai_spans
-
-def detect_many(self, texts, real=sinai_spans.Detector.detect_many, **options):
-    for text in texts:
-        while text.startswith("wait ") and not os.path.exists(text[5:]):
-            time.sleep(0.01)
-        if text.startswith("fail"):
-            raise RuntimeError(text)
-    return real(self, texts, **options)
-
-sinai_spans.Detector.detect_many = detect_many
-"""
 
 
 def post(server, path, body, **options):
@@ -55,6 +34,12 @@ def test_the_results_are_the_python_apis(server):
     masked = post(server, "/v1/mask", {"texts": POSTS, "style": "first-letter"}).json()["results"]
     assert [found["masked"] for found in masked] == [detector.mask(text, style="first-letter") for text in POSTS]
     assert masked[0]["masked"] != masked[0]["text"] == POSTS[0]
+
+
+def test_the_model_is_described(server):
+    about, detector = server.http.get("/v1/model").json(), sinai_spans.load()
+    assert about["languages"] == list(read_config(BUNDLED).settings.languages)
+    assert (about["language"], about["labels"], about["threshold"]) == ("en", list(detector.labels), detector.threshold)
 
 
 def test_concurrent_clients_each_get_their_own_answer(server):
@@ -108,8 +93,9 @@ def test_headers_without_end_are_cut_off(server):
 
 
 def test_uploaded_files(server):
-    for name, content in FILES.items():
-        assert server.http.post("/v1/read", params={"name": name}, content=content).json() == {"texts": TEXTS}
+    files = {"a.csv": 'id,body\n1,é\n2,"a,b"', "a.jsonl": '{"text": "é"}\n{"text": "a,b"}', "a.txt": "é\na,b"}
+    for name, content in files.items():
+        assert server.http.post("/v1/read", params={"name": name}, content=content).json() == {"texts": ["é", "a,b"]}
     assert "'a', 'b'" in server.http.post("/v1/read?name=.csv", content="a,b\n1,2").json()["error"]["message"]
     assert server.http.post("/v1/read", content="a\n" * 20_001).status_code == 413
 
@@ -146,70 +132,6 @@ def test_keys_and_that_nothing_secret_is_logged(tmp_path):
         server.terminate()
         log = server.stdout.read()
     assert "RuntimeError" in log and "secret" not in log
-
-
-def test_overload_gets_429_and_sigterm_finishes_what_was_accepted(tmp_path):
-    with serving("--max-queue", 3, before=SCRIPTED) as server, ThreadPoolExecutor(3) as pool:
-        held = [pool.submit(post, server, "/v1/detect", {"text": f"wait {tmp_path / 'go'}"}) for _ in range(3)]
-        wait_for(lambda: "requests_in_progress 3" in server.http.get("/metrics").text)
-        refused = post(server, ROUTES[2], {})
-        assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
-        assert server.http.get("/health").json() == {"status": "UP"}
-        server.send_signal(signal.SIGTERM)
-
-        def is_closed():
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", server.port)) != 0
-
-        wait_for(is_closed)
-        (tmp_path / "go").touch()
-        assert [reply.result().status_code for reply in held] == [200] * 3
-        assert server.wait(60) == 0
-
-
-class Held:
-    """A detector that holds any batch with a post beginning "wait" until it is let go."""
-
-    def __init__(self):
-        self.batches, self.go, self.holding = [], threading.Event(), threading.Event()
-
-    def detect_many(self, texts, **options):
-        self.batches.append(texts)
-        if any(text.startswith("wait") for text in texts):
-            self.holding.set()
-            assert self.go.wait(60)
-        return [Detection(text, False, 0, ()) for text in texts]
-
-
-def test_waiting_posts_are_batched_and_take_turns():
-    async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
-            requests = [asyncio.create_task(queue.detect(["wait"]))]
-            await asyncio.to_thread(detector.holding.wait)
-            requests += [asyncio.create_task(queue.detect(texts)) for texts in (list("abcdefghijkl"), ["lone"])]
-            await asyncio.sleep(0)
-            detector.go.set()
-            return await asyncio.gather(*requests)
-
-    _, many, _ = asyncio.run(scenario(detector := Held()))
-    assert detector.batches[1] == ["a", "lone", *"bcdefg"]
-    assert [found.text for found in many] == list("abcdefghijkl")
-
-
-def test_huge_posts_fill_only_their_own_lane():
-    async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
-            huge = ["wait" * 2**18]
-            held = [asyncio.create_task(queue.detect(huge)) for _ in range(batcher.MAX_WAITING // 2**20)]
-            await asyncio.to_thread(detector.holding.wait)
-            with pytest.raises(Refusal):
-                await queue.detect(huge)
-            assert (await queue.detect(["small"]))[0].text == "small"
-            assert not any(request.done() for request in held)
-            detector.go.set()
-            await asyncio.gather(*held)
-
-    asyncio.run(scenario(Held()))
 
 
 def test_any_family_is_served(lexicon):

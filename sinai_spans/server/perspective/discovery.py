@@ -1,9 +1,12 @@
-"""The discovery document, from which Google's clients learn the method and its address."""
+"""The discovery document, from which Google's clients learn the methods and their addresses."""
 
 from typing import Any
 
+from sinai_spans.server.access import BATCH_PATH
+from sinai_spans.server.perspective.parameters import UNUSED
+
 VERSION = "v1alpha1"
-ANALYZE_PATH = f"{VERSION}/comments:analyze"
+_METHODS = {"analyze": "AnalyzeComment", "suggestscore": "SuggestCommentScore"}
 _TEXT, _FLAG, _NUMBER, _WHOLE = ({"type": kind} for kind in ("string", "boolean", "number", "integer"))
 
 
@@ -34,23 +37,36 @@ _SCHEMAS = {
         "languages": _list(_TEXT),
         "clientToken": _TEXT,
     },
+    "SuggestCommentScoreRequest": {
+        "comment": _named("TextEntry"),
+        "attributeScores": _map("AttributeScores"),
+        "languages": _list(_TEXT),
+        **dict.fromkeys(("clientToken", "sessionId", "communityId"), _TEXT),
+    },
+    "SuggestCommentScoreResponse": {"clientToken": _TEXT, "requestedLanguages": _list(_TEXT)},
     "AttributeScores": {"summaryScore": _named("Score"), "spanScores": _list(_named("SpanScore"))},
     "SpanScore": {"begin": _WHOLE, "end": _WHOLE, "score": _named("Score")},
     "Score": {"value": _NUMBER, "type": _TEXT},
 }
 
 
-def discovery_document(root: str) -> dict[str, Any]:
-    analyze = {
-        "id": "commentanalyzer.comments.analyze",
-        "path": ANALYZE_PATH,
-        "flatPath": ANALYZE_PATH,
+def _method(name: str, message: str) -> dict[str, Any]:
+    path = f"{VERSION}/comments:{name}"
+    return {
+        "id": f"commentanalyzer.comments.{name}",
+        "path": path,
+        "flatPath": path,
         "httpMethod": "POST",
         "parameters": {},
         "parameterOrder": [],
-        "request": _named("AnalyzeCommentRequest"),
-        "response": _named("AnalyzeCommentResponse"),
+        "request": _named(f"{message}Request"),
+        "response": _named(f"{message}Response"),
     }
+
+
+def discovery_document(root: str) -> dict[str, Any]:
+    methods = {name: _method(name, message) for name, message in _METHODS.items()}
+    parameters = dict.fromkeys(("key", "alt", "callback", "fields", *UNUSED), _TEXT) | {"prettyPrint": _FLAG}
     return {
         "kind": "discovery#restDescription",
         "discoveryVersion": "v1",
@@ -63,7 +79,8 @@ def discovery_document(root: str) -> dict[str, Any]:
         "baseUrl": root,
         "servicePath": "",
         "basePath": "",
-        "parameters": {name: _TEXT | {"location": "query"} for name in ("key", "alt")},
-        "resources": {"comments": {"methods": {"analyze": analyze}}},
+        "batchPath": BATCH_PATH.removeprefix("/"),
+        "parameters": {name: kind | {"location": "query"} for name, kind in parameters.items()},
+        "resources": {"comments": {"methods": methods}},
         "schemas": {name: {"id": name, "type": "object", "properties": fields} for name, fields in _SCHEMAS.items()},
     }

@@ -1,0 +1,1 @@
+"""Perspective API's protocol, so that its clients need only a new address."""

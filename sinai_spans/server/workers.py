@@ -1,0 +1,89 @@
+"""Several server processes on one port. Each has its own copy of the model."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from socket import socket
+
+from prometheus_client.multiprocess import mark_process_dead
+
+from sinai_spans.errors import InputError
+from sinai_spans.server.metrics import SHARED_FOLDER
+from sinai_spans.server.options import ServerOptions
+
+log = logging.getLogger(__name__)
+
+
+class _Worker:
+    def __init__(self, options: ServerOptions, listener: socket) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, its_end = context.Pipe()
+        self.process = context.Process(target=_work, args=(options, listener, its_end))
+        self.process.start()
+
+    def wait_until_ready(self) -> None:
+        try:
+            problem = self._pipe.recv()
+        except EOFError:
+            problem = "A worker ended while it opened the model. If memory ran out, use fewer --workers."
+        if problem:
+            raise InputError(problem)
+
+
+def run_workers(options: ServerOptions, listener: socket, announce: Callable[[], None]) -> None:
+    """A worker that dies is replaced. SIGTERM and Ctrl-C end them all."""
+    workers: list[_Worker] = []
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with tempfile.TemporaryDirectory(prefix="sinai-spans-metrics-") as folder:
+        os.environ[SHARED_FOLDER] = folder
+        try:
+            workers.extend(_Worker(options, listener) for _ in range(options.workers))
+            for worker in workers:
+                worker.wait_until_ready()
+            announce()
+            while True:
+                _replace_next_to_end(workers, options, listener)
+        finally:
+            listener.close()
+            for worker in workers:
+                worker.process.terminate()
+            for worker in workers:
+                worker.process.join()
+
+
+def _replace_next_to_end(workers: list[_Worker], options: ServerOptions, listener: socket) -> None:
+    sentinels = [worker.process.sentinel for worker in workers]
+    index = sentinels.index(wait(sentinels)[0])  # type: ignore[arg-type]
+    ended = workers[index].process
+    ended.join()
+    mark_process_dead(ended.pid)
+    log.warning("A worker ended with status %s. Starting another.", ended.exitcode)
+    workers[index] = _Worker(options, listener)
+    workers[index].wait_until_ready()
+
+
+def _work(options: ServerOptions, listener: socket, parent: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which reports it
+    from sinai_spans.server.process import ServerProcess
+
+    try:
+        server = ServerProcess(options)
+    except InputError as error:
+        parent.send(str(error))
+        return
+
+    def end_with_parent() -> None:
+        with suppress(EOFError, OSError):
+            parent.recv()
+        server.should_exit = True
+
+    parent.send(None)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    server.run([listener])
