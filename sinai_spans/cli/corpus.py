@@ -7,15 +7,18 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import options, shell
+from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.corpus import fetch as fetching
 from sinai_spans.corpus.check import check_file, overlaps
 from sinai_spans.corpus.convert import Target, convert_corpus, target_of
-from sinai_spans.formats.posts import read_corpus, read_posts
+from sinai_spans.formats.doccano import Unit
+from sinai_spans.formats.labelled import ReadOptions
+from sinai_spans.formats.posts import read_corpus
 
 log = logging.getLogger(__name__)
 app = shell.new_app("Fetch, check and convert labelled posts.")
 ROWS_SHOWN = 10
+Labels = Annotated[bool, typer.Option("--labels", help="In CoNLL, tag each span with its own label, not as Toxic.")]
 
 
 @app.command()
@@ -31,9 +34,15 @@ def fetch(
 
 
 @app.command()
-def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_json: options.Json = False) -> None:
+def check(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    as_json: options.Json = False,
+    input_offsets: labelled_options.InputOffsets = None,
+    drop_empty_raters: labelled_options.DropEmptyRaters = False,
+) -> None:
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
-    corpora = {str(path): read_posts(path, warn=False) for path in files}
+    reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters)
+    corpora = {str(path): read_corpus(path, reading, warn=False).posts for path in files}
     checks, shared = [check_file(name, posts) for name, posts in corpora.items()], overlaps(corpora)
     if as_json:
         shell.print_json({"files": list(map(asdict, checks)), "shared_texts": list(map(asdict, shared))})
@@ -55,9 +64,12 @@ def check(files: Annotated[list[Path], typer.Argument(metavar="FILE...")], as_js
 def export(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     output: Annotated[Path | None, typer.Option(metavar="FILE.conll", help="Write here, not to stdout.")] = None,
+    labels: Labels = False,
+    input_offsets: labelled_options.InputOffsets = None,
+    drop_empty_raters: labelled_options.DropEmptyRaters = False,
 ) -> None:
     """Write words, offsets and BIO tags as CoNLL."""
-    convert(file, output, "conll")
+    convert(file, output, "conll", labels=labels, input_offsets=input_offsets, drop_empty_raters=drop_empty_raters)
 
 
 @app.command()
@@ -66,11 +78,18 @@ def convert(
     output: options.Output = None,
     target: Annotated[Target | None, typer.Option("--format", help="By default, from --output's name.")] = None,
     column: options.Column = None,
+    labels: Labels = False,
+    input_offsets: labelled_options.InputOffsets = None,
+    output_offsets: Annotated[
+        Unit | None, typer.Option(help="For doccano's format. doccano itself needs utf-16. Default: code-points.")
+    ] = None,
+    drop_empty_raters: labelled_options.DropEmptyRaters = False,
 ) -> None:
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)
     shell.protect(output, file)
-    for loss in convert_corpus(read_corpus(file, column), output, target):
+    corpus = read_corpus(file, ReadOptions(column=column, offsets=input_offsets, drop_empty_raters=drop_empty_raters))
+    for loss in convert_corpus(corpus, output, target, labels=labels, unit=output_offsets):
         log.warning("%s", loss)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, cast
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats import conll, label_studio
+from sinai_spans.formats import conll, doccano, label_studio
 from sinai_spans.formats.columns import listing
 from sinai_spans.formats.posts import Corpus, stray_offsets
 from sinai_spans.formats.reading import SUFFIXES, suffix_of
@@ -24,8 +24,15 @@ def target_of(output: Path | None) -> Target:
     return _BY_FORM.get(form, cast(Target, form))
 
 
-def convert_corpus(corpus: Corpus, output: Path | None, target: Target) -> list[str]:
-    """Write the posts, and give a sentence for each kind of thing that is lost."""
+def convert_corpus(
+    corpus: Corpus[Post], output: Path | None, target: Target, *, labels: bool = False, unit: doccano.Unit | None = None
+) -> list[str]:
+    """Write the posts, and give a sentence for each kind of thing that is lost.
+
+    `labels` is for CoNLL, which otherwise calls every span `Toxic`. `unit` is what doccano's offsets count.
+    """
+    if unit and target != "doccano":
+        raise InputError(f"--output-offsets is for doccano's format. {target} always counts code points.")
     posts = corpus.posts
     losses = [f"The columns {listing(corpus.unread)} are not carried over."] if corpus.unread else []
     if target in ("conll", "doccano", "label-studio") and (stray := sum(bool(stray_offsets(post)) for post in posts)):
@@ -34,11 +41,15 @@ def convert_corpus(corpus: Corpus, output: Path | None, target: Target) -> list[
     form = {"semeval": "csv", "doccano": "jsonl", "label-studio": "json"}.get(target, target)
     with open_output(output, form) as file:
         if target == "conll":
-            text_writer(file)(content := conll.render(posts))
-            losses += _conll_losses(posts, content)
+            text_writer(file)(content := conll.render(posts, labels=labels))
+            losses += _conll_losses(posts, content, labels=labels)
         elif target in ("doccano", "label-studio"):
-            records = _doccano(posts) if target == "doccano" else label_studio.records(posts)
+            records = doccano.records(posts, unit) if target == "doccano" else label_studio.records(posts)
             write_table(file, form, Shape(None), ((record, {}) for record in records))
+            if target == "doccano" and doccano.would_be_misread(posts, unit or "code-points"):
+                losses.append(
+                    f"The spans do not show their unit. Read the file with --input-offsets {unit or 'code-points'}."
+                )
             return losses
         else:
             rated = target != "semeval" and any(len(post.raters) > 1 for post in posts)
@@ -46,18 +57,11 @@ def convert_corpus(corpus: Corpus, output: Path | None, target: Target) -> list[
             if target == "xlsx":
                 _check_sheet(rows)
             write_table(file, form, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))
-    return losses + list(_span_losses(posts, target))
+    return losses + list(_span_losses(posts, target, keeps_labels=labels and target == "conll"))
 
 
 def _offsets(annotation: Annotation) -> Offsets:
     return frozenset(offset for start, end, _ in annotation for offset in range(start, end))
-
-
-def _doccano(posts: Sequence[Post]) -> Iterator[Cells]:
-    """Each rater has a line, under the post's id."""
-    for number, post in enumerate(posts, 1):
-        for annotation in post.annotations:
-            yield {"id": number, "text": post.text, "label": [list(mark) for mark in annotation]}
 
 
 def _offset_rows(posts: Sequence[Post], *, rated: bool) -> Iterator[Cells]:
@@ -77,21 +81,26 @@ def _check_sheet(rows: Sequence[Cells]) -> None:
             raise InputError(f"Row {number}: {cause}.")
 
 
-def _span_losses(posts: Sequence[Post], target: Target) -> Iterator[str]:
-    annotations = [annotation for post in posts for annotation in post.raters]
+def _span_losses(posts: Sequence[Post], target: Target, *, keeps_labels: bool) -> Iterator[str]:
+    annotations = [annotation for post in posts for annotation in post.raters if not keeps_labels]
     if labels := sorted(
         {mark.label for annotation in annotations for mark in annotation if mark.label.lower() != DEFAULT_LABEL}
     ):
-        yield f"{target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
+        if target == "conll":
+            yield f"The labels {listing(labels)} are all written as Toxic. To keep them, add --labels."
+        else:
+            yield f"{target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
     if target in ("semeval", "conll") and (rated := sum(len(post.raters) > 1 for post in posts)):
         yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
     if merged := sum(len(offsets_to_ranges(_offsets(annotation))) < len(annotation) for annotation in annotations):
         yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} annotation(s)."
 
 
-def _conll_losses(posts: Sequence[Post], content: str) -> Iterator[str]:
+def _conll_losses(posts: Sequence[Post], content: str, *, labels: bool) -> Iterator[str]:
     pairs = list(zip(posts, conll.parse(content.split("\n"), "the output"), strict=True))
     if spaced := sum(before.text != after.text for before, after in pairs):
         yield f"conll holds only words, so {spaced} post(s) lose line breaks or other white space."
     if moved := sum(before.offsets != after.offsets for before, after in pairs):
         yield f"conll marks whole words, so the spans of {moved} post(s) move to the edges of words."
+    if labels and (fewer := sum(len(after.spans) < len(before.spans) for before, after in pairs)):
+        yield f"conll gives each word one tag, so {fewer} post(s) lose a span that overlaps another or holds no word."

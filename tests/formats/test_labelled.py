@@ -67,8 +67,8 @@ def test_doccanos_spellings_and_repeated_ids(tmp_path, spans):
     [
         ({"label": [[6, 12, "Insult"]]}, "not inside the text's 11"),
         ({"label": [{"start": 3, "end": 6, "text": "You"}]}, "holds 'ou ', not 'You'"),
-        ({"label": ["toxic"]}, "is not a span"),
-        ({"label": 1}, "not a list of spans"),
+        ({"spans": ["toxic"]}, "is not a span"),
+        ({"spans": 1}, "not a list of spans"),
         ({"label": [1]}, "numbers, not spans"),
         ({"annotations": [{"result": 5}]}, "not as Label Studio writes"),
     ],
@@ -96,7 +96,7 @@ def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, targ
         (post.text, len(post.annotations)) for post in posts
     ]
     assert ([post.annotations for post in back] == [post.annotations for post in posts]) == (not losses)
-    assert target == "csv" or not losses
+    assert target == "csv" or all("--input-offsets" in loss for loss in losses)
 
 
 def test_convert_says_what_is_lost(cli, tasks, tmp_path):
