@@ -54,9 +54,12 @@ def test_bad_rater_files(tmp_path, changed, message):
 
 
 def test_the_gold_rule_needs_half_of_the_raters_to_match_exactly():
-    assert rated_post("abcdef", [((0, 2),), ((1, 4),)]).offsets == {0, 1, 2, 3}
-    assert rated_post("abcdef", [((0, 2),), ((0, 3),), ((0, 4),)]).offsets == set()
-    assert rated_post("abcdef", [((0, 2), (0, 2)), (), ()]).offsets == set()
+    def gold(*raters):
+        return rated_post("abcdef", [tuple(LabelledSpan(*span) for span in spans) for spans in raters]).offsets
+
+    assert gold([(0, 2)], [(1, 4)]) == {0, 1, 2, 3}
+    assert gold([(0, 2)], [(0, 3)], [(0, 4)]) == set()
+    assert gold([(0, 2), (0, 2)], [], []) == set()
 
 
 def test_a_csv_with_a_rater_column(tmp_path):
