@@ -19,6 +19,8 @@ from sinai_spans.text.analyzer import Analyzer
 
 MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
+Metric = Literal["f1", "span_f1", "token_f1"]
+METRIC_NAMES = {"f1": "character F1", "span_f1": "exact-span F1", "token_f1": "token F1"}
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
@@ -61,6 +63,11 @@ class BaseSettings(_Table):
         return self.language, *self.other_languages
 
     @property
+    def dev_metric(self) -> Metric:
+        """What a dev figure of this model measures."""
+        return "f1"
+
+    @property
     def stages(self) -> int:
         """The number of graphs that the exported network runs in turn."""
         return 1
@@ -98,10 +105,15 @@ class LoopSettings(LabelledSettings):
     anneal_factor: float = Field(0.5, gt=0, lt=1)
     min_learning_rate: NonNegativeFloat = 1e-4
     average_epochs: NonNegativeFloat = 0.0
+    metric: Metric = "f1"
     keep: Literal["best", "last"] = "best"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
     checkpoint_seconds: NonNegativeFloat = 300
+
+    @property
+    def dev_metric(self) -> Metric:
+        return self.metric
 
     @model_validator(mode="after")
     def _each_pass_has_a_post(self) -> Self:

@@ -43,10 +43,12 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Window]]:
         analyzer, examples = self.settings.analyzer(), []
         for post in posts:
-            if words := analyzer.words(post):
-                window = self.encoder.subwords.head([word.text for word in words])
-                targets = self._targets(post, words)[: len(window.positions)]
-                examples.append(Example(len(window.ids), window, torch.tensor(targets)))
+            words = analyzer.words(post)
+            targets = torch.tensor(self._targets(post, words))
+            windows = self.encoder.subwords.parts([word.text for word in words])
+            for window in windows if self.settings.labels else windows[:1]:  # the paper cuts a long post short
+                answered = slice(window.first_word, window.first_word + len(window.positions))
+                examples.append(Example(len(window.ids), window, targets[answered]))
         if examples:
             self._start_at_the_prior(torch.cat([example.labels for example in examples]))
         return examples

@@ -1,23 +1,18 @@
 """A run's training and dev posts, and the record of where they came from."""
 
 import hashlib
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
-from sinai_spans.formats.columns import listing
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import BaseSettings, EnsembleSettings, PanelSettings, RaterSettings
+from sinai_spans.models.settings import BaseSettings, PanelSettings, RaterSettings
 from sinai_spans.spans import JudgedPost, Post
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,21 +43,6 @@ def read_annotations(paths: Sequence[Path], settings: PanelSettings, dev: Sequen
 
 def _joined(paths: Sequence[Path], corpora: Sequence[Sequence[Post]]) -> TrainingData:
     return TrainingData([post for posts in corpora for post in posts], list(map(describe_file, paths, corpora)))
-
-
-def with_labels(settings: Any, posts: Sequence[Post]) -> Any:
-    """A rater model learns a corpus's labels, unless its recipe names some."""
-    labels = tuple(sorted({span.label for post in posts for annotation in post.raters for span in annotation}))
-    if len(labels) < 2 or (isinstance(settings, PanelSettings) and settings.labels):
-        return settings
-    if not isinstance(settings, PanelSettings):
-        log.warning("A %s marks spans without labels. To keep the corpus's, train raters-minilm.", settings.family)
-        return settings
-    log.info("Learning the labels %s.", listing(labels))
-    update: dict[str, object] = {"labels": labels}
-    if isinstance(settings, EnsembleSettings):
-        update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
-    return settings.model_copy(update=update)
 
 
 def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:

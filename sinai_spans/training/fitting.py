@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.evaluation.span_metric import span_f1, token_f1
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.config import CHECKPOINT_FOLDER, Config, Outcome
 from sinai_spans.models.families import resolve
 from sinai_spans.models.lexicon import Lexicon
+from sinai_spans.models.settings import Metric
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.spans import Post, offsets_of
+from sinai_spans.text.tags import word_spans_to_annotation
 from sinai_spans.training.data import TrainingData
 from sinai_spans.training.fingerprint import require_same_run
 
@@ -36,8 +39,14 @@ class Training:
     def dev_f1(self, model: Model) -> float | None:
         if not self.dev:
             return None
-        taggings = tag_in_batches(model, self.dev, BENCHMARK)
-        return float(f1_by_post(self.dev, [offsets_of(tagging.detection().spans) for tagging in taggings]).mean())
+        return measure(self.config.settings.dev_metric, model, self.dev)
+
+
+def measure(metric: Metric, model: Model, posts: Sequence[Post]) -> float:
+    found = [word_spans_to_annotation(one.spans, one.words) for one in tag_in_batches(model, posts, BENCHMARK)]
+    if metric == "f1":
+        return float(f1_by_post(posts, list(map(offsets_of, found))).mean())
+    return span_f1(posts, found) if metric == "span_f1" else token_f1(posts, found)
 
 
 def fit_lexicon(training: Training) -> None:

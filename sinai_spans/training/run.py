@@ -11,9 +11,10 @@ from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, read_config
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.training.data import TrainingData, describe_file, with_labels
+from sinai_spans.training.data import TrainingData, describe_file
 from sinai_spans.training.fingerprint import require_same_run
 from sinai_spans.training.fitting import Training
+from sinai_spans.training.labels import with_labels
 from sinai_spans.training.lock import lock_output
 from sinai_spans.training.recipe import Recipe
 
@@ -38,7 +39,7 @@ def train(
     dev = read_posts(dev_file) if dev_file else []
     data: TrainingData = resolve(family.reader)(train_files, recipe.settings, dev)
     if not any(path.is_dir() for path in train_files):
-        recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts))
+        recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts, frozenset()))
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,

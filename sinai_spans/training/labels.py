@@ -1,0 +1,78 @@
+"""Which labels a model learns from a corpus, and whether its words can carry the corpus's spans."""
+
+import logging
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from sinai_spans.evaluation.span_metric import has_labels
+from sinai_spans.formats.columns import listing
+from sinai_spans.models.settings import BaseSettings, EnsembleSettings, LabelledSettings, PanelSettings
+from sinai_spans.spans import DEFAULT_LABEL, Post
+from sinai_spans.text.splitters import is_blank
+
+log = logging.getLogger(__name__)
+CHECKED_POSTS = 2000
+TOLERATED_CUTS = 0.1  # the share of spans that may cut a word. In the task's own data, 2% do.
+
+
+def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset[str]) -> BaseSettings:
+    """The settings with the corpus's labels, unless they name labels of their own."""
+    if not isinstance(settings, LabelledSettings):
+        if has_labels(post.spans for post in posts):
+            log.warning("A %s marks spans without labels. Every other family learns the corpus's.", settings.family)
+        return settings
+    found = {span.label for post in posts for annotation in post.annotations for span in annotation}
+    update: dict[str, Any] = {}
+    if settings.labels:
+        if "labels" in stated and (unused := set(settings.labels) - found):
+            log.warning("No training span has the label %s. The corpus has %s.", *map(_listed, (unused, found)))
+    elif "labels" not in stated and (labels := _labels_to_learn(settings, posts, found)):
+        log.info("Learning the labels %s.", listing(labels))
+        update["labels"] = labels
+    if isinstance(settings, EnsembleSettings):
+        update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
+    names_kinds = any(label.casefold() != DEFAULT_LABEL for label in update.get("labels", settings.labels))
+    if names_kinds and not isinstance(settings, PanelSettings) and "metric" not in settings.model_fields_set:
+        update["metric"] = "span_f1"  # character F1 is blind to labels
+    return settings.model_copy(update=update)
+
+
+def _labels_to_learn(settings: LabelledSettings, posts: Sequence[Post], found: set[str]) -> tuple[str, ...]:
+    """None for a corpus that only says which characters are toxic, which the papers' systems learn as published."""
+    if isinstance(settings, PanelSettings):
+        return tuple(sorted(found)) if len(found) > 1 else ()
+    gold = [post.spans for post in posts]
+    if has_labels(gold) or any(map(_has_touching_spans, posts)):
+        return tuple(sorted({span.label for spans in gold for span in spans}))
+    return ()
+
+
+def _has_touching_spans(post: Post) -> bool:
+    """A list of offsets has no spans of its own, so only a file that names each span can have two that touch."""
+    pairs = pairwise(post.spans if post.raters else ())
+    return any(one.end <= other.start and is_blank(post.text[one.end : other.start]) for one, other in pairs)
+
+
+def _listed(labels: set[str]) -> str:
+    return listing(sorted(labels))
+
+
+def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
+    """A model marks whole words, so it can never find a span that begins or ends inside one."""
+    marked = [post for post in posts if post.offsets and post.tokens is None]
+    analyzer, spans, cutting = settings.analyzer(), 0, 0
+    for post in marked[:: 1 + len(marked) // CHECKED_POSTS]:
+        inside_words = {place for word in analyzer.words(post) for place in range(word.start + 1, word.end)}
+        spans += len(post.spans)
+        cutting += sum(span.start in inside_words or span.end in inside_words for span in post.spans)
+    if cutting > TOLERATED_CUTS * spans:
+        log.warning(
+            "%.0f%% of the training spans begin or end inside a word of the %s splitter, so the model cannot learn "
+            "them. %s",
+            100 * cutting / spans,
+            settings.splitter,
+            "Check the offsets with `sinai-spans corpus check`."
+            if settings.splitter == "unicode"
+            else "Name the corpus's language with --set language=CODE, or try --set splitter=unicode.",
+        )
