@@ -22,3 +22,8 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 def excerpt(value: str, limit: int = 60) -> str:
     """Quote a user's value for a message: short, and with its control characters escaped."""
     return repr(value if len(value) <= limit else value[:limit] + "…")
+
+
+def first_line(error: Exception, limit: int = 300) -> str:
+    """What a library's error says, short enough to stand inside a message of ours."""
+    return (str(error).strip() or type(error).__name__).partition("\n")[0][:limit].rstrip(".")

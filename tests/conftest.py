@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -181,6 +182,21 @@ def ensemble(sample, rater_model):
 )
 def any_model(request):
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def hub_cache(tmp_path, monkeypatch):
+    """A function that puts a folder in an empty Hub cache, as if it had been downloaded."""
+    monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+
+    def add(name, folder, revision="main"):
+        repository, commit = tmp_path / "hub" / f"models--{name.replace('/', '--')}", "c0ffee".ljust(40, "0")
+        (repository / "refs" / revision).parent.mkdir(parents=True)
+        (repository / "refs" / revision).write_text(commit)
+        return shutil.copytree(folder, repository / "snapshots" / commit)
+
+    return add
 
 
 @dataclass

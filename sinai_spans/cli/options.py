@@ -38,6 +38,12 @@ Cache = Annotated[
     Path, typer.Option(metavar="DIR", envvar="SINAI_SPANS_CACHE", help="Where to keep word vectors and features.")
 ]
 Grid = Annotated[bool, typer.Option("--grid", help="Try the YoungSheldon paper's four rates and keep the best on dev.")]
+Seeds = Annotated[
+    str | None, typer.Option(metavar="1,2,3", help="Train once with each seed, and report the mean and deviation.")
+]
+TrustPickle = Annotated[
+    bool, typer.Option("--trust-pickle", help="Open a model that Flair saved. That runs any code in the file.")
+]
 DEFAULT_CACHE = Path("embeddings")
 
 

@@ -1,9 +1,7 @@
 """A Hugging Face encoder with its tokenizer: windows of sub-words in, hidden states out."""
 
-import hashlib
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,8 @@ from transformers import (
     AutoTokenizer,
 )
 
+from sinai_spans.embeddings.source import Source
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import sha256
 from sinai_spans.networks.linear import speed_up_linear
 from sinai_spans.text.subwords import Layout, Subwords, Window
 
@@ -27,54 +25,12 @@ BATCH_SUBWORDS = 2048
 _TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options on each call
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
-    """Where an encoder is. The revision is a commit on the Hub, or a hash of a folder's files."""
-
-    name: str
-    revision: str
-    local: bool
-    advice: str = ""
-
-    @property
-    def label(self) -> str:
-        """The name to record, which for a folder leaves out its path."""
-        return Path(self.name).name if self.local else self.name
-
-    def load(self, kind: Any, **options: Any) -> Any:
-        try:
-            return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
-        except Exception as error:  # the Hub client, tokenizers and safetensors share no base class
-            raise _unavailable(self.name, error, self.advice) from error
-
-
-def locate(name: str, setting: str) -> Source:
-    """Resolve `FOLDER`, `NAME` or `NAME@REVISION`, the value of `setting`."""
-    advice = f"Choose another with --set {setting}=NAME_OR_FOLDER."
-    folder = Path(name).expanduser()
-    if folder.is_dir():
-        hashes = [sha256(file) for file in sorted(folder.iterdir()) if file.is_file()]
-        return Source(str(folder.resolve()), hashlib.sha256("".join(hashes).encode()).hexdigest(), True, advice)
-    if folder.is_absolute() or name.startswith(".") or name.count("/") > 1:
-        raise InputError(f"There is no encoder folder {name}. {advice}")
-    name, _, revision = name.partition("@")
-    try:
-        config = AutoConfig.from_pretrained(name, revision=revision or None, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise _unavailable(name, error, advice) from error
-    return Source(name, config._commit_hash or revision or "main", False, advice)
-
-
-def _unavailable(name: str, error: Exception, advice: str) -> InputError:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    return InputError(f"Cannot load the encoder {name}: {cause}. {advice}")
-
-
 class Encoder(torch.nn.Module):
     def __init__(self, source: Source, max_subwords: int, *, stored: bool = False, eager: bool = False) -> None:
         """`stored` is for an encoder inside a model folder, whose weights must be safetensors.
 
-        `eager` is for training on a CPU, where torch's fused attention falls back to fp32 once it has dropout.
+        `eager` is for training. With dropout, torch's fused attention falls back to fp32 on a CPU, and on CUDA its
+        backward pass is not deterministic.
         """
         super().__init__()
         config = source.load(AutoConfig, trust_remote_code=False)

@@ -9,7 +9,8 @@ from torch import Tensor
 from transformers import AutoConfig
 
 from sinai_spans.embeddings.cache import cached_features
-from sinai_spans.embeddings.encoder import Encoder, Source
+from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.embeddings.source import Source
 
 MAX_SUBWORDS = 512
 

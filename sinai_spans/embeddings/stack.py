@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sinai_spans.embeddings.encoder import Source
+from sinai_spans.embeddings.characters import SinaiSpansCharacters
 from sinai_spans.embeddings.frozen import FrozenEncoder
+from sinai_spans.embeddings.language_model import FrozenLanguageModel
+from sinai_spans.embeddings.parts import Features
 from sinai_spans.embeddings.quiet_flair import Sentence, StackedEmbeddings, TokenEmbeddings, flair, register_embeddings
+from sinai_spans.embeddings.source import Source
 from sinai_spans.embeddings.vectors import WordVectors
-
-Features = WordVectors | FrozenEncoder
 
 STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
 
@@ -55,18 +56,25 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
     def to_params(self) -> dict[str, Any]:
         if isinstance(self.features, WordVectors):
             return {"name": self.name, "words": self.features.words, "matrix": self.features.matrix}
+        if isinstance(self.features, FrozenLanguageModel):
+            return {"name": self.name, "shape": self.features.shape, "weights": self.features.weights}
         return {"name": self.name, "source": asdict(self.features.source), "layers": self.features.layers}
 
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> "SinaiSpansEmbeddings":
         if "words" in params:
             return cls(WordVectors(params["words"], params["matrix"]), params["name"])
+        if "shape" in params:
+            return cls(FrozenLanguageModel(params["shape"], params["weights"], flair.device), params["name"])
         return cls(FrozenEncoder(Source(**params["source"]), params["layers"], flair.device), params["name"])
 
 
-def stack(parts: dict[str, Features]) -> StackedEmbeddings:
+def stack(parts: dict[str, Features], alphabet: Sequence[str] | None) -> StackedEmbeddings:
+    """The frozen parts and then, given an alphabet, character embeddings."""
     # Flair joins a token's vectors in the order of their names, so the names begin with their place.
     embeddings: list[TokenEmbeddings] = [
         SinaiSpansEmbeddings(features, f"{place:03}-{name}") for place, (name, features) in enumerate(parts.items())
     ]
+    if alphabet is not None:
+        embeddings.append(SinaiSpansCharacters.of(alphabet, f"{len(parts):03}-characters"))
     return StackedEmbeddings(embeddings, overwrite_names=False)

@@ -5,9 +5,11 @@ import hashlib
 import json
 import logging
 import re
+import socket
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from unittest import mock
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -18,6 +20,7 @@ from sinai_spans.io.files import read_json, replacing, sha256, write_text
 
 log = logging.getLogger(__name__)
 WORDS_FILE, MATRIX_FILE = "vocabulary.json", "vectors.safetensors"
+TIMEOUT_SECONDS = 30
 ADVICE = "Name a GloVe or word2vec file with --set vectors=FILE."
 
 
@@ -68,14 +71,21 @@ def open_vectors(name: str, cache: Path) -> WordVectors:
 
 
 def _download(name: str) -> Path:
+    """gensim asks for its index even when it has the vectors, and would wait for ever on a silent connection."""
     import gensim.downloader
 
+    if (downloaded := Path(gensim.downloader.BASE_DIR) / name / f"{name}.gz").is_file():
+        return downloaded
+    timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(TIMEOUT_SECONDS)
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), mock.patch.object(gensim.downloader.logger, "disabled", True):
             # With `return_path`, gensim does not run the loader script that it downloads.
             return Path(gensim.downloader.load(name, return_path=True))
     except Exception as error:  # gensim raises a bare Exception for a bad checksum
         raise InputError(f"gensim cannot download the word vectors {name}: {error}. {ADVICE}") from error
+    finally:
+        socket.setdefaulttimeout(timeout)
 
 
 def _parse(path: Path) -> WordVectors:

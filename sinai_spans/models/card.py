@@ -3,6 +3,7 @@
 from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
 from sinai_spans.corpus.held_out import is_fixed_dev
 from sinai_spans.models.config import Config, Distance
+from sinai_spans.models.settings import METRIC_NAMES
 
 
 def model_card(config: Config) -> str:
@@ -19,10 +20,16 @@ def model_card(config: Config) -> str:
         *(f"- Trained on `{file.name}` ({file.posts:,} posts)." for file in config.train),
         *(f"- Built on `{origin.name}`, revision `{origin.revision}`." for origin in config.origins.values()),
     ]
+    if config.started_from:
+        lines.append(f"- Training started from the model `{config.started_from.name}`.")
+    if labels := getattr(config.settings, "labels", ()):
+        lines.append(f"- Labels: {', '.join(f'`{label}`' for label in labels)}.")
     if outcome.history:
         lines.append(f"- The weights are those of epoch {outcome.best_epoch} of {len(outcome.history)}.")
     if config.dev and outcome.dev_f1 is not None:
-        lines.append(f"- Character F1 on `{config.dev.name}`: {outcome.dev_f1:.4f}. This is a dev figure.")
+        metric = METRIC_NAMES[config.settings.dev_metric]
+        named = "Character F1" if config.settings.dev_metric == "f1" else metric[0].upper() + metric[1:]
+        lines.append(f"- {named} on `{config.dev.name}`: {outcome.dev_f1:.4f}. This is a dev figure.")
     if is_fixed_dev(config.dev) or {file.sha256 for file in config.train} & set(TASK_FILES.values()):
         lines.append(f"- Data: {CREDIT}")
     if config.export:

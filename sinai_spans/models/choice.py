@@ -1,6 +1,7 @@
 """Which model to open, and how to run it."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -8,7 +9,7 @@ from typing import Any, Literal, Self, get_args
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import CONFIG_FILE
-from sinai_spans.models.settings import MAX_PANEL_SIZE
+from sinai_spans.models.settings import DEVICE_PATTERN, MAX_PANEL_SIZE
 from sinai_spans.runtime.bundled import BUNDLED
 
 EarlyExit = Literal["off", "safe"]
@@ -23,6 +24,7 @@ class ModelChoice:
     early_exit: EarlyExit = "safe"
     panel_size: int | None = None
     threads: int | None = None
+    device: str | None = None  # by default, the `device` setting that the model was trained with
     cache: Path | None = None  # with one, frozen encoders' features of the tagged texts are kept on disk
 
     def __post_init__(self) -> None:
@@ -32,6 +34,8 @@ class ModelChoice:
             raise InputError(f"The panel size is from 1 to {MAX_PANEL_SIZE}, not {self.panel_size}.")
         if self.threads is not None and self.threads < 1:
             raise InputError(f"The number of threads is 1 or more, not {self.threads}.")
+        if self.device is not None and not re.match(DEVICE_PATTERN, self.device):
+            raise InputError(f"Unknown device {self.device!r}. Use auto, cpu, cuda or cuda:N.")
 
     @classmethod
     def of(cls, model: str | os.PathLike[str] | None, **options: Any) -> Self:

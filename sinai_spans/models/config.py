@@ -12,7 +12,7 @@ from sinai_spans.text.subwords import Layout
 
 FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
-CHECKPOINT_FOLDER, MEMBERS_FOLDER = "checkpoint", "members"
+CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
 
 
 class Origin(BaseModel):
@@ -32,6 +32,7 @@ class DataFile(BaseModel):
 class Epoch(BaseModel):
     epoch: int
     learning_rate: float  # before any decay inside the epoch
+    last_step_rate: float | None = None  # after warm-up and decay
     loss: float  # the mean over batches
     dev_f1: float | None
     seconds: float
@@ -68,6 +69,8 @@ class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
     settings: AnySettings
+    stated: list[str] = []  # the settings that the user gave, and not a default or a packaged recipe
+    started_from: Origin | None = None  # the model of `--from`
     origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")], Origin]
     train: list[DataFile]
     dev: DataFile | None
@@ -88,6 +91,12 @@ def check_version(stored: Any, supported: int, path: Path) -> None:
         raise InputError(
             f"{path} is in format {version}, and this version reads up to {supported}. Upgrade sinai-spans."
         )
+
+
+def is_own_folder(folder: Path) -> bool:
+    """A Hugging Face model has a `config.json` too, but no format version in it."""
+    path = folder / CONFIG_FILE
+    return path.is_file() and isinstance(stored := read_json(path), dict) and "format_version" in stored
 
 
 def read_config(folder: Path) -> Config:

@@ -26,6 +26,11 @@ def load_model(choice: ModelChoice) -> Model:
     return model
 
 
+def read_own_config(choice: ModelChoice) -> Config | None:
+    """None for a model that another library trained."""
+    return read_config(choice.path)
+
+
 def open_scorer(choice: ModelChoice, config: Config) -> Any:
     """The folder's network: on onnxruntime if it is exported, and otherwise in torch."""
     if not config.export:

@@ -1,7 +1,7 @@
 """The settings of each model family. Recipes give their values, and `docs/training.md` their meaning."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -20,7 +20,8 @@ from sinai_spans.text.analyzer import Analyzer
 MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
 Metric = Literal["f1", "span_f1", "token_f1"]
-METRIC_NAMES = {"f1": "character F1", "span_f1": "exact-span F1", "token_f1": "token F1"}
+METRIC_NAMES = {"f1": "F1", "span_f1": "exact-span F1", "token_f1": "token F1"}
+DEVICE_PATTERN = r"^(auto|cpu|cuda(:[0-9]+)?)$"
 Share = Annotated[float, Field(ge=0, lt=1)]
 Threshold = Annotated[float, Field(gt=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
@@ -50,6 +51,8 @@ class _Table(BaseModel):
 
 
 class BaseSettings(_Table):
+    fixed_by_weights: ClassVar[tuple[str, ...]] = ()  # the settings that `--from` takes from the saved model
+
     family: str
     splitter: Splitter = "whitespace"
     seed: int = Field(1, ge=0, lt=2**32)
@@ -63,6 +66,11 @@ class BaseSettings(_Table):
         return self.language, *self.other_languages
 
     @property
+    def pickles(self) -> list[str]:
+        """The pretrained weights that can only be opened by unpickling them."""
+        return []
+
+    @property
     def dev_metric(self) -> Metric:
         """What a dev figure of this model measures."""
         return "f1"
@@ -74,6 +82,10 @@ class BaseSettings(_Table):
 
     def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
         return Analyzer(self.splitter, lowercase=self.lowercase, skip_links=self.skip_links, disguisable=disguisable)
+
+
+def dev_figure(settings: BaseSettings, value: float) -> str:
+    return f"dev {METRIC_NAMES[settings.dev_metric]} {value:.4f}"
 
 
 class LabelledSettings(BaseSettings):
@@ -108,7 +120,7 @@ class LoopSettings(LabelledSettings):
     metric: Metric = "f1"
     keep: Literal["best", "last"] = "best"
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")
+    device: str = Field("auto", pattern=DEVICE_PATTERN)
     checkpoint_seconds: NonNegativeFloat = 300
 
     @property
@@ -123,6 +135,11 @@ class LoopSettings(LabelledSettings):
 
 
 class BilstmCrfSettings(LoopSettings):
+    fixed_by_weights = (
+        *("vectors", "encoders", "flair", "characters"),
+        *("layers", "standardize", "hidden_size", "rnn_layers", "reproject"),
+    )
+
     family: Literal["bilstm-crf"]
     splitter: Splitter = "nltk"
     epochs: PositiveInt = 300
@@ -134,23 +151,32 @@ class BilstmCrfSettings(LoopSettings):
 
     vectors: str = ""
     encoders: dict[Name, str] = {}
+    flair: dict[Name, str] = {}
+    characters: bool = False
     layers: Literal["mean", "last"] = "mean"
     standardize: bool = True
     hidden_size: PositiveInt = 256
     rnn_layers: PositiveInt = 1
     reproject: bool = False
+    crf: bool = True
     dropout: Share = 0.01
     word_dropout: Share = 0.05
     locked_dropout: Share = 0.5
 
+    @property
+    def pickles(self) -> list[str]:
+        return [name for name in self.flair.values() if name]
+
     @model_validator(mode="after")
     def _has_embeddings(self) -> Self:
-        if not self.vectors and not any(self.encoders.values()):
-            raise ValueError("the tagger needs vectors or at least one of encoders")
+        if not any([self.vectors, *self.encoders.values(), *self.flair.values(), self.characters]):
+            raise ValueError("the tagger needs vectors or another embedding: encoders.NAME, flair.NAME or characters")
         return self
 
 
 class FineTuningSettings(LoopSettings):
+    fixed_by_weights = ("encoder",)
+
     epochs: PositiveInt = 4
     group_size: PositiveInt = 8
     optimizer: Literal["sgd", "adamw"] = "adamw"

@@ -24,7 +24,9 @@ class Example(Generic[Inputs]):
 
 
 class Trainable(Scorer, Protocol[Inputs]):
-    """Its class also has `create(settings, cache)` for a new network, and `load(choice, config)` for a saved one."""
+    """Its class also has `create(settings, cache)` for a new network, `load(choice, config)` for a saved one, and
+    `start_from(settings, choice, config)` for one that is trained on from a saved one's weights.
+    """
 
     origins: dict[str, Origin]  # by the setting that named each
 

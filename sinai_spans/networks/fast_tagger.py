@@ -8,7 +8,8 @@ from sinai_spans.decoding.crf import IMPOSSIBLE
 from sinai_spans.embeddings.quiet_flair import SequenceTagger
 from sinai_spans.networks.dropout import dropout
 
-START, STOP = -2, -1  # Flair appends these two to the tag dictionary
+START, STOP = -2, -1  # Flair appends these two to the tag dictionary of a tagger with a CRF
+FEW_TAGS = 5
 
 
 def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tensor:
@@ -16,11 +17,10 @@ def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tens
     features = _drop(tagger, features, tagger.use_word_dropout)
     if tagger.reproject_embeddings:
         features = tagger.embedding2nn(features)
-    bilstm = mirrored_bilstm if features.is_cpu else packed_bilstm
     states = _drop(tagger, bilstm(tagger.rnn, features, lengths), 0.0)
     with torch.autocast(states.device.type, enabled=False):
         scores: Tensor = tagger.linear(states.float())
-    return scores[..., :START]
+    return scores[..., :START] if tagger.use_crf else scores
 
 
 def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
@@ -33,10 +33,19 @@ def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
     return values * dropout(values.new_ones(posts, 1, width), tagger.use_locked_dropout)
 
 
+def bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
+    """States (posts, words, both directions) for values (posts, words, width), padded on the right."""
+    return mirrored_bilstm(rnn, values, lengths) if values.is_cpu else packed_bilstm(rnn, values, lengths)
+
+
 def packed_bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
-    """cuDNN takes packed sequences at full speed, which the CPU's fused kernel does not."""
-    packed = pack_padded_sequence(values, lengths.cpu(), batch_first=True, enforce_sorted=False)
-    return pad_packed_sequence(rnn(packed)[0], batch_first=True)[0]
+    """cuDNN takes packed sequences at full speed, which the CPU's fused kernel does not.
+
+    It runs in fp32: autocast gives cuDNN's LSTM fp16 even when asked for bf16, and small gradients vanish there.
+    """
+    packed = pack_padded_sequence(values.float(), lengths.cpu(), batch_first=True, enforce_sorted=False)
+    with torch.autocast(values.device.type, enabled=False):
+        return pad_packed_sequence(rnn(packed)[0], batch_first=True)[0]
 
 
 def mirrored_bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
@@ -70,9 +79,16 @@ def transitions(tagger: SequenceTagger) -> tuple[Tensor, Tensor, Tensor]:
     return matrix[:START, START], matrix[:START, :START].T, matrix[STOP, :START]
 
 
-def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step: Tensor, stop: Tensor) -> Tensor:
+def loss(tagger: SequenceTagger, scores: Tensor, tags: Tensor, lengths: Tensor) -> Tensor:
     """The negative log-likelihood of `tags` (posts, words), summed over posts."""
-    posts, words, count = scores.shape
+    if tagger.use_crf:
+        return crf_loss(scores, tags, lengths, *transitions(tagger))
+    real = torch.arange(tags.shape[1], device=tags.device) < lengths[:, None]
+    return torch.nn.functional.cross_entropy(scores[real], tags[real], reduction="sum")
+
+
+def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step: Tensor, stop: Tensor) -> Tensor:
+    _, words, count = scores.shape
     real = torch.arange(words, device=scores.device) < lengths[:, None]
     # One (from, to) matrix for each word; padding gets the identity of the log-space product.
     identity = (1 - torch.eye(count, device=scores.device)) * IMPOSSIBLE
@@ -83,9 +99,23 @@ def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step:
     gold = (matrices.flatten(2).gather(2, taken)[:, :, 0] * real).sum()
     gold = gold + stop[tags.gather(1, lengths[:, None] - 1)].sum()
 
-    # The product is associative, so multiplying neighbours takes log2(words) rounds.
+    all_paths = _sum_in_pairs(matrices, identity) if count <= FEW_TAGS else _sum_word_by_word(matrices)
+    return (all_paths + stop).logsumexp(1).sum() - gold
+
+
+def _sum_word_by_word(matrices: Tensor) -> Tensor:
+    """The forward algorithm: the log-sum of the paths that end in each tag, (posts, tags)."""
+    first, *rest = matrices.unbind(1)
+    paths = first[:, 0]
+    for matrix in rest:
+        paths = (paths[:, :, None] + matrix).logsumexp(1)
+    return paths
+
+
+def _sum_in_pairs(matrices: Tensor, identity: Tensor) -> Tensor:
+    """The same sums in log2(words) rounds, since the product is associative. Each round costs the cube of the tags."""
     while matrices.shape[1] > 1:
         if matrices.shape[1] % 2:
-            matrices = torch.cat([matrices, identity.expand(posts, 1, count, count)], dim=1)
+            matrices = torch.cat([matrices, identity.expand(len(matrices), 1, -1, -1)], dim=1)
         matrices = (matrices[:, 0::2, :, :, None] + matrices[:, 1::2, None, :, :]).logsumexp(3)
-    return (matrices[:, 0, 0] + stop).logsumexp(1).sum() - gold
+    return matrices[:, 0, 0]

@@ -11,21 +11,24 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 
 from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.embeddings.encoder import Encoder, Source, locate
+from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.embeddings.source import ENCODER_FOLDER, Source, locate
 from sinai_spans.errors import InputError
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.networks.device import choose_device
+from sinai_spans.networks.device import choose_device, device_for
 from sinai_spans.networks.dropout import speed_up_dropout
 from sinai_spans.networks.linear import pooled_weight_gradients
+from sinai_spans.networks.transfer import RowNames, copy_weights
 
-ENCODER_FOLDER, HEAD_FILE = "encoder", "head.safetensors"
+HEAD_FILE = "head.safetensors"
 FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
 
 
 class FineTuned(ABC, Generic[FamilySettings]):
     threads = 1  # torch has threads of its own
+    head_is_new = True  # and not a saved model's, for the same labels
 
     def __init__(
         self, settings: FamilySettings, encoder: Encoder, origins: dict[str, Origin], device: torch.device
@@ -37,12 +40,29 @@ class FineTuned(ABC, Generic[FamilySettings]):
     @abstractmethod
     def new_head(self) -> nn.Module: ...
 
+    def row_names(self, labels: Sequence[str]) -> RowNames:
+        """The head's layers that depend on the labels, with the name of each row for these labels."""
+        return {}
+
     @classmethod
     def create(cls, settings: FamilySettings, cache: Path) -> Self:
-        device = choose_device(settings.device)
         source = locate(settings.encoder, "encoder")
+        return cls._to_train(settings, source, Origin(name=source.label, revision=source.revision, stored=True))
+
+    @classmethod
+    def start_from(cls, settings: FamilySettings, choice: ModelChoice, config: Config) -> Self:
+        """With the encoder of a saved model of any fine-tuned family, and as much of its head as fits."""
+        network = cls._to_train(settings, _stored_encoder(choice.path, config), config.origins["encoder"], stored=True)
+        old, new = network.row_names(config.settings.labels), network.row_names(settings.labels)
+        copy_weights(network.head, load_file(choice.path / HEAD_FILE), old, new)
+        network.head_is_new = (config.settings.family, config.settings.labels) != (settings.family, settings.labels)
+        return network
+
+    @classmethod
+    def _to_train(cls, settings: FamilySettings, source: Source, origin: Origin, *, stored: bool = False) -> Self:
+        device = choose_device(settings.device)
         torch.manual_seed(settings.seed)
-        encoder = Encoder(source, settings.max_subwords, eager=device.type == "cpu")
+        encoder = Encoder(source, settings.max_subwords, stored=stored, eager=True)
         speed_up_dropout(encoder)
         # A dense gradient would fill and add the whole vocabulary's matrix once for each group.
         encoder.transformer.get_input_embeddings().sparse = device.type == "cpu"
@@ -57,15 +77,13 @@ class FineTuned(ABC, Generic[FamilySettings]):
                 )
             encoder.transformer.config.use_cache = False
             encoder.transformer.gradient_checkpointing_enable({"use_reentrant": False})
-        origin = Origin(name=source.label, revision=source.revision, stored=True)
         return cls(settings, encoder, {"encoder": origin}, device)
 
     @classmethod
     def load(cls, choice: ModelChoice, config: Config) -> Self:
-        folder, settings, origins = choice.path, config.settings, config.origins
-        path = str((folder / ENCODER_FOLDER).resolve(strict=True))
-        source = Source(path, origins["encoder"].revision, True, "Copy the whole model folder again.")
-        loaded = cls(settings, Encoder(source, settings.max_subwords, stored=True), origins, choose_device())
+        folder, settings = choice.path, config.settings
+        encoder = Encoder(_stored_encoder(folder, config), settings.max_subwords, stored=True)
+        loaded = cls(settings, encoder, config.origins, device_for(choice, settings.device))
         loaded.head.load_state_dict(load_file(folder / HEAD_FILE))
         return loaded
 
@@ -80,3 +98,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
     def training_pass(self) -> AbstractContextManager[None]:
         # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.
         return nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder)
+
+
+def _stored_encoder(folder: Path, config: Config) -> Source:
+    path = str((folder / ENCODER_FOLDER).resolve(strict=True))
+    return Source(path, config.origins["encoder"].revision, True, "Copy the whole model folder again.")

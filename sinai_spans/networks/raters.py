@@ -16,6 +16,7 @@ from sinai_spans.networks.base import Example
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.networks.rater_head import RaterHead
 from sinai_spans.networks.rater_likelihood import annotations_to_targets, log_likelihoods
+from sinai_spans.networks.transfer import RowNames
 from sinai_spans.spans import Post
 from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
 from sinai_spans.text.splitters import Word
@@ -36,6 +37,9 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
 
     def new_head(self) -> RaterHead:
         return RaterHead(self.encoder.width, self.settings)
+
+    def row_names(self, labels: Sequence[str]) -> RowNames:
+        return {"labels": labels}
 
     @property
     def clean_posts(self) -> bool:

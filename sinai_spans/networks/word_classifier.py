@@ -12,6 +12,7 @@ from sinai_spans.models.word_classifier import WordClassifier
 from sinai_spans.networks.base import Example
 from sinai_spans.networks.dropout import Dropout
 from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.transfer import RowNames
 from sinai_spans.spans import Post
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Window
@@ -37,6 +38,9 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         columns = len(TagScheme(self.settings.labels).names) if self.settings.labels else 1
         return Head(self.encoder.width, columns, self.settings.dropout)
 
+    def row_names(self, labels: Sequence[str]) -> RowNames:
+        return {"unit": TagScheme(labels).names if labels else ["toxic"]}
+
     def as_model(self) -> WordClassifier:
         return WordClassifier(self.settings, self)
 
@@ -49,7 +53,7 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
             for window in windows if self.settings.labels else windows[:1]:  # the paper cuts a long post short
                 answered = slice(window.first_word, window.first_word + len(window.positions))
                 examples.append(Example(len(window.ids), window, targets[answered]))
-        if examples:
+        if examples and self.head_is_new:
             self._start_at_the_prior(torch.cat([example.labels for example in examples]))
         return examples
 

@@ -11,6 +11,10 @@ class Average:
         """Average over about the last `steps` steps. With one or fewer, hold nothing and do nothing."""
         self._steps = steps
         self._live = dict(network.named_parameters()) if steps > 1 else {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all but the network's weights as they are now."""
         self.weights = {name: value.detach().clone() for name, value in self._live.items()}
 
     def update(self, step: int) -> None:

@@ -1,31 +1,14 @@
 """Checkpoints. One file, replaced in one step, holds the weights, the optimiser and the place in the run."""
 
-import json
 from pathlib import Path
 
 import torch
-from pydantic import BaseModel
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from sinai_spans.errors import InputError
 from sinai_spans.io.files import replacing
-from sinai_spans.models.config import Config, Epoch, check_version
 from sinai_spans.training.averaging import Average
-
-FORMAT_VERSION = 2
-STATE_FILE = "state.safetensors"
-
-
-class State(BaseModel):
-    format_version: int = FORMAT_VERSION
-    config: Config
-    history: list[Epoch] = []
-    best_epoch: int = 0
-    batches_done: int = 0  # this and the two below are of the epoch under way
-    loss_sum: float = 0.0
-    seconds: float = 0.0
+from sinai_spans.training.state import FORMAT_VERSION, STATE_FILE, State
 
 
 class Checkpoints:
@@ -85,18 +68,3 @@ class Checkpoints:
     def _set_weights(self, weights: dict[str, Tensor]) -> None:
         stored = self.network.state_dict()
         self.network.load_state_dict({name: weights[name] for name in self._tensors() if name in stored}, strict=False)
-
-
-def read_state(folder: Path) -> State | None:
-    path = folder / STATE_FILE
-    if not path.exists():
-        return None
-    try:
-        with safe_open(path, "pt") as file:
-            stored = json.loads(file.metadata()["state"])
-        check_version(stored, FORMAT_VERSION, path)
-        return State.model_validate(stored)
-    except InputError:
-        raise
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"The checkpoint {path} is damaged. Restore it, or train into a new folder.") from error

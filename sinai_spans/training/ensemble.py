@@ -19,8 +19,10 @@ def fit_ensemble(training: Training) -> None:
         log.info("Member %s", name)
         folder = output / MEMBERS_FOLDER / name
         adopt_same_run(output.resolve().parent / name, config.model_copy(update={"settings": member}), folder)
+        prefix = f"members.{name}."
+        stated = frozenset(key.removeprefix(prefix) for key in config.stated if key.startswith(prefix))
         trained = train(
-            Recipe(name, About(), member),
+            Recipe(name, About(), member, stated | {"splitter", "labels"}),
             training.train_files,
             folder,
             cache=training.cache,
@@ -29,7 +31,8 @@ def fit_ensemble(training: Training) -> None:
             resume=True,
         )
         outcomes.append(trained.outcome)
-        config.origins |= {f"members.{name}.{setting}": origin for setting, origin in trained.origins.items()}
+        config.settings.members[name] = trained.settings
+        config.origins |= {prefix + setting: origin for setting, origin in trained.origins.items()}
     config.outcome = Outcome(
         dev_f1=training.dev_f1(open_ensemble(ModelChoice.of(output), config)),
         seconds=sum(outcome.seconds for outcome in outcomes),

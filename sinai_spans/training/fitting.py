@@ -1,5 +1,6 @@
 """Training one model into its folder. The table of families names one such function for each."""
 
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,18 +10,24 @@ from typing import TYPE_CHECKING, Any
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.span_metric import span_f1, token_f1
 from sinai_spans.models.base import Model, tag_in_batches
-from sinai_spans.models.config import CHECKPOINT_FOLDER, Config, Outcome
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
 from sinai_spans.models.families import resolve
 from sinai_spans.models.lexicon import Lexicon
+from sinai_spans.models.loading import open_scorer
 from sinai_spans.models.settings import Metric
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.spans import Post, offsets_of
 from sinai_spans.text.tags import word_spans_to_annotation
-from sinai_spans.training.data import TrainingData
+from sinai_spans.training.data import PostSource, TrainingData
 from sinai_spans.training.fingerprint import require_same_run
+from sinai_spans.training.start import Start
+from sinai_spans.training.state import State, read_state
 
 if TYPE_CHECKING:
     from sinai_spans.networks.base import Trainable
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,10 @@ class Training:
     dev: Sequence[Post]
     output: Path
     cache: Path
-    train_files: Sequence[Path]
-    dev_file: Path | None
+    train_files: Sequence[PostSource]
+    dev_file: PostSource | None
     replay: Path | None
+    start: Start | None = None
 
     def dev_f1(self, model: Model) -> float | None:
         if not self.dev:
@@ -63,20 +71,29 @@ def fit_network(training: Training) -> None:
 
 
 def create_network(training: Training) -> Any:
-    config = training.config
-    network = resolve(config.family.network).create(config.settings, training.cache)
+    config, start, kind = training.config, training.start, resolve(training.config.family.network)
+    if start:
+        network = kind.start_from(config.settings, start.choice, start.config)
+    else:
+        network = kind.create(config.settings, training.cache)
     config.origins = dict(network.origins)
     return network
 
 
 def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post]) -> None:
     """Train from the last checkpoint, if there is one and it is of this run."""
-    from sinai_spans.training.checkpoint import State, read_state
     from sinai_spans.training.loop import Loop
 
-    config, checkpoints = training.config, training.output / CHECKPOINT_FOLDER
-    state = read_state(checkpoints) or State(config=config)
-    require_same_run(state.config, config, training.output, finished=False)
+    config, output = training.config, training.output
+    finished = read_config(output) if (output / CONFIG_FILE).exists() else None  # whose cap on epochs is being raised
+    checkpoint = read_state(output / CHECKPOINT_FOLDER)
+    first = finished or config
+    state = checkpoint or State(config=first, history=first.outcome.history, best_epoch=first.outcome.best_epoch)
+    require_same_run(state.config, config, output, finished=False)
     state.config = config
-    loop = Loop(network, config.settings, posts, checkpoints)
+    loop = Loop(network, config.settings, posts, output / CHECKPOINT_FOLDER)
+    if finished and not checkpoint:
+        log.info("%s has no checkpoint, so training goes on from its saved weights.", output)
+        loop.checkpoint_saved_weights(state, open_scorer(ModelChoice.of(output), finished).module.state_dict())
     config.outcome = loop.run(state, lambda: training.dev_f1(network.as_model()))
+    (output / CONFIG_FILE).unlink(missing_ok=True)  # the folder is not whole again until its new weights are saved

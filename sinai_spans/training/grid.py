@@ -3,8 +3,8 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import replacing, write_json
@@ -19,9 +19,9 @@ GRID_FOLDER = "grid"
 
 
 def train_grid(
-    recipe: Recipe, train_files: Sequence[Path], output: Path, *, cache: Path, dev_file: Path, resume: bool = False
+    recipe: Recipe, train_files: Sequence[Path], output: Path, *, resume: bool = False, **options: Any
 ) -> Config:
-    """Train each rate in `output/grid`, and copy the best model to `output`."""
+    """Train each rate in `output/grid`, and copy the best model to `output`. The `options` are those of `train`."""
     if not isinstance(recipe.settings, WordClassifierSettings):
         raise InputError(f"--grid tries rates for fine-tuning a transformer, which {recipe.name} does not do.")
     if any(output.glob("*")) and not (resume and (output / GRID_FOLDER).is_dir()):
@@ -29,9 +29,9 @@ def train_grid(
     runs = {}
     for rate in RATES:
         log.info("Learning rate %g", rate)
-        candidate = replace(recipe, settings=recipe.settings.model_copy(update={"learning_rate": rate}))
+        candidate = recipe.changed({"learning_rate": rate})
         folder = output / GRID_FOLDER / f"{rate:.0e}"
-        runs[folder] = train(candidate, train_files, folder, cache=cache, dev_file=dev_file, resume=resume)
+        runs[folder] = train(candidate, train_files, folder, resume=resume, **options)
     best = max(runs, key=lambda folder: runs[folder].outcome.dev_f1 or 0.0)
     log.info("The best rate on dev is %s", best.name)
     if not (output / CONFIG_FILE).exists():

@@ -33,7 +33,7 @@ def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset
     if isinstance(settings, EnsembleSettings):
         update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
     names_kinds = any(label.casefold() != DEFAULT_LABEL for label in update.get("labels", settings.labels))
-    if names_kinds and not isinstance(settings, PanelSettings) and "metric" not in settings.model_fields_set:
+    if names_kinds and not isinstance(settings, PanelSettings) and "metric" not in stated:
         update["metric"] = "span_f1"  # character F1 is blind to labels
     return settings.model_copy(update=update)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, SCALARS_FOLDER
 
 LOCK_FILE = ".lock"
 SIGNS_OF_A_RUN = (
@@ -26,11 +26,12 @@ def lock_output(output: Path, *, resume: bool) -> Iterator[None]:
     if output.is_file():
         raise InputError(f"{output} is a file. Name a folder for the model.")
     checkpoints = output / CHECKPOINT_FOLDER
-    contents = {path for path in output.glob("*") if path.name != LOCK_FILE}
+    # A run that was stopped before its first checkpoint leaves only these.
+    ours = {output / LOCK_FILE, checkpoints, *([output / SCALARS_FOLDER] if checkpoints.is_dir() else [])}
     begun = any(any(output.glob(pattern)) for pattern in SIGNS_OF_A_RUN)
     if begun and not resume:
         raise InputError(f"{output} already holds a run. Add --resume to go on with it, or choose another --output.")
-    if not begun and (contents - {checkpoints} or any(checkpoints.glob("[!.]*"))):
+    if not begun and (set(output.glob("*")) - ours or any(checkpoints.glob("[!.]*"))):
         raise InputError(f"{output} holds other files. Choose an empty or new folder for --output.")
     output.mkdir(parents=True, exist_ok=True)
     try:

@@ -13,15 +13,17 @@ import torch
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.progress import clock, progress
-from sinai_spans.models.config import Epoch, Outcome
-from sinai_spans.models.settings import LoopSettings
+from sinai_spans.models.config import SCALARS_FOLDER, Epoch, Outcome
+from sinai_spans.models.settings import LoopSettings, dev_figure
 from sinai_spans.networks.base import Trainable
-from sinai_spans.networks.device import choose_device, describe_device, make_repeatable, uses_bf16
+from sinai_spans.networks.device import choose_device, describe_device, repeatable, uses_bf16
 from sinai_spans.spans import Post
 from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import Batch, epoch_batches
-from sinai_spans.training.checkpoint import Checkpoints, State
+from sinai_spans.training.checkpoint import Checkpoints
+from sinai_spans.training.scalars import WriteScalar, open_scalars
 from sinai_spans.training.schedule import next_epoch_rate, step_rate
+from sinai_spans.training.state import State
 
 log = logging.getLogger(__name__)
 
@@ -31,10 +33,11 @@ class Loop:
         self.network, self.settings = network, settings
         self.device = choose_device(settings.device)
         self.bf16 = uses_bf16(settings.precision, self.device)
-        make_repeatable(self.device)
-        self.examples = network.start_training(posts, bf16=self.bf16)
+        with repeatable(self.device):
+            self.examples = network.start_training(posts, bf16=self.bf16)
         if not self.examples:
             raise InputError("No training post has a word in it.")
+        self.epoch_steps = math.ceil(len(self.examples) / settings.batch_size)
         kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
         groups = [
             {"params": [weight for _, weight in named], "factor": settings.head_rate_factor if is_head else 1.0}
@@ -51,10 +54,12 @@ class Loop:
             log.info("Resuming at epoch %d, batch %d", len(state.history) + 1, state.batches_done + 1)
         replayed = state.config.replayed_rates
         epochs = len(replayed) if replayed else self.settings.epochs
-        while (rate := next_epoch_rate(self.settings, state.history, replayed)) is not None:
-            self._train_epoch(state, rate, epochs)
-            self._close_epoch(state, rate, score_dev)
-            _log_epoch(state, epochs)
+        scalars = open_scalars(self.checkpoints.folder.with_name(SCALARS_FOLDER), self._steps_done(state))
+        with repeatable(self.device), scalars as write_scalar:
+            while (rate := next_epoch_rate(self.settings, state.history, replayed)) is not None:
+                self._train_epoch(state, rate, epochs, write_scalar)
+                self._close_epoch(state, rate, score_dev)
+                self._report_epoch(state, epochs, write_scalar)
         self.checkpoints.restore_best(state.best_epoch)
         self.network.module.eval()
         return Outcome(
@@ -65,6 +70,13 @@ class Loop:
             hardware=describe_device(self.device),
             precision="bf16" if self.bf16 else "fp32",
         )
+
+    def checkpoint_saved_weights(self, state: State, weights: dict[str, torch.Tensor]) -> None:
+        """Make a checkpoint of a finished run's best weights, for a folder that no longer has its last one."""
+        self.network.module.load_state_dict(weights)
+        self.average.restart()
+        self.checkpoints.save_best(state.best_epoch)
+        self.checkpoints.save(state)
 
     def batches(self, epoch: int) -> list[Batch]:
         return epoch_batches([example.length for example in self.examples], self.settings, epoch)
@@ -90,7 +102,13 @@ class Loop:
         self.optimizer.zero_grad()
         return total
 
-    def _train_epoch(self, state: State, rate: float, epochs: int) -> None:
+    def _steps_done(self, state: State) -> int:
+        return len(state.history) * self.epoch_steps + state.batches_done
+
+    def _step_rate(self, rate: float, epochs_done: int, index: int) -> float:
+        return step_rate(self.settings, rate, epochs_done + index / self.epoch_steps)
+
+    def _train_epoch(self, state: State, rate: float, epochs: int, write_scalar: WriteScalar) -> None:
         done = len(state.history)
         batches = self.batches(done + 1)
         saved = time.monotonic()
@@ -99,9 +117,13 @@ class Loop:
                 began = time.monotonic()
                 # A seed for each step makes dropout the same after a resume, with no generator state to store.
                 torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, done, index]).generate_state(1)[0]))
-                state.loss_sum += self.step(batches[index], step_rate(self.settings, rate, done + index / len(batches)))
-                self.average.update(done * len(batches) + index)
+                current_rate = self._step_rate(rate, done, index)
+                loss = self.step(batches[index], current_rate)
+                self.average.update(self._steps_done(state))
+                state.loss_sum += loss
                 state.batches_done = index + 1
+                write_scalar("train/loss", loss, self._steps_done(state))
+                write_scalar("train/learning_rate", current_rate, self._steps_done(state))
                 state.seconds += time.monotonic() - began
                 if time.monotonic() - saved >= self.settings.checkpoint_seconds:
                     self.checkpoints.save(state)
@@ -119,16 +141,21 @@ class Loop:
                 state.best_epoch = epoch
         seconds = round(state.seconds + time.monotonic() - began, 2)
         loss = state.loss_sum / state.batches_done
-        state.history.append(Epoch(epoch=epoch, learning_rate=rate, loss=loss, dev_f1=f1, seconds=seconds))
+        last_rate = self._step_rate(rate, epoch - 1, self.epoch_steps - 1)
+        state.history.append(
+            Epoch(epoch=epoch, learning_rate=rate, last_step_rate=last_rate, loss=loss, dev_f1=f1, seconds=seconds)
+        )
         state.batches_done, state.loss_sum, state.seconds = 0, 0.0, 0.0
         self.checkpoints.save(state)
 
-
-def _log_epoch(state: State, epochs: int) -> None:
-    last = state.history[-1]
-    dev = "" if last.dev_f1 is None else f", dev F1 {last.dev_f1:.4f} (kept: epoch {state.best_epoch})"
-    log.info(
-        "Epoch %d of %d: rate %.3g, loss %.3f%s, took %s, up to %s left",
-        *(last.epoch, epochs, last.learning_rate, last.loss, dev),
-        *(clock(last.seconds), clock(last.seconds * (epochs - last.epoch))),
-    )
+    def _report_epoch(self, state: State, epochs: int, write_scalar: WriteScalar) -> None:
+        last, metric, dev = state.history[-1], self.settings.metric, ""
+        write_scalar("train/epoch_loss", last.loss, self._steps_done(state))
+        if last.dev_f1 is not None:
+            write_scalar(f"dev/{metric}", last.dev_f1, self._steps_done(state))
+            dev = f", {dev_figure(self.settings, last.dev_f1)} (kept: epoch {state.best_epoch})"
+        log.info(
+            "Epoch %d of %d: rate %.3g, loss %.3f%s, took %s, up to %s left",
+            *(last.epoch, epochs, last.last_step_rate, last.loss, dev),
+            *(clock(last.seconds), clock(last.seconds * (epochs - last.epoch))),
+        )

@@ -1,16 +1,16 @@
 """Recipes: TOML files of settings, and the `key=value` overrides that change them."""
 
 import tomllib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.streams import read_text
-from sinai_spans.models.families import AnySettings
+from sinai_spans.models.families import AnySettings, parse_settings
 from sinai_spans.models.settings import RENAMED, BaseSettings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")
@@ -30,25 +30,54 @@ class Recipe:
     name: str
     about: About
     settings: AnySettings
+    stated: frozenset[str] = frozenset()  # the settings that the user gave, by `--set` or in a recipe of their own
+
+    def changed(self, values: Mapping[str, Any]) -> Self:
+        """With these settings, as if the user had given them."""
+        return replace(self, settings=with_values(self.settings, values), stated=self.stated | set(values))
 
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPE_FOLDER.glob("*.toml"))
 
 
-def load_recipe(name: str, overrides: Iterable[str] = ()) -> Recipe:
-    """Read a packaged recipe by its name, or a `.toml` file."""
+def load_recipe(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Recipe:
+    """Read a packaged recipe by its name, or a `.toml` file. Overrides are `key=value` strings, or a mapping."""
     values = _read(name)
+    given = dict(_leaves(overrides)) if isinstance(overrides, Mapping) else dict(map(split_override, overrides))
     try:
         about = About.model_validate(values.pop("about", {}))
+        stated = frozenset([*given, *(dict(_leaves(values)) if name.endswith(".toml") else ())])
         if isinstance(members := values.get("members"), dict):
             values["members"] = {key: _expand(member) for key, member in members.items()}
-        for override in overrides:
-            _apply(values, *split_override(override))
-        return Recipe(Path(name).stem, about, TypeAdapter(AnySettings).validate_python(values))
+        for key, value in given.items():
+            _apply(values, key, value)
+        _choose_splitter(values, stated)
+        return Recipe(Path(name).stem, about, TypeAdapter(AnySettings).validate_python(values), stated)
     except ValidationError as error:
         message = f"Recipe {Path(name).stem}: {_explain(error)}. docs/training.md lists the settings."
         raise InputError(message) from error
+
+
+def _choose_splitter(values: dict[str, Any], stated: frozenset[str]) -> None:
+    """The families' own splitters are made for English. An ensemble's members must have the ensemble's."""
+    if values.get("language", "en") != "en" and "splitter" not in stated:
+        values["splitter"] = "unicode"
+    if "splitter" in values and isinstance(members := values.get("members"), dict):
+        for name, member in members.items():
+            if isinstance(member, dict) and f"members.{name}.splitter" not in stated:
+                member["splitter"] = values["splitter"]
+
+
+def with_values(settings: BaseSettings, changes: Mapping[str, Any]) -> BaseSettings:
+    """A copy with some settings replaced, under the keys that `--set` takes."""
+    values = settings.model_dump()
+    for key, value in changes.items():
+        _apply(values, key, value)
+    try:
+        return parse_settings(values)
+    except ValidationError as error:
+        raise InputError(f"These settings do not go together: {_explain(error)}.") from error
 
 
 def _read(name: str) -> dict[str, Any]:
@@ -73,7 +102,11 @@ def split_override(override: str) -> tuple[str, str]:
     key, equals, value = override.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes key=value, such as epochs=10, not {override!r}.")
-    return ".".join(RENAMED.get(part, part) for part in key.strip().split(".")), value
+    return _current_name(key.strip()), value
+
+
+def _current_name(key: str) -> str:
+    return ".".join(RENAMED.get(part, part) for part in key.split("."))
 
 
 def flatten(settings: BaseSettings) -> dict[str, Any]:
@@ -81,12 +114,14 @@ def flatten(settings: BaseSettings) -> dict[str, Any]:
     return dict(_leaves(settings.model_dump()))
 
 
-def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        yield from (
+            _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(_current_name(prefix + key), value)]
+        )
 
 
-def _apply(values: dict[str, Any], key: str, value: str) -> None:
+def _apply(values: dict[str, Any], key: str, value: Any) -> None:
     table, dot, inner = key.partition(".")
     if dot and isinstance(values.setdefault(table, {}), dict):
         _apply(values[table], inner, value)

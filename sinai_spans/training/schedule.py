@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sinai_spans.models.config import Epoch
-from sinai_spans.models.settings import LoopSettings
+from sinai_spans.models.config import Config, Epoch
+from sinai_spans.models.settings import BaseSettings, LoopSettings
 
 
 def next_epoch_rate(settings: LoopSettings, history: Sequence[Epoch], replayed: Sequence[float] | None) -> float | None:
@@ -23,6 +23,19 @@ def next_epoch_rate(settings: LoopSettings, history: Sequence[Epoch], replayed: 
                 if rate < settings.min_learning_rate:
                     return None
     return rate
+
+
+def epochs_are_a_cap(settings: BaseSettings) -> bool:
+    """The plateau schedule ends a run by itself. The linear one spreads its decay over `epochs`."""
+    return isinstance(settings, LoopSettings) and settings.schedule == "plateau"
+
+
+def stopped_at_cap(config: Config) -> bool:
+    """Whether a finished run would have gone on, given more epochs."""
+    settings, history = config.settings, config.outcome.history
+    if not epochs_are_a_cap(settings) or config.replayed_rates is not None:
+        return False
+    return next_epoch_rate(settings.model_copy(update={"epochs": len(history) + 1}), history, None) is not None
 
 
 def step_rate(settings: LoopSettings, epoch_rate: float, epochs_done: float) -> float:

@@ -1,6 +1,7 @@
 import gzip
 import pickle
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -9,9 +10,13 @@ import torch
 from gensim.models import KeyedVectors
 
 from sinai_spans import InputError
-from sinai_spans.embeddings.encoder import Encoder, locate
+from sinai_spans.embeddings.characters import SinaiSpansCharacters
+from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.frozen import FrozenEncoder
+from sinai_spans.embeddings.source import locate
 from sinai_spans.embeddings.vectors import open_vectors
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.loading import load_model
 
 GLOVE = "idiot 1 2\nParis 3 4\n## 5 6\n"
 POSTS = [["you", "idiot"], ["a", "moron", "!"], [], ["you", "idiot"]]
@@ -57,6 +62,51 @@ def test_a_name_goes_to_gensims_downloader(tmp_path, monkeypatch):
         open_vectors("glove.txt", tmp_path)
 
 
+def test_downloaded_vectors_need_no_network_and_a_download_cannot_hang(tmp_path, monkeypatch):
+    timeouts = []
+
+    def load(name, return_path):
+        timeouts.append(socket.getdefaulttimeout())
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr("gensim.downloader.BASE_DIR", str(tmp_path))
+    monkeypatch.setattr("gensim.downloader.load", load)
+    with pytest.raises(InputError, match="timed out"):
+        open_vectors("glove-tiny-2", tmp_path)
+    (tmp_path / "glove-tiny-2").mkdir()
+    (tmp_path / "glove-tiny-2/glove-tiny-2.gz").write_bytes(gzip.compress(GLOVE.encode()))
+    assert open_vectors("glove-tiny-2", tmp_path).width == 2
+    assert (timeouts, socket.getdefaulttimeout()) == ([30], None)
+
+
+def test_a_revision_may_have_slashes_and_a_half_cached_encoder_says_so(sample, hub_cache):
+    snapshot = hub_cache("someone/tiny", sample.bert, "refs/pr/1")
+    source = locate("someone/tiny@refs/pr/1", "encoder")
+    assert (source.name, source.revision, source.local) == ("someone/tiny", snapshot.name, False)
+    for name in ("tokenizer.json", "vocab.txt", "model.safetensors"):
+        (snapshot / name).unlink()
+        if name != "tokenizer.json":
+            with pytest.raises(InputError, match=r"someone/tiny: (?!.*NoneType).*(missing|cache|does not appear)"):
+                Encoder(source, 32)
+
+
+def test_one_of_our_own_folders_stands_for_its_encoder(classifier, stacked):
+    source = locate(str(classifier), "encoder")
+    assert (source.name, source.label) == (str(classifier / "encoder"), "classifier")
+    with pytest.raises(InputError, match="no fine-tuned encoder"):
+        locate(str(stacked), "encoder")
+
+
+def test_character_embeddings_depend_on_the_word_alone():
+    characters = SinaiSpansCharacters.of("abc", "characters")
+    words = ["a", "cab", "a", "\ud83d", "bb" * 100]
+    with torch.no_grad():
+        for word, vector in zip(words, characters.word_vectors(words), strict=True):
+            spelling = torch.tensor([" abc".find(letter) if letter in "abc" else 0 for letter in word[:32]])
+            _, (last_states, _) = characters.char_rnn(characters.char_embedding(spelling))
+            torch.testing.assert_close(vector, last_states.flatten())
+
+
 def test_an_unreachable_encoder_shows_the_setting_to_change(cli, sample, tmp_path, monkeypatch):
     monkeypatch.setattr("transformers.utils.hub.TRANSFORMERS_CACHE", str(tmp_path / "hub"))
     reply = cli("train", "sinai-xlm", "--train", sample.train_file, "--dev", sample.trial, "--output", tmp_path / "run")
@@ -90,13 +140,11 @@ def test_the_cache_is_keyed_by_revision_layers_and_words(sample, tmp_path, monke
 
 
 def test_a_frozen_encoder_has_no_dropout_even_in_a_training_tagger(stacked):
-    from sinai_spans.models.loading import load_model
-
-    model = load_model(stacked)
+    model = load_model(ModelChoice.of(stacked)).scorer
     before = model.parts["encoders.bert"].features(POSTS)
-    model.network.train()
+    model.module.train()
     assert torch.equal(model.parts["encoders.bert"].features(POSTS)[0], before[0])
-    assert not [name for name in model.network.state_dict() if "transformer" in name]
+    assert not [name for name in model.module.state_dict() if "transformer" in name]
 
 
 def test_importing_flair_leaves_the_hosts_logging_alone(tmp_path):

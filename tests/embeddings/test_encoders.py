@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tiny_encoders import KINDS, write_encoder
 
 import sinai_spans
-from sinai_spans.embeddings.encoder import Encoder, locate
+from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.embeddings.source import locate
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.networks.word_classifier import WordClassifier
 from sinai_spans.text.subwords import Subwords

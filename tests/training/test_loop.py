@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Epoch
-from sinai_spans.training import run
+from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import epoch_batches
 from sinai_spans.training.loop import Loop
@@ -17,10 +17,10 @@ from sinai_spans.training.schedule import next_epoch_rate, step_rate
 
 def gradients(sample, name, *overrides):
     settings = sample.recipe(name, "batch_size=8", "group_size=4", "precision=fp32", *overrides).settings
-    model = run.create_model(settings, sample.cache)
+    model = resolve(FAMILIES[settings.family].network).create(settings, sample.cache)
     loop = Loop(model, settings, read_posts(sample.trial)[:8], sample.folder)
     seen = []
-    loop.optimizer.register_step_pre_hook(lambda *_: seen.extend(p.grad.clone() for p in model.network.parameters()))
+    loop.optimizer.register_step_pre_hook(lambda *_: seen.extend(p.grad.clone() for p in model.module.parameters()))
     torch.manual_seed(0)
     loop.step(loop.batches(1)[0], 0.1)
     return seen

@@ -31,3 +31,10 @@ def test_recipes_hold_the_papers_settings():
 def test_bad_settings(override, message):
     with pytest.raises(InputError, match=message):
         load_recipe("sinai-glove", [override])
+
+
+@pytest.mark.parametrize("name", ["lexicon", "sinai-glove", "youngsheldon-bert", "raters-best"])
+def test_another_language_gets_the_unicode_splitter_unless_one_is_named(name):
+    assert load_recipe(name).settings.splitter != "unicode"
+    assert load_recipe(name, ["language=zh"]).settings.splitter == "unicode"
+    assert load_recipe(name, {"language": "vi", "splitter": "whitespace"}).settings.splitter == "whitespace"

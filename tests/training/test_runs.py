@@ -1,29 +1,40 @@
 """Whole runs: resuming, repeating, choosing, and guarding the output folder."""
 
 import json
+import shutil
+import statistics
 import subprocess
 import sys
 import time
 
 import pytest
 from filelock import FileLock
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sinai_spans import InputError, load
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
 from sinai_spans.models.loading import load_model
-from sinai_spans.training import checkpoint, run
+from sinai_spans.training import checkpoint, fitting, recipe, run
 from sinai_spans.training.lock import LOCK_FILE
 
 
 def weights(folder):
     found = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.safetensors")}
+    found = {path: data for path, data in found.items() if path.parts[0] != "checkpoint"}
     assert found
     return found
 
 
 def curve(config):
     return [(epoch.learning_rate, epoch.loss, epoch.dev_f1) for epoch in config.outcome.history]
+
+
+def scalars(folder):
+    """Each curve's value at each step. A step that was taken twice has its later value."""
+    events = EventAccumulator(str(folder / "tensorboard"), purge_orphaned_data=False).Reload()
+    return {tag: {event.step: event.value for event in events.Scalars(tag)} for tag in events.Tags()["scalars"]}
 
 
 def stop_at_save(monkeypatch, number):
@@ -52,7 +63,8 @@ def test_a_run_stopped_again_and_again_ends_with_the_same_weights(name, batches,
         load(tmp_path / "parts")
     assert curve(sample.train(name, tmp_path / "parts", resume=True)) == curve(whole)
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
-    assert not (tmp_path / "parts" / "checkpoint").exists()
+    assert (tmp_path / "parts" / "checkpoint").exists() == (name == "sinai-glove")  # which stopped at its cap
+    assert scalars(tmp_path / "parts") == scalars(tmp_path / "whole")
 
 
 def test_a_killed_process_resumes_to_the_same_weights(sample, cli, tmp_path):
@@ -66,22 +78,17 @@ def test_a_killed_process_resumes_to_the_same_weights(sample, cli, tmp_path):
     assert weights(tmp_path / "killed") == weights(tmp_path / "whole")
 
 
-def test_the_seed_matters(sample, tmp_path):
-    one, other = (sample.train("sinai-glove", tmp_path / seed, "epochs=1", f"seed={seed}") for seed in "12")
-    assert curve(one) != curve(other)
-
-
 def test_conll_trains_the_same_tagger_as_csv(sample, tmp_path):
-    recipe = sample.recipe("sinai-glove", "epochs=1")
+    glove = sample.recipe("sinai-glove", "epochs=1")
     for suffix in (".csv", ".conll"):
         files = [sample.train_file.with_suffix(suffix)]
-        run.train(recipe, files, tmp_path / suffix[1:], cache=sample.cache, dev_file=sample.trial.with_suffix(suffix))
+        run.train(glove, files, tmp_path / suffix[1:], cache=sample.cache, dev_file=sample.trial.with_suffix(suffix))
     assert weights(tmp_path / "csv") == weights(tmp_path / "conll")
 
 
 def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample, tmp_path, monkeypatch):
     scores = iter([0.0, 0.0, 0.5, 0.4])
-    monkeypatch.setattr(run, "dev_f1", lambda model, posts: next(scores))
+    monkeypatch.setattr(fitting, "measure", lambda metric, model, posts: next(scores))
     first = sample.train("sinai-glove", tmp_path / "first", "epochs=4", "patience=0")
     assert (first.outcome.best_epoch, first.outcome.dev_f1) == (3, 0.5)
     again = sample.train(
@@ -94,7 +101,9 @@ def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample,
 def test_the_recorded_dev_figure_is_the_saved_models(any_model, sample):
     recorded = read_config(any_model).outcome.dev_f1
     assert recorded > 0.7
-    assert run.dev_f1(load_model(any_model), read_posts(sample.trial)) == pytest.approx(recorded)
+    assert fitting.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(
+        recorded
+    )
 
 
 def test_a_run_never_destroys_or_mixes_with_another(sample, tmp_path, monkeypatch):
@@ -121,10 +130,74 @@ def test_divergence_is_an_error(sample, tmp_path):
 
 
 def test_the_grid_keeps_the_best_rate_on_dev(sample, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "dev_f1", lambda model, posts: 0.9 if model.settings.learning_rate == 4e-5 else 0.1)
+    monkeypatch.setattr(
+        fitting, "measure", lambda metric, model, posts: 0.9 if model.settings.learning_rate == 4e-5 else 0.1
+    )
     arguments = [item for item in sample.arguments("youngsheldon-bert") if "learning_rate" not in item]
     arguments += ["--set=epochs=1", "--grid", "--output", tmp_path]
     assert cli(*arguments).code == 0
-    assert load_model(tmp_path).settings.learning_rate == 4e-5
+    assert read_config(tmp_path).settings.learning_rate == 4e-5
     assert list(json.loads((tmp_path / "grid/dev_f1.json").read_text())) == ["1e-04", "3e-05", "4e-05", "5e-05"]
     assert (cli(*arguments).code, cli(*arguments, "--resume").code) == (2, 0)
+
+
+def test_the_log_and_the_curves_show_the_decayed_rate(sample, cli, tmp_path):
+    reply = cli(*sample.arguments("youngsheldon-bert"), "--set=epochs=2", "--output", tmp_path)
+    curves, history = scalars(tmp_path), read_config(tmp_path).outcome.history
+    assert list(curves["train/learning_rate"].values()) == pytest.approx([5e-3 * (1 - step / 14) for step in range(14)])
+    assert "Epoch 2 of 2: rate 0.000357," in reply.err
+    assert curves["dev/f1"] == pytest.approx({7: history[0].dev_f1, 14: history[1].dev_f1})
+
+
+def test_a_run_that_reached_its_cap_is_extended(sample, tmp_path):
+    whole = sample.train("sinai-glove", tmp_path / "whole")
+    first = sample.train("sinai-glove", tmp_path / "capped", "epochs=1")
+    shutil.copytree(tmp_path / "capped", tmp_path / "bare", ignore=shutil.ignore_patterns("checkpoint"))
+    with pytest.raises(InputError, match="seed was 1 and is now 2"):
+        sample.train("sinai-glove", tmp_path / "capped", "seed=2", resume=True)
+    assert read_config(tmp_path / "capped") == first
+    assert curve(sample.train("sinai-glove", tmp_path / "capped", resume=True)) == curve(whole)
+    assert weights(tmp_path / "capped") == weights(tmp_path / "whole")
+
+    from_weights = sample.train("sinai-glove", tmp_path / "bare", resume=True).outcome.history
+    assert (len(from_weights), from_weights[0]) == (3, first.outcome.history[0])
+    assert from_weights[1].loss < from_weights[0].loss / 1.5
+
+
+def test_more_epochs_change_nothing_once_the_schedule_has_ended_a_run(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "measure", lambda metric, model, posts: 0.5)
+    hasty = "patience=0", "min_learning_rate=0.09"
+    first = sample.train("sinai-glove", tmp_path, *hasty)
+    assert (len(first.outcome.history), (tmp_path / "checkpoint").exists()) == (2, False)
+    assert sample.train("sinai-glove", tmp_path, *hasty, "epochs=9", resume=True) == first
+
+
+def test_a_decayed_run_is_not_extended(sample, classifier):
+    with pytest.raises(InputError, match=r"epochs was 10 and is now 11.*--from"):
+        sample.train("youngsheldon-bert", classifier, "epochs=11", resume=True)
+
+
+def test_a_run_keeps_its_settings_when_its_recipe_changes(sample, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at_save(patch, 3)
+        sample.train("sinai-glove", tmp_path / "run", "seed=2")
+    (tmp_path / "sinai-glove.toml").write_text('family = "bilstm-crf"\nlearning_rate = 0.3\nlowercase = true')
+    monkeypatch.setattr(recipe, "RECIPE_FOLDER", tmp_path)
+    with pytest.raises(InputError, match="seed was 2 and is now 1"):
+        sample.train("sinai-glove", tmp_path / "run", resume=True)
+    settings = sample.train("sinai-glove", tmp_path / "run", "seed=2", resume=True).settings
+    assert (settings.learning_rate, settings.lowercase) == (0.1, False)
+
+
+def test_seeds_give_a_mean_and_a_deviation(sample, cli, tmp_path):
+    arguments = [*sample.arguments("sinai-glove"), "--set=epochs=2", "--output", tmp_path]
+    reply = cli(*arguments, "--seeds", "1,2")
+    runs = [read_config(tmp_path / f"seed-{seed}") for seed in (1, 2)]
+    figures = [config.outcome.dev_f1 for config in runs]
+    assert [config.settings.seed for config in runs] == [1, 2]
+    assert curve(runs[0]) != curve(runs[1])
+    assert f"mean {statistics.mean(figures):.4f}, standard deviation {statistics.stdev(figures):.4f}" in reply.out
+    assert list(json.loads((tmp_path / "seeds.json").read_text())["dev_f1"].values()) == figures
+    assert cli(*arguments, "--seeds", "1,2", "--resume").out == reply.out
+    for seeds in ("1", "1,1", "1,x", "1,-2", ""):
+        assert "two or more different whole numbers" in cli(*arguments, "--seeds", seeds).err
