@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from statistics import fmean
 from typing import Self
 
@@ -33,15 +34,20 @@ class Tagging:
             spans.append(WordSpan(first, stop, max(votes, key=votes.__getitem__, default=DEFAULT_LABEL)))
         return replace(self, spans=spans)
 
-    def at_threshold(self, threshold: float | None) -> Self:
-        """With a threshold, the words that reach it replace the model's own spans. White space alone joins them."""
+    def at_threshold(self, threshold: float | None, *, keep_apart: bool = False) -> Self:
+        """With a threshold, the words that reach it replace the model's own spans. White space alone joins them.
+
+        With `keep_apart`, it does not join them where two of the model's own spans touch.
+        """
         if threshold is None:
             return self
+        seams = {one.stop for one, other in pairwise(self.spans) if keep_apart and one.stop == other.first}
         ranges: list[tuple[int, int]] = []
         for index, (word, probability) in enumerate(zip(self.words, self.probabilities, strict=True)):
             if probability < threshold:
                 continue
-            if ranges and ranges[-1][1] == index and is_blank(self.text[self.words[index - 1].end : word.start]):
+            follows = bool(ranges) and ranges[-1][1] == index and index not in seams
+            if follows and is_blank(self.text[self.words[index - 1].end : word.start]):
                 ranges[-1] = (ranges[-1][0], index + 1)
             else:
                 ranges.append((index, index + 1))

@@ -116,9 +116,10 @@ def flatten(settings: BaseSettings) -> dict[str, Any]:
 
 def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from (
-            _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(_current_name(prefix + key), value)]
-        )
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield _current_name(prefix + key), value
 
 
 def _apply(values: dict[str, Any], key: str, value: Any) -> None:

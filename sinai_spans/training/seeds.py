@@ -22,9 +22,8 @@ def parse_seeds(text: str) -> list[int]:
 
 def with_seed(recipe: Recipe, seed: int) -> Recipe:
     members = {key: own for key, own in flatten(recipe.settings).items() if key.endswith(".seed")}
-    return recipe.changed(
-        {"seed": seed} | {key: (MEMBER_SEEDS * seed + own) % SEED_LIMIT for key, own in members.items()}
-    )
+    moved = {key: (MEMBER_SEEDS * seed + own) % SEED_LIMIT for key, own in members.items()}
+    return recipe.changed({"seed": seed, **moved})
 
 
 def spread(figures: Sequence[float]) -> tuple[float, float]:

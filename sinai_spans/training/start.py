@@ -28,9 +28,7 @@ class Start:
             raise InputError(f"{model} is exported, and int8 weights cannot be trained. Name the model it came from.")
         if not config.family.network:
             advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." * (choice.path / MEMBERS_FOLDER).is_dir()
-            raise InputError(
-                f"{model} is a {config.settings.family}, which has no weights of its own. {advice}".strip()
-            )
+            raise InputError(f"{model} is a {config.settings.family}, which has no weights of its own.{advice}")
         return cls(choice, config)
 
     @property
