@@ -19,6 +19,11 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
         )
 
 
+def missing_package(purpose: str, error: ImportError) -> InputError:
+    """For a package that a library imports only when it needs it, or that is installed but does not work."""
+    return InputError(f"{purpose} needs a package that cannot be imported: {first_line(error)}. Install it with pip.")
+
+
 def excerpt(value: str, limit: int = 60) -> str:
     """Quote a user's value for a message: short, and with its control characters escaped."""
     return repr(value if len(value) <= limit else value[:limit] + "…")

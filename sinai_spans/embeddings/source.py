@@ -10,7 +10,7 @@ from typing import Any
 from transformers import AutoConfig
 from transformers.utils import logging as transformers_logging
 
-from sinai_spans.errors import InputError, first_line
+from sinai_spans.errors import InputError, first_line, missing_package
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import is_own_folder
 
@@ -36,6 +36,8 @@ class Source:
         try:
             with _quiet_transformers():
                 return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
+        except ImportError as error:
+            raise missing_package(f"The encoder {self.name}", error) from error
         except (AttributeError, TypeError) as error:  # transformers goes on with None for a file that it cannot get
             cause = "some of its files are missing" + ("" if self.local else " from the cache, and cannot be fetched")
             raise InputError(f"Cannot load the encoder {self.name}: {cause}. {self.advice}") from error

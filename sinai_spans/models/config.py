@@ -77,6 +77,7 @@ class Config(BaseModel):
     replayed_rates: list[float] | None = None
     outcome: Outcome = Outcome()
     export: Export | None = None
+    weights: dict[str, str] = {}  # the SHA-256 of each file of weights, by its path in the folder; none in format 1
 
     @property
     def family(self) -> Family:

@@ -5,6 +5,7 @@ from pathlib import Path
 from sinai_spans.io.files import flush, write_json, write_text
 from sinai_spans.models.card import model_card
 from sinai_spans.models.config import CONFIG_FILE, FORMAT_VERSION, Config
+from sinai_spans.models.weights import hash_weights
 
 
 def finish_folder(folder: Path, config: Config) -> None:
@@ -15,4 +16,5 @@ def finish_folder(folder: Path, config: Config) -> None:
         if path.is_file() and not path.name.startswith("."):
             path.chmod(mode)  # safetensors writes files that only their owner can read
             flush(path)
+    config.weights = hash_weights(folder)
     write_json(folder / CONFIG_FILE, config.model_dump() | {"format_version": FORMAT_VERSION})

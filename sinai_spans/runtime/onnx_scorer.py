@@ -13,13 +13,14 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.errors import InputError
 from sinai_spans.models.config import Export
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.text.subwords import Subwords, Window
 
 TOKENIZER_FILE = "tokenizer.json"
-PROVIDERS = ("CUDAExecutionProvider", "CPUExecutionProvider")
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
 def stage_file(index: int) -> str:
@@ -29,14 +30,14 @@ def stage_file(index: int) -> str:
 class OnnxScorer:
     """Graphs that run in turn. Each takes `input` and gives `output`: ids, then states, and at last scores."""
 
-    def __init__(self, folder: Path, export: Export, stages: int, threads: int) -> None:
+    def __init__(self, folder: Path, export: Export, stages: int, threads: int, device: str | None = None) -> None:
         if export.layout is None:
             raise ValueError("its config.json does not describe an exported network")
         self.threads, self.clean_posts, self.most_raters = threads, export.clean_posts, export.most_raters
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self._tokenizer.encode_special_tokens = True
         self.subwords = Subwords(export.layout, self._encode)
-        self.graphs = [open_stage(folder / stage_file(index)) for index in range(stages)]
+        self.graphs = [open_stage(folder / stage_file(index), device=device) for index in range(stages)]
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
         return on_cores(self._post_scores, posts, self.threads, size=len)
@@ -62,13 +63,22 @@ class OnnxScorer:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
 
-def open_stage(path: Path, profile: str = "") -> Any:
+def open_stage(path: Path, profile: str = "", device: str | None = None) -> Any:
     options = onnxruntime.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = bool(profile), profile
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length of input
     options.log_severity_level = 3
-    providers = [name for name in PROVIDERS if name in onnxruntime.get_available_providers()]
     return onnxruntime.InferenceSession(
-        str(path), options, providers=providers, disabled_optimizers=["SkipLayerNormFusion"]
+        str(path), options, providers=providers_for(device), disabled_optimizers=["SkipLayerNormFusion"]
     )
+
+
+def providers_for(device: str | None) -> list[Any]:
+    """A GPU is used only if it is named: the int8 operators have only CPU kernels, so states travel to and fro."""
+    kind, _, index = (device or "cpu").partition(":")
+    if kind != "cuda":
+        return [CPU]
+    if CUDA not in onnxruntime.get_available_providers():
+        raise InputError("This onnxruntime has no CUDA provider. Install onnxruntime-gpu, or choose cpu as the device.")
+    return [(CUDA, {"device_id": int(index or 0)}), CPU]

@@ -9,6 +9,7 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Config, Origin
 from sinai_spans.models.families import FAMILIES
 from sinai_spans.models.loading import read_own_config
+from sinai_spans.models.weights import check_weights
 from sinai_spans.training.recipe import Recipe, flatten
 
 WORD_SETTINGS = ("splitter", "lowercase", "skip_links", "language", "other_languages")
@@ -29,6 +30,7 @@ class Start:
         if not config.family.network:
             advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." * (choice.path / MEMBERS_FOLDER).is_dir()
             raise InputError(f"{model} is a {config.settings.family}, which has no weights of its own.{advice}")
+        check_weights(choice.path, config.weights)
         return cls(choice, config)
 
     @property

@@ -1,0 +1,89 @@
+"""A damaged folder is refused, and a sound one is never called damaged."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+import sinai_spans
+from sinai_spans import InputError
+from sinai_spans.models.config import read_config
+from sinai_spans.models.folder import finish_folder
+from sinai_spans.runtime.bundled import BUNDLED
+
+
+def change_one_bit(path):
+    content = bytearray(path.read_bytes())
+    content[-1] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.fixture
+def copy(tmp_path):
+    return shutil.copytree(BUNDLED, tmp_path / "model")
+
+
+def test_zeroed_weights_end_the_command(cli, copy):
+    content = (copy / "stage-0.onnx").read_bytes()
+    quarter = len(content) // 4
+    (copy / "stage-0.onnx").write_bytes(content[:quarter] + bytes(2 * quarter) + content[3 * quarter :])
+    reply = cli("detect", "You idiot.", "--model", copy)
+    assert (reply.code, reply.out) == (2, "")
+    assert "stage-0.onnx is damaged" in reply.err
+
+
+def test_a_missing_file_is_named(copy):
+    (copy / "stage-1.onnx").unlink()
+    with pytest.raises(InputError, match=r"stage-1\.onnx is missing"):
+        sinai_spans.load(copy)
+
+
+@pytest.mark.parametrize("name", ["stacked", "classifier", "ensemble", "moderator", "exported_moderator"])
+def test_one_changed_bit_in_any_weights_is_found(name, request, tmp_path):
+    folder = shutil.copytree(request.getfixturevalue(name), tmp_path / "model", ignore=lambda *_: ["checkpoint"])
+    files = [*folder.rglob("*.safetensors"), *folder.rglob("*.onnx")]
+    assert len(files) > 1
+    for path in files:
+        change_one_bit(path)
+        with pytest.raises(InputError, match=f"{path.relative_to(folder)} is damaged"):
+            sinai_spans.load(folder)
+        change_one_bit(path)
+
+
+def test_training_does_not_start_from_damaged_weights(sample, classifier, tmp_path):
+    folder = shutil.copytree(classifier, tmp_path / "model")
+    change_one_bit(folder / "head.safetensors")
+    with pytest.raises(InputError, match=r"head\.safetensors is damaged"):
+        sample.train("youngsheldon-bert", tmp_path / "next", start_from=folder)
+
+
+def test_a_folder_without_hashes_opens(copy):
+    stored = json.loads((copy / "config.json").read_text())
+    del stored["weights"]
+    (copy / "config.json").write_text(json.dumps(stored))
+    assert sinai_spans.load(copy).detect("You idiot.").toxic
+
+
+def test_a_checkpoint_and_a_log_may_be_deleted(copy):
+    (copy / "checkpoint").mkdir()
+    for name in ("checkpoint/state.safetensors", "train.log"):
+        (copy / name).write_text("kept for now")
+    finish_folder(copy, read_config(copy))
+    assert read_config(copy).weights == read_config(BUNDLED).weights
+
+
+@pytest.mark.parametrize("package", ["onnxruntime", "tokenizers"])
+def test_a_missing_package_is_named(package, monkeypatch):
+    monkeypatch.delitem(sys.modules, "sinai_spans.runtime.onnx_scorer", raising=False)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(InputError, match=f"needs a package .* {package}") as refusal:
+        sinai_spans.load()
+    assert "Copy" not in str(refusal.value)
+
+
+def test_a_package_that_only_one_tokenizer_needs_is_named(stacked, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sacremoses", None)
+    with pytest.raises(InputError, match=r"needs a package .* sacremoses") as refusal:
+        sinai_spans.load(stacked)
+    assert "Copy" not in str(refusal.value)
