@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method, combine_runs
-from sinai_spans.evaluation.compare import comparison_tables
-from sinai_spans.evaluation.runs import Run, open_run
+from sinai_spans.evaluation.compare import Metric, comparison_tables
+from sinai_spans.evaluation.runs import file_run, open_run
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.predictions import read_predictions
 from sinai_spans.spans import Post
 
 if TYPE_CHECKING:
@@ -30,11 +29,11 @@ def analyze(gold: _Path, run: _Path | None = None) -> dict[str, "pandas.DataFram
     return _frames(analysis_tables(posts, None if run is None else open_run(Path(run), posts)))
 
 
-def compare(gold: _Path, runs: Sequence[_Path]) -> dict[str, "pandas.DataFrame"]:
+def compare(gold: _Path, runs: Sequence[_Path], *, metric: Metric | None = None) -> dict[str, "pandas.DataFrame"]:
     """The runs' `scores`, and the `differences` between each pair by a paired bootstrap."""
     require_training_extra("compare", "pandas")
     posts = read_posts(Path(gold))
-    return _frames(comparison_tables(posts, [open_run(path, posts) for path in _several(runs)]))
+    return _frames(comparison_tables(posts, [open_run(path, posts) for path in _several(runs)], metric))
 
 
 def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
@@ -46,7 +45,7 @@ def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[s
     elif folders := [path for path in paths if path.is_dir()]:
         raise InputError(f"{folders[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
     else:
-        opened = [Run(str(path), read_predictions(path)) for path in paths]
+        opened = [file_run(path, None) for path in paths]
     return [sorted(offsets) for offsets in combine_runs(opened, method)]
 
 

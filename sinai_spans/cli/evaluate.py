@@ -1,38 +1,51 @@
 """Commands on runs: `evaluate`, `analyze`, `compare` and `combine`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sinai_spans import analysis
-from sinai_spans.cli import options, shell
+from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method
-from sinai_spans.evaluation.compare import comparison_tables
-from sinai_spans.evaluation.metric import score
-from sinai_spans.evaluation.report import render_report
-from sinai_spans.evaluation.runs import Run, file_run, model_run, open_run
+from sinai_spans.evaluation.compare import Metric, comparison_tables
+from sinai_spans.evaluation.gold import Level
+from sinai_spans.evaluation.post_results import Wish
+from sinai_spans.evaluation.runs import open_run
+from sinai_spans.evaluation.scoring import Candidate, Evaluation
+from sinai_spans.evaluation.summary import headlines, result_tables
+from sinai_spans.formats.labelled import ReadOptions
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import lines, write_predictions
 from sinai_spans.formats.reading import read_texts
-from sinai_spans.io.files import write_text
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.policy import BENCHMARK, Policy
-from sinai_spans.spans import Post
+from sinai_spans.policy import Mode
 
 Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A saved model.")]
-Predictions = Annotated[Path | None, typer.Option(metavar="FILE", help="A spans-pred.txt, or its zip.")]
+Predictions = Annotated[Path | None, typer.Option(metavar="FILE", help="A column file, a spans-pred.txt or its zip.")]
+ModeOption = Annotated[
+    Mode | None, typer.Option(help="Default: benchmark for gold spans, moderation for judged posts.")
+]
+LevelOption = Annotated[
+    Level | None, typer.Option(help="Score the spans, or the verdicts on whole posts. Default: what the gold has.")
+]
+By = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Also score each value of a column. Repeat for more.")
+]
+MinPrecision = Annotated[float | None, typer.Option(metavar="X", help="Recommend a threshold with this precision.")]
+MaxFalseAlarms = Annotated[
+    float | None, typer.Option(metavar="X", help="Recommend a threshold that flags at most this share of clean posts.")
+]
 
 
 def evaluate(
     gold: Gold,
     model: options.Model = None,
     predictions: Predictions = None,
-    mode: options.ModeOption = "benchmark",
+    mode: ModeOption = None,
     threshold: options.Threshold = None,
     policy: options.PolicyFile = None,
     markup: options.MarkupOption = None,
@@ -41,21 +54,34 @@ def evaluate(
     threads: options.Threads = None,
     as_json: options.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
+    by: By = None,
+    min_precision: MinPrecision = None,
+    max_false_alarms: MaxFalseAlarms = None,
+    level: LevelOption = None,
+    column: options.Column = None,
+    label_column: labelled_options.LabelColumn = None,
+    input_offsets: labelled_options.InputOffsets = None,
+    drop_empty_raters: labelled_options.DropEmptyRaters = False,
 ) -> None:
-    """Score a model or a predictions file by the task's F1."""
-    shell.protect(report, gold, predictions)
-    posts = read_posts(gold)
+    """Score a model or a predictions file against gold spans, or a model against posts judged as a whole."""
+    shell.protect(report, gold, predictions, policy)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    run = _run(posts, choice, predictions, options.choose_policy(policy, markup, mode, threshold))
-    scores = score(posts, run.predictions)
-    if report:
-        write_text(report, render_report(gold, posts, run, scores))
+    candidate = Candidate(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
+    reading = ReadOptions(
+        column=column, label_column=label_column, offsets=input_offsets, drop_empty_raters=drop_empty_raters
+    )
+    wish = Wish(min_precision, max_false_alarms)
+    evaluation = Evaluation(reading=reading, level=level, mode=mode, by=by or (), wish=wish, report=report)
+    results = evaluation.results(gold, candidate)
     if as_json:
-        shell.print_json(asdict(scores))
+        shell.print_json(results)
         return
-    low, high = scores.f1_interval
-    print(f"F1         {scores.f1:.4f}  (95% interval {low:.4f} to {high:.4f})")
-    print(f"Precision  {scores.precision:.4f}\nRecall     {scores.recall:.4f}\nPosts      {scores.posts}")
+    lines = headlines(results)
+    width = max(len(name) for name, _ in lines) + 2
+    shell.print_lines(f"{name:{width}}{value}\n" for name, value in lines)
+    if tables := result_tables(results):
+        print()
+        shell.print_tables(tables)
 
 
 def analyze(
@@ -63,7 +89,7 @@ def analyze(
 ) -> None:
     """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
     posts = read_posts(gold)
-    run = _run(posts, ModelChoice.of(model), predictions) if model or predictions else None
+    run = Candidate(ModelChoice.of(model), predictions).run(posts, "benchmark") if model or predictions else None
     shell.print_tables(analysis_tables(posts, run), as_json=as_json)
 
 
@@ -71,12 +97,13 @@ def compare(
     gold: Gold,
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
     as_json: options.Json = False,
+    metric: Annotated[Metric | None, typer.Option(help="Default: span_f1 for gold in tokens, and else f1.")] = None,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
     if len(runs) < 2:
         raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
     posts = read_posts(gold)
-    shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs]), as_json=as_json)
+    shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs], metric), as_json=as_json)
 
 
 def combine(
@@ -94,16 +121,3 @@ def combine(
         write_predictions(output, combined)
     else:
         shell.print_lines(lines(combined))
-
-
-def _run(posts: list[Post], model: ModelChoice, predictions: Path | None, policy: Policy = BENCHMARK) -> Run:
-    if not predictions:
-        return model_run(model, posts, policy)
-    if model.location:
-        raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
-    if policy.overrules_model or policy.markup != "plain":
-        raise InputError("--policy and --markup need a model: a predictions file holds finished answers.")
-    if policy.threshold is not None or model.panel_size is not None:
-        option = "--panel-size" if policy.threshold is None else "--threshold"
-        raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
-    return file_run(predictions, posts)

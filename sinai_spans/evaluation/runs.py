@@ -2,31 +2,56 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.formats.predictions import read_predictions
+from sinai_spans.formats.predictions import read_annotations
 from sinai_spans.io.progress import progress
-from sinai_spans.models.base import tag_in_batches
+from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Epoch, read_config
+from sinai_spans.models.config import CONFIG_FILE, Epoch, read_config
 from sinai_spans.models.loading import load_model
 from sinai_spans.policy import BENCHMARK, Policy
-from sinai_spans.spans import Offsets, Post, offsets_of
+from sinai_spans.spans import Annotation, Detection, LabelledSpan, Offsets, Post, offsets_of
 
 
 @dataclass(frozen=True)
 class Run:
-    """Only a model has the word probabilities in `taggings`, and a training history."""
+    """Only a model's run has the word probabilities in `taggings`, a policy and a training history."""
 
     name: str
-    predictions: list[Offsets]
+    annotations: list[Annotation]
     taggings: list[Tagging] = field(default_factory=list)
     history: list[Epoch] = field(default_factory=list)
+    model: Model | None = None
+    policy: Policy = BENCHMARK
+
+    @cached_property
+    def predictions(self) -> list[Offsets]:
+        return list(map(offsets_of, self.annotations))
+
+    @cached_property
+    def detections(self) -> list[Detection]:
+        return [tagging.detection() for tagging in self.taggings]
+
+    @property
+    def moderates(self) -> bool:
+        """Whether the model has a post-level score, without which the two modes are the same."""
+        return self.model is not None and self.model.threshold is not None
+
+    @property
+    def threshold(self) -> float | None:
+        """The one that was used, or None where the model's decoder chose the spans without any."""
+        is_own = self.policy.threshold is None and self.policy.mode == "moderation"
+        return self.model.threshold if self.model and is_own else self.policy.threshold
 
 
-def model_run(choice: ModelChoice, posts: Sequence[Post], policy: Policy = BENCHMARK) -> Run:
-    model = load_model(choice)
+def model_run(
+    choice: ModelChoice, posts: Sequence[Post], policy: Policy = BENCHMARK, model: Model | None = None
+) -> Run:
+    """`model` is the chosen one, where it is open already."""
+    model = model or load_model(choice)
     # In order of length, each batch pads little.
     order = sorted(range(len(posts)), key=lambda index: len(posts[index].text))
     found = {}
@@ -35,16 +60,21 @@ def model_run(choice: ModelChoice, posts: Sequence[Post], policy: Policy = BENCH
             found[index] = tagging
             advance(len(tagging.text))
     taggings = [found[index] for index in range(len(posts))]
-    return Run(choice.name, decode_all(taggings), taggings, read_config(choice.path).outcome.history)
+    history = read_config(choice.path).outcome.history if (choice.path / CONFIG_FILE).is_file() else []
+    return Run(choice.name, list(map(annotation_of, taggings)), taggings, history, model, policy)
 
 
-def file_run(path: Path, posts: Sequence[Post]) -> Run:
-    return Run(str(path), read_predictions(path, posts))
+def file_run(path: Path, posts: Sequence[Post] | None) -> Run:
+    return Run(str(path), read_annotations(path, posts))
 
 
 def open_run(path: Path, posts: Sequence[Post]) -> Run:
     """A folder is a model; a file holds predictions."""
     return model_run(ModelChoice.of(path), posts) if path.is_dir() else file_run(path, posts)
+
+
+def annotation_of(tagging: Tagging) -> Annotation:
+    return tuple(LabelledSpan(span.start, span.end, span.label) for span in tagging.detection().spans)
 
 
 def decode_all(taggings: Sequence[Tagging], threshold: float | None = None) -> list[Offsets]:

@@ -16,7 +16,7 @@ class Table:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
     def headings(self) -> list[str]:
-        return [column.replace("_", " ").replace("f1", "F1") for column in self.columns]
+        return [column.replace("_", " ").replace("f1", "F1").replace("auc", "AUC") for column in self.columns]
 
     def text_rows(self) -> list[list[str]]:
         return [[_show(cell) for cell in row] for row in self.rows]

@@ -16,6 +16,7 @@ from sinai_spans.formats.token_tags import Tag, bio_tags, parse_tag, tagged_post
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
 from sinai_spans.spans import DEFAULT_LABEL, Post, offsets_to_annotation
+from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import TagScheme
 
@@ -27,7 +28,7 @@ _VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
 _ROW = re.compile(r"([^ \t]+)[ \t]+([0-9]{1,12})[ \t]+([0-9]{1,12})[ \t]+([^ \t]+)")
 _ROW_WITH_SPACES = re.compile(r"([^\t]+)\t([0-9]{1,12})\t([0-9]{1,12})\t(O|[BI]-[^\t]+)")  # in its word or its label
 _SEPARATORS = str.maketrans("\t\r\n", "   ")
-_SCHEME = TagScheme()
+_SCHEME, _ANALYZER = TagScheme(), Analyzer("regex")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +48,7 @@ def render_post(post: Post, *, labels: bool = False) -> str:
         words = tokens_of(post, post.spans)
         tags = [re.sub(f"^(.)-{DEFAULT_LABEL}$", r"\1-Toxic", tag) for tag in bio_tags(post.spans, words)]
     else:
-        words = tokens_of(post)
+        words = _ANALYZER.words(post)
         tags = [_SCHEME.names[tag] for tag in _SCHEME.encode(_SCHEME.gold_spans(post, words), len(words))]
     rows = [_render_row(word, tag) for word, tag in zip(words, tags, strict=True) if not is_blank(word.text)]
     return "\n".join(rows or [EMPTY_POST]) + "\n"

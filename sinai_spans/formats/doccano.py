@@ -2,7 +2,6 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -10,12 +9,12 @@ from typing import Any, Literal, NamedTuple
 from sinai_spans.errors import InputError
 from sinai_spans.formats.rows import Cells
 from sinai_spans.formats.span_cells import parse_annotation
+from sinai_spans.formats.token_tags import UNSPACED
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 
 log = logging.getLogger(__name__)
 Unit = Literal["code-points", "utf-16"]
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
 _CHOOSE = "To choose, give `evaluate` or `corpus convert` the option --input-offsets code-points or utf-16."
 
 
@@ -118,7 +117,7 @@ def _fits(spans: Annotation | None, text: str) -> bool:
 def _is_inside_word(text: str, offset: int) -> bool:
     """In a script that is written without spaces, a word may end anywhere."""
     pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
-    return pair.isalnum() and not (_UNSPACED.search(pair) or "W" in map(unicodedata.east_asian_width, pair))
+    return pair.isalnum() and not UNSPACED.search(pair)
 
 
 def without_empty_raters(post: Post) -> Post:

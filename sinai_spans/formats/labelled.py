@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats import token_records
@@ -27,6 +27,10 @@ class ReadOptions:
     label_column: str | None = None  # of a verdict on the whole post
     offsets: Unit | None = None  # what a file in doccano's shape counts; None to tell from its spans
     drop_empty_raters: bool = False
+
+    def __post_init__(self) -> None:
+        if self.offsets not in (None, *get_args(Unit)):
+            raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,9 @@
-"""The task's submission: lines of `id<TAB>[offsets]` in `spans-pred.txt`, alone or in a zip."""
+"""Predictions files: the task's submission, or posts that a tagger has marked, as a column file or JSON.
 
+A submission is lines of `id<TAB>[offsets]` in `spans-pred.txt`, alone or in a zip.
+"""
+
+import io
 import logging
 import re
 import zipfile
@@ -9,11 +13,16 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats.posts import stray_offsets
+from sinai_spans.formats import conll
+from sinai_spans.formats.alignment import aligned_spans
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.labelled import LabelledTable, ReadOptions
+from sinai_spans.formats.posts import span_corpus, stray_offsets
+from sinai_spans.formats.reading import read_table
 from sinai_spans.formats.semeval_csv import parse_offsets
 from sinai_spans.io.files import replacing
 from sinai_spans.io.streams import decode, read_text
-from sinai_spans.spans import Offsets, Post
+from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
 
 log = logging.getLogger(__name__)
 FILE_NAME = "spans-pred.txt"
@@ -40,9 +49,32 @@ def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
         write(file, predictions, zipped=_is_zip(path))
 
 
+def read_annotations(path: Path, posts: Sequence[Post] | None = None) -> list[Annotation]:
+    """The labelled spans of each of `posts`, from any kind of predictions file."""
+    content = _content(path)
+    if _is_zip(path) or not (conll.begins_with_row(content) or _has_posts(path, content)):
+        return list(map(offsets_to_annotation, _checked(content, path, posts)))
+    # A pipe can be read only once, so the table is made from the text that is already here.
+    with read_table(io.BytesIO(content.encode()), str(path), has_text(None)) as table:
+        tagged = span_corpus(LabelledTable.of(table), ReadOptions()).posts
+    return [post.spans for post in tagged] if posts is None else aligned_spans(tagged, posts, str(path))
+
+
+def _has_posts(path: Path, content: str) -> bool:
+    return path.suffix.lower() == ".conll" or (content.lstrip().startswith(("{", "[")) and '"' in content)
+
+
+def _content(path: Path) -> str:
+    return _unzip(path) if _is_zip(path) else read_text(path)
+
+
 def read_predictions(path: Path, posts: Sequence[Post] | None = None) -> list[Offsets]:
     """Read one prediction for each of `posts`; with none given, for each id up to the highest."""
-    found = parse(_unzip(path) if _is_zip(path) else read_text(path), str(path), None if posts is None else len(posts))
+    return _checked(_content(path), path, posts)
+
+
+def _checked(content: str, path: Path, posts: Sequence[Post] | None) -> list[Offsets]:
+    found = parse(content, str(path), None if posts is None else len(posts))
     if posts is None:
         return found
     if stray := [index for index, post in enumerate(posts) if stray_offsets(Post(post.text, found[index]))]:

@@ -12,6 +12,8 @@ from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import WordSpan, annotation_to_word_spans, word_spans_to_annotation
 
 _TAG = re.compile(r"O|([BIESLUM])(?:[-_](.+))?", re.IGNORECASE)
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _IN_BIOES = {"L": "E", "U": "S", "M": "I"}
 
 
@@ -73,7 +75,7 @@ def tagged_post(words: Sequence[Word], tags: Sequence[Tag]) -> Post:
 
 def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:
     """A post's own tokens. A post with none is split into words, and a word is cut where one of `spans` ends in it."""
-    words = Analyzer("regex").words(post)
+    words = Analyzer("unicode" if UNSPACED.search(post.text) else "regex").words(post)
     if post.tokens is not None or not spans:
         return words
     edges = {edge for span in spans for edge in span[:2]}

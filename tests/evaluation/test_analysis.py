@@ -1,5 +1,4 @@
 import json
-from html.parser import HTMLParser
 
 import pytest
 from hypothesis import given
@@ -89,34 +88,3 @@ def test_combining_a_model_with_a_file_where_a_tie_is_no_majority(lexicon, tmp_p
     assert analysis.combine([lexicon, run], texts=["an idiot"]) == [[3, 4]]
     with pytest.raises(InputError, match="do not cover the same posts"):
         analysis.combine([run, write_run(tmp_path / "q.txt", "a", "b")])
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.texts, self.current = [], set(), [], None
-        self.feed(path.read_text(encoding="utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes |= dict(attributes).keys()
-        self.current = dict(attributes).get("class")
-
-    def handle_data(self, data):
-        self.texts.append((self.current, data))
-
-
-def test_the_report_draws_both_spans_and_keeps_posts_as_text(cli, tmp_path):
-    gold = write_gold(tmp_path / "<i>.csv", "[[<script>x</script> big]] idiot <img src=x>")
-    run = write_run(tmp_path / "p.txt", "<script>x</script> [[big idiot]] <img src=x>")
-    assert cli("evaluate", gold, "--predictions", run, "--report", tmp_path / "r.html").code == 0
-    page = Page(tmp_path / "r.html")
-    assert not {"script", "img", "i", "link"} & set(page.tags)
-    assert not {"src", "href"} & page.attributes
-    assert {("gold", "<script>x</script> "), ("gold predicted", "big"), ("predicted", " idiot")} <= set(page.texts)
-
-
-def test_a_models_report_has_its_curves(cli, any_model, lexicon, sample, tmp_path):
-    assert cli("evaluate", sample.test, "--model", any_model, "--report", tmp_path / "r.html").code == 0
-    tags = Page(tmp_path / "r.html").tags
-    assert (tags.count("table"), tags.count("polyline")) == (6, 1 if any_model == lexicon else 3)

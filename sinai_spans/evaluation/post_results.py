@@ -1,0 +1,136 @@
+"""A run's results against posts that are judged as a whole, as `evaluate --json` gives them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from sinai_spans.errors import InputError
+from sinai_spans.evaluation import span_metric
+from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.evaluation.post_metric import Flags, Floats, auc_with_interval, rates, recommend_threshold
+from sinai_spans.evaluation.runs import Run
+from sinai_spans.evaluation.span_results import Groups, Results
+from sinai_spans.spans import DEFAULT_LABEL, Detection, JudgedPost
+
+log = logging.getLogger(__name__)
+THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What a site asks of a threshold."""
+
+    min_precision: float | None = None
+    max_false_alarms: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None and not 0 <= value <= 1:
+                raise InputError(
+                    f"--{name.replace('_', '-')} is a share, from 0 to 1, not {value:g}. For 5%, write 0.05."
+                )
+
+    def __bool__(self) -> bool:
+        return self != Wish()
+
+    def threshold(self, toxic: Flags, scores: Floats) -> float | None:
+        """None also where the posts are all of one kind, and so cannot show what a threshold costs."""
+        limits = {name: value for name, value in asdict(self).items() if value is not None}
+        return recommend_threshold(toxic, scores, **limits) if limits and not toxic.all() else None
+
+
+def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wish) -> Results:
+    toxic = np.array([post.toxic for post in posts])
+    flagged, scores = np.array([found.toxic for found in run.detections]), deciding_scores(run)
+    if toxic.all() or not toxic.any():
+        log.warning("All %d posts are %s, and AUC needs both kinds.", len(posts), "toxic" if toxic[0] else "clean")
+    recommended = wish.threshold(toxic, scores)
+    if wish and recommended is None:
+        log.warning("These posts show no threshold that stays within the limits and still flags a toxic post.")
+    cuts = sorted({*THRESHOLDS, *(cut for cut in (run.threshold, recommended) if cut is not None)})
+    return {
+        **_measures(toxic, flagged, scores),
+        "threshold": run.threshold,
+        "mode": run.policy.mode,
+        "labels": _by_label(posts, run, wish),
+        "by": {
+            column: {value: _measures(toxic[each], flagged[each], scores[each]) for value, each in values.items()}
+            for column, values in groups.items()
+        },
+        "thresholds": [at_threshold(toxic, scores, cut) for cut in cuts],
+        "recommended": None if recommended is None else at_threshold(toxic, scores, recommended),
+        "spans": _marked_words(posts, run),
+    }
+
+
+def deciding_scores(run: Run) -> Floats:
+    """What a policy's list or label decided stays decided at any threshold, so such a post counts as 1 or 0."""
+    return np.array([_deciding_score(found, run.threshold) for found in run.detections])
+
+
+def _deciding_score(found: Detection, threshold: float | None) -> float:
+    if not set(found.decided_by) - {"allow"}:
+        return found.score
+    if found.toxic:
+        return 1.0
+    return 0.0 if threshold is not None and found.score >= threshold else found.score
+
+
+def at_threshold(toxic: Flags, scores: Floats, threshold: float) -> Results:
+    flagged = scores >= threshold
+    return {"threshold": threshold, "flagged": int(flagged.sum()), **rates(toxic, flagged)._asdict()}
+
+
+def _measures(toxic: Flags, flagged: Flags, scores: Floats) -> Results:
+    auc, low, high = auc_with_interval(toxic, scores)
+    return {
+        "posts": len(toxic),
+        "toxic_posts": int(toxic.sum()),
+        "auc": auc,
+        "auc_interval": None if auc is None else [low, high],
+        **rates(toxic, flagged)._asdict(),
+    }
+
+
+def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish) -> dict[str, Results]:
+    """Each label's own score, against its ratings where the posts have any, and else against their verdicts."""
+    by_label = {}
+    for label in dict.fromkeys(label for found in run.detections for label in found.label_scores):
+        ratings = _ratings(posts, label)
+        members = list(ratings) or list(range(len(posts)))
+        truth = np.array([ratings.get(index, posts[index].toxic) for index in members])
+        scores = np.array([run.detections[index].label_scores.get(label, 0.0) for index in members])
+        threshold = run.policy.thresholds.get(label, 0.5 if run.threshold is None else run.threshold)
+        by_label[label] = {
+            "against": "ratings" if ratings else "verdicts",
+            **_measures(truth, scores >= threshold, scores),
+            "threshold": threshold,
+            "recommended_threshold": wish.threshold(truth, scores),
+        }
+    return by_label
+
+
+def _ratings(posts: Sequence[JudgedPost], label: str) -> dict[int, bool]:
+    """Whether each post that was rated for this label has it."""
+    ratings = {index: post.kinds[label] >= 0.5 for index, post in enumerate(posts) if label in post.kinds}
+    if not all(ratings.values()):
+        return ratings
+    # No column says no. Where people named the kinds of a post or of its spans, it lacks the others.
+    named = [{*post.kinds, *(span.label.casefold() for span in post.spans)} - {DEFAULT_LABEL} for post in posts]
+    if not any(label in kinds for kinds in named):
+        return {}
+    return {index: label in kinds for index, kinds in enumerate(named) if kinds or not posts[index].toxic}
+
+
+def _marked_words(posts: Sequence[JudgedPost], run: Run) -> Results | None:
+    """How well the spans match, in the toxic posts where someone marked the words."""
+    if not (members := [index for index, post in enumerate(posts) if post.raters]):
+        return None
+    marked = [posts[index] for index in members]
+    return {
+        "posts": len(members),
+        "f1": float(f1_by_post(marked, [run.predictions[index] for index in members]).mean()),
+        "span_f1": span_metric.span_f1(marked, [run.annotations[index] for index in members]),
+    }

@@ -1,0 +1,57 @@
+"""Another tagger's posts laid over the gold's, so that the spans of both count the same characters."""
+
+import logging
+from collections.abc import Sequence
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.spans import Annotation, LabelledSpan, Post
+from sinai_spans.text.splitters import is_blank
+
+log = logging.getLogger(__name__)
+
+
+def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> list[Annotation]:
+    annotations, respelt = [], []
+    for number, (one, other) in enumerate(zip(tagged, gold, strict=False), 1):
+        if (spans := _by_characters(one, other)) is None:
+            spans = _by_tokens(one, other)
+            respelt.append(number)
+        if spans is None:
+            raise InputError(
+                f"{source}: post {number} is {excerpt(one.text)}, but the gold's is {excerpt(other.text)}. "
+                "Give the same posts in the same order, with a blank line after each in a column file."
+            )
+        annotations.append(spans)
+    if len(tagged) != len(gold):
+        raise InputError(f"{source} has {len(tagged)} post(s), and the gold has {len(gold)}. Tag every post once.")
+    if respelt:
+        log.warning(
+            "%s: %d post(s) spell a token otherwise than the gold, the first being post %d. Their tags are matched by "
+            "position.",
+            *(source, len(respelt), respelt[0]),
+        )
+    return annotations
+
+
+def _by_characters(tagged: Post, gold: Post) -> Annotation | None:
+    """The two texts may differ in white space, as they do where a tagger has split a post into tokens of its own."""
+    if tagged.text == gold.text:
+        return tagged.spans
+    ours, theirs = ([at for at, letter in enumerate(post.text) if not is_blank(letter)] for post in (tagged, gold))
+    if [tagged.text[at] for at in ours] != [gold.text[at] for at in theirs]:
+        return None
+    places = dict(zip(ours, theirs, strict=True))
+    moved = (([places[at] for at in range(start, end) if at in places], label) for start, end, label in tagged.spans)
+    return tuple(LabelledSpan(offsets[0], offsets[-1] + 1, label) for offsets, label in moved if offsets)
+
+
+def _by_tokens(tagged: Post, gold: Post) -> Annotation | None:
+    """A tagger may write its tokens in lower case, or a few as `<unk>`. If most differ, it is another post."""
+    if not tagged.tokens or not gold.tokens or len(tagged.tokens) != len(gold.tokens):
+        return None
+    pairs = list(zip(tagged.tokens, gold.tokens, strict=True))
+    unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
+    if unlike > max(2, len(pairs) / 2):
+        return None
+    starts, ends = ({one[side]: other[side] for one, other in pairs} for side in (0, 1))
+    return tuple(LabelledSpan(starts[start], ends[end], label) for start, end, label in tagged.spans)

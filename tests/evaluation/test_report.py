@@ -1,0 +1,68 @@
+from html.parser import HTMLParser
+
+import sinai_spans
+from sinai_spans.corpus.sample_posts import marked_to_post
+from sinai_spans.evaluation.report.charts import chart
+from sinai_spans.formats import semeval_csv
+from sinai_spans.formats.predictions import write_predictions
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.texts, self.current = [], set(), [], None
+        self.feed(path.read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= dict(attributes).keys()
+        self.current = dict(attributes).get("class")
+
+    def handle_data(self, data):
+        self.texts.append((self.current, data))
+
+
+def test_the_report_draws_both_spans_and_keeps_posts_as_text(cli, tmp_path):
+    gold, run = tmp_path / "<i>.csv", tmp_path / "p.txt"
+    gold.write_bytes(semeval_csv.render([marked_to_post("[[<script>x</script> big]] idiot <img src=x>")]).encode())
+    write_predictions(run, [marked_to_post("<script>x</script> [[big idiot]] <img src=x>").offsets])
+    assert cli("evaluate", gold, "--predictions", run, "--report", tmp_path / "r.html").code == 0
+    page = Page(tmp_path / "r.html")
+    assert not {"script", "img", "i", "link"} & set(page.tags)
+    assert not {"src", "href"} & page.attributes
+    assert {("gold", "<script>x</script> "), ("gold predicted", "big"), ("predicted", " idiot")} <= set(page.texts)
+
+
+def test_a_models_report_has_its_curves(cli, any_model, lexicon, sample, tmp_path):
+    assert cli("evaluate", sample.test, "--model", any_model, "--report", tmp_path / "r.html").code == 0
+    tags = Page(tmp_path / "r.html").tags
+    assert tags.count("table") >= 6 and tags.count("polyline") == (1 if any_model == lexicon else 3)
+
+
+def test_one_point_is_no_chart():
+    assert chart("Loss", "epoch", {"loss": [(1, 0.5)]}) is None
+    assert len(chart("Loss", "epoch", {"loss": [(1, 0.5), (2, 0.4)]}).lines["loss"]) == 2
+
+
+def test_partly_right_posts_are_not_crowded_out_by_misses(tmp_path):
+    gold = [marked_to_post("[[missed]]")] * 20 + [marked_to_post("[[half right]]")]
+    write_predictions(tmp_path / "p.txt", [frozenset()] * 20 + [frozenset(range(4))])
+    sinai_spans.evaluate(gold, predictions=tmp_path / "p.txt", report=tmp_path / "r.html")
+    assert ("gold predicted", "half") in Page(tmp_path / "r.html").texts
+
+
+def test_the_report_names_its_mode(tmp_path):
+    for mode in ("benchmark", "moderation"):
+        sinai_spans.evaluate([marked_to_post("You [[idiot]].")], mode=mode, report=tmp_path / "r.html")
+        assert f"ran in {mode} mode" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+def test_the_report_on_judged_posts_shows_the_errors_and_their_words(tmp_path):
+    gold = [("You idiot. <b>", 0), ("Thanks, zorblat.", 1), ("Good morning, zorblat.", 1), *[("Good morning.", 0)] * 5]
+    sinai_spans.evaluate(gold, report=tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    texts = [text for _, text in page.texts if text.strip()]
+    assert page.tags.count("polyline") == 3 and "b" not in page.tags
+    assert texts[texts.index("The words behind false alarms") + 4 :][:3] == ["idiot", "1", "0"]
+    assert texts[texts.index("The words behind misses") + 4 :][:3] == ["zorblat", "2", "0"]
+    assert ("predicted", "idiot") in page.texts and any(text.startswith("row 2: score") for text in texts)
