@@ -1,0 +1,111 @@
+"""Disguises undone for a model, by the rules that it stores as `disguises = "any-script"`.
+
+Digits, signs, stretching and spacing are undone only where that gives a listed word. Styled letters, invisible
+characters, piled-up marks and stray letters of another script have one reading, so they are undone in any word.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+
+from sinai_spans.text.matching.finder import WordFinder
+from sinai_spans.text.matching.letters import (
+    ACCENTS,
+    CYRILLIC_TWINS,
+    INVISIBLE,
+    LATIN_TWINS,
+    STYLED,
+    TOKEN,
+    UNSPACED,
+    script,
+    spelling,
+    unaccented,
+    unstyled,
+)
+from sinai_spans.text.matching.ordinary import are_flags
+from sinai_spans.text.splitters import Word
+
+_ALPHABETS = {"LATIN", "CYRILLIC", "GREEK"}
+_OTHER_LETTER = "[\u0370-\u052f]"
+_ODD = re.compile(f"[{STYLED}{INVISIBLE}{ACCENTS}]|[A-Za-z]{_OTHER_LETTER}|{_OTHER_LETTER}[A-Za-z]")
+_MARK = re.compile(f"[{ACCENTS}]")
+_EMOJI_LETTER = re.compile("[\u2102-\u2149\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u02b0-\u02e3\u1d2c-\u1dbf\u207f]\ufe0f?")
+_WITH_RUSSIAN_ENDING = re.compile("[A-Za-z]+[а-я]{2,}")
+_PARTED_IDEOGRAPHS = re.compile("([\u3400-\u9fff])[*._|~#@/-]{1,2}(?=([\u3400-\u9fff]))")
+
+
+class AnyScriptDisguises:
+    def __init__(self, listed: Sequence[str]) -> None:
+        """Where a disguise fits several of the `listed` words, it stands for the first."""
+        self._ideographs = {character for word in listed if UNSPACED.match(word) for character in word}
+        self._finder = WordFinder(word for word in listed if _is_plain_word(word))
+
+    def find(self, text: str) -> list[Word]:
+        """Each disguise as a word, which has the plain spelling and the disguise's offsets. None overlaps another."""
+        matches, parts = self._finder.find_with_parts(text)
+        words = [Word(entry, start, end) for start, end, entry in matches if spelling(text[start:end]) != spelling(entry)]
+        if parts:
+            words = _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
+        if text.isascii():
+            return words
+        return _with_others(words, sorted([*_restyled(text), *self._without_parting(text)], key=lambda word: word.start))
+
+    def _without_parting(self, text: str) -> Iterator[Word]:
+        """Each Chinese character is a word already, so a sign between two is only taken into the first."""
+        for match in _PARTED_IDEOGRAPHS.finditer(text):
+            if self._ideographs.issuperset(match.groups()):
+                yield Word(match[1], *match.span())
+
+
+def _is_plain_word(word: str) -> bool:
+    return TOKEN.fullmatch(word) is not None and not any(map(str.isdigit, word)) and unstyled(word) == word
+
+
+def _with_others(words: list[Word], others: list[Word]) -> list[Word]:
+    """The `words`, and those `others` that overlap none of them, in order."""
+    ends = [word.end for word in words]
+    places = ((other, bisect_left(ends, other.start + 1)) for other in others)
+    free = [other for other, index in places if index == len(words) or words[index].start >= other.end]
+    return sorted(words + free, key=lambda word: word.start)
+
+
+def _restyled(text: str) -> Iterator[Word]:
+    if not _ODD.search(text):
+        return
+    for token in TOKEN.finditer(text):
+        if _ODD.search(token[0]) and (plain := _plain(token[0])) != token[0]:
+            yield Word(plain, *token.span())
+
+
+def _plain(token: str) -> str:
+    """Persian and Hindi need their invisible joiners, and phonetics its small capitals, so those stay."""
+    if _EMOJI_LETTER.fullmatch(token) or are_flags(token, rare_ones_too=True) or _is_one_pair_of_flag_letters(token):
+        return token
+    plain = unicodedata.normalize("NFC", unstyled(token))
+    letters = [letter for letter in plain if letter.isalpha()]
+    if not letters or not _ALPHABETS.issuperset(map(script, letters)) or any("\u0250" <= one <= "\u02af" for one in letters):
+        return token
+    if len(_MARK.findall(plain)) >= min(3, len(letters)):
+        plain = unaccented(plain)
+    plain = _in_one_script(plain)
+    return token if plain == unicodedata.normalize("NFC", token) else plain
+
+
+def _is_one_pair_of_flag_letters(token: str) -> bool:
+    """People type flags that do not exist, such as UK and EN."""
+    return len(token) == 2 and "\U0001f1e6" <= min(token) <= max(token) <= "\U0001f1ff"
+
+
+def _in_one_script(word: str) -> str:
+    """Abbreviations such as TNFα mix scripts, and so do foreign words with a Russian ending."""
+    is_abbreviation = not word.isupper() and word[1:] != word[1:].lower()
+    if len(word) < 3 or is_abbreviation or _WITH_RUSSIAN_ENDING.fullmatch(word):
+        return word
+    scripts = list(map(script, filter(str.isalpha, word)))
+    choices = sorted([("LATIN", LATIN_TWINS), ("CYRILLIC", CYRILLIC_TWINS)], key=lambda one: -scripts.count(one[0]))
+    for name, twins in choices:
+        converted = "".join(twins.get(letter, letter) for letter in word)
+        if name in scripts and all(script(letter) == name for letter in converted if letter.isalpha()):
+            return converted
+    return word

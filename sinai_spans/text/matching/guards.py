@@ -1,0 +1,159 @@
+"""Ordinary text often spells a listed word by chance: "put a", "A55", "año". These rules tell it from a disguise."""
+
+import re
+from typing import NamedTuple
+
+import regex
+
+from sinai_spans.text.matching.letters import (
+    ANY_LETTER,
+    CYRILLIC_TWINS,
+    LATIN_TWINS,
+    MARK,
+    SIGN_LETTERS,
+    UNSPACED,
+    script,
+    unaccented,
+    undisguised,
+    unstyled,
+)
+from sinai_spans.text.matching.ordinary import LOOK_ALIKES, SHORT_WORDS, are_flags, is_fragment, stands_alone
+
+WIDEST_GAP = 3  # characters between the pieces of a split word
+CONTEXT = 200  # characters on either side that are looked at
+_GAP = regex.compile(rf"([^\p{{L}}\p{{N}}\p{{M}}{regex.escape(SIGN_LETTERS + ANY_LETTER)}]+)")
+_BETWEEN_WORDS = re.compile(r"\s+|[^\s\0]{1,3}")
+_QUANTITY = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|[kmg][bmg]|cm|ml|er|re|[a-z])|[a-z]{1,3}\d{3,}")
+_PUNCTUATION = re.compile("[,;:?()\\[\\]\"'\n\u2014\u2018-\u201f\u2026\u3001-\u3011\uff01-\uff1f]")
+_ACCENTED = re.compile("[\xc0-\xd6\xd8-\xf6\xf8-\u024f\u1e00-\u1eff]")
+_AFTER_APOSTROPHE, _BEFORE_APOSTROPHE = re.compile(r"\w['\u2019]\Z"), re.compile(r"['\u2019]\w")
+
+
+class Candidate(NamedTuple):
+    """A stretch of text that may spell an entry, with what stands around it."""
+
+    before: str
+    written: str
+    after: str
+    entry: str  # as the speller spells it
+
+    @classmethod
+    def at(cls, text: str, start: int, end: int, entry: str) -> "Candidate":
+        return cls(text[max(start - CONTEXT, 0) : start], text[start:end], text[end : end + CONTEXT], entry)
+
+    @property
+    def letters(self) -> str:
+        return self.entry.replace("*", "").replace(" ", "")
+
+
+def _is_plainly(entry: str, read: str) -> bool:
+    """Whether a spelling is the entry's own, with nothing in place of its letters and nothing between them."""
+    if entry.isalpha():
+        return read == entry
+    return re.fullmatch(re.escape(entry).replace(r"\*", r"[^\s.,-]*").replace(r"\ ", r"[\s_-]+"), read) is not None
+
+
+def is_meant(candidate: Candidate) -> bool:
+    """Whether the writer meant the entry."""
+    if are_flags(candidate.written, rare_ones_too=len(candidate.letters) < 4):
+        return False
+    read = undisguised(candidate.written)
+    if _is_plainly(candidate.entry, read):
+        return True
+    is_too_short = len(candidate.letters) < (2 if _has_syllables(candidate.letters) else 3)
+    if is_too_short or read in LOOK_ALIKES or len(set(read)) == 1:
+        return False
+    mistakes = _is_a_number, _is_punctuated, _is_another_script, _is_accented_word, _is_several_words
+    return not any(is_mistake(candidate, read) for is_mistake in mistakes)
+
+
+def _has_syllables(letters: str) -> bool:
+    """In Korean and Chinese one character says as much as two or three Latin letters."""
+    return script(letters[0]) == "HANGUL" or UNSPACED.match(letters) is not None
+
+
+def _is_a_number(candidate: Candidate, read: str) -> bool:
+    """Such as 455, A55, 10th and $5."""
+    letters, digits = sum(map(str.isalpha, read)), sum(map(str.isdigit, read))
+    if not digits:
+        return not letters
+    return letters < 2 or digits > letters + 1 or _QUANTITY.fullmatch(read) is not None
+
+
+def _is_punctuated(candidate: Candidate, read: str) -> bool:
+    """A sign at the end is more often an exclamation, emphasis or a footnote than a letter."""
+    if read[-1] in "!|+" or (read[0] in "!|+" and read[1] in " !|+"):
+        return True
+    stars = len(read) - len(read.rstrip(ANY_LETTER))
+    return bool(stars) and (candidate.before.endswith(read[-1]) or (stars == 1 and ("*" in candidate.before or len(read) < 4)))
+
+
+def _is_another_script(candidate: Candidate, read: str) -> bool:
+    """A word with no letter of the entry's script is a disguise only if it looks exactly like the entry."""
+    wanted = script(next(filter(str.isalpha, candidate.letters), "a"))
+    letters = list(filter(str.isalpha, unstyled(candidate.written)))
+    if wanted in map(script, letters):
+        return False
+    twins = {"LATIN": LATIN_TWINS, "CYRILLIC": CYRILLIC_TWINS}.get(wanted, {})
+    is_among_its_own = wanted != "LATIN" and wanted in map(script, candidate.before + candidate.after)
+    return not all(letter in twins for letter in letters) or len(letters) < (3 if is_among_its_own else 4)
+
+
+def _is_accented_word(candidate: Candidate, read: str) -> bool:
+    """In a post whose other words have accents too, they belong to its language. Turkish alone has the dotless i."""
+    added = set(_ACCENTED.findall(read)) - set(candidate.entry)
+    if not added or MARK.search(read) or not _ACCENTED.search(candidate.before + candidate.after):
+        return False
+    return len(unaccented(candidate.letters)) < 5 or "ı" in added
+
+
+def _is_several_words(candidate: Candidate, read: str) -> bool:
+    parts = _GAP.split(read)
+    pieces, gaps = parts[::2], parts[1::2]
+    if len(gaps) <= len(_GAP.findall(candidate.entry)):  # the gaps of a phrase
+        return not all(map(_BETWEEN_WORDS.fullmatch, gaps))
+    if max(map(len, gaps)) > WIDEST_GAP or "\0" in read:
+        return True
+    if UNSPACED.match(candidate.letters):
+        return _PUNCTUATION.search(read) is not None
+    if _AFTER_APOSTROPHE.search(candidate.before) and len(pieces[0]) <= 2 and candidate.before[-2:-1] not in "dl":
+        return True
+    if _BEFORE_APOSTROPHE.match(candidate.after) and len(pieces[-1]) == 1:
+        return True
+    if all(len(piece) == 1 for piece in pieces):
+        return not _is_spelt_out(candidate, gaps)
+    if len(candidate.letters) < (3 if _has_syllables(candidate.letters) else 4) or "'" in read:
+        return True
+    if any(map(str.isspace, "".join(gaps))):
+        return not _is_split_by_spaces(candidate, pieces, gaps)
+    is_added_to = "*" in candidate.entry and len(pieces) == 2 and len("".join(pieces)) > len(candidate.letters) + 3
+    return is_added_to or (len(pieces) == 2 and SHORT_WORDS.issuperset(pieces) and gaps[0] in ",/")
+
+
+def _is_spelt_out(candidate: Candidate, gaps: list[str]) -> bool:
+    """Single letters, which may be initials, or a part of a longer word that is spelt out."""
+    if _has_syllables(candidate.letters):
+        return True
+    if len(candidate.letters) < 4 and ("*" in candidate.written or (candidate.written.isupper() and "." in gaps[0])):
+        return False
+    before = re.match(rf"(?:{re.escape(gaps[0][::-1])}[^\W\d_](?![\w']))*", undisguised(candidate.before)[::-1])
+    after = re.match(rf"(?:{re.escape(gaps[-1])}[^\W\d_](?![\w']))*", undisguised(candidate.after))
+    assert before and after
+    earlier, later = "".join(filter(str.isalpha, before[0][::-1])), "".join(filter(str.isalpha, after[0]))
+    is_open_ended = candidate.entry.endswith("*") or later in ("s", "i", "a")
+    return stands_alone(candidate.letters, "" if candidate.entry[0] == "*" else earlier, "" if is_open_ended else later)
+
+
+def _is_split_by_spaces(candidate: Candidate, pieces: list[str], gaps: list[str]) -> bool:
+    """Two words often join into a third, as in "pen is", so one piece must be no word."""
+    if not all(gap.isspace() and "\n" not in gap for gap in gaps) or any(piece[-1:] in "!|" for piece in pieces):
+        return False
+    if "*" in candidate.entry and len("".join(pieces)) > len(candidate.letters) and len(pieces) < 4:
+        return False
+    written = unstyled(candidate.written)
+    if not written.isupper() and any(piece[0].isupper() for piece in written.split()[1:]):  # a name
+        return False
+    fragments = list(filter(is_fragment, pieces))
+    if len(pieces) > 2 or len(candidate.letters) >= 5:
+        return bool(fragments)
+    return any(len(fragment) == 1 or re.fullmatch("[b-df-hj-np-tv-xz]+", fragment) for fragment in fragments)

@@ -1,0 +1,103 @@
+"""What a character may stand for."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import regex
+
+ANY_LETTER = "*#"
+SIGN_LETTERS = "@$!|+€£¢"
+# Ranges for a character class. Styled letters are small capitals and circled, full-width, mathematical and boxed ones.
+STYLED = (
+    "\u0262\u026a\u0274\u0280\u028f\u0299\u029c\u029f\u02b0-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f\u2102-\u2149"
+    "\u249c-\u24e9\ua730\ua731\ua7af\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff\U0001f110-\U0001f129"
+    "\U0001f130-\U0001f149\U0001f150-\U0001f169\U0001f170-\U0001f189\U0001f1e6-\U0001f1ff"
+)
+INVISIBLE = (
+    "\xad\u034f\u061c\u115f\u1160\u180b-\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
+    "\U000e0000-\U000e01ef"
+)
+# Marks that any letter can carry. The vowel signs of Hindi and Thai are not among them: those are letters.
+ACCENTS = "\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
+_OPTIONAL_MARKS = "\u0640\u064b-\u065f\u0670\u093c"  # Arabic's stretching line and vowels, and Hindi's dot
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[[\p{{L}}\p{{N}}{STYLED}]--[{_UNSPACED}{INVISIBLE}]]"
+_ATTACHED = rf"[\p{{M}}\p{{Emoji_Modifier}}{INVISIBLE}]"
+_TOKEN = rf"{_LETTER}(?:{_LETTER}|{_ATTACHED})*+"
+
+TOKEN = regex.compile(_TOKEN, regex.VERSION1)
+UNSPACED = regex.compile(f"[{_UNSPACED}]")
+# A match begins and ends at a unit: a run of letters, of white space or of one ASCII sign, or any other character.
+UNIT = regex.compile(rf"{_TOKEN}|\s+|(?:([\0-/:-@\[-`{{-~])\1*+|.){_ATTACHED}*+", regex.VERSION1 | regex.DOTALL)
+HIDDEN = re.compile(f"[{INVISIBLE}\U0001f3fb-\U0001f3ff]+")
+MARK = re.compile(f"[{ACCENTS}{_OPTIONAL_MARKS}]")
+_STYLED = re.compile(f"[{STYLED}]")
+_STYLED_NAME = re.compile(
+    r"(?:LATIN LETTER SMALL CAPITAL|REGIONAL INDICATOR SYMBOL LETTER|.* LATIN (?:CAPITAL|SMALL) LETTER) ([A-Z])"
+)
+_DIGITS_IN_HANGUL = re.compile("(?<=[가-힣])[0-9]+(?=[가-힣])")
+
+
+def _pairs(table: str) -> dict[str, str]:
+    return {item[0]: item[1:] for item in table.split()}
+
+
+# Each item is a character and the letters that it may stand for. Twins cannot be told apart on a screen.
+LATIN_TWINS = _pairs(
+    "аa еe оo рp сc уy хx кk іi јj ѕs ԁd һh ӏl ԛq ԝw АA ВB ЕE КK МM НH ОO РP СC ТT УY ХX ІI ЈJ ЅS "
+    "οo αa ιi νv υu ρp τt κk ΑA ΒB ΕE ΖZ ΗH ΙI ΚK ΜM ΝN ΟO ΡP ΤT ΥY ΧX ɡg ɑa օo սu ոn"
+)
+CYRILLIC_TWINS = _pairs("aа eе oо pр cс yу xх kк AА BВ EЕ KК MМ HН OО PР CС TТ YУ XХ")
+_LOOKS_LIKE = _pairs(
+    "0oоο 1ilі 2z 3eзеε 4aачα 5s 6bgб 7tт 8bв 9gя @aаα $sс !i |il +t €eе £le ¢cс "
+    "aаα bвьбβ cс eеε hнη iιі kкκ mмμ nпиν oоο pрρ rг tтτ uиυ wшω xхχ yуυ "
+    "аa бb вb гr еe иun кk мm нh оo пn рp сc тt уy хx шw ьb яr єe іil јj ѕs ԁd һh ӏli ԛq ԝw ғf "
+    "αaа βb εeе ζz ηnh ιi κkк μum νvn οoо πnп ρpр σo τtт υuyу χxх ωw ɡg ɑa ɩi ƒf օo սu ոn "
+    "ıi łl øo đd ħh یيى يیى ىيی کك كک ةه"
+)
+_OTHER_STYLED = {"ᴫ": "л", "ᴎ": "и", "ᴙ": "я", "ᴦ": "г", "ᴨ": "п", "ᴩ": "р"}
+
+
+def spelling(text: str) -> str:
+    """The form in which a text and a list's entry are compared."""
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", text.replace("İ", "i").replace("\u2019", "'").casefold())
+
+
+def unstyled(text: str) -> str:
+    """The text in plain letters, without its invisible characters."""
+    return text if text.isascii() else _STYLED.sub(lambda match: _plain_letter(match[0]), HIDDEN.sub("", text))
+
+
+def undisguised(text: str) -> str:
+    """The spelling that is left when the disguises that have only one reading are taken off."""
+    return text.lower() if text.isascii() else _DIGITS_IN_HANGUL.sub("", spelling(unstyled(text)))
+
+
+def unaccented(text: str) -> str:
+    """The Russian й stays, as it is a letter of its own."""
+    pieces = (MARK.sub("", unicodedata.normalize("NFD", piece)) for piece in text.split("й"))
+    return unicodedata.normalize("NFC", "й".join(pieces))
+
+
+def readings(character: str) -> set[str]:
+    """The letters that a lower-case character may stand for. An empty one means that it may be passed over."""
+    bare = unaccented(character)
+    return {character, bare, *_LOOKS_LIKE.get(character, ""), *_LOOKS_LIKE.get(bare, "")}
+
+
+@lru_cache(4096)
+def script(letter: str) -> str:
+    """Such as `LATIN` or `HANGUL`."""
+    return unicodedata.name(letter, "UNKNOWN").split()[0]
+
+
+@lru_cache(4096)
+def _plain_letter(styled: str) -> str:
+    plain = unicodedata.normalize("NFKC", styled)
+    if plain != styled and len(plain) == 1:
+        return plain
+    named = _STYLED_NAME.fullmatch(unicodedata.name(styled, ""))
+    return named[1].lower() if named else _OTHER_STYLED.get(styled, styled)

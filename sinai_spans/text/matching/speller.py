@@ -1,0 +1,107 @@
+"""Follows a text, unit by unit, to the entries of a list that it may spell.
+
+A state is the set of entries' beginnings that the text so far can stand for. The entries are kept sorted, so a
+beginning is looked up by bisection and a long list needs no tree to be built.
+"""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+
+from sinai_spans.text.matching.letters import (
+    ANY_LETTER,
+    TOKEN,
+    UNSPACED,
+    readings,
+    spelling,
+    unaccented,
+    undisguised,
+)
+
+State = frozenset[str]
+DEAD: State = frozenset()
+WILDCARD = "*"
+MOST_BEGINNINGS = 1000  # that a row of stars is followed to
+SAFE_WITHOUT_ACCENTS = 5  # letters. A shorter word without its accents is often another word: coño and cono.
+_BETWEEN_WORDS = re.compile(r"[\s_\u2010\u2011-]+")
+_STRETCH = re.compile(r"(.)\1{2,}")
+
+
+class Speller:
+    def __init__(self, entries: Iterable[str], *, disguises: bool) -> None:
+        """Without `disguises`, only case and the spacing between an entry's words may differ."""
+        self._disguises = disguises
+        self.entries: dict[str, str] = {}  # by their spellings, in the list's order
+        for entry in entries:
+            self.entries.setdefault(self._spelling(entry), entry)
+        for spelt, entry in list(self.entries.items()):
+            if disguises and not spelt.isascii() and len(spelt.strip(WILDCARD)) >= SAFE_WITHOUT_ACCENTS:
+                self.entries.setdefault(unaccented(spelt), entry)
+        self._ranks = {spelt: rank for rank, spelt in enumerate(self.entries)}
+        self._sorted = sorted(self.entries)
+        self._step, self._spelt = lru_cache(50_000)(self._next_state), lru_cache(20_000)(self._whole_entries)
+        self.start = self._with_empty_parts({""})
+
+    def advance(self, state: State, unit: str) -> tuple[State, tuple[str, ...]]:
+        """The state after one more unit, and the spellings that end with that unit, in the list's order."""
+        if unit.isspace() or (not self._disguises and _BETWEEN_WORDS.fullmatch(unit)):
+            return self._step(state, " ", False, False), ()
+        is_token = (unit.isascii() and unit.isalnum()) or TOKEN.match(unit) is not None
+        characters = undisguised(unit) if self._disguises else spelling(unit)
+        stretched = self._stretched(characters)
+        after = state if characters else DEAD
+        for index, character in enumerate(characters):
+            if not (after := self._step(after, character, is_token, index in stretched)):
+                break
+        spelt = self._spelt(after) if after else ()
+        if self._disguises and not is_token and not UNSPACED.match(unit):  # a sign may also just part the letters
+            after |= self._step(state, " ", False, False)
+        return after, spelt
+
+    def _spelling(self, entry: str) -> str:
+        spelt = undisguised(entry) if self._disguises else spelling(entry)
+        return spelt if spelt.isalpha() else re.sub(r"\*+", WILDCARD, _BETWEEN_WORDS.sub(" ", spelt).strip())
+
+    def _stretched(self, characters: str) -> set[int] | tuple[()]:
+        """The places of repeats that may be passed over. Two of a letter are ordinary spelling, but three are not."""
+        if not (self._disguises and _STRETCH.search(characters)):
+            return ()
+        runs = (run for run in _STRETCH.finditer(characters) if run[1] not in ANY_LETTER)
+        return {index for run in runs for index in range(run.start() + 1, run.end())}
+
+    def _next_state(self, state: State, character: str, in_token: bool, is_repeat: bool) -> State:
+        if character == " ":
+            if self._disguises:
+                return frozenset(so_far for so_far in state if so_far and not so_far.endswith(WILDCARD))
+            return self._with_empty_parts({so_far if so_far.endswith(" ") else so_far + " " for so_far in state})
+        letters = (readings(character) if self._disguises else {character}) - {WILDCARD}
+        reached = {so_far + letter for so_far in state for letter in letters}
+        if self._disguises and character in ANY_LETTER:
+            begun = (so_far for so_far in sorted(state) if so_far.strip(WILDCARD))
+            reached.update(islice((more for so_far in begun for more in self._with_any_letter(so_far)), MOST_BEGINNINGS))
+        reached.update(so_far for so_far in state if is_repeat or (in_token and so_far.endswith(WILDCARD)))
+        return self._with_empty_parts(reached)
+
+    def _with_empty_parts(self, beginnings: set[str]) -> State:
+        """Those that begin an entry. A wildcard may stand for nothing, and in a disguise so may a space."""
+        kept: set[str] = set()
+        while beginnings := set(filter(self._begins_an_entry, beginnings)):
+            kept |= beginnings
+            beginnings = {so_far + part for so_far in beginnings for part in ("* " if self._disguises else "*")}
+        return frozenset(kept)
+
+    def _begins_an_entry(self, beginning: str) -> bool:
+        index = bisect_left(self._sorted, beginning)
+        return index < len(self._sorted) and self._sorted[index].startswith(beginning)
+
+    def _with_any_letter(self, beginning: str) -> Iterator[str]:
+        index = bisect_left(self._sorted, beginning + "A")  # past the spaces, wildcards and digits
+        while index < len(self._sorted) and self._sorted[index].startswith(beginning):
+            longer = self._sorted[index][: len(beginning) + 1]
+            yield longer
+            index = bisect_left(self._sorted, longer + "\U0010ffff", index + 1)
+
+    def _whole_entries(self, state: State) -> tuple[str, ...]:
+        return tuple(sorted(filter(self._ranks.__contains__, state), key=self._ranks.__getitem__))
