@@ -144,6 +144,8 @@ def load(
 def open_detector(choice: ModelChoice, policy: Policy) -> Detector:
     detector = object.__new__(Detector)
     detector._choice, detector._model, detector._policy = choice, load_model(choice), policy
+    if policy.overrules_model:
+        detector.detect("")  # which prepares the lists, and finds a misspelt label before any work begins
     return detector
 
 

@@ -1,12 +1,14 @@
 """What every model says about a post, and the detection that follows from it."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from statistics import fmean
+from string import punctuation
 from typing import Self
 
-from sinai_spans.spans import DEFAULT_LABEL, Detection, Span
+from sinai_spans.spans import DEFAULT_LABEL, Detection, Markup, PolicyKey, Span
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import WordSpan
 
@@ -15,7 +17,8 @@ from sinai_spans.text.tags import WordSpan
 class Tagging:
     """A post's words, the probability that each is in a span, and the spans that were chosen.
 
-    Some models add each word's probability of each label, and scores for the whole post.
+    Some models add each word's probability of each label, and scores for the whole post. A policy adds the spans
+    that its lists have marked, its keys that had a say, and how the text was read.
     """
 
     text: str
@@ -25,6 +28,9 @@ class Tagging:
     label_probabilities: Mapping[str, Sequence[float]] = field(default_factory=dict)
     score: float | None = None
     label_scores: Mapping[str, float] = field(default_factory=dict)
+    listed: Sequence[Span] = ()
+    decided_by: tuple[PolicyKey, ...] = ()
+    markup: Markup = "plain"
 
     def with_ranges(self, ranges: Iterable[tuple[int, int]]) -> Self:
         """With these ranges of words as its spans, each under the label that is likeliest over its words."""
@@ -54,12 +60,40 @@ class Tagging:
         return self.with_ranges(ranges)
 
     def detection(self) -> Detection:
-        spans = []
-        for first, stop, label in self.spans:
-            start, end = self.words[first].start, self.words[stop - 1].end
-            spans.append(Span(start, end, self.text[start:end], fmean(self.probabilities[first:stop]), label))
+        spans = self._spans_beside_listed() if self.listed else [self._span(*span) for span in self.spans]
         score = max(self.probabilities, default=0.0) if self.score is None else self.score
-        return Detection(self.text, bool(spans), score, tuple(spans), dict(self.label_scores))
+        return Detection(
+            self.text, bool(spans), score, tuple(spans), dict(self.label_scores), self.decided_by, self.markup
+        )
+
+    def _span(self, first: int, stop: int, label: str) -> Span:
+        start, end = self.words[first].start, self.words[stop - 1].end
+        return Span(start, end, self.text[start:end], fmean(self.probabilities[first:stop]), label)
+
+    def _spans_beside_listed(self) -> list[Span]:
+        """A listed word is a span of its own. Where the model has marked it too, it takes the model's label."""
+        listed, ends, own = list(self.listed), [span.end for span in self.listed], []
+
+        def listed_at(index: int) -> int | None:
+            at = bisect_right(ends, self.words[index].start)
+            return at if at < len(ends) and self.listed[at].start < self.words[index].end else None
+
+        for first, stop, label in self.spans:
+            for at, run in groupby(range(first, stop), listed_at):
+                indexes = list(run)
+                span = self._span(indexes[0], indexes[-1] + 1, label)
+                if at is not None:
+                    listed[at] = replace(self._joined(listed[at], span), label=label)
+                elif len(indexes) == stop - first or span.text.strip(punctuation + " "):
+                    own.append(span)
+        spans: list[Span] = []
+        for span in sorted(own + listed, key=lambda span: span.start):
+            spans.append(self._joined(spans.pop(), span) if spans and span.start < spans[-1].end else span)
+        return spans
+
+    def _joined(self, span: Span, other: Span) -> Span:
+        start, end = min(span.start, other.start), max(span.end, other.end)
+        return replace(span, start=start, end=end, text=self.text[start:end])
 
 
 def join_taggings(text: str, parts: Sequence[Tagging]) -> Tagging:

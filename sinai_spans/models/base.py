@@ -1,6 +1,7 @@
 """What a model is, and the scorer that it is composed of."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Protocol
 
@@ -38,9 +39,15 @@ class Model(Protocol):
 
 
 def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Iterator[Tagging]:
+    """A model follows a policy's mode and threshold itself. The rest of the policy is applied around it here."""
+    tag: Callable[[Sequence[Post], Policy], list[Tagging]] = model.tag
+    if policy.overrules_model or policy.markup != "plain":
+        from sinai_spans.policy.applying import tag_under_policy
+
+        tag = partial(tag_under_policy, model)
     remaining = iter(posts)
     while batch := list(islice(remaining, BATCH_POSTS)):
-        yield from model.tag(batch, policy)
+        yield from tag(batch, policy)
 
 
 def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:

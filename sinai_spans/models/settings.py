@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.analyzer import Analyzer, DisguiseRules
 
 MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
@@ -241,6 +241,7 @@ class SourceSettings(_Table):
 class ModeratorSettings(RaterNetworkSettings):
     family: Literal["moderator"]
     clean_posts: Literal[False] = False
+    disguises: DisguiseRules = "latin"
     sources: dict[Name, SourceSettings] = Field(min_length=1)
     teacher: str = ""
     teacher_weight: PositiveFloat = 0.33
@@ -255,6 +256,15 @@ class ModeratorSettings(RaterNetworkSettings):
     @property
     def stages(self) -> int:
         return len(self.exits) + 1
+
+    def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
+        return Analyzer(
+            self.splitter,
+            lowercase=self.lowercase,
+            skip_links=self.skip_links,
+            disguisable=disguisable,
+            disguises=self.disguises,
+        )
 
     @model_validator(mode="after")
     def _can_be_calibrated(self) -> Self:

@@ -1,6 +1,7 @@
 """Words in disguise, such as `1d10t`, `f*ck`, `stuuupid` and `i d i o t`, read as what they stand for.
 
 Digits, signs and spacing are undone only where that gives a listed word, so numbers, code and names stay as they are.
+These are the `latin` rules. Stored models depend on them, so they never change; `matching` has those for any script.
 """
 
 import re

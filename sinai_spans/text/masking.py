@@ -1,6 +1,6 @@
 """Hiding spans."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -37,16 +37,24 @@ class Mask:
             raise InputError(f"The model has no label {excerpt(unknown[0])}. Its labels are: {', '.join(known)}.")
 
     def apply(self, detection: Detection) -> str:
+        spans = [span for span in detection.spans if self.labels is None or span.label in self.labels]
+        if spans and detection.markup != "plain":
+            from sinai_spans.text.markup_masking import mask_in_markup
+
+            return mask_in_markup(detection.text, detection.markup, spans, self._hide)
         parts, position = [], 0
-        for span in detection.spans:
-            if self.labels is None or span.label in self.labels:
-                parts += [detection.text[position : span.start], self._hide(span.text)]
-                position = span.end
+        for span in spans:
+            parts += [detection.text[position : span.start], *self._hide(span.text)]
+            position = span.end
         return "".join(parts) + detection.text[position:]
 
-    def _hide(self, text: str) -> str:
-        """White space stays, so the two styles by character keep every line and offset."""
+    def _hide(self, characters: Sequence[str]) -> list[str]:
+        """What takes each one's place. White space stays, so the two styles by character keep every line and offset."""
         if self.style == "placeholder":
-            return "[removed]" if self.replacement is None else self.replacement
+            placeholder = "[removed]" if self.replacement is None else self.replacement
+            return [placeholder if index == 0 else "" for index in range(len(characters))]
         kept = int(self.style == "first-letter")
-        return text[:kept] + "".join(each if each.isspace() else self.replacement or "*" for each in text[kept:])
+        return [
+            *characters[:kept],
+            *(each if each.isspace() else self.replacement or "*" for each in characters[kept:]),
+        ]

@@ -30,7 +30,9 @@ _ALPHABETS = {"LATIN", "CYRILLIC", "GREEK"}
 _OTHER_LETTER = "[\u0370-\u052f]"
 _ODD = re.compile(f"[{STYLED}{INVISIBLE}{ACCENTS}]|[A-Za-z]{_OTHER_LETTER}|{_OTHER_LETTER}[A-Za-z]")
 _MARK = re.compile(f"[{ACCENTS}]")
-_EMOJI_LETTER = re.compile("[\u2102-\u2149\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u02b0-\u02e3\u1d2c-\u1dbf\u207f]\ufe0f?")
+_EMOJI_LETTER = re.compile(
+    "[\u2102-\u2149\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u02b0-\u02e3\u1d2c-\u1dbf\u207f]\ufe0f?"
+)
 _WITH_RUSSIAN_ENDING = re.compile("[A-Za-z]+[а-я]{2,}")
 _PARTED_IDEOGRAPHS = re.compile("([\u3400-\u9fff])[*._|~#@/-]{1,2}(?=([\u3400-\u9fff]))")
 
@@ -44,12 +46,16 @@ class AnyScriptDisguises:
     def find(self, text: str) -> list[Word]:
         """Each disguise as a word, which has the plain spelling and the disguise's offsets. None overlaps another."""
         matches, parts = self._finder.find_with_parts(text)
-        words = [Word(entry, start, end) for start, end, entry in matches if spelling(text[start:end]) != spelling(entry)]
+        words = [
+            Word(entry, start, end) for start, end, entry in matches if spelling(text[start:end]) != spelling(entry)
+        ]
         if parts:
             words = _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
         if text.isascii():
             return words
-        return _with_others(words, sorted([*_restyled(text), *self._without_parting(text)], key=lambda word: word.start))
+        return _with_others(
+            words, sorted([*_restyled(text), *self._without_parting(text)], key=lambda word: word.start)
+        )
 
     def _without_parting(self, text: str) -> Iterator[Word]:
         """Each Chinese character is a word already, so a sign between two is only taken into the first."""
@@ -84,7 +90,11 @@ def _plain(token: str) -> str:
         return token
     plain = unicodedata.normalize("NFC", unstyled(token))
     letters = [letter for letter in plain if letter.isalpha()]
-    if not letters or not _ALPHABETS.issuperset(map(script, letters)) or any("\u0250" <= one <= "\u02af" for one in letters):
+    if (
+        not letters
+        or not _ALPHABETS.issuperset(map(script, letters))
+        or any("\u0250" <= one <= "\u02af" for one in letters)
+    ):
         return token
     if len(_MARK.findall(plain)) >= min(3, len(letters)):
         plain = unaccented(plain)
@@ -98,7 +108,7 @@ def _is_one_pair_of_flag_letters(token: str) -> bool:
 
 
 def _in_one_script(word: str) -> str:
-    """Abbreviations such as TNFα mix scripts, and so do foreign words with a Russian ending."""
+    """Scientific abbreviations mix scripts, and so do foreign words with a Russian ending."""
     is_abbreviation = not word.isupper() and word[1:] != word[1:].lower()
     if len(word) < 3 or is_abbreviation or _WITH_RUSSIAN_ENDING.fullmatch(word):
         return word

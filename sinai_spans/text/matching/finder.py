@@ -115,7 +115,7 @@ class WordFinder:
         if not self._disguises:
             return spelt[0]
         read = undisguised(text[start:end])
-        in_order = sorted(spelt, key=lambda entry: entry != read)
+        in_order = sorted(spelt, key=lambda entry: (entry != read, len(entry) != len(read)))
         return next((entry for entry in in_order if is_meant(Candidate.at(text, start, end, entry))), None)
 
     def _add_run_together(
@@ -167,6 +167,6 @@ def _invisible_tail(unit: str) -> int:
 
 
 def _is_afterthought(longer: str, length: int, entry: str) -> bool:
-    """Whether a longer match adds to one of `length` only what follows a word anyway: "idiot*" and "idiot.A" are not "idiota"."""
+    """Whether a match adds to one of `length` only what may follow any word: "idiot.A" is not "idiota"."""
     is_spelt_out = len(longer) >= 2 * len(entry) - 1
     return " " not in entry and not is_spelt_out and _SIGNS_OR_A_SHORT_WORD.fullmatch(longer[length:]) is not None

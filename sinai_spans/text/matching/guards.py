@@ -85,7 +85,9 @@ def _is_punctuated(candidate: Candidate, read: str) -> bool:
     if read[-1] in "!|+" or (read[0] in "!|+" and read[1] in " !|+"):
         return True
     stars = len(read) - len(read.rstrip(ANY_LETTER))
-    return bool(stars) and (candidate.before.endswith(read[-1]) or (stars == 1 and ("*" in candidate.before or len(read) < 4)))
+    return bool(stars) and (
+        candidate.before.endswith(read[-1]) or (stars == 1 and ("*" in candidate.before or len(read) < 4))
+    )
 
 
 def _is_another_script(candidate: Candidate, read: str) -> bool:

@@ -50,7 +50,7 @@ LATIN_TWINS = _pairs(
 )
 CYRILLIC_TWINS = _pairs("aа eе oо pр cс yу xх kк AА BВ EЕ KК MМ HН OО PР CС TТ YУ XХ")
 _LOOKS_LIKE = _pairs(
-    "0oоο 1ilі 2z 3eзеε 4aачα 5s 6bgб 7tт 8bв 9gя @aаα $sс !i |il +t €eе £le ¢cс "
+    "0oоο 1ilіи 2z 3eзеε 4aачα 5s 6bgб 7tт 8bв 9gя @aаα $sс !iи |il +t €eе £le ¢cс "
     "aаα bвьбβ cс eеε hнη iιі kкκ mмμ nпиν oоο pрρ rг tтτ uиυ wшω xхχ yуυ "
     "аa бb вb гr еe иun кk мm нh оo пn рp сc тt уy хx шw ьb яr єe іil јj ѕs ԁd һh ӏli ԛq ԝw ғf "
     "αaа βb εeе ζz ηnh ιi κkк μum νvn οoо πnп ρpр σo τtт υuyу χxх ωw ɡg ɑa ɩi ƒf օo սu ոn "

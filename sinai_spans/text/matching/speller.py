@@ -80,7 +80,9 @@ class Speller:
         reached = {so_far + letter for so_far in state for letter in letters}
         if self._disguises and character in ANY_LETTER:
             begun = (so_far for so_far in sorted(state) if so_far.strip(WILDCARD))
-            reached.update(islice((more for so_far in begun for more in self._with_any_letter(so_far)), MOST_BEGINNINGS))
+            reached.update(
+                islice((more for so_far in begun for more in self._with_any_letter(so_far)), MOST_BEGINNINGS)
+            )
         reached.update(so_far for so_far in state if is_repeat or (in_token and so_far.endswith(WILDCARD)))
         return self._with_empty_parts(reached)
 

@@ -1,0 +1,176 @@
+"""Where a post's Markdown is: CommonMark, with strikethrough, tables and the spoilers of Discord and Reddit."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Collection
+
+from markdown_it.token import Token
+
+from sinai_spans.text.markdown_tokens import PARSER
+from sinai_spans.text.markup import Region, Structure
+from sinai_spans.text.markup_html import USUAL_TAGS, Piece, entities, scan, tag_edits
+from sinai_spans.text.prose import GAP, Edit
+
+_MAY_HAVE_MARKUP = re.compile(r"[*_~`\[<>&\\|#=\t]|(?:\A|[\r\n])(?: {4}| *(?:[-+]|\d+[.)]))")
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
+_QUOTED = re.compile(r"[\s*+\d.)-]*>(?!!)")
+_FENCE = re.compile(r"[^`~]*[`~]+\s*(?:[\w+#.-]+\s*\Z)?")  # with the name of the code's language
+_TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s>|:-]+")
+_STARS_IN_A_WORD = re.compile(r"(?:(?<=[^\W_])|(?<=[^\W_]\*)|(?<=[^\W_]\*\*))\*+[^\W_]")
+_SPOILER_SIGN = re.compile(r"\|\||>!|!<")
+
+
+def parse_markdown(text: str, skip: Collection[str]) -> Structure:
+    return _Reader(text, skip).read() if _MAY_HAVE_MARKUP.search(text) else Structure()
+
+
+class _Content:
+    """A block's content, from which the parser has cut the signs of lists and quotes, placed in the source again."""
+
+    def __init__(self, content: str, source: str, lines: list[tuple[int, int]]) -> None:
+        self.text = content
+        self.placed: list[tuple[int, int, int]] = []  # each line's start in the source, and its content's range
+        self._offsets: list[int] = []
+        remaining = iter(lines)
+        for match in re.finditer(r"\S(?:[^\n]*\S)?", content):
+            for line_start, line_end in remaining:
+                if (start := source.rfind(match[0], line_start, line_end)) >= 0:
+                    self.placed.append((line_start, start, start + len(match[0])))
+                    self._offsets.append(match.start())
+                    break
+
+    def range(self, start: int, end: int) -> tuple[int, int]:
+        return self._place(start), self._place(end - 1) + 1
+
+    def _place(self, offset: int) -> int:
+        index = max(bisect_right(self._offsets, offset) - 1, 0)
+        _, start, end = self.placed[index]
+        return min(start + max(offset - self._offsets[index], 0), end)
+
+
+class _Reader:
+    def __init__(self, text: str, skip: Collection[str]) -> None:
+        self._source, self._skip = text.replace("\0", "\ufffd"), skip  # as the parser reads it
+        self._lines = [match.span(1) for match in _LINE.finditer(text)]
+        self._found, self._tags = Structure(), list[Piece]()
+        self._lines_with_content: set[int] = set()
+
+    def read(self) -> Structure:
+        for token in PARSER.parse(self._source):
+            lines = self._lines[slice(*token.map)] if token.map else []
+            if token.type == "blockquote_open" and "quotes" in self._skip and lines:
+                # CommonMark goes on quoting in a line that lacks the sign, but chat does not, and there a reply begins.
+                self._add(*(Edit(*line, GAP) for line in lines if _QUOTED.match(self._source, *line)))
+            elif token.type in ("fence", "code_block"):
+                self._read_code(token, lines)
+            elif token.type == "html_block":
+                self._read_html_block(self._content(token, lines))
+            elif token.type == "inline" and token.content:
+                self._read_inline(token.children or [], self._content(token, lines), lines)
+        for start, end in self._lines:  # such as rules, underlines and the ends of fences
+            if start < end and start not in self._lines_with_content and _is_only_signs(self._source[start:end]):
+                self._add(Edit(start, end))
+        self._add(*tag_edits(self._tags, len(self._source), self._skip))
+        return self._found
+
+    def _add(self, *edits: Edit) -> None:
+        self._found.edits += edits
+
+    def _content(self, token: Token, lines: list[tuple[int, int]]) -> _Content:
+        content = _Content(token.content, self._source, lines)
+        for line_start, start, _ in content.placed:
+            self._lines_with_content.add(line_start)
+            if line_start < start:
+                self._add(Edit(line_start, start))
+        return content
+
+    def _read_code(self, token: Token, lines: list[tuple[int, int]]) -> None:
+        start, end = lines[0][0], lines[-1][1]
+        self._found.regions.append(Region(start, end, "code"))
+        if "code" in self._skip:
+            self._add(Edit(start, end, GAP))
+        if token.type == "fence" and (fence := _FENCE.match(self._source, *lines[0])):
+            self._add(Edit(*fence.span()))
+        self._content(token, lines[1:] if token.type == "fence" else lines)
+
+    def _read_html_block(self, content: _Content) -> None:
+        self._found.regions.append(Region(*content.range(0, len(content.text.rstrip())), "html"))
+        self._read_tags(content, 0, len(content.text))
+        self._add(*(Edit(*content.range(*edit[:2]), *edit[2:]) for edit in entities(content.text)))
+
+    def _read_tags(self, content: _Content, start: int, end: int) -> None:
+        """Chat shows `<you idiot>` as it is typed, so only the usual tags count as tags."""
+        for piece in scan(content.text[start:end]):
+            is_comment = content.text.startswith("<!--", start + piece.start) and piece.kind == "comment"
+            if is_comment or (piece.tag in USUAL_TAGS and not piece.has_loose_words):
+                self._tags.append(Piece(*content.range(start + piece.start, start + piece.end), *piece[2:]))
+
+    def _read_inline(self, tokens: list[Token], content: _Content, lines: list[tuple[int, int]]) -> None:
+        first_edit, openers = len(self._found.edits), list[Edit]()
+        for token in (token for token in tokens if "range" in token.meta):
+            start, end = content.range(*token.meta["range"])
+            if token.type in ("em_open", "strong_open", "s_open"):
+                openers.append(Edit(end - len(token.markup), end))
+            elif token.type in ("em_close", "strong_close", "s_close"):
+                self._add_emphasis(openers.pop(), Edit(start, start + len(token.markup)))
+            elif token.type == "html_inline":
+                self._read_tags(content, *token.meta["range"])
+            elif "label" in token.meta:  # of a link or an image
+                label_start, label_end = token.meta["label"]
+                self._add(Edit(*content.range(token.meta["range"][0], label_start)))
+                self._add(Edit(*content.range(label_end, token.meta["range"][1])))
+            else:
+                self._read_leaf(token, start, end)
+        self._read_spoilers(lines[0][0], lines[-1][1], self._found.edits[first_edit:])
+        if any(_TABLE_RULE.fullmatch(self._source, *line) for line in lines):
+            self._read_table(lines)
+        last = content.placed[-1][2]
+        if "#" in self._source[last : lines[-1][1]]:  # which close a heading
+            self._add(Edit(last, lines[-1][1]))
+
+    def _read_leaf(self, token: Token, start: int, end: int) -> None:
+        if token.type == "code_inline":
+            self._found.regions.append(Region(start, end, "code"))
+            signs = Edit(start, start + len(token.markup)), Edit(end - len(token.markup), end)
+            self._add(*([Edit(start, end, GAP)] if "code" in self._skip else signs))
+        elif token.type == "text_special" and token.content != token.markup:  # an entity or an escape
+            self._add(Edit(start, end, token.content[:1], is_text=True))
+        elif token.type == "hardbreak":
+            self._add(Edit(start, start + 1))
+        elif token.markup == "autolink":
+            self._add(Edit(start, end, GAP))
+
+    def _add_emphasis(self, opener: Edit, closer: Edit) -> None:
+        """The stars of "f*ck this sh*t" pair up by chance. They stand for letters, so they are left as text."""
+        source = self._source
+        are_within_words = all(_STARS_IN_A_WORD.match(source, sign.start) for sign in (opener, closer))
+        if are_within_words and " " in source[opener.end : closer.start]:
+            return
+        self._found.emphasis.append((opener, closer))
+        self._add(opener, closer)
+
+    def _read_spoilers(self, start: int, end: int, edits: list[Edit]) -> None:
+        signs = list(_SPOILER_SIGN.finditer(self._source, start, end))
+        if len(signs) < 2:
+            return
+        code = self._found.regions[bisect_right(self._found.regions, start, key=lambda region: region.end) :]
+        taken = {offset for first, stop, *_ in (*edits, *code) for offset in range(first, stop)}
+        waiting: dict[str, Edit] = {}  # each opener, by the sign that closes it
+        for sign in (sign for sign in signs if sign.start() not in taken):
+            opener = waiting.pop(sign[0], None)
+            if opener and opener.end < sign.start():
+                self._add_emphasis(opener, Edit(*sign.span()))
+            elif sign[0] != "!<":
+                waiting["||" if sign[0] == "||" else "!<"] = Edit(*sign.span())
+
+    def _read_table(self, lines: list[tuple[int, int]]) -> None:
+        for start, end in lines:
+            if _TABLE_RULE.fullmatch(self._source, start, end):
+                self._add(Edit(start, end))
+            else:
+                bars = re.compile(r"(?<![\\|])\|(?!\|)").finditer(self._source, start, end)
+                self._add(*(Edit(*bar.span(), "\n") for bar in bars))
+
+
+def _is_only_signs(line: str) -> bool:
+    return not line.strip(" \t>*_=+#`~.)-0123456789")

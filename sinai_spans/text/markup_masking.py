@@ -1,0 +1,58 @@
+"""Hiding spans in Markdown or HTML, so that the markup stays valid and the mask is shown as it is."""
+
+import html
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+
+from sinai_spans.spans import Markup, Span
+from sinai_spans.text.markup import Region, parse
+from sinai_spans.text.prose import Edit, Prose
+
+Hide = Callable[[list[str]], list[str]]  # from a span's characters to what takes the place of each
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
+
+
+def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> str:
+    """Only characters of text are replaced, so the tags within a span stay."""
+    structure = parse(text, markup)
+    prose = Prose(text, structure.edits)
+    regions = structure.regions if markup == "markdown" else [Region(0, len(text), "html")]
+    changes = []
+    for span in spans:
+        characters = list(prose.characters(span.start, span.end))
+        for old, new in zip(characters, hide([character.reads_as for character in characters]), strict=True):
+            if new != old.reads_as or _PUNCTUATION.match(new):
+                changes.append(Edit(old.start, old.end, _escaped(new, old.start, regions)))
+    return _with_whole_emphasis(text, changes, structure.emphasis, spans)
+
+
+def _escaped(text: str, place: int, regions: list[Region]) -> str:
+    index = bisect_right(regions, place, key=lambda region: region.start) - 1
+    if index < 0 or regions[index].end <= place:
+        return _PUNCTUATION.sub(r"\\\g<0>", text)
+    if regions[index].kind == "html":
+        return html.escape(text, quote=False)
+    return re.sub("[`~]", "*", text)  # code has no escapes, and these could end it
+
+
+def _with_whole_emphasis(
+    text: str, changes: list[Edit], emphasis: list[tuple[Edit, Edit]], spans: Sequence[Span]
+) -> str:
+    """Markdown's emphasis depends on the letters beside it. Where the mask would break it, its signs go too."""
+    masked = Prose(text, changes).text
+    if not emphasis:
+        return masked
+    ends = [span.end for span in spans]
+
+    def meets_a_span(start: int, end: int) -> bool:
+        index = bisect_right(ends, start)
+        return index < len(spans) and spans[index].start < end
+
+    within = [pair for pair in emphasis if any(meets_a_span(sign.start, sign.end) for sign in pair)]
+    around = [(opener, closer) for opener, closer in emphasis if meets_a_span(opener.start - 1, closer.end + 1)]
+    for removed in ([], within, around):
+        masked = Prose(text, [*changes, *(sign for pair in removed for sign in pair)]).text
+        if len(parse(masked, "markdown").emphasis) == len(emphasis) - len(removed):
+            break
+    return masked

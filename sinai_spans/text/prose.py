@@ -1,0 +1,70 @@
+"""The text that a reader sees, with the way back from each of its characters to the source."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+# What stands where something was left out. It is no word, and no split word or phrase reaches across it.
+GAP = " \0\0 "
+
+
+class Edit(NamedTuple):
+    """The source's `[start, end)` reads as something else. An entity or an escape is text; a tag is not."""
+
+    start: int
+    end: int
+    reads_as: str = ""
+    is_text: bool = False
+
+
+class Prose:
+    """All of the source that no edit covers is read as it stands, so what a parser misses is never hidden."""
+
+    def __init__(self, source: str, edits: Iterable[Edit] = ()) -> None:
+        self.source = source
+        self._edits: list[Edit] = []
+        self._places: list[int] = []  # where each edit begins in the text
+        pieces, position, length = [], 0, 0
+        for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end, edit.reads_as != GAP)):
+            if edit.end <= position:  # it lies within an earlier one
+                continue
+            edit = edit._replace(start=position) if edit.start < position else edit
+            length += edit.start - position
+            pieces += [source[position : edit.start], edit.reads_as]
+            self._edits.append(edit)
+            self._places.append(length)
+            position, length = edit.end, length + len(edit.reads_as)
+        self.text = "".join(pieces) + source[position:]
+        self._markup_starts = [edit.start for edit in self._edits if not edit.is_text]
+
+    @property
+    def is_edited(self) -> bool:
+        return bool(self._edits)
+
+    def in_source(self, start: int, end: int) -> tuple[int, int]:
+        """The source's range for the text's `[start, end)`, which is not empty. It includes any markup within."""
+        return self._character(start)[0], self._character(end - 1)[1]
+
+    def has_markup(self, start: int, end: int) -> bool:
+        """Whether something that is not text begins in the source's `[start, end)`."""
+        return bisect_left(self._markup_starts, start) < bisect_left(self._markup_starts, end)
+
+    def characters(self, start: int, end: int) -> Iterator[Edit]:
+        """Each character of text in the source's `[start, end)`, with its place there."""
+        index = bisect_right(self._edits, start, key=lambda edit: edit.end)
+        while start < end:
+            if index < len(self._edits) and (edit := self._edits[index]).start <= start:
+                if edit.is_text:
+                    yield edit
+                start, index = edit.end, index + 1
+            else:
+                yield Edit(start, start + 1, self.source[start], is_text=True)
+                start += 1
+
+    def _character(self, offset: int) -> tuple[int, int]:
+        index = bisect_right(self._places, offset) - 1
+        if index < 0:
+            return offset, offset + 1
+        edit = self._edits[index]
+        past = offset - self._places[index] - len(edit.reads_as)
+        return (edit.start, edit.end) if past < 0 else (edit.end + past, edit.end + past + 1)
