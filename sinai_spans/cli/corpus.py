@@ -12,8 +12,10 @@ from sinai_spans.corpus import fetch as fetching
 from sinai_spans.corpus.check import check_file, overlaps
 from sinai_spans.corpus.convert import Target, convert_corpus, target_of
 from sinai_spans.formats.doccano import Unit
+from sinai_spans.formats.highlight import printable
 from sinai_spans.formats.labelled import ReadOptions
 from sinai_spans.formats.posts import read_corpus
+from sinai_spans.spans import DEFAULT_LABEL
 
 log = logging.getLogger(__name__)
 app = shell.new_app("Fetch, check and convert labelled posts.")
@@ -51,6 +53,8 @@ def check(
         print(found.file)
         print(f"  posts: {found.posts} ({found.posts_without_spans} with no span, {found.repeated_texts} repeated)")
         print(f"  spans: {found.spans} ({found.toxic_share:.1%} of characters)")
+        if found.labels.keys() - {DEFAULT_LABEL}:
+            print(printable("  labels: " + ", ".join(f"{label} {count}" for label, count in found.labels.items())))
         print(f"  offsets out of range: {found.offsets_out_of_range}{_rows(found.rows_out_of_range)}")
         print(f"  spans that cut a word: {found.spans_cutting_a_word}{_rows(found.rows_cutting_a_word)}")
     for overlap in shared:

@@ -1,10 +1,12 @@
 """What a corpus holds, and what in it could mislead a tagger."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 from sinai_spans.formats.posts import stray_offsets
+from sinai_spans.formats.token_tags import UNSPACED
 from sinai_spans.spans import Post, offsets_to_ranges
 from sinai_spans.text.splitters import fold
 
@@ -21,6 +23,7 @@ class FileCheck:
     rows_cutting_a_word: list[int]
     offsets_out_of_range: int
     rows_out_of_range: list[int]
+    labels: dict[str, int]  # the gold spans under each
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
         rows_cutting_a_word=[row for row, count in enumerate(cutting, 1) if count],
         offsets_out_of_range=sum(stray),
         rows_out_of_range=[row for row, count in enumerate(stray, 1) if count],
+        labels=dict(Counter(span.label for post in posts for span in post.spans).most_common()),
     )
 
 
@@ -63,4 +67,8 @@ def overlaps(corpora: Mapping[str, Sequence[Post]]) -> list[Overlap]:
 
 
 def _cuts(text: str, boundary: int) -> bool:
-    return 0 < boundary < len(text) and text[boundary - 1 : boundary + 1].isalnum()
+    return (
+        0 < boundary < len(text)
+        and text[boundary - 1 : boundary + 1].isalnum()
+        and not UNSPACED.search(text, boundary - 1, boundary + 1)
+    )

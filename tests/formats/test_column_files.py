@@ -101,3 +101,11 @@ def test_numbered_tags_take_their_names_from_the_parquet_schema(tmp_path):
 def test_bad_records(tmp_path, tags, message):
     with pytest.raises(InputError, match=f"row 1 .*{message}"):
         read(tmp_path, json.dumps({"tokens": ["a", "b"], "ner_tags": tags}), "a.jsonl")
+
+
+def test_check_counts_the_labels_and_export_keeps_them_only_if_asked(cli, tmp_path):
+    (path := tmp_path / "a.conll").write_text("Ann B-PER\nBo B-PER\nRome B-LOC\n")
+    assert "labels: PER 2, LOC 1" in cli("corpus", "check", path).out
+    plain, labelled = cli("corpus", "export", path), cli("corpus", "export", path, "--labels")
+    assert plain.out.split()[3::4] == ["B-Toxic", "I-Toxic", "I-Toxic"] and "--labels" in plain.err
+    assert (labelled.out.split()[3::4], labelled.err) == (["B-PER", "B-PER", "B-LOC"], "")

@@ -75,7 +75,10 @@ def _misses(corpus: Corpus[JudgedPost], run: Run) -> Section:
     note = f"{len(missed)} toxic post(s) were not flagged, and those with the lowest scores are shown. "
     if run.moderates:
         note += "The predicted words are those that the model would have marked, had it flagged the post. "
-    note += "Words that are common here and rare in clean posts may belong in a policy's block list."
+    note += (
+        "The table shows words that are common here and rare in clean posts. Your site's slang may belong in a "
+        "policy's block list, but read the posts first: harmless words, and the names of those attacked, appear too."
+    )
     table = _telling_words([posts[index] for index in missed], [post for post in posts if not post.toxic])
     examples = [_example(corpus, run, index, offsets) for index, offsets in zip(worst, suspected, strict=True)]
     return Section("Worst misses", note, tables=[table], examples=examples)
