@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import sinai_spans
-from sinai_spans import InputError, analysis
+from sinai_spans import InputError, Policy, analysis
 from sinai_spans.corpus.sample_posts import marked_to_post
 
 GOLD = "Ann B-PER\nBo I-PER\nin O\nRome B-LOC\n\nhello O\n"
@@ -111,6 +111,11 @@ def test_a_recommended_threshold_does_what_it_says(detector, wish):
     recommended = sinai_spans.evaluate(JUDGED, detector, **wish)["recommended"]
     again = sinai_spans.evaluate(JUDGED, detector, threshold=recommended["threshold"])
     assert (again["precision"], again["false_alarms"], again["recall"]) == (1, 0, recommended["recall"])
+
+
+def test_a_blocked_word_is_caught_at_every_threshold(detector):
+    results = sinai_spans.evaluate(JUDGED[2:4], detector, policy=Policy(block=["zorblat"]))
+    assert {results["recall"], *(row["recall"] for row in results["thresholds"])} == {1}
 
 
 def test_the_golds_columns_choose_the_level(detector):
