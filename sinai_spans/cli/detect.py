@@ -9,33 +9,49 @@ import typer
 
 from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError, require_extra
-from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.predictions import FILE_NAME
-from sinai_spans.formats.reading import STDIN, SUFFIXES, InputFormat, open_table, suffix_of
+from sinai_spans.formats.reading import STDIN
+from sinai_spans.formats.registry import (
+    OUTPUT_SUFFIXES,
+    TABLE_FORMATS,
+    DetectFormat,
+    InputFormat,
+    MaskFormat,
+    suffix_of,
+)
 from sinai_spans.formats.rows import Row, Shape, Table
 from sinai_spans.jobs.folder import local_engine, run_folder
-from sinai_spans.jobs.job import Job
+from sinai_spans.jobs.job import InputChoice, Job
 from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.text.masking import Mask, Style
 
-MaskFormat = Literal["text", "jsonl", "json", "csv", "tsv", "xlsx", "parquet"]
-Format = Literal[MaskFormat, "html", "semeval"]
 Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file or folder, or - for stdin.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column",
+        metavar="NAME",
+        help="The text's column, or a path such as replies.text. Repeat for more. Default: one with a usual name.",
+    ),
+]
+Sheet = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A workbook's sheet. Default: the first with the text.")
+]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250. By default, from the content.")]
 InputFormatOption = Annotated[InputFormat | None, typer.Option(help="By default, from the input's name or content.")]
 Rejects = Annotated[Path | None, typer.Option(metavar="FILE", help="Put bad rows here and go on.")]
 Engine = Annotated[Literal["local", "ray"], typer.Option(help="ray: spread a folder's files over a Ray cluster.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster. Default: start one here.")]
-_BY_SUFFIX = {**SUFFIXES, ".txt": "text", ".html": "html", ".htm": "html", ".zip": "zip", "": ""}
 
 
 def detect(
     texts: Texts = None,
     source: Input = None,
-    column: options.Column = None,
+    columns: Columns = None,
     output: options.Output = None,
-    form: Annotated[Format | None, typer.Option("--format", help="By default, from --output; else text.")] = None,
+    form: Annotated[DetectFormat | None, typer.Option("--format", help="By default, from --output; else text.")] = None,
     model: options.Model = None,
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
@@ -45,6 +61,8 @@ def detect(
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
     input_format: InputFormatOption = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     rejects: Rejects = None,
     engine: Engine = "local",
     address: Address = None,
@@ -56,14 +74,15 @@ def detect(
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
     shell.protect(output, policy)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), column, input_format)
+    reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
+    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
     _run(job, texts, source, output, rejects, engine, address)
 
 
 def mask(
     texts: Texts = None,
     source: Input = None,
-    column: options.Column = None,
+    columns: Columns = None,
     output: options.Output = None,
     form: Annotated[
         MaskFormat | None, typer.Option("--format", help="By default, from --output; else the input's.")
@@ -73,6 +92,9 @@ def mask(
     labels: Annotated[
         list[str] | None, typer.Option("--label", metavar="NAME", help="Hide only this label. Repeat for more.")
     ] = None,
+    verbatim: Annotated[
+        bool, typer.Option("--verbatim", help="Keep every other byte of a text file, so that a site can import it.")
+    ] = False,
     model: options.Model = None,
     mode: options.ModeOption = "moderation",
     threshold: options.Threshold = None,
@@ -82,18 +104,23 @@ def mask(
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
     input_format: InputFormatOption = None,
+    sheet: Sheet = None,
+    encoding: Encoding = None,
     rejects: Rejects = None,
     engine: Engine = "local",
     address: Address = None,
 ) -> None:
     """Hide the toxic characters of texts, and change nothing else."""
-    chosen = _choose_format(form, output, in_parts=engine == "ray" or bool(source and source.is_dir()))
-    if chosen in ("html", "zip", "semeval"):
+    in_parts = engine == "ray" or bool(source and source.is_dir())
+    keeps_name = verbatim and output and suffix_of(output.name) not in OUTPUT_SUFFIXES
+    chosen = _choose_format(form, None if keeps_name else output, in_parts=in_parts)
+    if chosen not in ("", "text", *TABLE_FORMATS):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
     shell.protect(output, policy)
     choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
-    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), column, input_format, hiding)
+    reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
+    job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading, hiding, verbatim)
     _run(job, texts, source, output, rejects, engine, address)
 
 
@@ -127,7 +154,7 @@ def _run(
     elif source.is_dir():
         run_folder(job, source, output, rejects, local_engine)
     else:
-        with open_table(source, has_text(job.column), job.input_format) as table:
+        with job.open(source) as table:
             run_table(job, table, output, rejects)
 
 
@@ -142,6 +169,6 @@ def _choose_format(form: str | None, output: Path | None, *, in_parts: bool) -> 
         return form
     if output and output.name == FILE_NAME:
         return "semeval"
-    if suffix not in _BY_SUFFIX or suffix == ".conll":
+    if suffix and suffix not in OUTPUT_SUFFIXES:
         raise InputError(f"No format goes with {suffix}. Use .csv, .xlsx, .jsonl or .html, or name one with --format.")
-    return _BY_SUFFIX[suffix]
+    return OUTPUT_SUFFIXES.get(suffix, "")

@@ -9,6 +9,7 @@ import numpy as np
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.metric import post_scores
 from sinai_spans.evaluation.runs import model_run
+from sinai_spans.io.files import replace_folder
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Config, Distance, Export, read_config
 from sinai_spans.models.families import resolve
@@ -35,7 +36,7 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
         export = _convert(source, config, folder)
         export.distance = _measure(source, folder, texts, texts_name)
         finish_folder(folder, config)
-        folder.replace(output)
+        replace_folder(folder, output)
     return export.distance
 
 

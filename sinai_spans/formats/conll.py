@@ -11,7 +11,7 @@ from itertools import chain
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats import column_files
-from sinai_spans.formats.rows import Row, Shape, Table
+from sinai_spans.formats.rows import Request, Row, Shape, Table
 from sinai_spans.formats.token_tags import Tag, bio_tags, parse_tag, tagged_post, tokens_of
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
@@ -76,7 +76,7 @@ def _match_row(line: str) -> re.Match[str] | None:
     return _ROW.fullmatch(line) or _ROW_WITH_SPACES.fullmatch(line)
 
 
-def read(stream: TextStream) -> Table:
+def read(stream: TextStream, request: Request) -> Table:
     parse_lines = parse if has_offsets(stream.head) else column_files.parse
     rows = (
         PostRow(number, 0, {"spans": sorted(post.offsets), "text": post.text}, len(post.text), post=post)

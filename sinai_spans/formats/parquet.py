@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.rows import Row, Shape, Table, cell_text, keyed
+from sinai_spans.formats.rows import Request, Row, Shape, Table, cell_text, keyed
+from sinai_spans.formats.writing import Output
 from sinai_spans.io.limits import MAX_ROW
 from sinai_spans.io.streams import Overlong, encodable
 
@@ -15,6 +16,7 @@ READ_ROWS, READ_BYTES = 64, 2**27
 GROUP_ROWS, GROUP_CHARACTERS = 4096, 2**23
 _SPAN = [("start", pa.int64()), ("end", pa.int64()), ("text", pa.string()), ("score", pa.float64())]
 OUR_TYPES = {
+    "path": pa.string(),
     "toxic": pa.bool_(),
     "score": pa.float64(),
     "spans": pa.list_(pa.struct([*_SPAN, ("label", pa.string())])),
@@ -24,7 +26,8 @@ OUR_TYPES = {
 _ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
-def read(file: IO[bytes], source: str, limit: int | None) -> Table:
+def read(file: IO[bytes], request: Request) -> Table:
+    source, limit = request.source, request.limit
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
@@ -73,7 +76,7 @@ def _to_arrow(values: Sequence[Any], kind: Any) -> Any:
     return pa.array(values, kind)
 
 
-def schema_of(headings: Sequence[str], kinds: Sequence[set[type]]) -> Any:
+def _schema_of(headings: Sequence[str], kinds: Sequence[set[type]]) -> Any:
     """For cells of these Python types. A column of mixed or nested values is text."""
     plain = {frozenset({bool}): pa.bool_(), frozenset({int}): pa.int64(), frozenset({float}): pa.float64()}
     plain[frozenset({int, float})] = pa.float64()
@@ -81,18 +84,16 @@ def schema_of(headings: Sequence[str], kinds: Sequence[set[type]]) -> Any:
     return pa.schema(zip(map(encodable, headings), types, strict=True))
 
 
-def with_ours(schema: Any, names: Sequence[str], ours: Sequence[str]) -> Any:
-    for name, our in zip(names, ours, strict=True):
-        schema = schema.append(pa.field(name, OUR_TYPES[our]))
-    return schema
-
-
-def write(file: IO[bytes], schema: Any, rows: Iterable[Sequence[Any]]) -> None:
-    with pq.ParquetWriter(file, schema) as writer:
-        for group in _groups(rows):
-            columns = zip(*group, strict=True)
-            arrays = [_to_arrow(values, kind) for values, kind in zip(columns, schema.types, strict=True)]
-            writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
+def write(file: IO[bytes], output: Output) -> None:
+    with output.as_grid(survey=output.shape.schema is None) as grid:
+        schema = output.shape.schema or _schema_of(grid.keys, [grid.kinds.get(key, set()) for key in grid.keys])
+        for name, our in zip(grid.headings[len(grid.keys) :], output.ours, strict=True):
+            schema = schema.append(pa.field(name, OUR_TYPES[our]))
+        with pq.ParquetWriter(file, schema) as writer:
+            for group in _groups(grid.rows):
+                columns = zip(*group, strict=True)
+                arrays = [_to_arrow(values, kind) for values, kind in zip(columns, schema.types, strict=True)]
+                writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
 
 
 def _groups(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:

@@ -1,42 +1,38 @@
 """Any file of posts as a table. Its first bytes, its name and its first lines tell the format, in that order."""
 
-import gzip
 import io
 import os
-import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from itertools import chain
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats import conll, delimited, json_records
-from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing, nested_names
-from sinai_spans.formats.rows import BadRow, IsHeader, Row, Shape, Table, cell_text, spoilt
-from sinai_spans.io.limits import MAX_XLSX_BYTES
-from sinai_spans.io.streams import Damaged, Overlong, TextStream, peek
+from sinai_spans.formats import guessing
+from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
+from sinai_spans.formats.nesting import nested_names
+from sinai_spans.formats.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
+from sinai_spans.formats.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row, spoilt
+from sinai_spans.formats.selection import select_texts
+from sinai_spans.io.packing import unpacker
+from sinai_spans.io.peeking import first_block_beyond_ascii, is_pipe, peek
+from sinai_spans.io.streams import TextStream
 
-InputFormat = Literal["csv", "tsv", "xlsx", "json", "jsonl", "parquet", "lines", "conll"]
+__all__ = ["SUFFIXES", "InputFormat", "first_row", "suffix_of"]
 STDIN = Path("-")
-SUFFIXES: dict[str, InputFormat] = {
-    **{".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".xlsx": "xlsx", ".json": "json", ".jsonl": "jsonl"},
-    **{".ndjson": "jsonl", ".parquet": "parquet", ".conll": "conll"},
-}
-_MAGIC: dict[bytes, InputFormat] = {b"PK\x03\x04": "xlsx", b"PAR1\x15": "parquet"}
-_JSON = re.compile(r'\s*(?:\[\s*(?:\{\s*"|\]\s*$|".*"\s*[,\]])|\{\s*")')
-
-
-def suffix_of(name: str) -> str:
-    return Path(name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def open_table(
-    path: Path, is_header: IsHeader, form: InputFormat | None = None, *, sheet: str | None = None
+    path: Path,
+    is_header: IsHeader,
+    form: InputFormat | None = None,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Table]:
     """`-` is stdin."""
     with ExitStack() as stack:
@@ -44,9 +40,8 @@ def open_table(
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-        yield stack.enter_context(
-            read_table(file, "stdin" if path == STDIN else str(path), is_header, form, sheet=sheet)
-        )
+        source = "stdin" if path == STDIN else str(path)
+        yield stack.enter_context(read_table(file, source, is_header, form, sheet=sheet, encoding=encoding))
 
 
 @contextmanager
@@ -58,34 +53,39 @@ def read_table(
     limit: int | None = None,
     *,
     sheet: str | None = None,
+    encoding: str | None = None,
 ) -> Iterator[Table]:
     """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet."""
-    size = _size(file)
-    head, whole = peek(file, source)
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{source} is an old or password-protected Excel file. Save it as xlsx or CSV.")
-    form = next((name for magic, name in _MAGIC.items() if head.startswith(magic)), form)
-    form = form or SUFFIXES.get(suffix_of(source))
-    if sheet is not None and form != "xlsx":
-        raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
-    if form not in ("xlsx", "parquet"):
-        unpacked = cast(IO[bytes], gzip.GzipFile(fileobj=whole)) if head.startswith(b"\x1f\x8b") else whole
-        table = _read_text(TextStream(unpacked, source, limit), is_header, form)
-        table.share_read = lambda: file.tell() / size if size else None
-        yield table
-        return
+    request = Request(source, is_header, limit, sheet)
+    is_plain_file = file.seekable() and not is_pipe(file)
+    sample = first_block_beyond_ascii(file, source) if is_plain_file else b""
+    head, whole = peek(file, source, limit)
+    if unpacked := unpacker(head, whole):
+        (head, whole), sample, is_plain_file = peek(unpacked, source, limit), b"", False
+    form = guessing.binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
     with ExitStack() as stack:
-        if not file.seekable():
-            file = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(whole, file)
-        if form == "xlsx":
-            from sinai_spans.formats import xlsx
-
-            yield xlsx.read(file, source, is_header, limit or MAX_XLSX_BYTES, sheet)
+        if form and FORMATS[form].magic:
+            if not is_plain_file:
+                file = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(whole, file)
+            table = _read(form, file, request)
         else:
-            from sinai_spans.formats import parquet
+            stream = TextStream(whole, source, encoding, sample)
+            if form != "lines":
+                guessing.refuse_markup(stream)
+            table = _read(form or guessing.text_format(stream, is_header), stream, request)
+            size = _size(file)
+            table.share_read = lambda: file.tell() / size if size else None
+            table.is_live = is_pipe(file)
+        if sheet is not None and table.sheet is None:
+            raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
+        yield table
 
-            yield parquet.read(file, source, limit)
+
+def _read(form: str, content: IO[bytes] | TextStream, request: Request) -> Table:
+    if (read := FORMATS[form].read) is None:
+        guessing.refuse(request.source, form)
+    return read(content, request)
 
 
 def _size(file: IO[bytes]) -> int:
@@ -93,55 +93,6 @@ def _size(file: IO[bytes]) -> int:
         return os.fstat(file.fileno()).st_size if file.seekable() else 0
     except io.UnsupportedOperation:
         return 0
-
-
-def _read_text(stream: TextStream, is_header: IsHeader, form: InputFormat | None) -> Table:
-    if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
-        form = "conll"
-    form = form or _guess(stream, is_header)
-    if form == "jsonl" and not stream.head.lstrip().startswith("["):
-        return json_records.read_lines(stream)
-    if form in ("json", "jsonl"):
-        return json_records.read_document(stream, is_header)
-    if form == "conll":
-        return conll.read(stream)
-    if form == "lines":
-        newline = "\r\n" if stream.head.partition("\n")[0].endswith("\r") else "\n"
-        return Table(stream.source, form, Shape({"text": "text"}, newline=newline), _lines(stream))
-    return delimited.read(stream, is_header, form)
-
-
-def _guess(stream: TextStream, is_header: IsHeader) -> InputFormat:
-    if _JSON.match(stream.head):
-        first, _, rest = stream.head.strip().partition("\n")
-        return "jsonl" if rest and first.rstrip().endswith("}") else "json"
-    if conll.begins_with_row(stream.head):
-        return "conll"
-    if header := delimited.find_header(stream.head, is_header):
-        is_alone = len(header.cells) == 1
-        if (header.row == 0 and suffix_of(stream.source) != ".txt") if is_alone else header.fits_next_row:
-            return "csv"
-    return "lines"
-
-
-def _lines(stream: TextStream) -> Iterator[Row | BadRow]:
-    for number, line in enumerate(stream.lines(), 1):
-        if isinstance(line, Damaged):
-            yield BadRow(number, number, line.cause, line)
-        else:
-            yield Row(number, number, {"text": line.rstrip("\r\n")}, len(line))
-
-
-def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
-    """The columns, and the first row, which stays in the table. Where rows name the columns, the first good one."""
-    passed: list[Row | BadRow] = []
-    for row in table.rows:
-        passed.append(row)
-        if isinstance(row, Row) or table.shape.columns or len(passed) == 100 or row.cause == Overlong.cause:
-            break
-    table.rows = chain(passed, table.rows)
-    first = passed[-1] if passed and isinstance(passed[-1], Row) else None
-    return table.shape.columns or {key: key for key in (first.cells if first else ())}, first
 
 
 def column_names(table: Table) -> list[str]:
@@ -153,6 +104,7 @@ def column_names(table: Table) -> list[str]:
 
 
 def text_column(table: Table, wanted: str | None, option: str = "--column NAME") -> TextColumn:
+    """For a table with one post in each row. `select_texts` also takes several, and those in lists."""
     columns, first = first_row(table)
     if not columns and not first:
         return TextColumn((wanted or "text",))
@@ -169,10 +121,10 @@ def with_texts(table: Table, column: TextColumn) -> Iterator[tuple[Row, str] | B
 
 
 def table_texts(table: Table, column: str | None, option: str = "--column NAME") -> Iterator[str]:
-    for item in with_texts(table, text_column(table, column, option)):
+    for item in select_texts(table, [] if column is None else [column], option).posts(table.rows):
         if isinstance(item, BadRow):
             raise InputError(f"{table.where(item)}: {item.cause}.")
-        yield item[1]
+        yield from item.texts.values()
 
 
 def read_texts(path: Path, column: str | None) -> list[str]:

@@ -9,11 +9,12 @@ from typing import IO, Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sinai_spans.formats.rows import Cells, Write, cell_text
+from sinai_spans.formats.rows import Marked, cell_text
+from sinai_spans.formats.writing import text_writer
 from sinai_spans.spans import Detection
 
 
-def write(put: Write, title: str, posts: Iterable[tuple[int, Cells, Detection]]) -> None:
+def write(file: IO[bytes], title: str, posts: Iterable[Marked]) -> None:
     """Each post comes with its row's number and other cells. They wait on disk to be sorted."""
     with tempfile.TemporaryFile() as spool:
         places, ranks = array("q"), array("d")
@@ -29,6 +30,7 @@ def write(put: Write, title: str, posts: Iterable[tuple[int, Cells, Detection]])
         ordered = _read(spool, (places[index] for index in np.argsort(ranks, kind="stable")))
         loader = PackageLoader("sinai_spans.formats", "")
         page = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("review_page.html")
+        put = text_writer(file)
         for piece in page.generate(title=title, count=len(places), flagged=flagged, posts=ordered):
             put(piece)
 

@@ -4,16 +4,32 @@ import base64
 import datetime
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from sinai_spans.errors import InputError
+from sinai_spans.io.streams import Overlong
+from sinai_spans.spans import Detection
+from sinai_spans.text.edits import Edit
 
 Cells = dict[str, Any]
 IsHeader = Callable[[set[str]], bool]  # given a row's folded cells
 Write = Callable[[str], object]
+Location = tuple[str | int, ...]  # the keys and positions in lists that lead to a value in a row
+Changes = Mapping[Location, Sequence[Edit]]  # to a row's strings
 HEADER_SEARCH_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a format's reader is asked for."""
+
+    source: str  # the file's name, for messages
+    is_header: IsHeader
+    limit: int | None = None  # of the bytes that the file may unpack to
+    sheet: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +44,8 @@ class Row:
     cells: Cells
     size: int = 0  # in characters, roughly
     skipped: int = 0  # the header, titles and empty rows above it
+    raw: str = ""  # as a text file has it
+    before: str = ""  # the file's text between the last row and this one
 
     @property
     def sheet_row(self) -> int:
@@ -58,6 +76,32 @@ class Shape:
 
 
 @dataclass
+class Original:
+    """What it takes, beside its rows, to give a text file back as it was typed."""
+
+    encode: Callable[[str, bool], bytes]  # a piece of the text, and whether it is the first
+    rewrite: Callable[[Row, Changes], str]
+    opening: str = ""
+    separator: str = ""  # that stands before every row but the first
+    closing: str = ""  # known once the last row has been read
+
+
+class Outer(NamedTuple):
+    """The object round a JSON file's list: the list's key, and the other members that have been read."""
+
+    key: str
+    cells: Cells
+
+
+class Marked(NamedTuple):
+    """A post, for a format that does not keep the input's columns."""
+
+    sheet_row: int
+    others: Cells
+    detection: Detection
+
+
+@dataclass
 class Table:
     source: str
     form: str
@@ -66,6 +110,9 @@ class Table:
     share_read: Callable[[], float | None] = lambda: None
     sheet: str | None = None  # the one that is read, in a workbook
     sheets: Sequence[str] = ()  # all that hold anything
+    original: Original | None = None
+    outer: Outer | None = None
+    is_live: bool = False  # its rows arrive over time, from a pipe
 
     def where(self, row: Row | BadRow) -> str:
         return place(self.source, row)
@@ -75,6 +122,18 @@ class Table:
             if isinstance(row, BadRow):
                 raise InputError(f"{self.where(row)}: {row.cause}.")
             yield row
+
+
+def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
+    """The columns, and the first row, which stays in the table. Where rows name the columns, the first good one."""
+    passed: list[Row | BadRow] = []
+    for row in table.rows:
+        passed.append(row)
+        if isinstance(row, Row) or table.shape.columns or len(passed) == 100 or row.cause == Overlong.cause:
+            break
+    table.rows = chain(passed, table.rows)
+    first = passed[-1] if passed and isinstance(passed[-1], Row) else None
+    return table.shape.columns or {key: key for key in (first.cells if first else ())}, first
 
 
 def place(source: str, row: Row | BadRow) -> str:

@@ -1,45 +1,45 @@
 """A table written back, in any format, with our columns after its own."""
 
-import codecs
-import gzip
 import json
 import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats import delimited, json_records
 from sinai_spans.formats.columns import free_names
 from sinai_spans.formats.highlight import printable
+from sinai_spans.formats.registry import FORMATS
 from sinai_spans.formats.rows import Cells, Shape, Write, to_json
-from sinai_spans.io.files import replacing
+from sinai_spans.io.files import naming, replacing
+from sinai_spans.io.packing import PACKINGS
 from sinai_spans.io.streams import encodable
 
-TABLE_FORMATS = ("csv", "tsv", "xlsx", "json", "jsonl", "parquet")
-BINARY_FORMATS = ("xlsx", "parquet")
 Record = tuple[Cells, Cells]  # a row's own cells, and ours
 
 
 @contextmanager
 def open_output(path: Path | None, form: str, *, scratch: Path | None = None) -> Iterator[IO[bytes]]:
-    """A file that appears whole or not at all, packed if its name ends in .gz; or stdout."""
+    """A file that appears whole or not at all, packed if its name ends as a packed file's does; or stdout."""
+    is_binary = form in FORMATS and bool(FORMATS[form].magic)
     if path is None:
-        if form in BINARY_FORMATS and sys.stdout.isatty():
+        if is_binary and sys.stdout.isatty():
             raise InputError(f"{form} is not for a terminal. Name a file with --output.")
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with naming("stdout"):
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
         return
-    packed = path.suffix.lower() == ".gz"
-    if packed and form in BINARY_FORMATS:
-        raise InputError(f"{form} is packed already. Leave .gz out of the name.")
+    packing = PACKINGS.get(path.suffix.lower())
+    if packing and is_binary:
+        raise InputError(f"{form} is packed already. Leave {path.suffix} out of the name.")
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(stack.enter_context(replacing(path, scratch)).open("wb"))
-        yield cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 6, file, 0))) if packed else file
+        yield stack.enter_context(packing.writer(file)) if packing else file
 
 
 def text_writer(file: IO[bytes]) -> Write:
@@ -49,39 +49,50 @@ def text_writer(file: IO[bytes]) -> Write:
 
 
 def write_table(file: IO[bytes], form: str, shape: Shape, records: Iterable[Record], ours: Sequence[str] = ()) -> None:
-    if form in ("json", "jsonl"):
-        json_records.write(text_writer(file), _merged(records), as_list=form == "json")
-        return
-    with ExitStack() as stack:
-        columns, kinds = shape.columns, dict[str, set[type]]()
-        if columns is None or (form == "parquet" and shape.schema is None):
-            records = _surveyed(records, stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii")), kinds)
-            columns = columns or {key: key for key in kinds or ["text"]}
-        names = free_names(ours, columns.values())
-        rows = ([*map(cells.get, columns), *map(added.get, ours)] for cells, added in records)
-        if form == "parquet":
-            from sinai_spans.formats import parquet
-
-            schema = shape.schema or parquet.schema_of(list(columns), [kinds.get(key, set()) for key in columns])
-            parquet.write(file, parquet.with_ours(schema, names, ours), rows)
-        elif form == "xlsx":
-            from sinai_spans.formats import xlsx
-
-            xlsx.write(file, [*columns.values(), *names], rows)
-        else:
-            file.write(codecs.BOM_UTF8 * shape.for_excel)  # without it, Excel does not read UTF-8
-            delimited.write(text_writer(file), [*columns.values(), *names], rows, "\t" if form == "tsv" else ",")
+    if (write := FORMATS[form].write_table) is None:
+        raise InputError(f"{form} cannot hold a table.")
+    write(file, Output(shape, records, ours))
 
 
-def _merged(records: Iterable[Record]) -> Iterator[Cells]:
-    """Our names change only if a later record has a key that they would overwrite."""
-    known: set[str] = set()
-    names: list[str] = []
-    for cells, added in records:
-        if len(names) != len(added) or not known.issuperset(cells):
-            known = (known if len(known) < 1000 else set()) | set(cells)
-            names = free_names(list(added), known)
-        yield cells | dict(zip(names, added.values(), strict=True))
+@dataclass(frozen=True)
+class Grid:
+    """Rows that all have the same columns: the table's own, by their `keys`, and then ours."""
+
+    keys: list[str]
+    headings: list[str]
+    rows: Iterator[list[Any]]
+    kinds: dict[str, set[type]]  # the Python types in each of the table's own columns, if they were surveyed
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a format's writer is given. It takes the records either as objects or as a grid."""
+
+    shape: Shape
+    records: Iterable[Record]
+    ours: Sequence[str]
+
+    def merged(self) -> Iterator[Cells]:
+        """Our names change only if a later record has a key that they would overwrite."""
+        known: set[str] = set()
+        names: list[str] = []
+        for cells, added in self.records:
+            if len(names) != len(added) or not known.issuperset(cells):
+                known = (known if len(known) < 1000 else set()) | set(cells)
+                names = free_names(list(added), known)
+            yield cells | dict(zip(names, added.values(), strict=True))
+
+    @contextmanager
+    def as_grid(self, *, survey: bool = False) -> Iterator[Grid]:
+        """Records that name their own columns, or whose types are wanted, wait on disk until all have been seen."""
+        with ExitStack() as stack:
+            columns, records, kinds = self.shape.columns, self.records, dict[str, set[type]]()
+            if columns is None or survey:
+                records = _surveyed(records, stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii")), kinds)
+                columns = columns or {key: key for key in kinds or ["text"]}
+            headings = [*columns.values(), *free_names(self.ours, columns.values())]
+            rows = ([*map(cells.get, columns), *map(added.get, self.ours)] for cells, added in records)
+            yield Grid(list(columns), headings, rows, kinds)
 
 
 def _surveyed(records: Iterable[Record], spool: IO[str], kinds: dict[str, set[type]]) -> Iterator[Record]:

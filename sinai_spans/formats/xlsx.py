@@ -1,69 +1,120 @@
-"""Excel workbooks."""
+"""Reading Excel workbooks, and what a sheet can hold."""
 
 import logging
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from datetime import date, time, timedelta
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
-import openpyxl
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
 
 from sinai_spans.errors import InputError, excerpt
+from sinai_spans.formats import guessing
 from sinai_spans.formats.columns import fold_name, listing
-from sinai_spans.formats.rows import HEADER_SEARCH_ROWS, BadRow, IsHeader, Row, Shape, Table, cell_text, keyed, to_json
+from sinai_spans.formats.headers import Header, choose_header, top_rows
+from sinai_spans.formats.rows import HEADER_SEARCH_ROWS, BadRow, Request, Row, Shape, Table, cell_text, keyed, to_json
+from sinai_spans.io.limits import MAX_XLSX_BYTES
 from sinai_spans.io.streams import encodable
 
 log = logging.getLogger(__name__)
 MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's own
 # XML cannot hold control characters, and changes a carriage return, so the format spells them as _x000D_.
 _UNSPELT = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_SPELT = re.compile("_x([0-9A-Fa-f]{4})_")
+_SPELT = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 Numbered = tuple[int, list[Any]]
 
 
-def read(file: IO[bytes], source: str, is_header: IsHeader, limit: int, wanted: str | None = None) -> Table:
-    """The sheet that is `wanted`, or else the first that has the header."""
-    with _reading(source):
-        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > limit:
-            raise InputError(f"{source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
-        sheets = sorted(_open(file, values=False).worksheets, key=lambda sheet: sheet.sheet_state != "visible")
-    candidates = []
-    for sheet in sheets:
-        expected, rows = sheet.max_row or 0, _filled_rows(file, sheet, source)
-        top = list(islice(rows, HEADER_SEARCH_ROWS))
-        for index, (_, cells) in enumerate(top):
-            found = is_header({fold_name(cell_text(cell)) for cell in cells})
-            candidates.append((found or len(cells) / (MAX_COLUMNS + 1), sheet.title, expected, top[index:], rows))
-    if not candidates:
-        raise InputError(f"{source} is empty. It needs a header that names its columns.")
-    titles = list(dict.fromkeys(candidate[1] for candidate in candidates))
-    if wanted is not None:
-        candidates = [candidate for candidate in candidates if candidate[1].casefold() == wanted.casefold()]
-        if not candidates:
-            raise InputError(f"{source} has no sheet {excerpt(wanted)} with rows. Its sheets are {listing(titles)}.")
-    _, title, expected, top, rows = max(candidates, key=lambda candidate: candidate[0])
-    if len(titles) > 1 and wanted is None:
-        log.warning("%s has several sheets. Only %s is read.", source, excerpt(title))
-    columns, at = keyed([cell_text(cell) for cell in top[0][1]]), 0
+class _Sheet(NamedTuple):
+    title: str
+    header: Header
+    doubt: str  # about the header
+    has_names: bool  # that are wanted
+    rows: Iterator[Numbered]  # below the header
+    stated_rows: int
+
+
+def read(file: IO[bytes], request: Request) -> Table:
+    source = request.source
+    sheets = list(_filled_sheets(file, request))
+    sheet, at = _choose(sheets, request), 0
+    if sheet.doubt:
+        log.warning("%s: %s.", source, sheet.doubt)
+    columns = keyed(sheet.header.cells)
 
     def body() -> Iterator[Row | BadRow]:
         nonlocal at
-        for number, (at, cells) in enumerate(chain(top[1:], rows), 1):
+        for number, (at, cells) in enumerate(sheet.rows, 1):
             if len(cells) > len(columns):
-                yield BadRow(
-                    number, at, "it has a cell under no heading. Give every column one", to_json(cells), at - number
-                )
+                cause = "it has a cell under no heading. Give every column one"
+                yield BadRow(number, at, cause, to_json(cells), at - number)
             else:
                 named = dict(zip(columns, chain(cells, [None] * len(columns)), strict=False))
                 yield Row(number, at, named, sum(len(cell) for cell in cells if isinstance(cell, str)), at - number)
 
-    shape = Shape(columns, for_excel=True)
-    return Table(source, "xlsx", shape, body(), lambda: min(at / expected, 1) if expected > 1 else None, title, titles)
+    def share_read() -> float | None:
+        return min(at / sheet.stated_rows, 1) if sheet.stated_rows > 1 else None
+
+    titles = [sheet.title for sheet in sheets]
+    return Table(source, "xlsx", Shape(columns, for_excel=True), body(), share_read, sheet.title, titles)
+
+
+def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
+    """The visible ones come first."""
+    source, limit = request.source, request.limit or MAX_XLSX_BYTES
+    with _reading(source):
+        parts = zipfile.ZipFile(file).infolist()
+        if not any(part.filename.startswith("xl/") for part in parts):
+            guessing.refuse(source, "a zip archive or a document that is not an Excel workbook")
+        if sum(part.file_size for part in parts) > limit:
+            raise InputError(f"{source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
+        sheets = sorted(_open(file, values=False).worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+    for sheet in sheets:
+        stated_rows, rows = sheet.max_row or 0, _filled_rows(file, sheet, source)
+        top = list(islice(rows, HEADER_SEARCH_ROWS))
+        if candidates := top_rows((list(map(cell_text, cells)), at, at) for at, cells in top):
+            header, doubt = choose_header(candidates, request.is_header)
+            has_names = request.is_header(set(map(fold_name, header.cells)))
+            below = [(at, cells) for at, cells in top if at > header.sheet_row]
+            yield _Sheet(sheet.title, header, doubt, has_names, chain(below, rows), stated_rows)
+
+
+def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
+    """The sheet that is asked for, or the first that has the header, or else the widest."""
+    source, titles = request.source, listing(sheet.title for sheet in sheets)
+    if not sheets:
+        raise InputError(f"{source} is empty. It needs a header that names its columns.")
+    if request.sheet is not None:
+        if named := [sheet for sheet in sheets if sheet.title.casefold() == request.sheet.casefold()]:
+            return named[0]
+        raise InputError(f"{source} has no sheet {excerpt(request.sheet)} with rows. Its sheets are {titles}.")
+    fitting = [sheet for sheet in sheets if sheet.has_names]
+    chosen = fitting[0] if fitting else max(sheets, key=lambda sheet: sheet.header.width)
+    if fitting[1:]:
+        log.warning(
+            "%s: only the sheet %s is read, though there are posts in %s too. Choose with --sheet.",
+            *(source, excerpt(chosen.title), listing(sheet.title for sheet in fitting[1:])),
+        )
+    elif sheets[1:]:
+        log.warning("%s has the sheets %s. Only %s is read.", source, titles, excerpt(chosen.title))
+    return chosen
+
+
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """openpyxl's own deletes every "x005F_", after which a typed "_x000D_" looks like a carriage return."""
+        if (table := self.package.find(SHARED_STRINGS)) is None:
+            return
+        with self.archive.open(table.PartName[1:]) as part:
+            for _, node in iterparse(part):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    self.shared_strings.append(Text.from_tree(node).content)
+                    node.clear()
 
 
 @contextmanager
@@ -78,7 +129,9 @@ def _reading(source: str) -> Iterator[None]:
 
 def _open(file: IO[bytes], *, values: bool) -> Any:
     with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-        return openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+        reader = _Reader(file, read_only=True, data_only=values, keep_links=False)
+        reader.read()
+        return reader.wb
 
 
 def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
@@ -107,43 +160,16 @@ def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]
 
 
 def _unspell(match: re.Match[str]) -> str:
-    return chr(int(match[1], 16))
+    """A run of escapes is UTF-16, in which an emoji takes two."""
+    return bytes.fromhex(re.sub("[_x]", "", match[0])).decode("utf-16-be", "surrogatepass")
 
 
-def _spell(text: str) -> str:
+def spell(text: str) -> str:
     return _UNSPELT.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
 
 
 def misfit(cells: Iterable[Any]) -> str:
     """Why a sheet cannot hold a row, if it cannot."""
-    if any(len(_spell(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
+    if any(len(spell(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
         return f"a cell would pass xlsx's limit of {MAX_CELL:,} characters. Write CSV, JSONL or Parquet"
     return ""
-
-
-def write(file: IO[bytes], headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet("Posts")
-    sheet.freeze_panes = "A2"
-    try:
-        for count, row in enumerate(chain([headings], rows), 1):
-            if count > MAX_ROWS or len(row) > MAX_COLUMNS:
-                raise InputError(f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Write CSV or Parquet.")
-            sheet.append([_cell(sheet, value) for value in row])
-    except BaseException:
-        with suppress(Exception):
-            sheet.close()
-        raise
-    book.save(file)
-
-
-def _cell(sheet: Any, value: Any) -> Any:
-    is_number = isinstance(value, int | float) and abs(value) < 1e15  # Excel would round a longer id
-    is_time = isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)
-    if value is None or is_number or is_time:
-        return value
-    cell = WriteOnlyCell(sheet, text := _spell(cell_text(value)))
-    cell.data_type = "s"
-    if text.startswith(("=", "+", "-", "@")):
-        cell.quotePrefix = True  # it stays text when someone edits it
-    return cell

@@ -29,14 +29,33 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` in one step, if the block succeeds."""
     path = writable(path)
     scratch = scratch or path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    with naming(path, scratch):
+        try:
+            yield scratch
+            flush(scratch)
+            if path.exists():
+                shutil.copymode(path, scratch)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def naming(path: Path | str, scratch: Path | None = None) -> Iterator[None]:
+    """A failed write, such as to a full disk, names `path`. The system would name no file, or only `scratch`."""
     try:
-        yield scratch
-        flush(scratch)
-        if path.exists():
-            shutil.copymode(path, scratch)
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
+        yield
+    except OSError as error:
+        if error.errno is None or (error.filename is not None and str(error.filename) != str(scratch)):
+            raise
+        raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+
+
+def replace_folder(folder: Path, target: Path) -> None:
+    """Move a folder to a path that is free or holds an empty folder. Windows would refuse to replace that one."""
+    if target.is_dir():
+        target.rmdir()
+    folder.replace(target)
 
 
 def flush(path: Path) -> None:

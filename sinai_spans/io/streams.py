@@ -1,22 +1,22 @@
-"""Bytes as text, a piece at a time: UTF-8, UTF-16 with a byte order mark, or Windows-1252."""
+"""Bytes as text, a piece at a time."""
 
 import codecs
 import io
 import logging
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from sinai_spans.errors import InputError
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.encodings import BYTE_ORDER_MARKS, NAMES, codec_named, detect_encoding
 from sinai_spans.io.files import read_bytes
 from sinai_spans.io.limits import MAX_ROW
+from sinai_spans.io.peeking import HEAD_BYTES
 
 log = logging.getLogger(__name__)
-HEAD_BYTES = 2**16
 SURROGATE = re.compile("[\ud800-\udfff]")
-_VALID_BEYOND_ASCII = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 
 class Damaged(str):
@@ -29,60 +29,39 @@ class Overlong(Damaged):
     cause = f"it is longer than the limit of {MAX_ROW:,} characters for a row"
 
 
-class _Rejoined(io.RawIOBase):
-    def __init__(self, head: bytes, rest: IO[bytes], source: str, limit: int | None) -> None:
-        self._head, self._rest, self._source, self._limit, self._count = io.BytesIO(head), rest, source, limit, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._head.read(len(buffer)) or _read(self._rest, len(buffer), self._source)
-        self._count += len(data)
-        if self._limit and self._count > self._limit:
-            raise InputError(f"{self._source} unpacks to over {self._limit // 2**20} MB. Split it.")
-        buffer[: len(data)] = data
-        return len(data)
-
-
-def peek(file: IO[bytes], source: str, limit: int | None = None) -> tuple[bytes, IO[bytes]]:
-    """The first bytes of a file that may be a pipe, and the whole file to read, up to `limit` bytes."""
-    head = _read(file, HEAD_BYTES, source)
-    return head, io.BufferedReader(_Rejoined(head, file, source, limit))
-
-
-def _read(file: IO[bytes], size: int, source: str) -> bytes:
-    try:
-        return file.read(size)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {source}: {error}. Use a whole copy of the file.") from error
-
-
 class TextStream:
-    """Line ends stay as they are. `head` is the text's beginning, to tell its format by."""
+    """Line ends stay as they are. `head` is the text's beginning, to tell its format by.
 
-    def __init__(self, file: IO[bytes], source: str, limit: int | None = None) -> None:
-        head, file = peek(file, source, limit)
-        utf16 = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        if not utf16 and head[:200].count(0) > len(head[:200]) / 4:
+    Unless `encoding` or a byte order mark names the encoding, `sample` shows it, or else the first bytes beyond ASCII.
+    """
+
+    def __init__(self, file: IO[bytes], source: str, encoding: str | None = None, sample: bytes = b"") -> None:
+        head, self.source = file.read(HEAD_BYTES), source
+        self._mark = next((mark for mark in BYTE_ORDER_MARKS if head.startswith(mark)), b"")
+        named = BYTE_ORDER_MARKS.get(self._mark) or (codec_named(encoding) if encoding else None)
+        if not _is_wide(named) and _is_binary(head):
             raise InputError(f"{source} is not text, or is UTF-16 with no byte order mark. Save it as UTF-8.")
-        self.source, self.has_bom = source, utf16 or head.startswith(codecs.BOM_UTF8)
-        encoding, errors = ("utf-16", "surrogatepass") if utf16 else ("utf-8-sig", "surrogateescape")
-        self._text = io.TextIOWrapper(file, encoding, errors, newline="")
-        self._windows: bool | None = False if self.has_bom else None  # undecided while the text is ASCII
-        self.head = self._mend(codecs.getincrementaldecoder(encoding)(errors).decode(head))
+        self._decoder = _Decoder(file, source, named)
+        self._decoder.choose(sample)
+        self.head = self._decoder.feed(head.removeprefix(self._mark))
+        self._text = io.TextIOWrapper(io.BufferedReader(self._decoder), "utf-8", "surrogatepass", newline="")
+
+    @property
+    def is_from_windows(self) -> bool:
+        """Whether it has a byte order mark or a Windows encoding, as the files that Excel saves do."""
+        return bool(self._mark) or self._decoder.encoding not in (None, "utf-8")
 
     def lines(self) -> Iterator[str]:
-        while line := self._take(self._text.readline, MAX_ROW + 1):
+        while line := self._text.readline(MAX_ROW + 1):
             if len(line) <= MAX_ROW:
-                yield line
+                yield line if line.isascii() or not SURROGATE.search(line) else Damaged(line)
                 continue
             yield Overlong(line[:HEAD_BYTES])
             while line and not line.endswith(("\n", "\r")):
-                line = self._take(self._text.readline, MAX_ROW)
+                line = self._text.readline(MAX_ROW)
 
     def read(self, size: int) -> str:
-        return self._take(self._text.read, size)
+        return self._text.read(size)
 
     def checked_lines(self) -> Iterator[str]:
         for number, line in enumerate(self.lines(), 1):
@@ -90,24 +69,72 @@ class TextStream:
                 raise InputError(f"{self.source}, line {number}: {line.cause}.")
             yield line
 
-    def _take(self, read: Callable[[int], str], size: int) -> str:
+    def encode(self, text: str, is_first: bool) -> bytes:
+        """A piece of text as this file would hold it."""
+        encoding = self._decoder.encoding or "utf-8"
         try:
-            return self._mend(read(size))
-        except UnicodeDecodeError as error:
-            raise InputError(f"{self.source} ends in the middle of a character. Use a whole copy.") from error
+            return self._mark * is_first + text.encode(encoding, _keeping_damage(encoding))
+        except UnicodeEncodeError as error:
+            character, name = excerpt(text[error.start]), NAMES.get(encoding, encoding)
+            raise InputError(f"{self.source} is in {name}, which has no {character}. Mask with another.") from None
 
-    def _mend(self, text: str) -> str:
-        if text.isascii():
-            return text
-        if self._windows is None:
-            # Valid multi-byte characters mark damaged UTF-8, which Windows-1252 would garble and shift.
-            sample = text[: 2**20]
-            self._windows = len(SURROGATE.findall(sample)) > 4 * len(_VALID_BEYOND_ASCII.findall(sample))
-            if self._windows:
-                log.warning("%s is not UTF-8, so it is read as Windows-1252.", self.source)
-        if self._windows:
-            text = text.encode("utf-8", "surrogateescape").decode("cp1252", "surrogateescape")
-        return Damaged(text) if SURROGATE.search(text) else text
+
+def _is_wide(encoding: str | None) -> bool:
+    return (encoding or "").startswith(("utf-16", "utf-32"))
+
+
+def _keeping_damage(encoding: str) -> str:
+    """The error handler that turns bad bytes into lone surrogates, which mark a row as damaged, and back."""
+    return "surrogatepass" if _is_wide(encoding) else "surrogateescape"
+
+
+def _is_binary(head: bytes) -> bool:
+    """Comments do hold control characters, so a few are not enough, nor many where the rest is sound UTF-8."""
+    if head[:200].count(0) > len(head[:200]) / 4:
+        return True
+    is_unsound = 0 in head or "\ufffd" in head.decode(errors="replace")[:-1]
+    return is_unsound and len(_CONTROL.findall(head)) > max(len(head) / 20, 4)
+
+
+class _Decoder(io.RawIOBase):
+    """A file in any encoding, as UTF-8. The choice of encoding waits for as long as the text is ASCII."""
+
+    def __init__(self, file: IO[bytes], source: str, encoding: str | None) -> None:
+        self._file, self._source, self._ready = file, source, io.BytesIO()
+        self._use(encoding)
+
+    def _use(self, encoding: str | None) -> None:
+        self.encoding, codec = encoding, encoding or "ascii"
+        self._codec = codecs.getincrementaldecoder(codec)(_keeping_damage(codec))
+
+    def choose(self, block: bytes) -> None:
+        if self.encoding is None and not block.isascii():
+            self._use(encoding := detect_encoding(block))
+            if encoding in NAMES:
+                log.warning(
+                    "%s is not UTF-8, so it is read as %s. If that is wrong, save it as UTF-8 or give --encoding.",
+                    *(self._source, NAMES[encoding]),
+                )
+
+    def feed(self, block: bytes, *, final: bool = False) -> str:
+        self.choose(block)
+        try:
+            text = self._codec.decode(block, final)
+        except UnicodeError as error:
+            problem = "ends in the middle of a character" if final else f"is not valid {self.encoding}"
+            raise InputError(f"{self._source} {problem}. Use a whole copy.") from error
+        self._ready = io.BytesIO(text.encode("utf-8", "surrogatepass"))
+        return text
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (count := self._ready.readinto(buffer)):
+            block = self._file.read(HEAD_BYTES)
+            if not self.feed(block, final=not block) and not block:
+                break
+        return count
 
 
 def encodable(text: str) -> str:

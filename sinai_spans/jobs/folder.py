@@ -1,83 +1,23 @@
-"""A folder of files to a folder of parts.
+"""A folder of files to a folder of parts."""
 
-A part's name follows from its file and rows, and it is written in one step. So doing it twice is harmless, a stopped
-job skips the parts that exist, and the parts' names sort in the input's order.
-"""
-
-import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import astuple
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.reading import SUFFIXES, open_table, suffix_of, text_column, with_texts
-from sinai_spans.formats.rows import BadRow, Row, to_json
-from sinai_spans.formats.writing import TABLE_FORMATS, open_output
-from sinai_spans.io.files import write_text
+from sinai_spans.formats.registry import SUFFIXES, TABLE_FORMATS, suffix_of
+from sinai_spans.formats.rows import to_json
+from sinai_spans.io.files import replace_folder, write_text
 from sinai_spans.io.progress import stream_progress
-from sinai_spans.jobs.job import Job, batches, good
+from sinai_spans.jobs.job import Job
 from sinai_spans.jobs.journal import beside, sole_writer
+from sinai_spans.jobs.parts import Done, PartWriter, Plan
 from sinai_spans.jobs.rejects import rejecting
-from sinai_spans.jobs.results import Origin, write_results
 
 FORMAT_VERSION = 1
 PART_ROWS = 2000
 MANIFEST = ".job.json"
-
-
-@dataclass(frozen=True)
-class Part:
-    path: Path
-    job: Job
-    origin: Origin
-    items: list[tuple[Row, str] | BadRow]
-
-
-@dataclass(frozen=True)
-class Done:
-    posts: int
-    bad: list[tuple[str, BadRow]]
-
-
-@dataclass(frozen=True)
-class Plan:
-    job: Job
-    root: Path
-    files: Sequence[Path]
-    staging: Path
-    part_rows: int
-
-    def parts(self, path: Path) -> Iterator[Part]:
-        """The input's own folders are kept, since their names may be partitions."""
-        with open_table(path, has_text(self.job.column), self.job.input_format) as table:
-            job = replace(self.job, form=self.job.form or (table.form if table.form in TABLE_FORMATS else "jsonl"))
-            origin = Origin(table.source, table.shape, text_column(table, job.column))
-            for index, items in enumerate(batches(with_texts(table, origin.column), self.part_rows)):
-                yield Part(self.staging / f"{path.relative_to(self.root)}-{index:06}.{job.form}", job, origin, items)
-
-
-class PartWriter:
-    def __init__(self, job: Job, threads: int | None = None) -> None:
-        self._detector = job.load(threads)
-
-    def __call__(self, part: Part) -> Done:
-        bad, note = list[BadRow](), beside(part.path, "rejects")
-        if part.path.exists():
-            bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
-        else:
-            pairs = list(good(part.items, bad.append))
-            found = self._detector.detect_many(text for _, text in pairs)
-            with open_output(part.path, part.job.form) as file:
-                write_results(
-                    file, part.job, part.origin, zip([row for row, _ in pairs], found, strict=True), bad.append
-                )
-                if bad:
-                    write_text(note, to_json(list(map(astuple, bad))))
-        return Done(len(part.items) - len(bad), [(part.origin.source, row) for row in bad])
-
-
 Engine = Callable[[Plan], Iterable[Done]]
 
 
@@ -114,7 +54,7 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
             raise
         for hidden in list(plan.staging.rglob(".*")):
             hidden.unlink()
-        plan.staging.replace(output)
+        replace_folder(plan.staging, output)
 
 
 def _files(source: Path) -> list[Path]:
@@ -137,7 +77,7 @@ def _prepare(plan: Plan) -> None:
     """Keep the parts of an earlier run only if it had the same job and files."""
     job = plan.job
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in plan.files]
-    choices = [job.form, job.column, job.input_format, repr(job.mask), plan.part_rows]
+    choices = [job.form, *astuple(job.input), repr(job.mask), job.verbatim, plan.part_rows]
     manifest = to_json({"format_version": FORMAT_VERSION, "job": [*job.identity(), *choices], "files": stamps})
     path = plan.staging / MANIFEST
     if plan.staging.exists() and not (path.exists() and path.read_text() == manifest):

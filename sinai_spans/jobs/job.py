@@ -1,20 +1,35 @@
 """What a job is to do with each row."""
 
-from collections.abc import Callable, Iterable, Iterator
+import logging
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from pathlib import Path
 
 import sinai_spans
 from sinai_spans.detector import Detector, open_detector
-from sinai_spans.formats.reading import InputFormat
-from sinai_spans.formats.rows import BadRow, Row
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.formats.columns import has_text, listing
+from sinai_spans.formats.reading import open_table
+from sinai_spans.formats.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
+from sinai_spans.formats.rows import BadRow, Table
+from sinai_spans.formats.selection import Selection, select_texts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
 from sinai_spans.text.masking import Mask
 
-BATCH_SIZE = 2**22  # characters of the rows that are held at once
+log = logging.getLogger(__name__)
 Reject = Callable[[BadRow], None]
-Item = TypeVar("Item", bound=tuple[Row, str] | BadRow)
+
+
+@dataclass(frozen=True)
+class InputChoice:
+    """What the user said about the input. Each is found from the file if it is not given."""
+
+    columns: tuple[str, ...] = ()
+    form: InputFormat | None = None
+    sheet: str | None = None
+    encoding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -24,9 +39,39 @@ class Job:
     form: str
     model: ModelChoice
     policy: Policy
-    column: str | None = None
-    input_format: InputFormat | None = None
+    input: InputChoice
     mask: Mask | None = None
+    verbatim: bool = False
+
+    def open(self, path: Path) -> AbstractContextManager[Table]:
+        choice = self.input
+        return open_table(path, has_text(*choice.columns), choice.form, sheet=choice.sheet, encoding=choice.encoding)
+
+    def select(self, table: Table) -> Selection:
+        """Choose the table's posts, and say which they are."""
+        selection = select_texts(table, self.input.columns)
+        if FORMATS[table.form].write_table:  # the others have no columns to choose among
+            sheet = "" if table.sheet is None else f" of the sheet {excerpt(table.sheet)}"
+            noun = "columns" if selection.names[1:] else "column"
+            log.info("%s: reading the %s %s%s.", table.source, noun, listing(selection.names), sheet)
+        return selection
+
+    def for_table(self, table: Table, *, to_file: bool) -> "Job":
+        """This job, with its output's format settled."""
+        if self.verbatim:
+            if table.original is None:
+                raise InputError(
+                    f"--verbatim is for a file of CSV, TSV, JSON, JSONL or lines. {table.source} is not one."
+                )
+            if self.form not in ("", "text", table.form, SUFFIXES.get(suffix_of(table.source))):
+                raise InputError(f"--verbatim keeps the input's format, {table.form}, so it cannot write {self.form}.")
+            return replace(self, form=table.form)
+        if self.form:
+            return self
+        own = FORMATS[table.form]
+        if own.write_table and (to_file or not own.magic):
+            return replace(self, form=own.name)
+        return replace(self, form="text" if own.name == "lines" else "csv")
 
     def load(self, threads: int | None = None) -> Detector:
         detector = open_detector(replace(self.model, threads=threads or self.model.threads), self.policy)
@@ -37,23 +82,3 @@ class Job:
     def identity(self) -> list[object]:
         """All that a text's detection depends on."""
         return [sinai_spans.__version__, *self.model.identity(), *self.policy.identity()]
-
-
-def batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
-    batch, size = [], 0
-    for item in items:
-        batch.append(item)
-        size += len(item.raw) if isinstance(item, BadRow) else max(item[0].size, len(item[1]))
-        if len(batch) == most or size > BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def good(items: Iterable[tuple[Row, str] | BadRow], reject: Reject) -> Iterator[tuple[Row, str]]:
-    for item in items:
-        if isinstance(item, BadRow):
-            reject(item)
-        else:
-            yield item

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.errors import InputError
+from sinai_spans.io.files import naming
 from sinai_spans.spans import Detection, Span
 
 log = logging.getLogger(__name__)
@@ -97,7 +98,7 @@ def sole_writer(output: Path) -> Iterator[None]:
 def journalled(output: Path, identity: list[object], detect: Detect) -> Iterator[Detect]:
     path, began = beside(output, "journal"), time.monotonic()
     path.touch()
-    with path.open("r+b") as file:
+    with naming(output), path.open("r+b") as file:
         journal = Journal(file, identity, detect)
         try:
             yield journal.detect

@@ -4,14 +4,16 @@ import logging
 import os
 import pickle
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from logging.handlers import BufferingHandler
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sinai_spans.errors import InputError
-from sinai_spans.jobs.folder import MANIFEST, Done, PartWriter, Plan
+from sinai_spans.jobs.folder import MANIFEST
+from sinai_spans.jobs.parts import Done, Part, PartWriter, Plan
 
 # For a Ray that we start. With reporting off it still asks cloud metadata addresses, which an unusable proxy stops.
 PRIVATE = {
@@ -22,6 +24,14 @@ PRIVATE = {
     "no_proxy": "localhost,127.0.0.1",
 }
 Batch = dict[str, Any]
+log = logging.getLogger(__name__)
+
+
+class _Message(NamedTuple):
+    """What a worker logged, on its way to the user."""
+
+    level: int
+    text: str
 
 
 def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
@@ -43,11 +53,19 @@ def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
             for outcome in _unpack(batch):
                 if isinstance(outcome, Exception):
                     raise outcome
-                yield outcome
+                if isinstance(outcome, _Message):
+                    log.log(outcome.level, "%s", outcome.text)
+                else:
+                    yield outcome
 
 
 @contextmanager
 def _connected(address: str | None) -> Iterator[Any]:
+    if address and address.startswith("ray://"):
+        raise InputError(
+            "Ray Data does not work through a ray:// address. Run this command on a node of the cluster, or with "
+            "`ray job submit`, and give --address auto or the head's HOST:PORT, such as head:6379."
+        )
     _require_listener(address or "")
     before = dict(os.environ)
     os.environ.update({} if address else PRIVATE)
@@ -70,7 +88,7 @@ def _connected(address: str | None) -> Iterator[Any]:
 
 def _require_listener(address: str) -> None:
     """Ray itself would go on trying for many minutes."""
-    host, _, port = address.removeprefix("ray://").rpartition(":")
+    host, _, port = address.rpartition(":")
     try:
         if port.isdecimal():
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -87,13 +105,31 @@ def _unpack(batch: Batch) -> Iterator[Any]:
     return map(pickle.loads, batch.get("value", ()))
 
 
-def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:
-    """Errors travel as values, so that they reach the user without Ray's tracebacks."""
+def _reported(values: Iterable[object]) -> Iterator[Batch]:
+    """Errors and warnings travel as values, so that they reach the user, and without Ray's tracebacks."""
+    package, kept = logging.getLogger("sinai_spans"), BufferingHandler(capacity=10_000)
+    package.addHandler(kept)
+    package.setLevel(logging.INFO)
+
+    def messages() -> Iterator[Batch]:
+        while kept.buffer:
+            record = kept.buffer.pop(0)
+            yield _pack(_Message(record.levelno, record.getMessage()))
+
     try:
-        for index in batch["id"]:
-            yield from map(_pack, plan.parts(plan.files[index]))
+        for value in values:
+            yield from messages()
+            yield _pack(value)
+        yield from messages()
     except (InputError, OSError) as error:
+        yield from messages()
         yield _pack(error)
+    finally:
+        package.removeHandler(kept)
+
+
+def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:
+    yield from _reported(part for index in batch["id"] for part in plan.parts(plan.files[index]))
 
 
 class _Actor:
@@ -102,13 +138,10 @@ class _Actor:
         self._write: PartWriter | None = None
 
     def __call__(self, batch: Batch) -> Iterator[Batch]:
-        try:
-            if not (self._plan.staging / MANIFEST).exists():
-                raise InputError(
-                    f"A Ray node cannot see {self._plan.staging.parent}. Use a folder that all nodes share."
-                )
-            self._write = self._write or PartWriter(self._plan.job, threads=1)
-            for part in _unpack(batch):
-                yield _pack(part if isinstance(part, Exception) else self._write(part))
-        except (InputError, OSError) as error:
-            yield _pack(error)
+        yield from _reported(self._written(value) if isinstance(value, Part) else value for value in _unpack(batch))
+
+    def _written(self, part: Part) -> Done:
+        if not (self._plan.staging / MANIFEST).exists():
+            raise InputError(f"A Ray node cannot see {self._plan.staging.parent}. Use a folder that all nodes share.")
+        self._write = self._write or PartWriter(self._plan.job, threads=1)
+        return self._write(part)

@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.reading import SUFFIXES, suffix_of
+from sinai_spans.formats.registry import SUFFIXES, suffix_of
 from sinai_spans.formats.rows import BadRow, Shape, place, to_json
 from sinai_spans.formats.writing import open_output, write_table
 from sinai_spans.io.files import writable
 
 log = logging.getLogger(__name__)
-COLUMNS = ("file", "row", "line", "cause", "raw")
+COLUMNS = ("file", "row", "line", "cause", "raw", "sheet_row")
 RejectFrom = Callable[[str, BadRow], None]
 
 
@@ -38,7 +38,7 @@ def rejecting(path: Path | None) -> Iterator[RejectFrom]:
         def reject(source: str, row: BadRow) -> None:
             nonlocal count
             count += 1
-            spool.write(to_json([source, row.number, row.line or None, row.cause, row.raw]) + "\n")
+            spool.write(to_json([source, row.number, row.line or None, row.cause, row.raw, row.sheet_row]) + "\n")
 
         yield reject
         spool.seek(0)

@@ -1,77 +1,95 @@
 """Rows and their detections, written in the job's format."""
 
-import os
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-from sinai_spans.formats import detections, highlight, predictions
-from sinai_spans.formats.columns import TextColumn
-from sinai_spans.formats.rows import Cells, Row, Shape, spoilt
-from sinai_spans.formats.writing import Record, text_writer, write_table
+from sinai_spans.formats import detections
+from sinai_spans.formats.columns import free_names
+from sinai_spans.formats.nesting import location_name, replaced, value_at
+from sinai_spans.formats.registry import FORMATS
+from sinai_spans.formats.rows import Cells, Location, Marked, Original, Row, Shape, spoilt
+from sinai_spans.formats.selection import Posts, Selection
+from sinai_spans.formats.writing import Record, write_table
 from sinai_spans.jobs.job import Job, Reject
-from sinai_spans.spans import Detection, offsets_of
+from sinai_spans.spans import Detection
 
-Results = Iterable[tuple[Row, Detection]]
+
+class Result(NamedTuple):
+    """A row, and the detection of each of its posts."""
+
+    row: Row
+    found: dict[Location, Detection]
 
 
 @dataclass(frozen=True)
 class Origin:
-    """The table that the rows came from."""
+    """The table that the rows came from. A part of a table has no `original`."""
 
     source: str
+    form: str
     shape: Shape
-    column: TextColumn
+    selection: Selection
+    original: Original | None = None
 
 
-def write_results(file: IO[bytes], job: Job, origin: Origin, results: Results, reject: Reject) -> None:
-    put = text_writer(file)
-    if job.form == "text" and job.mask:
-        for _, detection in results:
-            put(job.mask.apply(detection) + origin.shape.newline)
-    elif job.form == "text":
-        colour = file is sys.stdout.buffer and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-        for _, detection in results:
-            file.write(highlight.line(detection, colour=colour).encode())
-            if colour:
-                file.flush()
-    elif job.form in ("semeval", "zip"):
-        predictions.write(file, (offsets_of(found.spans) for _, found in results), zipped=job.form == "zip")
-    elif job.form == "html":
-        from sinai_spans.formats import review_page
-
-        posts = ((row.sheet_row, _without(row.cells, origin.column.path[0]), found) for row, found in results)
-        review_page.write(put, Path(origin.source).name, posts)
-    else:
-        columns = detections.columns(is_nested=job.form == "parquet", overruled=job.policy.overrules_model)
-        ours = () if job.mask else columns
-        write_table(file, job.form, origin.shape, _records(job, origin, results, reject), ours)
+def paired(batch: Iterable[Posts], found: Iterable[Detection]) -> Iterator[Result]:
+    """`found` holds the detections of the batch's texts, in order."""
+    remaining = iter(found)
+    return (Result(posts.row, {location: next(remaining) for location in posts.texts}) for posts in batch)
 
 
-def _without(cells: Cells, key: str) -> Cells:
-    return {name: cell for name, cell in cells.items() if name != key}
+def write_detections(file: IO[bytes], job: Job, origin: Origin, results: Iterable[Result], reject: Reject) -> None:
+    """Each post has a row of its own. Where a row of the input may have several, a `path` tells them apart."""
+    form = FORMATS[job.form]
+    if form.write_posts:
+        form.write_posts(file, Path(origin.source).name, _marked(origin, results))
+        return
+    ours = detections.columns(is_nested=form.spans_as == "nested", overruled=job.policy.overrules_model)
+    ours = ours if origin.selection.column else ("path", *ours)
+    records = ((row, _record(job, origin, row, *post)) for row, found in results for post in found.items())
+    write_table(file, job.form, origin.shape, fitting(job.form, records, reject), ours)
 
 
-def _records(job: Job, origin: Origin, results: Results, reject: Reject) -> Iterator[Record]:
-    if job.form == "xlsx":
-        from sinai_spans.formats.xlsx import misfit
-    is_tasks_file = set(origin.shape.columns or ()) == {"spans", "text"}
-    for row, detection in results:
-        cells, added = row.cells, {}
-        if job.mask:
-            if (masked := job.mask.apply(detection)) != detection.text:
-                cells = origin.column.replaced(cells, masked)
-        elif job.form in ("json", "jsonl"):
-            if is_tasks_file:  # whose gold must not pass for our answer
-                cells = {"text": cells["text"], "gold_spans": cells["spans"]}
-            cells = cells if "text" in cells else cells | {"text": detection.text}
-            added = detections.as_json(detection)
-        else:
-            as_cells = detections.nested if job.form == "parquet" else detections.flat
-            added = as_cells(detection, overruled=job.policy.overrules_model)
-        if job.form == "xlsx" and (cause := misfit([*cells.values(), *added.values()])):
+def fitting(form: str, records: Iterable[tuple[Row, Record]], reject: Reject) -> Iterator[Record]:
+    """The records that the format can hold. The others are bad rows."""
+    misfit = FORMATS[form].misfit
+    for row, (cells, added) in records:
+        if misfit and (cause := misfit([*cells.values(), *added.values()])):
             reject(spoilt(row, cause))
         else:
             yield cells, added
+
+
+def _own_record(origin: Origin, row: Row, location: Location) -> tuple[Cells, Location]:
+    """The innermost record of a list that holds a post, such as a reply, and the post's location in that record."""
+    if origin.shape.columns is None:
+        for depth in range(len(location) - 1, 0, -1):
+            if isinstance(location[depth - 1], int) and isinstance(location[depth], str):
+                return value_at(row.cells, location[:depth]), location[depth:]
+    return row.cells, location
+
+
+def _marked(origin: Origin, results: Iterable[Result]) -> Iterator[Marked]:
+    for row, found in results:
+        for location, detection in found.items():
+            cells, (key, *_) = _own_record(origin, row, location)
+            others = {name: cell for name, cell in cells.items() if name != key}
+            if not origin.selection.column:
+                others = {free_names(["path"], others)[0]: location_name(location)} | others
+            yield Marked(row.sheet_row, others, detection)
+
+
+def _record(job: Job, origin: Origin, row: Row, location: Location, detection: Detection) -> Record:
+    cells, inner = _own_record(origin, row, location)
+    if origin.shape.columns is None and isinstance(value_at(cells, inner), list):
+        cells = replaced(cells, inner, detection.text)  # the spans' offsets count in the joined pieces
+    path = {} if origin.selection.column else {"path": location_name(location)}
+    spans_as = FORMATS[job.form].spans_as
+    if spans_as != "json":
+        as_cells = detections.nested if spans_as == "nested" else detections.flat
+        return cells, path | as_cells(detection, overruled=job.policy.overrules_model)
+    if set(origin.shape.columns or ()) == {"spans", "text"}:  # the task's file, whose gold must not pass for ours
+        cells = {"text": cells["text"], "gold_spans": cells["spans"]}
+    return cells if "text" in cells else cells | {"text": detection.text}, path | detections.as_json(detection)

@@ -1,31 +1,30 @@
 """One table, streamed through a detector to one output."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import IO
 
-from sinai_spans.formats.reading import text_column, with_texts
-from sinai_spans.formats.rows import Row, Table
+from sinai_spans.formats.rows import Table
+from sinai_spans.formats.unread import watched
 from sinai_spans.formats.writing import open_output
 from sinai_spans.io.files import writable
 from sinai_spans.io.progress import stream_progress
-from sinai_spans.jobs.job import Job, batches, good
+from sinai_spans.jobs.batching import batches, good, live_batches, texts_of
+from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.jobs.journal import Detect, beside, journalled, sole_writer
+from sinai_spans.jobs.masked import write_results
 from sinai_spans.jobs.rejects import rejecting
-from sinai_spans.jobs.results import Origin, write_results
-from sinai_spans.spans import Detection
+from sinai_spans.jobs.results import Origin, Result, paired
 
 BATCH_ROWS = 512
 
 
 def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None) -> None:
-    if not job.form:
-        kept = ("csv", "tsv", "json", "jsonl", *(("xlsx", "parquet") if output else ()))
-        job = replace(job, form=table.form if table.form in kept else "text" if table.form == "lines" else "csv")
-    origin = Origin(table.source, table.shape, text_column(table, job.column))
+    job = job.for_table(table, to_file=output is not None)
+    origin = Origin(table.source, table.form, table.shape, job.select(table), table.original)
     detect: Detect = job.load().detect_many
     with ExitStack() as stack:
         scratch = None
@@ -38,10 +37,30 @@ def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None)
         reject = partial(stack.enter_context(rejecting(rejects)), table.source)
         advance = stack.enter_context(stream_progress(shown=bool(output) or not sys.stdout.isatty()))
 
-        def results() -> Iterator[tuple[Row, Detection]]:
-            for batch in batches(good(with_texts(table, origin.column), reject), BATCH_ROWS):
-                rows, texts = zip(*batch, strict=True)
-                yield from zip(rows, detect(texts), strict=True)
-                advance(len(batch), table.share_read())
+        def after_batch(count: int) -> None:
+            advance(count, table.share_read())
+            if output is None:
+                file.flush()
 
-        write_results(file, job, origin, results(), reject)
+        stream_table(file, job, table, origin, detect, reject, after_batch)
+
+
+def stream_table(
+    file: IO[bytes],
+    job: Job,
+    table: Table,
+    origin: Origin,
+    detect: Detect,
+    reject: Reject,
+    after_batch: Callable[[int], None],
+) -> None:
+    """`after_batch` is called with a batch's number of posts, once their results have been written."""
+
+    def results() -> Iterator[Result]:
+        items = watched(table, origin.selection, copies=job.mask is not None)
+        for batch in (live_batches if table.is_live else batches)(items, BATCH_ROWS):
+            texts = texts_of(rows := list(good(batch, reject)))
+            yield from paired(rows, detect(texts))
+            after_batch(len(texts))
+
+    write_results(file, job, origin, results(), reject)

@@ -13,7 +13,7 @@ Hide = Callable[[list[str]], list[str]]  # from a span's characters to what take
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
-def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> str:
+def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> list[Edit]:
     """Only characters of text are replaced, so the tags within a span stay."""
     structure = parse(text, markup)
     prose = Prose(text, structure.edits)
@@ -38,11 +38,11 @@ def _escaped(text: str, place: int, regions: list[Region]) -> str:
 
 def _with_whole_emphasis(
     text: str, changes: list[Edit], emphasis: list[tuple[Edit, Edit]], spans: Sequence[Span]
-) -> str:
+) -> list[Edit]:
     """Markdown's emphasis depends on the letters beside it. Where the mask would break it, its signs go too."""
-    masked = Prose(text, changes).text
+    masked = Prose(text, changes)
     if not emphasis:
-        return masked
+        return masked.edits
     ends = [span.end for span in spans]
 
     def meets_a_span(start: int, end: int) -> bool:
@@ -52,7 +52,7 @@ def _with_whole_emphasis(
     within = [pair for pair in emphasis if any(meets_a_span(sign.start, sign.end) for sign in pair)]
     around = [(opener, closer) for opener, closer in emphasis if meets_a_span(opener.start - 1, closer.end + 1)]
     for removed in ([], within, around):
-        masked = Prose(text, [*changes, *(sign for pair in removed for sign in pair)]).text
-        if len(parse(masked, "markdown").emphasis) == len(emphasis) - len(removed):
+        masked = Prose(text, [*changes, *(sign for pair in removed for sign in pair)])
+        if len(parse(masked.text, "markdown").emphasis) == len(emphasis) - len(removed):
             break
-    return masked
+    return masked.edits

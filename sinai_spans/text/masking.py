@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Detection
+from sinai_spans.text.edits import Edit, apply_edits
 
 Style = Literal["character", "placeholder", "first-letter"]
 MAX_PLACEHOLDER = 100
@@ -37,16 +38,17 @@ class Mask:
             raise InputError(f"The model has no label {excerpt(unknown[0])}. Its labels are: {', '.join(known)}.")
 
     def apply(self, detection: Detection) -> str:
+        return apply_edits(detection.text, self.edits(detection))
+
+    def edits(self, detection: Detection) -> list[Edit]:
+        """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
         spans = [span for span in detection.spans if self.labels is None or span.label in self.labels]
         if spans and detection.markup != "plain":
             from sinai_spans.text.markup_masking import mask_in_markup
 
-            return mask_in_markup(detection.text, detection.markup, spans, self._hide)
-        parts, position = [], 0
-        for span in spans:
-            parts += [detection.text[position : span.start], *self._hide(span.text)]
-            position = span.end
-        return "".join(parts) + detection.text[position:]
+            changes = mask_in_markup(detection.text, detection.markup, spans, self._hide)
+            return [Edit(change.start, change.end, change.reads_as) for change in changes]
+        return [Edit(span.start, span.end, "".join(self._hide(span.text))) for span in spans]
 
     def _hide(self, characters: Sequence[str]) -> list[str]:
         """What takes each one's place. White space stays, so the two styles by character keep every line and offset."""

@@ -38,6 +38,11 @@ class Prose:
         self._markup_starts = [edit.start for edit in self._edits if not edit.is_text]
 
     @property
+    def edits(self) -> list[Edit]:
+        """In order, and without overlaps."""
+        return self._edits
+
+    @property
     def is_edited(self) -> bool:
         return bool(self._edits)
 

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from strategies import texts
 
 from sinai_spans import InputError
-from sinai_spans.formats import json_records
+from sinai_spans.formats import json_document, json_records
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import STDIN, column_names, read_table, read_texts, text_column
-from sinai_spans.formats.rows import BadRow
+from sinai_spans.formats.rows import BadRow, Request
 from sinai_spans.io import streams
 from sinai_spans.io.limits import MAX_JSON_DEPTH, MAX_POST, MAX_ROW
 
@@ -226,6 +226,6 @@ values = st.recursive(
 @given(st.lists(st.fixed_dictionaries({"text": texts, "more": values}), max_size=4), st.integers(1, 9), st.booleans())
 def test_a_json_list_is_read_the_same_wherever_its_pieces_are_cut(records, piece, escaped):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_records, "HEAD_BYTES", piece)
+        patch.setattr(json_document, "HEAD_BYTES", piece)
         stream = streams.TextStream(io.BytesIO(json.dumps(records, indent=1, ensure_ascii=escaped).encode()), "a")
-        assert [row.cells for row in json_records.read_document(stream, has_text(None)).rows] == records
+        assert [row.cells for row in json_document.read(stream, Request("a", has_text(None))).rows] == records

@@ -22,8 +22,9 @@ import sinai_spans
 from sinai_spans import Detection, InputError, Span
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import open_table, read_table, read_texts
+from sinai_spans.formats.registry import TABLE_FORMATS
 from sinai_spans.formats.rows import Shape
-from sinai_spans.formats.writing import TABLE_FORMATS, write_table
+from sinai_spans.formats.writing import write_table
 from sinai_spans.text.masking import Mask
 
 POSTS = ["=1+1 \U0001f600 idiot", "NA", "@you\r\n\x10fine ", "'-idiot", "<b>idiot</b> _x000D_", ""]

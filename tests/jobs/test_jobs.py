@@ -9,8 +9,8 @@ import time
 import pytest
 from corpora import write_csv
 
+from sinai_spans import Detector
 from sinai_spans.jobs import folder, journal, single
-from sinai_spans.jobs.job import Job
 
 # A process that starts in the background inherits an ignored SIGINT.
 STOPPABLE = """
@@ -44,8 +44,8 @@ def wait_for(condition, seconds=120):
 @pytest.fixture
 def detected(monkeypatch):
     """The texts that reach the model."""
-    texts, detect = [], Job.detect
-    monkeypatch.setattr(Job, "detect", lambda job, detector, batch: texts.extend(batch) or detect(job, detector, batch))
+    texts, detect = [], Detector.detect_many
+    monkeypatch.setattr(Detector, "detect_many", lambda detector, batch: texts.extend(batch) or detect(detector, batch))
     return texts
 
 
@@ -108,7 +108,7 @@ def test_a_closed_pipe_ends_quietly(lexicon, tmp_path):
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
         job.stdout.readline()
         job.stdout.close()
-        assert job.stderr.read() == b""
+        assert job.stderr.read().decode().splitlines() == [f"{source}: reading the column 'text'."]
 
 
 def test_an_output_never_replaces_redirected_stdin(lexicon, tmp_path):

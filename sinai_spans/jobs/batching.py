@@ -1,0 +1,83 @@
+"""Rows gathered into batches for the model."""
+
+import threading
+from collections.abc import Iterable, Iterator
+
+from sinai_spans.formats.rows import BadRow
+from sinai_spans.formats.selection import Posts
+from sinai_spans.jobs.job import Reject
+
+BATCH_SIZE = 2**22  # characters of the rows that are held at once
+Item = Posts | BadRow
+
+
+class _Batch:
+    def __init__(self, most: int) -> None:
+        self.items, self._size, self._most = list[Item](), 0, most
+
+    def add(self, item: Item) -> None:
+        self.items.append(item)
+        self._size += (
+            len(item.raw) if isinstance(item, BadRow) else max(item.row.size, *map(len, item.texts.values()), 0)
+        )
+
+    def is_full(self) -> bool:
+        return len(self.items) == self._most or self._size > BATCH_SIZE
+
+    def take(self) -> list[Item]:
+        items, self.items, self._size = self.items, [], 0
+        return items
+
+
+def batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    batch = _Batch(most)
+    for item in items:
+        batch.add(item)
+        if batch.is_full():
+            yield batch.take()
+    if batch.items:
+        yield batch.take()
+
+
+def live_batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    """For a pipe: each batch is whatever has arrived, so that no row waits for later ones. A thread reads ahead."""
+    batch, changed = _Batch(most), threading.Condition()
+    ending: list[BaseException | None] = []
+
+    def read() -> None:
+        error = None
+        try:
+            for item in items:
+                with changed:
+                    changed.wait_for(lambda: not batch.is_full())
+                    batch.add(item)
+                    changed.notify()
+        except BaseException as caught:  # the thread that takes the batches raises it
+            error = caught
+        with changed:
+            ending.append(error)
+            changed.notify()
+
+    threading.Thread(target=read, daemon=True).start()
+    while True:
+        with changed:
+            changed.wait_for(lambda: batch.items or ending)
+            arrived = batch.take()
+            changed.notify()
+        if not arrived:
+            break
+        yield arrived
+    if ending[0]:
+        raise ending[0]
+
+
+def good(items: Iterable[Item], reject: Reject) -> Iterator[Posts]:
+    for item in items:
+        if isinstance(item, BadRow):
+            reject(item)
+        else:
+            yield item
+
+
+def texts_of(batch: Iterable[Posts]) -> list[str]:
+    return [text for posts in batch for text in posts.texts.values()]
