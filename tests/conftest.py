@@ -1,7 +1,7 @@
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 # Tiny models are fastest on one thread, and no test may reach the Hub.
@@ -110,7 +110,8 @@ def moderator_data(sample, tmp_path_factory):
     rows = [(f"{post.text} Well.", 1, "news") for post in posts if post.offsets] + [(text, 0, "news") for text in clean]
     rows += [(f"{text} Well.", 0, "llm_moderation") for text in clean]
     write_csv(folder / "civil_comments/posts.csv", [("text", "label", "source"), *rows])
-    write_csv(folder / "hatexplain/train.csv", [("text", "label"), ("stupid people", 1), ("damned nice", 0)])
+    rows = [("stupid people", 1, 1), ("URL stupidly nice", "", 0), ("URL nice &amp; warm", "", ""), ("go home", 1, "")]
+    write_csv(folder / "moderation/en_hate.csv", [("text", "label", "identity_attack"), *rows])
     rows = [(f"{who} {number}", 0, "many") for who in ("tall", "deaf") for number in range(50)]
     rows += [("hug a friend", 0, "few"), ("being tall is fine", 0, "being_adj")]
     write_csv(folder / "identity_templates/templates.csv", [("text", "label", "template"), *rows])
@@ -119,8 +120,14 @@ def moderator_data(sample, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def moderator_recipe(sample, rater_model):
-    few = "sources.patterns.sample=4", "sources.patterns.in_context=0", "sources.raters.in_context=10"
-    return sample.recipe("default", f"teacher={rater_model}", "sources.templates.sample=5", "epochs=6", *few)
+    """The bundled model's recipe, on a tiny encoder and a few of its sources."""
+    tiny = "depth=0", "vocabulary=0", "freeze_words=false", "exits=0,1", "short_subwords=0", "batch_size=32", "epochs=6"
+    recipe = sample.recipe("default", f"teacher={rater_model}", *tiny)
+    few = {"sample": 4, "in_context": 0, "misspelt": 2, "joined": 1}
+    changes = {"raters": {"in_context": 10, "misspelt": 0}, "civil": {}, "templates": {"sample": 5}}
+    changes |= {"patterns": few, "sentences": few, "hate": {"hold_out": 0}}
+    sources = {name: recipe.settings.sources[name].model_copy(update=update) for name, update in changes.items()}
+    return replace(recipe, settings=recipe.settings.model_copy(update={"sources": sources}))
 
 
 @pytest.fixture(scope="session")

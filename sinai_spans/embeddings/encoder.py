@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -92,6 +93,17 @@ class Encoder(torch.nn.Module):
             ):
                 states[index][window.first_word : window.first_word + len(part)] = part
         return states
+
+    def use_tokenizer(self, tokenizer: Any) -> None:
+        """Replace the tokenizer by one with the same special tokens at the same places."""
+        self.tokenizer = tokenizer
+        layout = replace(self.subwords.layout, control=sorted(tokenizer.all_special_ids))
+        self.subwords = Subwords(layout, partial(_encode, tokenizer))
+
+    def skip_bare_spaces(self) -> None:
+        """Word by word, SentencePiece puts a sub-word for the space before each sign and Chinese character."""
+        layout = replace(self.subwords.layout, bare_space=self.tokenizer.get_vocab().get("\u2581"))
+        self.subwords = Subwords(layout, partial(_encode, self.tokenizer))
 
     @property
     def stack(self) -> torch.nn.ModuleList:

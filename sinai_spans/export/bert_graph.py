@@ -25,12 +25,17 @@ def array(weight: Tensor) -> Array:
     return weight.detach().cpu().numpy()
 
 
-def add_embeddings(graph: Graph, ids: str, encoder: Encoder) -> str:
+def add_embeddings(graph: Graph, ids: str, encoder: Encoder, bits: int = 8) -> str:
     embeddings = encoder.transformer.embeddings
     first = getattr(embeddings, "padding_idx", -1) + 1  # RoBERTa counts positions from after its padding token
     places = array(embeddings.position_embeddings.weight + embeddings.token_type_embeddings.weight[0])
     places = places[None, first : first + encoder.subwords.layout.limit]
-    words = graph.add("Unsqueeze", graph.int8_lookup(ids, array(embeddings.word_embeddings.weight)), np.array([0]))
+    table = array(embeddings.word_embeddings.weight)
+    if bits == 4:  # What all rows share is moved to the positions, so that it takes up none of the 16 levels.
+        places, rows = places + table.mean(0), graph.int4_lookup(ids, table - table.mean(0))
+    else:
+        rows = graph.int8_lookup(ids, table)
+    words = graph.add("Unsqueeze", rows, np.array([0]))
     used = graph.add("Slice", places, np.array([0]), graph.add("Shape", ids), np.array([1]))
     return _add_and_normalize(graph, words, used, embeddings.LayerNorm)
 

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper, save_model
 OPSET, IR_VERSION, MICROSOFT = 17, 8, "com.microsoft"
 # Without VNNI, a processor adds two products of a byte and a weight in 16 bits. Weights of 7 bits cannot saturate it.
 WEIGHT_LIMIT, TABLE_LIMIT = 63, 127
+INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
 Array = NDArray[Any]
 
 
@@ -48,6 +49,16 @@ class Graph:
         whole, scales = quantize_rows(table, TABLE_LIMIT)
         rows = self.add("Cast", self.add("Gather", whole, ids), to=TensorProto.FLOAT)
         return self.add("Mul", rows, self.add("Gather", scales[:, None], ids))
+
+    def int4_lookup(self, ids: str, table: Array) -> str:
+        """Each byte holds one value from each half of a row. The rows should have a mean near zero."""
+        steps = np.maximum(np.sqrt((table**2).mean(1, keepdims=True)), 1e-12) * INT4_STEP
+        high, low = np.hsplit(np.clip(np.floor(table / steps) + 8, 0, 15).astype(np.uint8), 2)
+        packed = self.add("Cast", self.add("Gather", high * np.uint8(16) + low, ids), to=TensorProto.FLOAT)
+        first = self.add("Floor", self.add("Mul", packed, np.array(1 / 16, np.float32)))
+        second = self.add("Sub", packed, self.add("Mul", first, np.array(16, np.float32)))
+        levels = self.add("Sub", self.add("Concat", first, second, axis=1), np.array(7.5, np.float32))
+        return self.add("Mul", levels, self.add("Gather", steps.astype(np.float32), ids))
 
     def save(self, path: Path, outputs: dict[str, str], *, takes_ids: bool) -> None:
         """The graph reads the name `input`. `outputs` maps the names that it offers to its nodes' outputs."""

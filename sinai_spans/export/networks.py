@@ -1,5 +1,6 @@
 """A fine-tuned model's encoder, head and tokenizer as the files that `runtime/onnx_scorer.py` reads."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.errors import InputError
@@ -40,9 +42,10 @@ def export_moderator(source: Path, config: Config, folder: Path) -> Export:
     _write_tokenizer(network.encoder, folder)
     for index, (start, stop) in enumerate(pairwise([0, *network.exits])):
         graph = Graph()
-        states = _add_layers(graph, network.encoder, start, stop, takes_ids=not index)
+        states = "input" if index else add_embeddings(graph, "input", network.encoder, network.settings.word_bits)
+        states = _add_layers(graph, states, network.encoder.stack[start:stop])
         post = _add_post_head(graph, states, network.head.posts[index])
-        output = _add_head(graph, states, network) if stop == network.exits[-1] else states
+        output = _add_head(graph, states, network, network.head.word_columns) if stop == network.exits[-1] else states
         graph.save(folder / stage_file(index), {"output": output, "post": post}, takes_ids=not index)
     network.calibration.write(folder)
     return Export(layout=network.subwords.layout, most_raters=network.most_raters)
@@ -51,8 +54,11 @@ def export_moderator(source: Path, config: Config, folder: Path) -> Export:
 def _write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
     encoder, graph = network.encoder, Graph()
     _write_tokenizer(encoder, folder)
-    states = _add_layers(graph, encoder, 0, len(encoder.stack)) if is_bert_like(encoder) else add_traced(graph, encoder)
-    graph.save(folder / stage_file(0), {"output": _add_head(graph, states, network)}, takes_ids=True)
+    if is_bert_like(encoder):
+        states = _add_layers(graph, add_embeddings(graph, "input", encoder), encoder.stack)
+    else:
+        states = add_traced(graph, encoder)
+    graph.save(folder / stage_file(0), {"output": _add_head(graph, states, network, network.head)}, takes_ids=True)
     return Export(layout=encoder.subwords.layout)
 
 
@@ -65,9 +71,8 @@ def _write_tokenizer(encoder: Encoder, folder: Path) -> None:
     tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
 
 
-def _add_layers(graph: Graph, encoder: Encoder, start: int, stop: int, *, takes_ids: bool = True) -> str:
-    states = add_embeddings(graph, "input", encoder) if takes_ids else "input"
-    for layer in encoder.stack[start:stop]:
+def _add_layers(graph: Graph, states: str, layers: Any) -> str:
+    for layer in layers:
         states = add_layer(graph, states, layer)
     return states
 
@@ -79,9 +84,9 @@ def _add_post_head(graph: Graph, states: str, head: Any) -> str:
     return graph.linear(graph.add("Concat", *pooled, axis=0), array(head.scores.weight), array(head.scores.bias))
 
 
-def _add_head(graph: Graph, states: str, network: FineTuned[Any]) -> str:
+def _add_head(graph: Graph, states: str, network: FineTuned[Any], head: Callable[[Tensor], Tensor]) -> str:
     """Outside training every head is affine, so its values at the origin and the unit vectors are its matrix."""
     width = network.encoder.width
     with torch.no_grad():
-        values = array(network.head(torch.eye(width + 1, width, device=network.device))).reshape(width + 1, -1)
+        values = array(head(torch.eye(width + 1, width, device=network.device))).reshape(width + 1, -1)
     return graph.linear(graph.add("Squeeze", states, np.array([0])), (values[:-1] - values[-1]).T, values[-1])

@@ -12,7 +12,7 @@ from sinai_spans.models.config import CONFIG_FILE
 from sinai_spans.models.settings import DEVICE_PATTERN, MAX_PANEL_SIZE
 from sinai_spans.runtime.bundled import BUNDLED
 
-EarlyExit = Literal["off", "safe"]
+EarlyExit = Literal["off", "safe", "fast"]
 
 
 @dataclass(frozen=True)

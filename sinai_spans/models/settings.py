@@ -236,6 +236,14 @@ class SourceSettings(_Table):
     borderline_groups: Annotated[tuple[str, ...], Commas] = ()
     contradicting_words: Annotated[tuple[str, ...], Commas] = ()
     in_context: NonNegativeInt = 0
+    longest: NonNegativeInt = 0
+    repeat: PositiveInt = 1
+    misspelt: NonNegativeInt = 0
+    joined: NonNegativeInt = 0
+    placeholders: Annotated[tuple[str, ...], Commas] = ()
+    unrated_is_clean: bool = False
+    ignored_kinds: Annotated[tuple[str, ...], Commas] = ()
+    clean_posts_lack: Annotated[tuple[str, ...], Commas] = ()
 
 
 class ModeratorSettings(RaterNetworkSettings):
@@ -249,6 +257,20 @@ class ModeratorSettings(RaterNetworkSettings):
     post_weight: PositiveFloat = 5.0
     exits: Annotated[tuple[NonNegativeInt, ...], Commas] = (1,)
     exit_loss: Share = 0.01
+    exit_auc_loss: Share = 0.004
+    fast_exit_loss: Share = 0.03
+    fast_exit_auc_loss: Share = 0.02
+    short_subwords: NonNegativeInt = 0
+    kinds: Annotated[tuple[str, ...], Commas] = ()
+    topic_kinds: Annotated[tuple[str, ...], Commas] = ()
+    every_word: bool = False
+    post_features: PositiveInt = 64
+    vocabulary: NonNegativeInt = 0
+    whole_scripts: Annotated[tuple[str, ...], Commas] = ()
+    skip_bare_spaces: bool = False
+    freeze_words: bool = False
+    encoder_dropout: bool = True
+    word_bits: Literal[4, 8] = 8
     toxic_share: float = Field(0.08, gt=0, lt=1)
     false_alarms: float = Field(0.02, gt=0, lt=1)
     length_penalty: NonNegativeFloat = 0.3
@@ -266,12 +288,19 @@ class ModeratorSettings(RaterNetworkSettings):
             disguises=self.disguises,
         )
 
+    @property
+    def scored_labels(self) -> tuple[str, ...]:
+        """The keys of a detection's `label_scores`."""
+        return self.kinds or self.labels
+
     @model_validator(mode="after")
     def _can_be_calibrated(self) -> Self:
         if not any(source.stream and source.hold_out for source in self.sources.values()):
             raise ValueError("calibration needs a source with stream=true and a hold_out above 0")
         if list(self.exits) != sorted(set(self.exits)):
             raise ValueError("exits must rise")
+        if not set(self.topic_kinds) <= set(self.kinds):
+            raise ValueError("each of topic_kinds must be one of kinds")
         return self
 
 

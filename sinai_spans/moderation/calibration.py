@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import AliasChoices, BaseModel, Field, NonNegativeFloat
 
 from sinai_spans.io.files import read_json, write_json
+from sinai_spans.models.choice import EarlyExit
 
 CALIBRATION_FILE = "gate.json"
 
@@ -15,11 +16,13 @@ class PlattScaling(BaseModel):
     """From one head's logit to the log odds that a post of a real stream is toxic.
 
     A post leaves at this head if those log odds are more than `margin` under those of the model's own threshold.
+    `fast_margin` is the same for `early_exit="fast"`.
     """
 
     slope: float = 1.0
     intercept: float = 0.0
     margin: NonNegativeFloat = 0.0
+    fast_margin: NonNegativeFloat | None = None
 
     def log_odds(self, logit: float) -> float:
         return self.slope * logit + self.intercept
@@ -38,9 +41,11 @@ class Calibration(BaseModel):
     def write(self, folder: Path) -> None:
         write_json(folder / CALIBRATION_FILE, self.model_dump())
 
-    def exit_bars(self) -> list[float]:
+    def exit_bars(self, early_exit: EarlyExit = "safe") -> list[float]:
         """For each early exit, the log odds under which a post leaves. No threshold of a user's moves them."""
-        return [log_odds(self.threshold) - scale.margin for scale in self.scales[:-1]]
+        exits, fast = [] if early_exit == "off" else self.scales[:-1], early_exit == "fast"
+        margins = [scale.fast_margin if fast and scale.fast_margin is not None else scale.margin for scale in exits]
+        return [log_odds(self.threshold) - margin for margin in margins]
 
 
 def log_odds(probability: float) -> float:

@@ -17,6 +17,7 @@ from sinai_spans.models.loading import open_scorer
 from sinai_spans.models.rater_model import RaterScorer, panel_decoder
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.moderation.calibration import Calibration, probability
+from sinai_spans.moderation.marking import split_at_links, with_every_abusive_word
 from sinai_spans.moderation.passages import passage_key, penalties, runs_to_decode, split_passages
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.cancellation import stop_if_unwanted
@@ -26,6 +27,7 @@ from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Subwords, Window
 
 MODERATION_PANELS = 200
+TOPIC_EXIT_LOGIT = -3.0  # a clean post that may be about a topic, such as self-harm, takes no exit
 
 
 class StagedScorer(RaterScorer, Protocol):
@@ -41,7 +43,8 @@ class StagedScorer(RaterScorer, Protocol):
 @dataclass(frozen=True, slots=True)
 class WindowOutput:
     log_odds: float  # that the window is toxic
-    label_logits: Floats  # given that it is toxic
+    label_logits: Floats
+    stage: int
     word_scores: Floats | None  # None if it left at an early exit
 
 
@@ -60,7 +63,9 @@ class Moderator:
         self.decoder = panel_decoder(settings, scorer.most_raters, panel_size)
         # In moderation a flagged post always gets a span: by default, what one moderator would mark.
         self._flagged_decoder = Decoder(panel_size or 1, MODERATION_PANELS, settings.temperature, -1, settings.labels)
-        self._exit_bars = [] if early_exit == "off" else calibration.exit_bars()
+        self._exit_bars = calibration.exit_bars(early_exit)
+        self._short = settings.short_subwords if early_exit == "safe" else 0
+        self._topics = [1 + settings.kinds.index(kind) for kind in settings.topic_kinds]
         self._no_exit_words = frozenset(calibration.no_exit_words)
 
     @classmethod
@@ -79,13 +84,17 @@ class Moderator:
         """The tagging holds only the words of flagged passages."""
         words = self.analyzer.word_texts(post)
         passages = split_passages(words, self.scorer.subwords)
-        # To the exits' small heads, one insult is lost among a hundred bland words.
-        may_exit = len(passages) > 1 or self._no_exit_words.isdisjoint(map(str.lower, words))
-        outputs = self._score(passages, self._exit_bars if may_exit else ())
+        outputs = self._score(passages, self._exit_bars if self._may_exit(words, passages) else ())
         threshold = policy.threshold_or(self.threshold)
         flagged = {index for index, output in enumerate(outputs) if probability(output.log_odds) >= threshold}
         tagging = self._decode(post, passages, outputs, flagged) if flagged else Tagging(post.text)
         return self._with_scores(tagging, outputs)
+
+    def _may_exit(self, words: Sequence[str], passages: Sequence[Window]) -> bool:
+        """The exits' small heads misjudge short sentences, and lose one insult among a hundred bland words."""
+        if len(passages) != 1:
+            return True
+        return len(passages[0].ids) > self._short and self._no_exit_words.isdisjoint(map(str.lower, words))
 
     def _benchmark(self, post: Post, policy: Policy) -> Tagging:
         """The post is taken to be toxic, so every word is decoded and no window leaves early."""
@@ -116,9 +125,10 @@ class Moderator:
         stop_if_unwanted()
         for stage, (logits, scores) in enumerate(self.scorer.stages(window)):  # noqa: B007
             odds = self.calibration.scales[stage].log_odds(float(logits[0]))
-            if stage < len(exit_bars) and odds < exit_bars[stage]:
-                return WindowOutput(odds, logits[1:], None)
-        return WindowOutput(odds, logits[1:], scores[window.positions])
+            leaves = stage < len(exit_bars) and odds < exit_bars[stage]
+            if leaves and all(logits[topic] < TOPIC_EXIT_LOGIT for topic in self._topics):
+                return WindowOutput(odds, logits[1:], stage, None)
+        return WindowOutput(odds, logits[1:], stage, scores[window.positions])
 
     def _decode(
         self, post: Post, passages: Sequence[Window], outputs: Sequence[WindowOutput], flagged: set[int]
@@ -133,6 +143,8 @@ class Moderator:
                 # A passage that left early keeps its score, and is run to the end only for its words.
                 whole = [self._run(passages[at]) if outputs[at].word_scores is None else outputs[at] for at in run]
                 decoded[key] = self._at_least_one_span(post.text, shown, self._raters(whole))
+                if self.settings.every_word:
+                    decoded[key] = with_every_abusive_word(decoded[key], _word_scores(whole)[:, -1])
             parts.append(replace(decoded[key], words=shown))
         return join_taggings(post.text, parts)
 
@@ -142,17 +154,29 @@ class Moderator:
         return tagging if tagging.spans else replace(self._flagged_decoder, panel_size=1).tag(text, words, raters)
 
     def _raters(self, outputs: Sequence[WindowOutput]) -> Raters:
-        scores = [output.word_scores for output in outputs if output.word_scores is not None]
-        return Raters.from_scores(
-            np.concatenate(scores, dtype=np.float64), *self.settings.components, clean_posts=False
-        )
+        scores = _word_scores(outputs)[:, : -1 if self.settings.every_word else None]
+        return Raters.from_scores(scores, *self.settings.components, clean_posts=False)
 
     def _with_scores(self, tagging: Tagging, outputs: Sequence[WindowOutput]) -> Tagging:
         """A post scores as its worst passage."""
-        labels = self.settings.labels
         if not outputs:
-            return replace(tagging, score=0.0, label_scores=dict.fromkeys(labels, 0.0))
+            return replace(tagging, score=0.0, label_scores=dict.fromkeys(self.settings.scored_labels, 0.0))
+        if self.settings.skip_links:
+            tagging = split_at_links(tagging)
         worst = max(outputs, key=lambda output: output.log_odds)
-        score, shares = probability(worst.log_odds), map(probability, worst.label_logits.tolist())
-        label_scores = {label: score * share for label, share in zip(labels, shares, strict=True)}
-        return replace(tagging, score=score, label_scores=label_scores)
+        score = probability(worst.log_odds)
+        if self.settings.kinds:
+            scores = [max(column) for column in zip(*map(self._kind_scores, outputs), strict=True)]
+        else:
+            scores = [score * probability(logit) for logit in worst.label_logits.tolist()]
+        return replace(tagging, score=score, label_scores=dict(zip(self.settings.scored_labels, scores, strict=True)))
+
+    def _kind_scores(self, output: WindowOutput) -> list[float]:
+        """Abuse is rarer in a stream than in training, so its kinds are scaled as the post's score is."""
+        scale, topics = self.calibration.scales[output.stage], self.settings.topic_kinds
+        logits = zip(self.settings.kinds, output.label_logits.tolist(), strict=True)
+        return [probability(logit if kind in topics else scale.log_odds(logit)) for kind, logit in logits]
+
+
+def _word_scores(outputs: Sequence[WindowOutput]) -> Floats:
+    return np.concatenate([one.word_scores for one in outputs if one.word_scores is not None], dtype=np.float64)

@@ -30,6 +30,7 @@ class Layout:
     control: list[int]
     unknown: int
     limit: int
+    bare_space: int | None = None  # SentencePiece's sub-word for a space alone, if it is left out
 
 
 class Subwords:
@@ -55,6 +56,7 @@ class Subwords:
         most, unknown, long = min(MAX_PIECES, self.room // 2), self.layout.unknown, dict[str, list[int]]()
         for word, ids in zip(new, self._encode(texts), strict=True):
             kept = known if len(word) <= MAX_REMEMBERED_CHARACTERS else long
+            ids = ids[1:] if len(ids) > 1 and ids[0] == self.layout.bare_space else ids
             kept[word] = [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
         return [known.get(word) or long[word] for word in words]
 

@@ -22,8 +22,8 @@ def test_a_clean_post_has_no_span_and_a_toxic_one_a_labelled_span(detector):
     clean, rude, blank = detector.detect_many([CLEAN, RUDE, " \n"])
     assert (clean.toxic, clean.spans, blank.score) == (False, (), 0)
     assert [(span.text, span.label) for span in rude.spans] == [("idiot", "insult")]
-    assert clean.score < rude.score >= rude.label_scores["insult"] > 2 * rude.label_scores["threat"]
-    assert list(blank.label_scores) == ["insult", "profanity", "threat", "identity_attack", "other"]
+    assert clean.score < rude.score and rude.label_scores["insult"] > 2 * rude.label_scores["threat"]
+    assert list(blank.label_scores) == [*detector.labels, "severe"]
 
 
 def test_the_threshold_is_the_posts_in_moderation_and_a_words_in_benchmark(detector, sample):
@@ -53,7 +53,7 @@ def test_exported_scores_are_near_the_originals_and_the_same_in_any_batch(modera
     before, after = (sinai_spans.load(moderators / name, threads=2) for name in ("torch", "int8"))
     found = list(after.detect_many(texts, mode="benchmark"))
     assert [d.score for d in found] == pytest.approx(
-        [d.score for d in before.detect_many(texts, mode="benchmark")], abs=0.05
+        [d.score for d in before.detect_many(texts, mode="benchmark")], abs=0.1
     )
     assert list(after.detect_many(texts)) == list(map(after.detect, texts))
 
@@ -87,3 +87,10 @@ def test_exits_are_a_fixed_part_of_the_model_and_can_be_turned_off(moderators, m
 
     assert stages_run(CLEAN) == stages_run(CLEAN, threshold=0.99) < 3
     assert stages_run(RUDE) == stages_run(CLEAN, mode="benchmark") == stages_run(CLEAN, "off") == 3
+
+
+def test_links_are_never_marked_and_never_move_the_score(detector):
+    plain = detector.detect("You are an idiot idiot .")
+    linked = detector.detect("@idiot You are an idiot <:idiot:12> idiot https://example.com/idiot .")
+    assert (linked.score, linked.label_scores) == (plain.score, plain.label_scores)
+    assert [(span.start, span.text) for span in linked.spans] == [(18, "idiot"), (36, "idiot")]

@@ -3,13 +3,18 @@
 import shutil
 
 import pytest
+from corpora import write_csv
 
 from sinai_spans import InputError
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.settings import SourceSettings
 from sinai_spans.training.moderator import pseudo_labels as teacher
 from sinai_spans.training.moderator.context import embed_in_context
+from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
 from sinai_spans.training.moderator.patterns import pattern_posts
+from sinai_spans.training.moderator.sentences import sentence_posts
 from sinai_spans.training.moderator.sources import read_sources
+from sinai_spans.training.moderator.tables import read_table
 
 CLEAN = "The pool opens on Monday."
 
@@ -19,7 +24,6 @@ def test_sources_hold_out_whole_identities_and_patterns(sample, moderator_data, 
     templates, civil = sources["templates"], sources["civil"]
     assert sorted(post.group for post in templates.train) == ["few", *["many"] * 4]
     assert not [post for post in templates.train if "deaf" in post.text]
-    assert [post.text for post in sources["hatexplain"].train + sources["hatexplain"].held_out] == ["stupid people"]
     assert (len(templates.held_out), templates.calibration) == (51, [])
     assert {post.group for post in civil.calibration + civil.held_out} == {"news"}
     parts = [{post.text for post in part} for part in (civil.train, civil.calibration, civil.held_out)]
@@ -59,3 +63,53 @@ def test_every_pattern_is_filled_and_marked_as_its_verdict_says():
     for post in pattern_posts():
         assert not set("{}[]") & set(post.text)
         assert post.toxic == bool(post.raters)
+
+
+def test_an_unrated_kind_has_no_target_and_a_clean_post_has_no_abuse(moderator_data, moderator_recipe):
+    posts = read_sources(moderator_data, moderator_recipe.settings, [])["hate"].train
+    abuse = ["insult", "profanity", "threat", "identity_attack", "other", "severe"]
+    assert {post.text: (post.toxic, post.kinds) for post in posts} == {
+        "stupid people": (True, {"identity_attack": 1}),
+        "go home": (True, {}),
+        " nice & warm": (False, dict.fromkeys(abuse, 0)),
+    }
+
+
+@pytest.mark.parametrize(("row", "message"), [(("hi", "", 0), "1 for toxic"), (("hi", 1, 2), "share from 0 to 1")])
+def test_a_bad_cell_of_a_source_is_named(row, message, tmp_path):
+    path = write_csv(tmp_path / "posts.csv", [("text", "label", "threat"), row])
+    with pytest.raises(InputError, match=message):
+        read_table(path, SourceSettings(path="posts.csv"), ["threat"])
+
+
+def marked(post):
+    return [post.text[start:end] for start, end, _ in post.spans]
+
+
+def test_every_written_sentence_is_marked_as_its_verdict_says():
+    posts = sentence_posts()
+    assert {"en", "es", "fr", "de", "pt", "it", "ru", "hi"} <= {post.language for post in posts}
+    for post in posts:
+        assert post.toxic == bool(post.raters), post.text
+        assert all(text and text == text.strip() for text in marked(post)), post.text
+        assert not post.toxic or any(post.kinds.values())
+
+
+def test_a_misspelling_keeps_each_span_on_its_words():
+    for seed, post in enumerate(sentence_posts()[::9]):
+        for copy in misspelt_copies([post], 1, seed):
+            assert [len(text.split()) for text in marked(copy)] == [len(text.split()) for text in marked(post)]
+            assert sum(one != other for one, other in zip(post.text.split(), copy.text.split(), strict=True)) <= 1
+            assert copy.toxic == post.toxic
+    toxic = [post for post in sentence_posts() if post.toxic]
+    originals = {text for post in toxic for text in marked(post)}
+    assert sum(not set(marked(copy)) <= originals for copy in misspelt_copies(toxic, 100, 0)) > 50
+
+
+def test_joined_posts_keep_the_spans_and_kinds_of_both():
+    posts = [post for post in sentence_posts() if len(post.text.split()) < 20][::40]
+    for seed, pair in enumerate(zip(posts[::2], posts[1::2], strict=False)):
+        (joined,) = joined_copies(pair, 1, seed)
+        assert sorted(marked(joined)) == sorted(marked(pair[0]) + marked(pair[1]))
+        assert joined.toxic == (pair[0].toxic or pair[1].toxic)
+        assert joined.kinds == {kind: max(post.kinds[kind] for post in pair) for kind in pair[0].kinds}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,24 +15,29 @@ from sinai_spans.moderation.calibration import Calibration, PlattScaling, probab
 from sinai_spans.moderation.moderator import Moderator
 from sinai_spans.moderation.passages import split_passages
 from sinai_spans.spans import JudgedPost
+from sinai_spans.training.moderator.exits import ScoredPosts, fit_exit_bars
 
 log = logging.getLogger(__name__)
 NO_EXIT_SCORE = 0.9  # a word that scores this alone keeps its post from leaving early
-MIN_MARGIN = 0.25  # of log odds
 
 
-def calibrate(model: Moderator, posts: Sequence[JudgedPost]) -> Calibration:
-    logits, toxic = [], []
-    with progress("Calibrating", len(posts)) as advance:
-        for post in posts:
-            if len(passages := split_passages(model.analyzer.word_texts(post), model.scorer.subwords)) == 1:
-                logits.append([found[0] for found, _ in model.scorer.stages(passages[0])])
-                toxic.append(post.toxic)
-            advance(1)
-    if len(set(toxic)) < 2:
+@dataclass(frozen=True)
+class HeldOut:
+    """What calibration needs to know of each held-out post."""
+
+    logits: Floats  # (posts, heads)
+    toxic: NDArray[np.bool_]
+    in_stream: NDArray[np.bool_]
+    subwords: Floats
+
+
+def calibrate(model: Moderator, posts: Sequence[JudgedPost], layers: Sequence[int]) -> Calibration:
+    """`layers` is the number of the encoder's layers under each head."""
+    held_out = score_held_out(model, posts)
+    if len(set(held_out.toxic[held_out.in_stream])) < 2:
         raise InputError("Calibration needs both toxic and other posts that fit one window. Raise max_subwords.")
-    fitted = fit_calibration(np.array(logits, np.float64), np.array(toxic), model.settings)
-    log.info("Calibrated on %d posts. The default threshold is %.3f.", len(toxic), fitted.threshold)
+    fitted = fit_calibration(held_out, layers, model.settings)
+    log.info("Calibrated on %d posts. The default threshold is %.3f.", len(held_out.toxic), fitted.threshold)
     fitted.disguised_words = model.calibration.disguised_words
     fitted.no_exit_words = [
         word for word in fitted.disguised_words if _score_alone(model, fitted, word) > NO_EXIT_SCORE
@@ -39,22 +45,46 @@ def calibrate(model: Moderator, posts: Sequence[JudgedPost]) -> Calibration:
     return fitted
 
 
+def score_held_out(model: Moderator, posts: Sequence[JudgedPost]) -> HeldOut:
+    logits, toxic, in_stream, subwords = [], [], [], []
+    with progress("Calibrating", len(posts)) as advance:
+        for post in posts:
+            if len(passages := split_passages(model.analyzer.word_texts(post), model.scorer.subwords)) == 1:
+                logits.append([found[0] for found, _ in model.scorer.stages(passages[0])])
+                toxic.append(post.toxic)
+                in_stream.append(model.settings.sources[post.source].stream)
+                subwords.append(len(passages[0].ids))
+            advance(1)
+    return HeldOut(np.array(logits, float), np.array(toxic, bool), np.array(in_stream, bool), np.array(subwords, float))
+
+
 def _score_alone(model: Moderator, fitted: Calibration, word: str) -> float:
     *_, (post, _) = model.scorer.stages(model.scorer.subwords.head(["Well", ",", word, "."]))
     return probability(fitted.scales[-1].log_odds(float(post[0])))
 
 
-def fit_calibration(logits: Floats, toxic: NDArray[np.bool_], settings: ModeratorSettings) -> Calibration:
-    """`logits` is (posts, heads). Each exit's margin loses `exit_loss` of the toxic posts that the last head flags."""
-    weights = np.where(toxic, settings.toxic_share / toxic.mean(), (1 - settings.toxic_share) / (~toxic).mean())
-    scales = [_fit_scale(column, toxic, weights) for column in logits.T]
-    odds = np.array([scale.slope * column + scale.intercept for scale, column in zip(scales, logits.T, strict=True)])
-    bar = float(np.quantile(odds[-1, ~toxic], 1 - settings.false_alarms))
-    found = toxic & (odds[-1] >= bar)
-    for scale, early in zip(scales[:-1], odds, strict=False):
-        floor = np.quantile(early[found], settings.exit_loss) if found.any() else early.min()
-        scale.margin = max(bar - float(floor), MIN_MARGIN)
-    return Calibration(scales=scales, threshold=probability(bar))
+def fit_calibration(posts: HeldOut, layers: Sequence[int], settings: ModeratorSettings) -> Calibration:
+    """The scales and the threshold come from the stream's posts. The exits must suit the other sources' too."""
+    toxic, stream = posts.toxic, posts.in_stream
+    share = toxic[stream].mean()
+    weights = stream * np.where(toxic, settings.toxic_share / share, (1 - settings.toxic_share) / (1 - share))
+    scales = [_fit_scale(column[stream], toxic[stream], weights[stream]) for column in posts.logits.T]
+    odds = np.array([one.slope * column + one.intercept for one, column in zip(scales, posts.logits.T, strict=True)])
+    threshold = float(np.quantile(odds[-1, stream & ~toxic], 1 - settings.false_alarms))
+
+    work, long = np.outer(layers, weights * posts.subwords), posts.subwords > settings.short_subwords
+    safe = fit_exit_bars(
+        ScoredPosts(odds, toxic, stream, long, work), threshold, settings.exit_auc_loss, settings.exit_loss
+    )
+    fast = fit_exit_bars(
+        ScoredPosts(odds, toxic, stream, np.ones_like(long), work),
+        threshold,
+        settings.fast_exit_auc_loss,
+        settings.fast_exit_loss,
+    )
+    for scale, safe_bar, fast_bar in zip(scales, safe, fast, strict=False):
+        scale.margin, scale.fast_margin = threshold - safe_bar, threshold - fast_bar
+    return Calibration(scales=scales, threshold=probability(threshold))
 
 
 def _fit_scale(logits: Floats, toxic: NDArray[np.bool_], weights: Floats) -> PlattScaling:

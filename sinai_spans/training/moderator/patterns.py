@@ -52,4 +52,5 @@ def _post(sentence: str, label: str, group: str) -> JudgedPost:
         if index % 2:
             marks.append(LabelledSpan(len(text), len(text) + len(part), label))
         text += part
-    return JudgedPost(text, raters=(tuple(marks),) if marks else (), toxic=label != HARMLESS, group=group)
+    toxic, raters = label != HARMLESS, (tuple(marks),) if marks else ()
+    return JudgedPost(text, raters=raters, toxic=toxic, group=group, kinds={label: 1.0} if toxic else {})
