@@ -128,6 +128,8 @@ def load(
     early_exit: EarlyExit = "safe",
     panel_size: int | None = None,
     threads: int | None = None,
+    device: str | None = None,
+    trust_pickle: bool = False,
 ) -> Detector:
     """Open the bundled model, or a model folder. A missing folder is an error, never a download.
 
@@ -136,8 +138,14 @@ def load(
     With `early_exit="off"` a moderator runs its whole network on every post, which is slower and a little more
     accurate. A rater model marks what a panel of `panel_size` raters would agree on: with 1, what one moderator would
     mark. An exported model shares a batch among `threads`, by default one for each core.
+
+    `hf:NAME_OR_DIR` opens a Hugging Face token classifier, or one of our own folders on the Hub. A tagger that Flair
+    saved is a pickle, which runs code as it is opened, so it needs `trust_pickle`. `device` is `cpu`, `cuda` or
+    `cuda:N`. By default it is the model's own setting, and for an exported model the CPU.
     """
-    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    choice = ModelChoice.of(
+        model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
+    )
     return open_detector(choice, as_policy(policy))
 
 

@@ -60,6 +60,8 @@ def detect(
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
+    device: options.Device = None,
+    trust_pickle: options.TrustPickle = False,
     input_format: InputFormatOption = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -73,7 +75,9 @@ def detect(
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
     shell.protect(output, policy)
-    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    choice = ModelChoice.of(
+        model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
+    )
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
     _run(job, texts, source, output, rejects, engine, address)
@@ -103,6 +107,8 @@ def mask(
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
+    device: options.Device = None,
+    trust_pickle: options.TrustPickle = False,
     input_format: InputFormatOption = None,
     sheet: Sheet = None,
     encoding: Encoding = None,
@@ -118,7 +124,9 @@ def mask(
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
     shell.protect(output, policy)
-    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    choice = ModelChoice.of(
+        model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
+    )
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading, hiding, verbatim)
     _run(job, texts, source, output, rejects, engine, address)

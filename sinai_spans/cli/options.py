@@ -15,7 +15,16 @@ Column = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column that holds the text. Default: one with a usual name.")
 ]
 Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Write here, not to stdout.")]
-Model = Annotated[Path | None, typer.Option(metavar="DIR", help="A model's folder. Default: the bundled model.")]
+Model = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", help="A model's folder, hf:NAME_OR_DIR, or a Flair tagger's file. Default: the bundled model."
+    ),
+]
+Device = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="cpu, cuda or cuda:N. Default: the model's setting; if exported, cpu."),
+]
 ModeOption = Annotated[Mode, typer.Option(help="With a post-level score: leave clean posts alone, or assume toxic.")]
 Threshold = Annotated[
     float | None, typer.Option(metavar="X", help="The score that flags a post or, without moderation, a word.")

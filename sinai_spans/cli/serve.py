@@ -23,6 +23,8 @@ def serve(
     threads: Annotated[
         int | None, typer.Option(metavar="N", help="In each worker. Default: its share of the cores or CPU quota.")
     ] = None,
+    device: options.Device = None,
+    trust_pickle: options.TrustPickle = False,
     api_key_file: Annotated[
         Path | None, typer.Option(metavar="FILE", help=f"Keys, one to a line. Or set {KEY_VARIABLE}.")
     ] = None,
@@ -46,5 +48,6 @@ def serve(
     require_extra("serve", "The server", *packages)
     from sinai_spans.server.run import run_server
 
-    choice, rules = ModelChoice.of(model, early_exit=early_exit, threads=threads), options.choose_policy(policy, markup)
+    choice = ModelChoice.of(model, early_exit=early_exit, threads=threads, device=device, trust_pickle=trust_pickle)
+    rules = options.choose_policy(policy, markup)
     run_server(ServerOptions(choice, rules, access, max_queue, workers, shutdown_timeout), host, port)

@@ -2,17 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.batches import batches_by_length
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.text.tags import OUTSIDE, TagScheme
+from sinai_spans.text.tags import OUTSIDE, TagScheme, WordSpan
 
 IMPOSSIBLE = -10_000.0
 Scores = NDArray[np.floating]
+
+
+class Tags(Protocol):
+    """What a tagger's tags stand for."""
+
+    @property
+    def labels(self) -> Sequence[str]: ...
+
+    @property
+    def tag_labels(self) -> Sequence[str]:
+        """Each tag's label, which is empty for a tag that marks nothing."""
+
+    def decode(self, tags: Sequence[int]) -> list[WordSpan]: ...
 
 
 class Transitions(NamedTuple):
@@ -35,20 +48,21 @@ class Transitions(NamedTuple):
 
 
 def tag_by_best_path(
-    posts: Sequence[Tagging], emissions: Sequence[Scores], transitions: Transitions, scheme: TagScheme
+    posts: Sequence[Tagging], emissions: Sequence[Scores], transitions: Transitions, scheme: Tags
 ) -> list[Tagging]:
     """Give each post's words the spans of their best path, and probabilities that are summed over all paths."""
     taggings = list(posts)
+    has_label = np.array(scheme.tag_labels)[:, None] == np.array(scheme.labels)  # (tags, labels)
     for batch in batches_by_length([len(post.words) for post in posts]):
         lengths = np.array([len(emissions[index]) for index in batch])
-        padded = np.zeros((len(batch), lengths.max(), len(scheme.names)))
+        padded = np.zeros((len(batch), lengths.max(), len(has_label)))
         padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate([emissions[index] for index in batch])
         paths, chances = viterbi(padded, lengths, transitions), marginals(padded, lengths, transitions)
         for index, length, path, by_tag in zip(batch, lengths, paths, chances, strict=True):
-            by_label = by_tag[:length, 1::2] + by_tag[:length, 2::2]
+            by_label = by_tag[:length] @ has_label
             taggings[index] = replace(
                 posts[index],
-                probabilities=(1 - by_tag[:length, OUTSIDE]).clip(0, 1).tolist(),
+                probabilities=by_label.sum(1).clip(0, 1).tolist(),
                 spans=scheme.decode(path[:length].tolist()),
                 label_probabilities=dict(zip(scheme.labels, by_label.T.tolist(), strict=True)),
             )

@@ -27,20 +27,23 @@ _TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options 
 
 
 class Encoder(torch.nn.Module):
-    def __init__(self, source: Source, max_subwords: int, *, stored: bool = False, eager: bool = False) -> None:
+    def __init__(
+        self, source: Source, max_subwords: int, *, stored: bool = False, eager: bool = False, kind: Any = None
+    ) -> None:
         """`stored` is for an encoder inside a model folder, whose weights must be safetensors.
 
         `eager` is for training. With dropout, torch's fused attention falls back to fp32 on a CPU, and on CUDA its
-        backward pass is not deterministic.
+        backward pass is not deterministic. `kind` is a class of transformers' to load, in place of the bare encoder.
         """
         super().__init__()
         config = source.load(AutoConfig, trust_remote_code=False)
-        kind = AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
         options: dict[str, Any] = {"use_safetensors": True} if stored else {}
         if eager:
             options["attn_implementation"] = "eager"
-        if config.model_type in {"bert", "roberta", "xlm-roberta", "mpnet"}:
-            options["add_pooling_layer"] = False
+        if kind is None:
+            kind = AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+            if config.model_type in {"bert", "roberta", "xlm-roberta", "mpnet"}:
+                options["add_pooling_layer"] = False
         self.transformer = source.load(kind, trust_remote_code=False, dtype=torch.float32, **options)
         speed_up_linear(self.transformer)
         self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)

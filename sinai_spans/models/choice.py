@@ -1,5 +1,6 @@
 """Which model to open, and how to run it."""
 
+import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from typing import Any, Literal, Self, get_args
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import sha256
-from sinai_spans.models.config import CONFIG_FILE
+from sinai_spans.models.config import CONFIG_FILE, is_own_folder
+from sinai_spans.models.hub import PREFIX, hub_folder
 from sinai_spans.models.settings import DEVICE_PATTERN, MAX_PANEL_SIZE
 from sinai_spans.runtime.bundled import BUNDLED
 
@@ -25,6 +27,7 @@ class ModelChoice:
     panel_size: int | None = None
     threads: int | None = None
     device: str | None = None  # by default, the `device` setting that the model was trained with
+    trust_pickle: bool = False
     cache: Path | None = None  # with one, frozen encoders' features of the tagged texts are kept on disk
 
     def __post_init__(self) -> None:
@@ -41,16 +44,33 @@ class ModelChoice:
     def of(cls, model: str | os.PathLike[str] | None, **options: Any) -> Self:
         if model is None:
             return cls(**options)
-        return cls(Path(model).expanduser().resolve(), str(model), **options)
+        name = str(model)
+        path = hub_folder(name.removeprefix(PREFIX)) if name.startswith(PREFIX) else Path(model).expanduser()
+        return cls(path.resolve(), name, **options)
 
     @property
     def path(self) -> Path:
         return self.location or BUNDLED
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another library trained it: Flair, which saves one file, or transformers."""
+        return self.path.is_file() or (self.name.startswith(PREFIX) and not is_own_folder(self.path))
+
     def fingerprint(self) -> str:
         """A hash that changes when the model is trained again."""
-        return sha256(self.path / CONFIG_FILE)
+        if not self.is_foreign:
+            return sha256(self.path / CONFIG_FILE)
+        # Its weights are large, and this is asked for often.
+        files = [self.path] if self.path.is_file() else sorted(filter(Path.is_file, self.path.iterdir()))
+        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
     def identity(self) -> list[object]:
         """All that a text's scores and spans depend on, apart from the policy."""
         return [self.fingerprint(), self.early_exit, self.panel_size]
+
+
+def names_a_model(run: str | os.PathLike[str]) -> bool:
+    """Where a command takes a model or a file of predictions: whether this is a model."""
+    return str(run).startswith(PREFIX) or Path(run).is_dir() or Path(run).suffix in (".pt", ".bin")

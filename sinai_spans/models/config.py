@@ -109,6 +109,10 @@ def read_config(folder: Path) -> Config:
             raise InputError(f"The training in {folder} has not finished. Run it again with --resume.")
         raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}.")
     stored = read_json(path)
+    if isinstance(stored, dict) and "model_type" in stored and "format_version" not in stored:
+        raise InputError(
+            f"{folder} was not written by sinai-spans. Name a Hugging Face token classifier as hf:{folder}."
+        )
     check_version(stored, FORMAT_VERSION, path)
     try:
         return Config.model_validate(stored)

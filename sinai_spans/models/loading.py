@@ -10,15 +10,18 @@ from sinai_spans.models.families import resolve
 from sinai_spans.models.weights import check_weights
 from sinai_spans.runtime.threads import core_count
 
+FOREIGN_OPENER = "models.foreign:open_foreign"
+
 
 def load_model(choice: ModelChoice) -> Model:
-    config = read_config(choice.path)
-    if choice.panel_size is not None and not hasattr(config.settings, "panel_size"):
-        raise InputError(f"Only a rater model has a panel size, and {choice.name} is a {config.settings.family}.")
-    if not config.export:
+    config = read_own_config(choice)
+    if choice.panel_size is not None and not (config and hasattr(config.settings, "panel_size")):
+        kind = config.settings.family if config else "tagger of another library's"
+        raise InputError(f"Only a rater model has a panel size, and {choice.name} is a {kind}.")
+    if config and not config.export:
         config.family.require_packages()
     try:
-        model: Model = resolve(config.family.opener)(choice, config)
+        model: Model = resolve(config.family.opener)(choice, config) if config else resolve(FOREIGN_OPENER)(choice)
     except InputError:
         raise
     except ImportError as error:
@@ -33,7 +36,7 @@ def load_model(choice: ModelChoice) -> Model:
 
 def read_own_config(choice: ModelChoice) -> Config | None:
     """None for a model that another library trained."""
-    return read_config(choice.path)
+    return None if choice.is_foreign else read_config(choice.path)
 
 
 def open_scorer(choice: ModelChoice, config: Config) -> Any:

@@ -17,7 +17,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 import sinai_spans
 from sinai_spans.detector import open_detector
-from sinai_spans.models.config import read_config
+from sinai_spans.models.loading import read_own_config
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import Guard
 from sinai_spans.server.label_studio import label_studio_routes
@@ -71,14 +71,15 @@ def create_app(options: ServerOptions) -> FastAPI:
 
 
 def _open_service(options: ServerOptions, metrics: Metrics) -> Service:
-    model, config = options.model, read_config(options.model.path)
+    model, config = options.model, read_own_config(options.model)
     detector = open_detector(replace(model, threads=1), options.policy)
     if torch := sys.modules.get("torch"):  # a model that is not exported shares each batch among torch's own threads
         torch.set_num_threads(options.threads)
     first = detector.detect("The first call is the slowest.", mode="benchmark")
-    batcher = Batcher(detector, metrics, options.threads if config.export else 1)
-    version = f"{config.recipe}-{model.fingerprint()[:8]}"
-    return Service(detector, batcher, version, config.settings.languages, tuple(first.label_scores))
+    batcher = Batcher(detector, metrics, options.threads if config and config.export else 1)
+    version = f"{config.recipe if config else model.path.stem}-{model.fingerprint()[:8]}"
+    languages = config.settings.languages if config else ("en",)
+    return Service(detector, batcher, version, languages, tuple(first.label_scores))
 
 
 async def _refuse(request: Request, error: Any) -> Response:

@@ -24,6 +24,7 @@ class TagScheme:
     def __init__(self, labels: Sequence[str] = ()) -> None:
         self.labels, self._is_default = tuple(labels) or (DEFAULT_LABEL,), not labels
         self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in "BI"))
+        self.tag_labels = ["", *(label for label in self.labels for _ in "BI")]
 
     def gold_spans(self, post: Post, words: Sequence[Word]) -> list[WordSpan]:
         """With no labels, gold is a set of toxic characters. With some, spans that touch stay apart."""

@@ -1,0 +1,78 @@
+"""A tagger that another library trained. It gets our words, so its spans have exact offsets like any other model's."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from sinai_spans.decoding.crf import Transitions, tag_by_best_path
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.errors import InputError, require_training_extra
+from sinai_spans.formats.token_tags import Tag, is_tag, parse_tag, tags_to_spans
+from sinai_spans.models.base import Scorer, score_words
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import Policy
+from sinai_spans.spans import Post
+from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.tags import WordSpan
+
+# The names that libraries give to a tag that marks nothing.
+OUTSIDE_NAMES = {"O", "0", "LABEL_0", "_", "", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"}
+
+
+class TagScorer(Scorer, Protocol):
+    """Its columns are the tags."""
+
+    tag_names: Sequence[str]
+
+    def transitions(self) -> Transitions: ...
+
+
+class NamedTags:
+    """Tags as another library names them: in any scheme that a column file can have, or as bare labels."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        # Words with one bare label form a span, unless every word gets a label, as with parts of speech.
+        bare_prefix = "I" if {"O", "0", "LABEL_0"} & set(names) else "S"
+        self._tags = [_parse(name, bare_prefix) for name in names]
+        self.tag_labels = [tag.label for tag in self._tags]
+        self.labels = tuple(dict.fromkeys(filter(None, self.tag_labels)))
+
+    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
+        return tags_to_spans([self._tags[tag] for tag in tags])
+
+
+def _parse(name: str, bare_prefix: str) -> Tag:
+    if name in OUTSIDE_NAMES:
+        return Tag("O")
+    return parse_tag(name) if is_tag(name) else Tag(bare_prefix, name)
+
+
+class ForeignTagger:
+    threshold = None
+
+    def __init__(self, scorer: TagScorer) -> None:
+        self.analyzer, self.scorer, self.scheme = Analyzer("unicode"), scorer, NamedTags(scorer.tag_names)
+        self.labels = self.scheme.labels
+
+    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+        untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
+        emissions = score_words(self.scorer, untagged)
+        taggings = tag_by_best_path(untagged, emissions, self.scorer.transitions(), self.scheme)
+        return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
+
+
+def open_foreign(choice: ModelChoice) -> ForeignTagger:
+    """A file is a Flair tagger, and a folder a Hugging Face token classifier."""
+    if choice.path.is_dir():
+        require_training_extra("A Hugging Face token classifier", "torch", "transformers")
+        from sinai_spans.networks.token_classifier import TokenClassifierScorer
+
+        return ForeignTagger(TokenClassifierScorer(choice))
+    if not choice.trust_pickle:
+        raise InputError(
+            f"{choice.name} is a file, not a model folder. If Flair saved it, it is a pickle, and opening one runs any "
+            "code in it. If you trust it, add --trust-pickle."
+        )
+    require_training_extra("A Flair tagger", "torch", "flair")
+    from sinai_spans.networks.flair_tagger import FlairScorer
+
+    return ForeignTagger(FlairScorer(choice))

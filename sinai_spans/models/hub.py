@@ -1,0 +1,41 @@
+"""`hf:NAME_OR_DIR`: a model in the form of the Hugging Face Hub, and the folder that holds it here."""
+
+from pathlib import Path
+
+from sinai_spans.errors import InputError, first_line
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, SCALARS_FOLDER, is_own_folder
+
+PREFIX = "hf:"
+# A repository often holds its weights in several forms, and earlier checkpoints in folders.
+TOKENIZER_AND_CONFIG = ["*.json", "*.txt", "*.model", "*.codes"]
+UNNEEDED = [f"*{CHECKPOINT_FOLDER}/*", f"*{SCALARS_FOLDER}/*"]
+
+
+def hub_folder(name: str) -> Path:
+    """The folder that `name` is; or else the download of `NAME` or `NAME@REVISION`, which is cached for use offline."""
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():
+        return folder
+    repository, _, revision = name.partition("@")
+    if not repository or folder.is_absolute() or name.startswith((".", "~")) or repository.count("/") > 1:
+        raise InputError(f"There is no model folder {name!r}. After {PREFIX} comes a folder, or a name on the Hub.")
+    try:
+        return _download(repository, revision or None)
+    except Exception as error:  # the Hub's client and requests share no base class
+        raise InputError(
+            f"{name} is not a folder, and cannot be fetched from the Hugging Face Hub: {first_line(error)}."
+        ) from error
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    folder = Path(hf_hub_download(repository, CONFIG_FILE, revision=revision)).parent
+    if is_own_folder(folder):
+        return Path(snapshot_download(repository, revision=revision, ignore_patterns=UNNEEDED))
+    for weights in ("*.safetensors", "pytorch_model*.bin"):
+        wanted = [*TOKENIZER_AND_CONFIG, weights]
+        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+        if any(folder.glob(weights)):
+            break
+    return folder

@@ -1,0 +1,51 @@
+"""A Hugging Face token classifier as a scorer. Each word has the scores of its first sub-word."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import AutoConfig, AutoModelForTokenClassification
+
+from sinai_spans.decoding.crf import Transitions
+from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.embeddings.frozen import MAX_SUBWORDS
+from sinai_spans.embeddings.source import Source
+from sinai_spans.errors import InputError
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.networks.device import device_for
+from sinai_spans.text.subwords import Window
+
+
+class _Classifier(Encoder):
+    """An encoder whose states are its classifier's logits."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source, MAX_SUBWORDS, kind=AutoModelForTokenClassification)
+        self.width = self.transformer.config.num_labels
+
+    def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
+        output, real = self._run(windows, every_layer=False)
+        logits: Tensor = output.logits[real]
+        return logits
+
+
+class TokenClassifierScorer:
+    threads = 1  # torch has threads of its own
+
+    def __init__(self, choice: ModelChoice) -> None:
+        source = Source(str(choice.path), "", True, f"Check that {choice.name} is whole.")
+        config = source.load(AutoConfig, trust_remote_code=False)
+        architectures = config.architectures or ["model of no stated kind"]
+        if not any(name.endswith("ForTokenClassification") for name in architectures):
+            # transformers would give it a classifier with random weights.
+            raise InputError(f"{choice.name} is a {architectures[0]}, not a token classifier, so it marks no spans.")
+        self.tag_names: Sequence[str] = [str(config.id2label[index]) for index in range(config.num_labels)]
+        self._classifier = _Classifier(source).to(device_for(choice)).eval()
+
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        with torch.no_grad():
+            return [logits.cpu().double().numpy() for logits in self._classifier.word_states(posts)]
+
+    def transitions(self) -> Transitions:
+        return Transitions.free(len(self.tag_names))

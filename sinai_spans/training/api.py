@@ -1,0 +1,69 @@
+"""`sinai_spans.train`. It imports the trainer only when it is called, so that importing the package stays quick."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sinai_spans.detector import Detector, load
+
+if TYPE_CHECKING:
+    from sinai_spans.training.data import PostSource
+
+_Path = str | os.PathLike[str]
+_Posts = _Path | Iterable[Any]
+USER_CACHE = "~/.cache/sinai-spans"
+
+
+def train(
+    recipe: _Path,
+    *,
+    train: _Posts,
+    output: _Path,
+    dev: _Posts | None = None,
+    settings: Mapping[str, Any] | None = None,
+    start_from: _Path | None = None,
+    replay: _Path | None = None,
+    resume: bool = False,
+    cache: _Path | None = None,
+    trust_pickle: bool = False,
+) -> Detector:
+    """Train a recipe into the folder `output`, as `sinai-spans train` does, and open the model.
+
+    `train` and `dev` are each a file, or posts in memory in any form that `evaluate` takes. `train` may also be a list
+    of files. `settings` holds what `--set` would, such as `{"epochs": 5}`, and `start_from` is `--from`. `cache` is by
+    default `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
+
+    It prints nothing but warnings. Each epoch is reported to the logger `sinai_spans`, at the level `INFO`.
+    """
+    from sinai_spans.training import run
+    from sinai_spans.training.recipe import load_recipe
+
+    values = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (settings or {}).items()}
+    is_list_of_files = isinstance(train, list | tuple) and train and all(map(_is_path, train))
+    run.train(
+        load_recipe(os.fspath(recipe), values),
+        list(map(_source, train if is_list_of_files else [train])),  # type: ignore[arg-type]
+        Path(output).expanduser(),
+        cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
+        dev_file=None if dev is None else _source(dev),
+        replay=None if replay is None else Path(replay).expanduser(),
+        resume=resume,
+        start_from=None if start_from is None else os.fspath(start_from),
+        trust_pickle=trust_pickle,
+    )
+    return load(output)
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _source(posts: _Posts) -> "PostSource":
+    from sinai_spans.evaluation.gold import read_gold
+    from sinai_spans.formats.labelled import ReadOptions
+
+    if isinstance(posts, str | os.PathLike):
+        return Path(posts).expanduser()
+    corpus, _ = read_gold(posts, ReadOptions(), "spans")
+    return corpus.posts
