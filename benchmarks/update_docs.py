@@ -9,14 +9,8 @@ from model_tables import accuracy_tables, speed_tables
 
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments.plan import FULL, make_plan
-from sinai_spans.experiments.results import (
-    Result,
-    departures,
-    interval_of,
-    read_result,
-    results_table,
-    used_rater_files,
-)
+from sinai_spans.experiments.results import Result, read_result
+from sinai_spans.experiments.tables import departures, interval_of, results_table, used_rater_files
 from sinai_spans.io.files import read_json, write_text
 from sinai_spans.io.streams import read_text
 
@@ -39,8 +33,8 @@ def markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *table.text_rows()])
 
 
-def committed_results() -> list[Result]:
-    names = [item.name + suffix for item in make_plan([], []) for suffix in ("", FULL)]
+def committed_results(*groups: str) -> list[Result]:
+    names = [item.name + suffix for item in make_plan(groups, []) for suffix in ("", FULL)]
     return [read_result(folder) for name in names if (folder := ROOT / "benchmarks/results" / name).exists()]
 
 
@@ -77,6 +71,26 @@ def tables() -> dict[str, Table]:
             "",
             ("recipe", "dev_f1", "test_f1", "95%_interval"),
             [(run.recipe, run.dev_f1, run.test_f1, interval_of(run)) for run in results if used_rater_files(run)],
+        ),
+        "wnut17": Table(
+            "",
+            (
+                "recipe",
+                "dev_f1",
+                "test_f1",
+                "95%_interval",
+                "test_precision",
+                "test_recall",
+                "to_compare",
+                "unlike_the_recipe",
+            ),
+            [
+                (
+                    *(run.recipe, run.dev_f1, run.test_f1, interval_of(run), run.test_precision, run.test_recall),
+                    *(run.paper_test_f1, departures(run)),
+                )
+                for run in committed_results("wnut17")
+            ],
         ),
         "ablation": Table(
             "",

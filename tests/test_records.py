@@ -5,10 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from sinai_spans.evaluation.metric import f1_by_post
+import sinai_spans
 from sinai_spans.experiments.results import read_result
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.predictions import read_predictions
 from sinai_spans.io.files import sha256
 from sinai_spans.training.recipe import load_recipe, recipe_names
 
@@ -16,11 +14,14 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("benchmarks/results/*")), ids=lambda folder: folder.name)
-def test_a_result_is_the_score_of_its_predictions(folder, task):
-    result, gold = read_result(folder), read_posts(task / "tsd_test.csv")
-    assert result.data.test.sha256 == sha256(task / "tsd_test.csv")
+def test_a_result_is_the_score_of_its_predictions(folder, shared):
+    result = read_result(folder)
+    is_wnut = result.recipe.startswith("wnut17")
+    gold = shared / "data" / ("wnut17/test.conll" if is_wnut else "semeval2021/tsd_test.csv")
+    assert result.data.test.sha256 == sha256(gold)
     assert result.data.test not in [*result.data.train, result.data.dev]
-    assert f1_by_post(gold, read_predictions(folder / "spans-pred.txt", gold)).mean() == pytest.approx(result.test_f1)
+    scores = sinai_spans.evaluate(gold, predictions=folder / ("test.conll" if is_wnut else "spans-pred.txt"))
+    assert scores[result.metric] == pytest.approx(result.test_f1)
 
 
 def test_the_generated_tables_are_current(monkeypatch):

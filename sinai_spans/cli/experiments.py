@@ -10,8 +10,11 @@ from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments import plan
-from sinai_spans.experiments.results import demonstration_table, results_table
-from sinai_spans.experiments.runner import Splits, Workspace, run_experiment
+from sinai_spans.experiments.results import Result
+from sinai_spans.experiments.runner import Workspace, run_experiment
+from sinai_spans.experiments.splits import Splits
+from sinai_spans.experiments.tables import demonstration_table, results_table, seeds_table
+from sinai_spans.training.seeds import parse_seeds
 
 log = logging.getLogger(__name__)
 app = shell.new_app("")
@@ -21,7 +24,7 @@ app = shell.new_app("")
 def experiments(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RECIPE...]", help="Recipes, or `sinai`, `youngsheldon` or `raters`. Default: all."),
+        typer.Argument(metavar="[RECIPE...]", help="Recipes, or a group: sinai, youngsheldon, raters or wnut17."),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The task's files. Default: corpus.")] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Where the models go.")] = Path("runs"),
@@ -29,6 +32,7 @@ def experiments(
         Path | None, typer.Option(metavar="DIR", help="Where predictions and figures go. Default: RUNS/results.")
     ] = None,
     overrides: options.Overrides = None,
+    seeds: options.Seeds = None,
     grid: options.Grid = False,
     cache: options.Cache = options.DEFAULT_CACHE,
     sample: Annotated[bool, typer.Option("--sample", help="Demonstrate the SINAI recipes, with no download.")] = False,
@@ -36,10 +40,11 @@ def experiments(
 ) -> None:
     """Train the papers' recipes, score them on test, and print our figures beside theirs.
 
-    Finished runs are skipped and stopped ones resumed. RECIPE-full trains on train and trial together.
+    With no name, every recipe for toxic spans is run. Finished runs are skipped and stopped ones resumed.
+    RECIPE-full trains on train and trial together.
     """
     if listing:
-        rows = [(item.name, item.recipe.about.description) for item in plan.make_plan([], [])]
+        rows = [(item.name, item.recipe.about.description) for item in plan.make_plan(list(plan.GROUPS), [])]
         shell.print_tables({"recipes": Table("Recipes", ("recipe", "description"), rows)})
         return
     if sample:
@@ -49,24 +54,36 @@ def experiments(
         from sinai_spans.experiments.sample import prepare_sample
 
         runs = runs / "sample"
-        splits, wanted = prepare_sample(runs, names or ["sinai"], overrides or [])
+        sample_splits, wanted = prepare_sample(runs, names or ["sinai"], overrides or [])
+        splits = {item.recipe.name: sample_splits for item in wanted}
     else:
         wanted = plan.make_plan(names or [], overrides or [])
-        splits = Splits.of_task(data or Path("corpus"))
+        splits = {item.recipe.name: _splits_of(item, data or Path("corpus")) for item in wanted}
+    if seeds is not None:
+        wanted = [item.with_seed(seed) for item in wanted for seed in parse_seeds(seeds)]
 
     workspace = Workspace(runs, results or runs / "results", cache)
-    finished, failed = [], []
+    by_protocol: dict[str, list[Result]] = {}
+    failed = []
     for experiment in wanted:
         try:
-            finished.append(run_experiment(experiment, splits, workspace, grid=grid))
+            result = run_experiment(experiment, splits[experiment.recipe.name], workspace, grid=grid)
+            by_protocol.setdefault(experiment.protocol, []).append(result)
         except InputError as error:
             log.error("%s: %s", experiment.name, error)
             failed.append(experiment.name)
-    if finished:
-        shell.print_tables({"results": demonstration_table(finished) if sample else results_table(finished)})
+    if finished := [result for group in by_protocol.values() for result in group]:
+        recipes = {item.name: item.default for item in wanted}
+        shell.print_tables({"results": demonstration_table(finished) if sample else results_table(finished, recipes)})
+        if seeds:
+            shell.print_tables({"seeds": seeds_table(by_protocol)})
         print(f'Try a model: sinai-spans detect --model {runs / finished[-1].recipe} "You idiot."')
     if failed:
         raise InputError(f"Not finished, for the reasons above: {', '.join(failed)}.")
+
+
+def _splits_of(experiment: plan.Experiment, data: Path) -> Splits:
+    return Splits.of_wnut(data) if experiment.recipe.about.splits == "wnut17" else Splits.of_task(data)
 
 
 def main() -> None:

@@ -1,26 +1,20 @@
-"""`result.json`, the record of a scored run, and the tables made from it."""
+"""`result.json`, the record of a scored run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from sinai_spans.corpus.held_out import DEV_FILE, is_fixed_dev
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.metric import Scores
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.span_results import Results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.io.files import read_json
 from sinai_spans.models.config import Config, DataFile, Epoch, check_version
+from sinai_spans.models.settings import Metric
 from sinai_spans.training.recipe import flatten
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULT_FILE = "result.json"
-RATERS_NOTE = (
-    f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
-    "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
-)
 
 
 class Data(BaseModel):
@@ -37,11 +31,14 @@ class StandIn(BaseModel):
 class Result(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
+    metric: Metric = "f1"  # of the test figures
+    dev_metric: Metric = "f1"
     dev_f1: float | None
     test_f1: float
     test_f1_interval: tuple[float, float]
     test_precision: float
     test_recall: float
+    test_f1_by_label: dict[str, float] = {}
     paper_dev_f1: float | None
     paper_test_f1: float | None
     stand_ins: dict[str, StandIn]
@@ -59,16 +56,21 @@ class Result(BaseModel):
     history: list[Epoch]
 
 
-def make_result(experiment: Experiment, config: Config, identity: str, test: DataFile, scores: Scores) -> Result:
+def make_result(experiment: Experiment, config: Config, identity: str, test: DataFile, scores: Results) -> Result:
+    """`scores` are those of `evaluate --json`. WNUT is scored by exact spans, as its contest was."""
+    prefix = "span_" if experiment.default.about.splits == "wnut17" else ""
     default, outcome = flatten(experiment.default.settings), config.outcome
     names = {setting: origin.name for setting, origin in config.origins.items()}  # never a path
     return Result(
         recipe=experiment.name,
+        metric="span_f1" if prefix else "f1",
+        dev_metric=config.settings.dev_metric,
         dev_f1=outcome.dev_f1,
-        test_f1=scores.f1,
-        test_f1_interval=scores.f1_interval,
-        test_precision=scores.precision,
-        test_recall=scores.recall,
+        test_f1=scores[f"{prefix}f1"],
+        test_f1_interval=scores[f"{prefix}f1_interval"],
+        test_precision=scores[f"{prefix}precision"],
+        test_recall=scores[f"{prefix}recall"],
+        test_f1_by_label={label: of_label["span_f1"] for label, of_label in scores["labels"].items() if prefix},
         paper_dev_f1=None if experiment.full else experiment.recipe.about.paper_dev_f1,
         paper_test_f1=experiment.recipe.about.paper_test_f1,
         stand_ins={
@@ -99,42 +101,3 @@ def read_result(folder: Path) -> Result:
         return Result.model_validate(stored)
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Delete it to score the model again.") from error
-
-
-def interval_of(result: Result) -> str:
-    return "{:.3f}-{:.3f}".format(*result.test_f1_interval)
-
-
-def used_rater_files(result: Result) -> bool:
-    return is_fixed_dev(result.data.dev)
-
-
-def results_table(results: Sequence[Result]) -> Table:
-    title = "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."
-    return Table(
-        title + ("\n" + RATERS_NOTE if any(map(used_rater_files, results)) else ""),
-        ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe"),
-        [
-            (
-                *(result.recipe, result.dev_f1, result.paper_dev_f1, result.test_f1),
-                *(interval_of(result), result.paper_test_f1, departures(result)),
-            )
-            for result in results
-        ],
-    )
-
-
-def demonstration_table(results: Sequence[Result]) -> Table:
-    return Table(
-        "DEMONSTRATION on a few hundred model-labelled posts, with tiny stand-in embeddings.\n"
-        "These figures show that the pipeline runs, and say nothing of its accuracy on real comments.",
-        ("recipe", "epochs", "sample_dev_f1", "sample_test_f1"),
-        [(result.recipe, result.epochs, result.dev_f1, result.test_f1) for result in results],
-    )
-
-
-def departures(result: Result) -> str:
-    notes = [f"stand-in {stand_in.used}" for stand_in in result.stand_ins.values()]
-    if result.recipe_epochs and result.settings["epochs"] < result.recipe_epochs:
-        notes.append(f"cut to {result.settings['epochs']} of {result.recipe_epochs} epochs")
-    return "; ".join(notes)

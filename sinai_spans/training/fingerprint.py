@@ -29,7 +29,7 @@ def with_stored_settings(recipe: Recipe, stored: Config) -> Recipe:
     if stored.settings.family != recipe.settings.family:
         return recipe
     asked = {*recipe.stated, *stored.stated, *(["epochs"] if epochs_are_a_cap(stored.settings) else [])}
-    now = {key: value for key, value in flatten(recipe.settings).items() if key in asked or _is_free(key)}
+    now = {key: value for key, value in flatten(recipe.settings).items() if key in asked or is_free(key)}
     return replace(recipe, settings=with_values(stored.settings, now))
 
 
@@ -71,12 +71,12 @@ def adopt_same_run(source: Path, wanted: Config, target: Path) -> None:
         scratch.replace(target)
 
 
-def _is_free(key: str) -> bool:
+def is_free(key: str) -> bool:
     return key.rpartition(".")[2] in FREE_SETTINGS
 
 
 def _identity(config: Config, *, finished: bool) -> dict[str, Any]:
-    identity = {key: value for key, value in flatten(config.settings).items() if not _is_free(key)}
+    identity = {key: value for key, value in flatten(config.settings).items() if not is_free(key)}
     if not finished:
         # Pretrained weights are known by their contents, so their files may move between two sittings.
         identity |= {setting: origin.revision for setting, origin in config.origins.items()}

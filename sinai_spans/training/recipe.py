@@ -114,6 +114,14 @@ def flatten(settings: BaseSettings) -> dict[str, Any]:
     return dict(_leaves(settings.model_dump()))
 
 
+def unflatten(values: Mapping[str, Any]) -> BaseSettings:
+    """The reverse of `flatten`. A setting that is newer than the values gets its default."""
+    tables: dict[str, Any] = {}
+    for key, value in values.items():
+        _apply(tables, key, value)
+    return parse_settings(tables)
+
+
 def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
         if isinstance(value, dict):

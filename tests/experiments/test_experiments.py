@@ -1,5 +1,6 @@
 import json
 import shutil
+import statistics
 
 import pytest
 
@@ -30,7 +31,8 @@ def test_both_protocols_and_skipping_what_is_done(run_experiments, cli, sample, 
     reply = run_experiments(*arguments)
     assert reply.code == 0
     assert "0.6618" in reply.out
-    assert "stand-in tiny-vectors.txt; cut to 3 of 300 epochs" in reply.out
+    unlike = "stand-in tiny-vectors.txt; cut to 3 of 300 epochs; batch_size=16; precision=fp32; hidden_size=16"
+    assert unlike in reply.out
     folder = tmp_path / "runs/results"
     first, full = (
         json.loads((folder / name / "result.json").read_text()) for name in ("sinai-glove", "sinai-glove-full")
@@ -58,3 +60,21 @@ def test_missing_data_and_unused_settings(run_experiments, tmp_path):
     assert "corpus fetch" in run_experiments("lexicon", "--data", tmp_path).err
     assert "None of these recipes uses encoders.xlm" in run_experiments("sinai-glove", "--set", "encoders.xlm=x").err
     assert "youngsheldon-t5" in run_experiments("--list").out
+
+
+def test_a_column_corpus_is_scored_by_exact_spans_under_each_seed(run_experiments, cli, sample, tmp_path):
+    for name, part in {"train": "train", "dev": "trial", "test": "test"}.items():
+        rows = (sample.folder / f"corpus/{part}.conll").read_text().replace("Toxic", "rude").split("\n")
+        (tmp_path / f"{name}.conll").write_text("\n".join("\t".join(row.split("\t")[::3]) for row in rows))
+    settings = f"vectors={sample.vectors}", f"encoders.bert={sample.bert}", "epochs=3", "hidden_size=16"
+    folders = "--data", tmp_path, "--runs", tmp_path / "runs", "--cache", sample.cache
+    quick = (f"--set={item}" for item in (*settings, "learning_rate=0.03", "precision=fp32"))
+    reply = run_experiments("wnut17-stacked", "--seeds=1,2", *folders, *quick)
+    figures = []
+    for folder in sorted(tmp_path.glob("runs/results/wnut17-stacked-seed[12]")):
+        figures.append(json.loads((folder / "result.json").read_text())["test_f1"])
+        scored = cli("evaluate", tmp_path / "test.conll", "--predictions", folder / "test.conll", "--json")
+        assert json.loads(scored.out)["span_f1"] == figures[-1] > 0
+    assert f"{statistics.mean(figures):.4f}" in reply.out
+    assert f"{statistics.stdev(figures):.4f}" in reply.out
+    assert "train.conll" in run_experiments("wnut17", "--data", tmp_path / "runs").err

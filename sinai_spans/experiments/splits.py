@@ -1,0 +1,42 @@
+"""The files that an experiment trains on, chooses on and is scored on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from sinai_spans.corpus.fetch import RATER_FOLDER, TEST, TRAIN, TRIAL
+from sinai_spans.errors import InputError
+
+WNUT_FOLDER, WNUT_FILES = "wnut17", ("train.conll", "dev.conll", "test.conll")
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Path
+    trial: Path
+    test: Path
+
+    @classmethod
+    def of_task(cls, folder: Path) -> Self:
+        if missing := [name for name in (TRAIN, TRIAL, TEST) if not (folder / name).is_file()]:
+            raise InputError(
+                f"{folder} lacks {', '.join(missing)}. Run `sinai-spans corpus fetch`, name their folder with --data, "
+                "or try --sample."
+            )
+        return cls(folder / TRAIN, folder / TRIAL, folder / TEST)
+
+    @classmethod
+    def of_wnut(cls, data: Path) -> Self:
+        folder = data if (data / WNUT_FILES[0]).is_file() else _in_or_beside(data, WNUT_FOLDER)
+        if missing := [name for name in WNUT_FILES if not (folder / name).is_file()]:
+            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md says where to get WNUT 2017.")
+        return cls(*(folder / name for name in WNUT_FILES))
+
+    def rater_folder(self) -> Path:
+        return _in_or_beside(self.test.resolve().parent, RATER_FOLDER)
+
+
+def _in_or_beside(data: Path, name: str) -> Path:
+    """Another corpus's folder stands among the task's files, or beside their folder."""
+    beside = data.resolve().parent / name
+    return beside if beside.is_dir() and not (data / name).is_dir() else data / name

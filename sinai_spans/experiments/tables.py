@@ -1,0 +1,81 @@
+"""Tables of scored runs, which say wherever a run is unlike its recipe."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+
+from sinai_spans.corpus.held_out import DEV_FILE, is_fixed_dev
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.experiments.plan import FULL
+from sinai_spans.experiments.results import Result
+from sinai_spans.training.fingerprint import is_free
+from sinai_spans.training.recipe import Recipe, flatten, load_recipe, unflatten
+from sinai_spans.training.seeds import spread
+
+RATERS_NOTE = (
+    f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
+    "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
+)
+WNUT_NOTE = "The wnut17 recipes are scored by exact-span F1, and have that corpus's own dev set."
+
+
+def interval_of(result: Result) -> str:
+    return "{:.3f}-{:.3f}".format(*result.test_f1_interval)
+
+
+def used_rater_files(result: Result) -> bool:
+    return is_fixed_dev(result.data.dev)
+
+
+def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | None = None) -> Table:
+    """`recipes` holds each run's recipe before any override. A packaged one is found by its name."""
+    notes = ["Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."]
+    notes += [RATERS_NOTE] * any(map(used_rater_files, results))
+    notes += [WNUT_NOTE] * any(result.metric == "span_f1" for result in results)
+    return Table(
+        "\n".join(notes),
+        ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe"),
+        [
+            (
+                *(result.recipe, result.dev_f1, result.paper_dev_f1, result.test_f1),
+                *(interval_of(result), result.paper_test_f1, departures(result, (recipes or {}).get(result.recipe))),
+            )
+            for result in results
+        ],
+    )
+
+
+def demonstration_table(results: Sequence[Result]) -> Table:
+    return Table(
+        "DEMONSTRATION on a few hundred model-labelled posts, with tiny stand-in embeddings.\n"
+        "These figures show that the pipeline runs, and say nothing of its accuracy on real comments.",
+        ("recipe", "epochs", "sample_dev_f1", "sample_test_f1"),
+        [(result.recipe, result.epochs, result.dev_f1, result.test_f1) for result in results],
+    )
+
+
+def seeds_table(by_protocol: Mapping[str, Sequence[Result]]) -> Table:
+    rows = []
+    for name, results in by_protocol.items():
+        if len(results) > 1:
+            dev = [result.dev_f1 for result in results if result.dev_f1 is not None]
+            test = [result.test_f1 for result in results]
+            rows.append((name, len(results), *(spread(dev) if dev else (None, None)), *spread(test)))
+    columns = "recipe", "seeds", "mean_dev_f1", "dev_deviation", "mean_test_f1", "test_deviation"
+    return Table("The mean and the standard deviation over seeds", columns, rows)
+
+
+def departures(result: Result, recipe: Recipe | None = None) -> str:
+    """Each stand-in, and each setting that differs from the recipe's and can change the weights."""
+    recipe = recipe or load_recipe(re.sub(rf"({FULL})?(-seed\d+)?$", "", result.recipe))
+    wanted, used = flatten(recipe.settings), flatten(unflatten(result.settings))
+    notes = [f"stand-in {stand_in.used}" for stand_in in result.stand_ins.values()]
+    for key, value in used.items():
+        from_the_corpus = key.endswith("labels") and not wanted.get(key)
+        if value == wanted.get(key) or key in result.revisions or is_free(key) or from_the_corpus:
+            continue
+        if key == "epochs" and value < wanted[key]:
+            notes.append(f"cut to {value} of {wanted[key]} epochs")
+        else:
+            notes.append(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+    return "; ".join(notes)
