@@ -119,10 +119,10 @@ def tables() -> dict[str, Table]:
         ),
         "epoch": Table(
             "",
-            ("recipe", "posts", "Flair", "ours,_fp32", "ours,_bf16"),
+            ("recipe", "posts", "tags", "Flair", "ours,_fp32", "ours,_bf16"),
             [
                 (
-                    *(run["recipe"], run["posts"], f"{(flair := run['seconds']['flair']):.1f} s"),
+                    *(run["recipe"], run["posts"], run.get("tags", 3), f"{(flair := run['seconds']['flair']):.1f} s"),
                     *(
                         f"{ours:.1f} s ({flair / ours:.1f} times as fast)" if (ours := run["seconds"].get(kind)) else ""
                         for kind in ("fp32", "bf16")
