@@ -12,6 +12,7 @@ from sinai_spans.evaluation.compare import Metric, comparison_tables
 from sinai_spans.evaluation.runs import file_run, open_run
 from sinai_spans.evaluation.tables import Table
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.choice import names_a_model
 from sinai_spans.spans import Post
 
 if TYPE_CHECKING:
@@ -29,11 +30,14 @@ def analyze(gold: _Path, run: _Path | None = None) -> dict[str, "pandas.DataFram
     return _frames(analysis_tables(posts, None if run is None else open_run(Path(run), posts)))
 
 
-def compare(gold: _Path, runs: Sequence[_Path], *, metric: Metric | None = None) -> dict[str, "pandas.DataFrame"]:
+def compare(
+    gold: _Path, runs: Sequence[_Path], *, metric: Metric | None = None, trust_pickle: bool = False
+) -> dict[str, "pandas.DataFrame"]:
     """The runs' `scores`, and the `differences` between each pair by a paired bootstrap."""
     require_training_extra("compare", "pandas")
     posts = read_posts(Path(gold))
-    return _frames(comparison_tables(posts, [open_run(path, posts) for path in _several(runs)], metric))
+    opened = [open_run(path, posts, trust_pickle=trust_pickle) for path in _several(runs)]
+    return _frames(comparison_tables(posts, opened, metric))
 
 
 def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
@@ -42,7 +46,7 @@ def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[s
     if texts is not None:
         posts = [Post(text) for text in texts]
         opened = [open_run(path, posts) for path in paths]
-    elif folders := [path for path in paths if path.is_dir()]:
+    elif folders := [path for path in paths if names_a_model(path)]:
         raise InputError(f"{folders[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
     else:
         opened = [file_run(path, None) for path in paths]

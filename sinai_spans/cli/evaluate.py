@@ -52,6 +52,8 @@ def evaluate(
     panel_size: options.PanelSize = None,
     early_exit: options.EarlyExitOption = "safe",
     threads: options.Threads = None,
+    device: options.Device = None,
+    trust_pickle: options.TrustPickle = False,
     as_json: options.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
     by: By = None,
@@ -65,7 +67,9 @@ def evaluate(
 ) -> None:
     """Score a model or a predictions file against gold spans, or a model against posts judged as a whole."""
     shell.protect(report, gold, predictions, policy)
-    choice = ModelChoice.of(model, early_exit=early_exit, panel_size=panel_size, threads=threads)
+    choice = ModelChoice.of(
+        model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
+    )
     candidate = Candidate(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
     reading = ReadOptions(
         column=column, label_column=label_column, offsets=input_offsets, drop_empty_raters=drop_empty_raters
@@ -85,29 +89,36 @@ def evaluate(
 
 
 def analyze(
-    gold: Gold, model: ModelOption = None, predictions: Predictions = None, as_json: options.Json = False
+    gold: Gold,
+    model: ModelOption = None,
+    predictions: Predictions = None,
+    as_json: options.Json = False,
+    trust_pickle: options.TrustPickle = False,
 ) -> None:
     """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
     posts = read_posts(gold)
-    run = Candidate(ModelChoice.of(model), predictions).run(posts, "benchmark") if model or predictions else None
+    choice = ModelChoice.of(model, trust_pickle=trust_pickle)
+    run = Candidate(choice, predictions).run(posts, "benchmark") if model or predictions else None
     shell.print_tables(analysis_tables(posts, run), as_json=as_json)
 
 
 def compare(
     gold: Gold,
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Models or predictions files.")],
     as_json: options.Json = False,
     metric: Annotated[Metric | None, typer.Option(help="Default: span_f1 for gold in tokens, and else f1.")] = None,
+    trust_pickle: options.TrustPickle = False,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
     if len(runs) < 2:
         raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
     posts = read_posts(gold)
-    shell.print_tables(comparison_tables(posts, [open_run(path, posts) for path in runs], metric), as_json=as_json)
+    opened = [open_run(path, posts, trust_pickle=trust_pickle) for path in runs]
+    shell.print_tables(comparison_tables(posts, opened, metric), as_json=as_json)
 
 
 def combine(
-    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Model folders or predictions files.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Models or predictions files.")],
     method: Annotated[Method, typer.Option(help="A vote keeps what more than half of the runs mark.")] = "vote",
     source: options.Input = None,
     column: options.Column = None,

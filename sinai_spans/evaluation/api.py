@@ -30,6 +30,7 @@ def evaluate(
     input_offsets: Literal["code-points", "utf-16"] | None = None,
     drop_empty_raters: bool = False,
     report: _Path | None = None,
+    trust_pickle: bool = False,
 ) -> dict[str, Any]:
     """Score a model, or a file of `predictions`, and return what `sinai-spans evaluate --json` prints.
 
@@ -44,7 +45,11 @@ def evaluate(
     from sinai_spans.evaluation.scoring import Candidate, Evaluation
     from sinai_spans.formats.labelled import ReadOptions
 
-    choice, opened = model_of(model) if isinstance(model, Detector) else (ModelChoice.of(model), None)
+    opened = None
+    if isinstance(model, Detector):
+        choice, opened = model_of(model)
+    else:
+        choice = ModelChoice.of(model, trust_pickle=trust_pickle)
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
     file = None if predictions is None else Path(predictions).expanduser()
     page = None if report is None else Path(report).expanduser()

@@ -9,9 +9,9 @@ from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.formats.predictions import read_annotations
 from sinai_spans.io.progress import progress
 from sinai_spans.models.base import Model, tag_in_batches
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CONFIG_FILE, Epoch, read_config
-from sinai_spans.models.loading import load_model
+from sinai_spans.models.choice import ModelChoice, names_a_model
+from sinai_spans.models.config import Epoch
+from sinai_spans.models.loading import load_model, read_own_config
 from sinai_spans.policy import BENCHMARK, Policy
 from sinai_spans.spans import Annotation, Detection, LabelledSpan, Offsets, Post, offsets_of
 
@@ -60,7 +60,8 @@ def model_run(
             found[index] = tagging
             advance(len(tagging.text))
     taggings = [found[index] for index in range(len(posts))]
-    history = read_config(choice.path).outcome.history if (choice.path / CONFIG_FILE).is_file() else []
+    config = read_own_config(choice)
+    history = config.outcome.history if config else []
     return Run(choice.name, list(map(annotation_of, taggings)), taggings, history, model, policy)
 
 
@@ -68,9 +69,10 @@ def file_run(path: Path, posts: Sequence[Post] | None) -> Run:
     return Run(str(path), read_annotations(path, posts))
 
 
-def open_run(path: Path, posts: Sequence[Post]) -> Run:
-    """A folder is a model; a file holds predictions."""
-    return model_run(ModelChoice.of(path), posts) if path.is_dir() else file_run(path, posts)
+def open_run(path: Path, posts: Sequence[Post], *, trust_pickle: bool = False) -> Run:
+    if names_a_model(path):
+        return model_run(ModelChoice.of(path, trust_pickle=trust_pickle), posts)
+    return file_run(path, posts)
 
 
 def annotation_of(tagging: Tagging) -> Annotation:

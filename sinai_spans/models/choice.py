@@ -72,5 +72,5 @@ class ModelChoice:
 
 
 def names_a_model(run: str | os.PathLike[str]) -> bool:
-    """Where a command takes a model or a file of predictions: whether this is a model."""
+    """Whether a run is a model and not a file of predictions. Flair names its files `.pt`, and on the Hub `.bin`."""
     return str(run).startswith(PREFIX) or Path(run).is_dir() or Path(run).suffix in (".pt", ".bin")

@@ -40,7 +40,7 @@ def test_each_kind_of_model_is_opened_on_the_device_that_was_asked_for(stacked, 
     with pytest.raises(InputError, match="Unknown device"):
         load(device="gpu")
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CPUExecutionProvider"])
-    with pytest.raises(InputError, match="cannot use CUDA"):
+    with pytest.raises(InputError, match="no CUDA provider"):
         load(device="cuda")
 
 

@@ -13,7 +13,7 @@ from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.data import TrainingData, describe_file
+from sinai_spans.training.data import TrainingData, describe_file, is_folder
 from sinai_spans.training.moderator import patterns, sentences
 from sinai_spans.training.moderator.context import embed_in_context
 from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
@@ -31,7 +31,7 @@ class Source:
 
 
 def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
-    if len(paths) != 1 or not paths[0].is_dir():
+    if len(paths) != 1 or not is_folder(paths[0]):
         raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
     sources, files = read_sources(paths[0], settings, dev).values(), []
     for source in sources:
