@@ -10,6 +10,7 @@ import numpy as np
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.policy import Policy
+from sinai_spans.runtime.forks import FORKS
 from sinai_spans.spans import Post
 
 BATCH_POSTS = 256
@@ -47,7 +48,9 @@ def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Itera
         tag = partial(tag_under_policy, model)
     remaining = iter(posts)
     while batch := list(islice(remaining, BATCH_POSTS)):
-        yield from tag(batch, policy)
+        with FORKS.delaying():
+            taggings = tag(batch, policy)
+        yield from taggings
 
 
 def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:

@@ -13,6 +13,10 @@ from sinai_spans.models.choice import ModelChoice
 
 FIRST_CAPABILITY_WITH_BF16 = 8
 
+if hasattr(os, "register_at_fork"):
+    # A forked child would wait for good on its parent's OpenMP threads. torch's own data loaders do the same.
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
 
 def choose_device(name: str = "auto") -> torch.device:
     if name == "auto":
