@@ -9,6 +9,7 @@ import pytest
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.embeddings.quiet_flair import Sentence, SequenceTagger, Token
+from sinai_spans.models.config import FORMAT_VERSION
 from sinai_spans.spans import Post
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
@@ -116,13 +117,13 @@ def test_missing_newer_and_damaged_folders(any_model, tmp_path):
     with pytest.raises(InputError, match="not a model folder"):
         sinai_spans.load(tmp_path)
     folder = shutil.copytree(any_model, tmp_path / "model")
-    for path in [*folder.glob("*.safetensors"), *folder.glob("lexicon.json")]:
+    for path in [*folder.rglob("*.safetensors"), *folder.glob("*.onnx"), *folder.glob("lexicon.json")]:
         path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(InputError, match="whole"):
         sinai_spans.load(folder)
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 2}))
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(InputError, match=f"format {FORMAT_VERSION + 1}.*Upgrade"):
         sinai_spans.load(folder)
 
 

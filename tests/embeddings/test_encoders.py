@@ -14,9 +14,10 @@ import sinai_spans
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.source import locate
 from sinai_spans.formats.posts import read_posts
-from sinai_spans.networks.word_classifier import WordClassifier
+from sinai_spans.networks.word_classifier import WordClassifierNetwork
+from sinai_spans.policy import Policy
 from sinai_spans.text.subwords import Subwords
-from sinai_spans.training.run import dev_f1
+from sinai_spans.training.fitting import measure
 
 AWKWARD = ["you", "\u200b", "[SEP]", "<pad>", "</s>", "<cls>", "\u02dc", "\ud800", "z" * 5000, "idiot"]
 
@@ -114,19 +115,19 @@ def test_each_recipe_learns_and_reloads(kind, folder_of, sample, tmp_path):
     config = sample.train(f"youngsheldon-{kind}", tmp_path, *overrides)
     assert config.outcome.dev_f1 > 0.7  # marking nothing scores about 0.25
     detector = sinai_spans.load(tmp_path)
-    assert dev_f1(detector._model, read_posts(sample.trial)) == pytest.approx(config.outcome.dev_f1)
+    assert measure("f1", detector._model, read_posts(sample.trial)) == pytest.approx(config.outcome.dev_f1)
     assert [span.text for span in detector.detect("The coach is an idiot, and so is he.").spans] == ["idiot"]
 
 
 def test_the_loss_sums_first_subwords_and_is_blind_to_padding(sample):
-    model = WordClassifier.create(sample.recipe("youngsheldon-bert", "dropout=0").settings)
-    examples = model.start_training(read_posts(sample.trial)[:6], bf16=False)
-    model.head.train()
-    padded, alone = model.loss([examples], 6), model.loss([[example] for example in examples], 6)
+    network = WordClassifierNetwork.create(sample.recipe("youngsheldon-bert", "dropout=0").settings, sample.cache)
+    examples = network.start_training(read_posts(sample.trial)[:6], bf16=False)
+    network.head.train()
+    padded, alone = network.loss([examples], 6), network.loss([[example] for example in examples], 6)
     assert padded.item() == pytest.approx(alone.item(), rel=1e-4)
 
-    model.head.eval()
+    network.head.eval()
     post = read_posts(sample.trial)[0]
-    chances = torch.tensor(model.tag([post.text])[0].probabilities)
-    expected = torch.nn.functional.binary_cross_entropy(chances, examples[0].labels, reduction="sum")
-    assert model.loss([examples[:1]], 1).item() == pytest.approx(expected.item(), rel=1e-4)
+    chances = torch.tensor(network.as_model().tag([post], Policy())[0].probabilities)
+    expected = torch.nn.functional.binary_cross_entropy(chances, examples[0].labels.float(), reduction="sum")
+    assert network.loss([examples[:1]], 1).item() == pytest.approx(expected.item(), rel=1e-4)

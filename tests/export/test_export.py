@@ -17,10 +17,10 @@ from tiny_encoders import KINDS, write_encoder
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.export.networks import write_network
+from sinai_spans.export.networks import _write_one_graph
 from sinai_spans.export.run import export_model
-from sinai_spans.networks.word_classifier import WordClassifier
-from sinai_spans.runtime.onnx_scorer import Network
+from sinai_spans.networks.word_classifier import WordClassifierNetwork
+from sinai_spans.runtime.onnx_scorer import OnnxScorer
 
 TEXTS = [post.text for post in sample_posts()[:40]]
 TEXTS += ["", "[SEP] <pad> \ud800 idiot", "The pool opens on Monday. " * 30 + "You are an idiot."]
@@ -36,15 +36,15 @@ def exported(request, tmp_path_factory):
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_encoder_keeps_its_scores_at_any_length(kind, sample, tmp_path):
     encoder = write_encoder(kind, tmp_path / kind, TEXTS[:40])
-    model = WordClassifier.create(sample.recipe("youngsheldon-bert", f"encoder={encoder}").settings)
+    network = WordClassifierNetwork.create(sample.recipe("youngsheldon-bert", f"encoder={encoder}").settings, tmp_path)
     with torch.no_grad():
-        for weight in model.network.parameters():  # as made, attention is flat and every bias is zero
+        for weight in network.module.parameters():  # as made, attention is flat and every bias is zero
             weight += 0.1 * torch.randn_like(weight)
-        network = Network(tmp_path, write_network(model, tmp_path).layout)
+        scorer = OnnxScorer(tmp_path, _write_one_graph(network, tmp_path), stages=1, threads=1)
         for words in (["idiot"], TEXTS[0].split(), TEXTS[-2].split(), TEXTS[-1].split()):
-            assert network.subwords.windows(words) == model.encoder.subwords.windows(words)
-            expected = model.head(model.encoder.word_states([words])[0]).numpy()
-            assert network.word_scores(words)[:, 0] == pytest.approx(expected, abs=0.08)
+            assert scorer.subwords.windows(words) == network.encoder.subwords.windows(words)
+            (expected,) = network.word_scores([words])
+            assert scorer.word_scores([words])[0] == pytest.approx(expected, abs=0.08)
     assert expected.std() > 0.25
     graph = onnx.load(tmp_path / "stage-0.onnx").graph
     weights = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}

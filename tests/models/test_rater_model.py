@@ -12,7 +12,9 @@ from sinai_spans import InputError
 from sinai_spans.corpus import held_out
 from sinai_spans.export.run import export_model
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.loading import load_model
+from sinai_spans.networks.raters import RaterNetwork
 from sinai_spans.spans import Post
 from sinai_spans.training import run
 from sinai_spans.training.loop import Loop
@@ -22,8 +24,8 @@ TORN = "clown toad worm goat weasel donkey pig rat"
 
 
 def test_one_rater_and_clean_posts_give_a_panel_of_one_that_may_mark_nothing(rater_model):
-    model = load_model(rater_model)
-    assert (model.decoder.panel_size, bool(model.head.clean_posts)) == (1, True)
+    model = load_model(ModelChoice.of(rater_model))
+    assert (model.decoder.panel_size, model.members[0].scorer.clean_posts) == (1, True)
     detector, texts = sinai_spans.load(rater_model), ["The pool opens on Monday.", "You are an idiot.", "x " * 300]
     assert [found.toxic for found in detector.detect_many(texts[:2])] == [False, True]
     assert list(detector.detect_many(texts)) == [detector.detect(text) for text in texts]
@@ -65,19 +67,19 @@ def test_bad_uses(cli, sample, lexicon, rater_model, tmp_path):
 
 
 def test_a_long_post_is_learnt_in_parts(sample):
-    model = run.create_model(sample.recipe("raters-minilm", "clean_posts=true").settings, sample.cache)
-    examples = model.start_training([Post("a " * 100, frozenset(range(56, 63)) | {198})], bf16=False)
+    network = RaterNetwork.create(sample.recipe("raters-minilm", "clean_posts=true").settings, sample.cache)
+    examples = network.start_training([Post("a " * 100, frozenset(range(56, 63)) | {198})], bf16=False)
     inside = torch.cat([example.labels[0, 1] for example in examples])
     assert (len(examples), len(inside), inside.nonzero().flatten().tolist()) == (4, 100, [28, 29, 30, 31, 99])
 
 
 def test_frozen_layers_stay_and_the_head_has_its_own_rate(sample):
     settings = sample.recipe("raters-roberta", "frozen_layers=1", "weight_decay=0").settings
-    model = run.create_model(settings, sample.cache)
-    loop = Loop(model, settings, read_posts(sample.trial), sample.folder)
-    before = {name: weight.clone() for name, weight in model.network.named_parameters()}
+    network = RaterNetwork.create(settings, sample.cache)
+    loop = Loop(network, settings, read_posts(sample.trial), sample.folder)
+    before = {name: weight.clone() for name, weight in network.module.named_parameters()}
     loop.step(loop.batches(1)[0], 1e-3)
-    moved = {name: (weight - before[name]).abs().max().item() for name, weight in model.network.named_parameters()}
+    moved = {name: (weight - before[name]).abs().max().item() for name, weight in network.module.named_parameters()}
     assert not any(change for name, change in moved.items() if "embeddings" in name or "layer.0." in name)
     assert moved["head.own.weight"] == pytest.approx(1e-3 * settings.head_rate_factor, rel=0.01)
     assert moved["encoder.transformer.encoder.layer.1.output.dense.weight"] == pytest.approx(1e-3, rel=0.01)
@@ -88,7 +90,7 @@ def pair(sample, tmp_path):
     """An ensemble's recipe, and the options that make its members tiny."""
     (tmp_path / "pair.toml").write_text(
         'family = "rater-ensemble"\n[members.raters-minilm]\nrecipe = "raters-minilm"\n'
-        '[members.second]\nrecipe = "raters-minilm"\nseed = 2\nstyles = 2\n[about]\nsplits = "raters"\n'
+        '[members.second]\nrecipe = "raters-minilm"\nseed = 2\nrater_components = 2\n[about]\nsplits = "raters"\n'
     )
     owners = "members.raters-minilm.", "members.second."
     return tmp_path / "pair.toml", [owner + item for owner in owners for item in sample.overrides("raters-minilm")]
