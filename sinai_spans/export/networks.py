@@ -35,7 +35,10 @@ def export_rater_network(source: Path, config: Config, folder: Path) -> Export:
 
 
 def export_moderator(source: Path, config: Config, folder: Path) -> Export:
-    """One graph up to each exit, so that a post that leaves there costs no more."""
+    """One graph up to each exit, so that a post that leaves there costs no more.
+
+    The last also gives its `states`, which the others give as their `output`. Adaptation to a site reads them.
+    """
     network: ModeratorNetwork = open_scorer(ModelChoice.of(source), config)
     if not is_bert_like(network.encoder):
         raise InputError("A moderator is exported only on a BERT, ELECTRA or RoBERTa encoder. Use it unexported.")
@@ -44,9 +47,10 @@ def export_moderator(source: Path, config: Config, folder: Path) -> Export:
         graph = Graph()
         states = "input" if index else add_embeddings(graph, "input", network.encoder, network.settings.word_bits)
         states = _add_layers(graph, states, network.encoder.stack[start:stop])
-        post = _add_post_head(graph, states, network.head.posts[index])
-        output = _add_head(graph, states, network, network.head.word_columns) if stop == network.exits[-1] else states
-        graph.save(folder / stage_file(index), {"output": output, "post": post}, takes_ids=not index)
+        outputs = {"output": states, "post": _add_post_head(graph, states, network.head.posts[index])}
+        if stop == network.exits[-1]:
+            outputs |= {"output": _add_head(graph, states, network, network.head.word_columns), "states": states}
+        graph.save(folder / stage_file(index), outputs, takes_ids=not index)
     network.calibration.write(folder)
     return Export(layout=network.subwords.layout, most_raters=network.most_raters)
 
