@@ -8,7 +8,14 @@ from pathlib import Path
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats import token_records
 from sinai_spans.formats.columns import fold_name, listing
-from sinai_spans.formats.labelled import VERDICT_COLUMNS, Corpus, LabelledTable, ReadOptions, open_labelled
+from sinai_spans.formats.labelled import (
+    REVIEW_COLUMN,
+    VERDICT_COLUMNS,
+    Corpus,
+    LabelledTable,
+    ReadOptions,
+    open_labelled,
+)
 from sinai_spans.formats.posts import span_corpus
 from sinai_spans.formats.rows import Row, cell_text
 from sinai_spans.formats.span_cells import parse_annotation, parse_cell
@@ -66,7 +73,7 @@ def verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
 def gold_span_key(table: LabelledTable, verdict: str) -> str | None:
     """Where someone has added labels to the output of `detect`, its spans are still the model's, and are not gold."""
     is_detection = table.key("toxic") and table.key("score") and fold_name(verdict) != "toxic"
-    return None if is_detection else table.key("spans")
+    return None if is_detection and REVIEW_COLUMN not in table.columns else table.key("spans")
 
 
 def _has_tokens(table: LabelledTable) -> bool:
@@ -108,7 +115,8 @@ def _read_verdicts(table: LabelledTable, name: str, options: ReadOptions) -> Cor
 
 def _with_other_columns(table: LabelledTable, posts: Sequence[JudgedPost], rows: Sequence[Row]) -> list[JudgedPost]:
     groups, languages = (list(filter(None, map(table.key, names))) for names in (GROUP_COLUMNS, LANGUAGE_COLUMNS))
-    kind_keys = {key: kind for name, kind in KINDS.items() if (key := table.key(name))}
+    is_review = REVIEW_COLUMN in table.columns  # whose other columns are the file's own, and not the moderator's
+    kind_keys = {key: kind for name, kind in KINDS.items() if (key := table.key(name)) and not is_review}
     filled = []
     for post, row in zip(posts, rows, strict=True):
         kinds = dict(post.kinds)

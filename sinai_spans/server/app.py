@@ -27,6 +27,7 @@ from sinai_spans.server.options import ServerOptions
 from sinai_spans.server.perspective.routes import perspective_routes
 from sinai_spans.server.replies import ERRORS, Refusal
 from sinai_spans.server.service import Service
+from sinai_spans.server.uploads.routes import upload_routes
 
 STATIC = Path(__file__).with_name("static")
 PROMETHEUS = "text/plain; version=0.0.4"
@@ -44,14 +45,17 @@ def create_app(options: ServerOptions) -> FastAPI:
     app = FastAPI(
         title="sinai-spans",
         summary="Which characters of a comment make it toxic",
+        description='## Routes\nA refusal is `{"error": {"code", "message", "status"}}`. The server keeps nothing.',
         version=sinai_spans.__version__,
         docs_url=None,
         redoc_url=None,
         lifespan=lifespan,
         exception_handlers=dict.fromkeys((Refusal, HTTPException, RequestValidationError), _refuse),
     )
-    for routes in (native_routes(service), perspective_routes(service, access), label_studio_routes(service)):
-        app.include_router(routes)
+    app.include_router(native_routes(service))
+    app.include_router(upload_routes(service))
+    app.include_router(perspective_routes(service, access))
+    app.include_router(label_studio_routes(service))
     _add_operations(app, metrics)
     _add_pages(app)
     if access.keys:

@@ -16,8 +16,8 @@ MAX_BODY = 8 * 2**20
 MAX_HELD = 8 * MAX_BODY  # the bodies of all accepted requests
 SMALL_BODY = 2**16  # which is admitted however much is held
 BODY_SECONDS = 30
+PAGE_PREFIX, MAX_PAGE_BODY, PAGE_BODY_SECONDS = "/page/", 7 * MAX_BODY, 120  # the review page sends whole files
 CLIENT_GONE = 499  # the status under which it is counted, as in nginx
-TOO_LARGE = f"The body is over the limit of {MAX_BODY // 2**20} MB. Send less at a time."
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
@@ -83,7 +83,7 @@ class Guard:
         self._accepted += 1
         self._metrics.accepted.inc()
         try:
-            await self._read(body, headers, receive)
+            await self._read(body, scope["path"], headers, receive)
             await self._answer(scope, bytes(body), receive, send)
         finally:
             self._accepted -= 1
@@ -107,20 +107,24 @@ class Guard:
         finally:
             leaving.cancel()
 
-    async def _read(self, body: bytearray, headers: dict[bytes, bytes], receive: Receive) -> None:
-        if (stated := headers.get(b"content-length", b"").strip()).isdigit() and float(stated) > MAX_BODY:
-            raise Refusal(413, TOO_LARGE)
+    async def _read(self, body: bytearray, path: str, headers: dict[bytes, bytes], receive: Receive) -> None:
+        limit, seconds = (
+            (MAX_PAGE_BODY, PAGE_BODY_SECONDS) if path.startswith(PAGE_PREFIX) else (MAX_BODY, BODY_SECONDS)
+        )
+        too_large = Refusal(413, f"The body is over the limit of {limit // 2**20} MB. Send less at a time.")
+        if (stated := headers.get(b"content-length", b"").strip()).isdigit() and float(stated) > limit:
+            raise too_large
         try:
-            async with asyncio.timeout(BODY_SECONDS):
+            async with asyncio.timeout(seconds):
                 while (message := await receive())["type"] == "http.request":
                     body += message.get("body", b"")
                     self._held += len(message.get("body", b""))
-                    if len(body) > MAX_BODY:
-                        raise Refusal(413, TOO_LARGE)
+                    if len(body) > limit:
+                        raise too_large
                     if len(body) > SMALL_BODY and self._held > MAX_HELD:
                         raise overloaded()
                     if not message.get("more_body"):
                         return
         except TimeoutError:
-            raise Refusal(408, f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+            raise Refusal(408, f"The body did not arrive within {seconds} seconds.") from None
         raise _Gone

@@ -1,27 +1,20 @@
 """Our own API, under /v1."""
 
-import asyncio
-import io
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats import detections
-from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
 from sinai_spans.formats.rows import Cells
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.policy import Mode
-from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
+from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import Detection, PolicyKey, Span
 from sinai_spans.text.masking import Mask, Style
-
-MAX_FILE_POSTS, MAX_FILE_BYTES = 20_000, 32 * 2**20
-_FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
 
 
 def _within_limit(text: str) -> str:
@@ -94,12 +87,8 @@ class About(BaseModel):
     threshold: float | None
 
 
-class Texts(BaseModel):
-    texts: list[str]
-
-
 def native_routes(service: Service) -> APIRouter:
-    router, reading = APIRouter(prefix="/v1", tags=["Native"], responses=ERRORS), asyncio.Lock()
+    router = APIRouter(prefix="/v1", tags=["Native"], responses=ERRORS)
     example = {"text": "You idiot."}
 
     async def answer(body: One | Many, describe: Callable[[Detection], Cells]) -> Response:
@@ -143,30 +132,4 @@ def native_routes(service: Service) -> APIRouter:
             threshold=detector.threshold if detector.policy.threshold is None else detector.policy.threshold,
         )
 
-    @router.post("/read", response_model=Texts, openapi_extra=_FILE)
-    async def read(
-        request: Request,
-        name: Annotated[str, Query(description="The file's name, or its extension with the dot.")] = "",
-        column: Annotated[str, Query(description="The text's column, if it has no usual name.")] = "",
-    ) -> Response:
-        """The texts in a file of any format that the command line reads. The file stays in memory."""
-        if reading.locked():
-            raise overloaded()
-        async with reading:
-            return await asyncio.to_thread(_read_file, await request.body(), suffix_of("_" + name), column or None)
-
     return router
-
-
-def _read_file(content: bytes, suffix: str, column: str | None) -> Response:
-    source, texts, size = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else ""), [], 0
-    try:
-        with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_FILE_BYTES) as table:
-            for text in table_texts(table, column, "one as the text's column"):
-                texts.append(text)
-                size += len(text)
-                if len(texts) > MAX_FILE_POSTS or size > MAX_FILE_BYTES:
-                    raise Refusal(413, f"The file has over {MAX_FILE_POSTS:,} posts or 32 MB of text. Split it.")
-    except InputError as error:
-        raise Refusal(400, str(error)) from None
-    return json_reply({"texts": texts})

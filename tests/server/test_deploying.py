@@ -2,10 +2,14 @@
 
 import json
 import random
+import re
 import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import psutil
@@ -102,6 +106,15 @@ def test_a_connection_that_never_finishes_its_headers_is_closed(tmp_path):
         assert patient.recv(4096).startswith(b"HTTP/1.1 200")  # waiting for an answer is not stalling
         patient.sendall(b"GET / HTTP/1.1\r\nHost: loc")
         wait_for(lambda: patient.recv(4096) == b"")
+
+
+def test_the_images_command_and_health_check():
+    dockerfile = (Path(__file__).parents[2] / "Dockerfile").read_text()
+    check, command = (json.loads(re.search(rf"{name} (\[.*)", dockerfile)[1]) for name in ("CMD", "ENTRYPOINT"))
+    with serving(*command[2:], "--host", "127.0.0.1", "--port", 0, SINAI_SPANS_API_KEY="key") as server:
+        check = [sys.executable, *(part.replace("8000", str(server.port)) for part in check[1:])]
+        assert subprocess.run(check).returncode == 0
+    assert subprocess.run(check, capture_output=True).returncode == 1
 
 
 def workers_of(server):

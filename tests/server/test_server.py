@@ -18,7 +18,16 @@ from sinai_spans.server.access import KEY_VARIABLE, choose_access
 from sinai_spans.server.guard import MAX_BODY
 
 POSTS = ["\U0001f600 You stupid idiot.", "Good morning.", "", "\ud83d \x00 You stupid idiot."]
-ROUTES = ["/v1/detect", "/v1/mask", "/v1alpha1/comments:analyze", "/setup", "/predict", "/v1/read"]
+ROUTES = [
+    "/v1/detect",
+    "/v1/mask",
+    "/v1alpha1/comments:analyze",
+    "/setup",
+    "/predict",
+    "/v1/read",
+    "/page/open",
+    "/page/export",
+]
 
 
 def post(server, path, body, **options):

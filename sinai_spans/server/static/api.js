@@ -1,23 +1,68 @@
-// Calls to the server. A key is kept in memory alone.
-let key = "";
+// Calls to the server. A call waits while the server is away or busy, and while it lacks the key.
+import { byId } from "./dom.js";
+import { changeSettings, settings } from "./settings.js";
 
-export function useKey(value) {
-  key = value.trim();
+const AWAY = "The server cannot be reached.";
+const PASSING_FAULTS = { 429: "The server is busy.", 502: AWAY, 503: AWAY, 504: AWAY };
+const LONGEST_PAUSE = 3000;
+let keyEntered = null;
+
+function askForKey() {
+  byId("key-note").textContent = settings.key ? "That key is wrong. Try another." : "This server needs its API key.";
+  byId("key").ariaInvalid = String(Boolean(settings.key));
+  byId("key-form").hidden = false;
+  keyEntered ??= new Promise((resolve) => {
+    byId("key-form").onsubmit = (event) => {
+      event.preventDefault();
+      changeSettings({ key: byId("key").value.trim() });
+      byId("key-form").hidden = true;
+      keyEntered = null;
+      resolve();
+    };
+  });
+  return keyEntered;
 }
 
-export async function call(path, body, signal) {
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+// A header holds bytes, so the key is spelt as its UTF-8.
+const authorization = (key) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
+
+// The reply with its whole body, or null if the connection failed.
+async function send(path, body, signal, key) {
+  const headers = key ? { Authorization: authorization(key) } : {};
   const sent = body && { method: "POST", body: body instanceof Blob ? body : JSON.stringify(body) };
-  for (let attempt = 1; ; attempt++) {
-    const reply = await fetch(path, { headers, signal, ...sent }).catch((error) => {
-      throw signal?.aborted ? error : new Error("The server cannot be reached.");
-    });
-    if (reply.ok) return reply.json();
-    if (reply.status === 429 && attempt < 30) {
-      await new Promise((resolve) => setTimeout(resolve, 1000 * (Number(reply.headers.get("Retry-After")) || 1)));
-      continue;
-    }
-    const problem = await reply.json().catch(() => null);
-    throw Object.assign(new Error(problem?.error?.message ?? `The server answered ${reply.status}.`), { status: reply.status });
+  try {
+    const reply = await fetch(path, { headers, signal, ...sent });
+    return { status: reply.status, headers: reply.headers, content: await reply.arrayBuffer() };
+  } catch {
+    return null;
   }
 }
+
+const parsed = (reply) => JSON.parse(new TextDecoder().decode(reply.content));
+
+function refusal(reply) {
+  try {
+    return new Error(parsed(reply).error.message);
+  } catch {
+    return new Error(`The server answered with status ${reply.status}.`);
+  }
+}
+
+// `onWait` is told the reason whenever the call has to wait.
+export async function request(path, { body, signal, onWait } = {}) {
+  for (let pause = 250; ; pause = Math.min(2 * pause, LONGEST_PAUSE)) {
+    const { key } = settings;
+    const reply = await send(path, body, signal, key);
+    signal?.throwIfAborted();
+    if (reply?.status === 200) return reply;
+    if (reply?.status === 401) {
+      onWait?.("The server needs its API key.");
+      if (key === settings.key) await askForKey();
+    } else if (!reply || reply.status in PASSING_FAULTS) {
+      onWait?.(`${reply ? PASSING_FAULTS[reply.status] : AWAY} Trying again.`);
+      await new Promise((resolve) => setTimeout(resolve, pause));
+    } else throw refusal(reply);
+  }
+}
+
+export const call = async (path, options) => parsed(await request(path, options));

@@ -1,3 +1,4 @@
+// What every part of the page uses to build and show things.
 export const byId = (id) => document.getElementById(id);
 
 // Strings among the children become text nodes, so a post's markup stays text.
@@ -7,14 +8,34 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// The key is drawn by the style sheet, so that it is no part of the button's name.
+export function button(name, key, properties) {
+  const made = element("button", { type: "button", ...properties }, name);
+  if (key) made.ariaKeyShortcuts = key;
+  return made;
+}
+
 export const labelName = (label) => label.replaceAll("_", " ");
+const RULES = { allow: "allow list", block: "block list", every_swear_word: "swear word rule", thresholds: "label threshold" };
+export const ruleName = (key) => RULES[key] ?? labelName(key);
+export const number = (value) => value.toLocaleString("en");
+
+// Tells a screen reader what has just happened.
+export function announce(message) {
+  byId("announcement").textContent = message;
+}
 
 export function showProblem(error) {
   if (error?.name === "AbortError") return;
   byId("problem").hidden = !error;
-  byId("problem").textContent = error?.message ?? "";
-  if (error?.status === 401) {
-    byId("problem").textContent = "This server needs its API key.";
-    byId("key-form").hidden = false;
-  }
+  byId("problem-text").textContent = error?.message ?? "";
 }
+
+// Runs an action that nobody waits for, and shows its failure.
+export const reporting = (action) => async (event) => {
+  try {
+    await action(event);
+  } catch (error) {
+    showProblem(error);
+  }
+};

@@ -1,115 +1,180 @@
-// A file's posts, worst first, from upload to download.
-import { call } from "./api.js";
-import { byId, element, showProblem } from "./dom.js";
-import { Editor } from "./editor.js";
+// The posts on show. Only one page of them is drawn, so a large file is as quick as a small one.
+import { Card } from "./card.js";
+import { announce, byId, labelName, number } from "./dom.js";
+import { arrange } from "./ordering.js";
+import { buildTools, showTools } from "./tools.js";
 
-const MAX_BYTES = 8 * 2 ** 20;
 const PAGE = 25;
-const BATCH_POSTS = 200;
-const BATCH_CHARACTERS = 200_000;
-let posts = [];
-let editors = [];
-let name = "";
-let unsaved = false;
-let loading = null;
+const FILTERS = ["flagged", "label", "status", "order"];
+const SAVE_STATES = { saving: "Saving…", saved: "Saved in this browser", failed: "Not saved: download your work" };
+export let queue = null;
 
-function* batches(texts) {
-  let [batch, size] = [[], 0];
-  for (const text of texts) {
-    if (batch.length === BATCH_POSTS || (batch.length && size + text.length > BATCH_CHARACTERS)) {
-      yield batch;
-      [batch, size] = [[], 0];
+class Queue {
+  cards = [];
+  card = null; // the current one
+
+  constructor(review) {
+    this.review = review;
+    review.onChange = (index) => queue === this && this.#redraw(index);
+    review.onSaved = () => queue === this && this.#showSaveState();
+  }
+
+  // A post that is judged keeps its place until the filters change, so that nothing moves under the pointer.
+  rearrange() {
+    this.indices = arrange(this.review);
+    this.#drawPage(Math.max(this.indices.indexOf(this.review.view.at), 0));
+    this.#showCounts();
+  }
+
+  goTo(position) {
+    if (position < 0 || position >= this.indices.length) return this.focus();
+    if (position < this.first || position >= this.first + PAGE) this.#drawPage(position);
+    this.makeCurrent(this.cards[position - this.first]);
+    this.focus();
+  }
+
+  step(by) {
+    if (this.card) this.goTo(this.first + this.cards.indexOf(this.card) + by);
+  }
+
+  focus() {
+    this.card?.root.focus({ preventScroll: true });
+    this.card?.root.scrollIntoView({ block: "nearest" });
+  }
+
+  makeCurrent(card) {
+    if (card === this.card) return;
+    this.card?.choose(null);
+    this.card = card;
+    for (const { root } of this.cards) {
+      root.tabIndex = root === card?.root ? 0 : -1;
+      root.classList.toggle("current", root === card?.root);
     }
-    batch.push(text);
-    size += text.length;
+    this.review.changeView({ at: card?.index ?? null });
+    showTools(this.review, card);
   }
-  if (batch.length) yield batch;
-}
 
-async function load(file, settings) {
-  if (file.size > MAX_BYTES) throw new Error("The page takes files of up to 8 MB. Use `sinai-spans detect` for a larger one.");
-  if (unsaved && !confirm("Your review of the last file has not been downloaded. Discard it?")) return;
-  loading?.abort();
-  const { signal } = (loading = new AbortController());
-  byId("progress").textContent = "Reading the file.";
-  const query = new URLSearchParams({ name: file.name.match(/(\.\w+)?(\.gz)?$/)[0], column: byId("column").value.trim() });
-  const { texts } = await call(`v1/read?${query}`, file, signal);
-  const { threshold } = settings;
-  const found = [];
-  for (const batch of batches(texts)) {
-    byId("progress").textContent = `Scored ${found.length} of ${texts.length} posts.`;
-    found.push(...(await call("v1/detect", { texts: batch, threshold }, signal)).results);
+  // Runs an action on the current post, and leaves the focus there for the next key.
+  act(action, ...values) {
+    if (!this.card) return;
+    action(this.card, ...values);
+    this.card.root.focus({ preventScroll: true });
+    showTools(this.review, this.card);
   }
-  posts = found.map((post, index) => ({ ...post, row: index + 1, accepted: false }));
-  posts.sort((one, other) => other.toxic - one.toxic || other.score - one.score);
-  [editors, name, unsaved] = [[], file.name, false];
-  showProblem(null);
-  byId("progress").textContent = `${name}: ${posts.filter((post) => post.toxic).length} of ${posts.length} posts flagged.`;
-  byId("queue").replaceChildren();
-  byId("review").hidden = !posts.length;
-  showMore(settings);
-  count();
-  editors[0]?.focus();
-}
 
-function showMore(settings) {
-  for (const post of posts.slice(editors.length, editors.length + PAGE)) {
-    const index = editors.length;
-    const changed = () => {
-      unsaved = true;
-      count();
-    };
-    const step = (by) => {
-      if (index + by === editors.length) showMore(settings);
-      editors[index + by]?.focus();
-    };
-    editors.push(new Editor(post, settings.labels, { changed, step }));
-    byId("queue").append(editors[index].root);
+  decideAndGoOn(decision) {
+    if (!this.card) return;
+    this.#decide(this.card, decision);
+    this.step(1);
   }
-  byId("more").hidden = editors.length === posts.length;
+
+  undo() {
+    const index = this.review.undo();
+    if (index === undefined) return;
+    if (!this.indices.includes(index)) {
+      this.indices.splice(this.first, 0, index); // the filters would hide what was undone
+      this.#drawPage(this.first);
+    }
+    this.goTo(this.indices.indexOf(index));
+    announce(`Undid the last change to row ${this.card.post.row}.`);
+  }
+
+  #decide(card, decision) {
+    this.makeCurrent(card);
+    this.review.decide(card.index, decision);
+    announce(`Row ${card.post.row} is ${decision ?? "undecided"}.`);
+  }
+
+  #drawPage(position) {
+    const toggle = (card, decision) => this.#decide(card, card.root.dataset.decision === decision ? null : decision);
+    const total = this.indices.length;
+    this.first = position - (position % PAGE);
+    this.cards = this.indices.slice(this.first, this.first + PAGE).map((index) => new Card(this.review, index, toggle));
+    byId("queue").replaceChildren(...this.cards.map((card) => card.root));
+    const last = this.first + this.cards.length;
+    byId("place").textContent = total ? `${number(this.first + 1)}–${number(last)} of ${number(total)}` : "No post fits these filters.";
+    byId("previous").disabled = this.first === 0;
+    byId("next").disabled = last === total;
+    this.makeCurrent(this.cards[position - this.first] ?? null);
+  }
+
+  #redraw(index) {
+    this.cards.find((card) => card.index === index)?.draw();
+    this.#showCounts();
+  }
+
+  #showCounts() {
+    const { judgements, posts } = this.review;
+    const done = judgements.filter(({ decision }) => decision).length;
+    byId("count").textContent = `${number(done)} of ${number(posts.length)} done`;
+    byId("done").value = done / posts.length;
+    this.#showSaveState();
+    showTools(this.review, this.card);
+  }
+
+  #showSaveState() {
+    byId("save-state").textContent = SAVE_STATES[this.review.saveState];
+    byId("save-state").className = this.review.saveState;
+  }
 }
 
-function count() {
-  const accepted = posts.filter((post) => post.accepted).length;
-  byId("count").textContent = `${accepted} of ${posts.length} accepted`;
-  byId("download").disabled = !accepted;
+function describe({ posts, content: { scoring }, view }) {
+  const flagged = posts.filter((post) => post.flagged).length;
+  const threshold = scoring.threshold === null ? "" : ` at a score of ${scoring.threshold.toFixed(2)}`;
+  byId("flagged-count").textContent = `${number(flagged)} of ${number(posts.length)} posts flagged${threshold}.`;
+  const labels = new Set([...scoring.labels, ...posts.flatMap((post) => post.likely), view.label]);
+  labels.delete("");
+  byId("filter-label").replaceChildren(new Option("Any", ""), ...[...labels].map((label) => new Option(labelName(label), label)));
+  for (const name of FILTERS) byId(`filter-${name}`).value = view[name];
 }
 
-// doccano's JSONL, which `sinai-spans train` reads.
-function download() {
-  const lines = posts
-    .filter((post) => post.accepted)
-    .sort((one, other) => one.row - other.row)
-    .map(({ row, text, spans }) => JSON.stringify({ id: row, text, label: spans.map((s) => [s.start, s.end, s.label]) }) + "\n");
-  const href = URL.createObjectURL(new Blob(lines, { type: "application/x-ndjson" }));
-  element("a", { href, download: `${name.replace(/\..*/, "")}-reviewed.jsonl` }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  unsaved = false;
+export function showQueue(review) {
+  queue = review ? new Queue(review) : null;
+  document.body.classList.toggle("reviewing", Boolean(review));
+  if (!review) return byId("queue").replaceChildren();
+  describe(review);
+  buildTools(review.content.scoring.labels, (...call) => queue.act(...call));
+  queue.rearrange();
+  queue.focus();
 }
 
-export function startQueue(settings) {
-  let last = null;
-  const open = (file) => {
-    last = file;
-    load(file, settings).catch((error) => {
-      if (error.name !== "AbortError") byId("progress").textContent = "";
-      showProblem(error);
-    });
-  };
-  byId("file").addEventListener("change", ({ target }) => {
-    if (target.files[0]) open(target.files[0]);
-    target.value = ""; // so that the same file can be chosen again
+const cardAround = (node) => queue?.cards.find((card) => card.root.contains(node));
+
+// Selecting text only chooses words, so copying it changes nothing. A selection across several posts chooses none.
+function followSelection() {
+  const selection = getSelection();
+  if (!queue || selection.isCollapsed) return;
+  const selected = selection.getRangeAt(0);
+  const touched = queue.cards.filter((card) => selected.intersectsNode(card.text));
+  if (touched.length === 1) {
+    queue.makeCurrent(touched[0]);
+    touched[0].chooseSelected(selected);
+  } else queue.card?.choose(null);
+  showTools(queue.review, queue.card);
+}
+
+export function startQueue() {
+  let byTouch = false;
+  byId("queue").addEventListener("pointerdown", (event) => (byTouch = event.pointerType !== "mouse"));
+  byId("queue").addEventListener("focusin", ({ target }) => queue.makeCurrent(cardAround(target)));
+  byId("queue").addEventListener("click", ({ target }) => {
+    const card = cardAround(target);
+    if (!card || !getSelection().isCollapsed) return;
+    queue.makeCurrent(card);
+    // A finger cannot drag over words without scrolling, so it taps the first word and then the last.
+    const hasOneWord = card.choice && card.choice.anchor === card.choice.cursor;
+    card.chooseNode(target.matches(".tag") ? target.previousSibling : target, byTouch && hasOneWord);
+    showTools(queue.review, card);
+    if (byTouch && card.choice) card.text.scrollIntoView({ block: "nearest" }); // the labels have taken room from it
   });
-  byId("column").addEventListener("change", () => last && open(last));
-  for (const kind of ["dragover", "dragleave", "drop"]) {
-    addEventListener(kind, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      document.body.classList.toggle("dropping", kind === "dragover");
-      if (kind === "drop") open(event.dataTransfer.files[0]);
+  document.addEventListener("selectionchange", followSelection);
+  for (const name of FILTERS) {
+    byId(`filter-${name}`).addEventListener("change", ({ target }) => {
+      queue.review.changeView({ [name]: target.value, at: null });
+      queue.rearrange();
     });
   }
-  byId("more").addEventListener("click", () => showMore(settings));
-  byId("download").addEventListener("click", download);
-  addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+  byId("previous").addEventListener("click", () => queue.goTo(queue.first - PAGE));
+  byId("next").addEventListener("click", () => queue.goTo(queue.first + PAGE));
+  byId("undo").addEventListener("click", () => queue.undo());
 }

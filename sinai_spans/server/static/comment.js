@@ -1,0 +1,97 @@
+// The box in which a comment is tried. A verdict is shown only while the text and settings are those that it is for.
+import { call } from "./api.js";
+import { byId, element, labelName, ruleName } from "./dom.js";
+import { drawMarked } from "./marked.js";
+import { changeSettings, settings } from "./settings.js";
+
+const TYPING_PAUSE = 60;
+let model = null;
+let running = null;
+let timer = 0;
+
+function showState(state, heading, detail = "") {
+  byId("answer").dataset.state = state;
+  byId("verdict").replaceChildren(element("strong", {}, heading), ` ${detail}`);
+  byId("retry").hidden = state !== "refused";
+  byId("result").hidden = state !== "flagged" && state !== "clear";
+}
+
+function scoreRow([label, score]) {
+  const name = labelName(label);
+  const bar = element("meter", { value: score, ariaLabel: name });
+  return element("li", {}, element("span", {}, name), bar, element("span", {}, score.toFixed(2)));
+}
+
+const listed = (names) => new Intl.ListFormat("en").format(names);
+const spanNote = (span) => `${labelName(span.label)} ${span.decided_by ? `(${ruleName(span.decided_by)})` : span.score.toFixed(2)}`;
+
+function explanation({ toxic, score, decided_by: decidedBy, label_scores: labelScores }) {
+  const sentences = [`The comment's score is ${score.toFixed(2)}.`];
+  if (decidedBy?.length) sentences.push(`This site's ${listed(decidedBy.map(ruleName))} had a say.`);
+  if (!toxic && labelScores?.self_harm >= 0.5) sentences.push("Its author may be telling of self-harm.");
+  return sentences.join(" ");
+}
+
+function showFound(found) {
+  const labels = [...new Set(found.spans.map((span) => labelName(span.label)))].join(", ");
+  const heading = found.toxic ? `Flagged${labels && ": "}${labels}.` : "Not flagged.";
+  showState(found.toxic ? "flagged" : "clear", heading, explanation(found));
+  drawMarked(byId("marked"), Array.from(found.text), found.spans, found.spans, spanNote);
+  byId("masked").textContent = found.masked;
+  byId("label-scores").replaceChildren(...Object.entries(found.label_scores ?? {}).map(scoreRow));
+  byId("labels").hidden = !found.label_scores;
+}
+
+async function check(signal) {
+  const body = { text: byId("text").value, threshold: settings.threshold, style: settings.style };
+  const onWait = (reason) => showState("waiting", "Not checked yet.", reason);
+  try {
+    showFound(await call("v1/mask", { body, signal, onWait }));
+  } catch (error) {
+    if (!signal.aborted) showState("refused", "Not checked.", error.message);
+  }
+}
+
+function checkSoon() {
+  clearTimeout(timer);
+  running?.abort();
+  if (!byId("text").value) return showState("empty", "", "The verdict appears here as you type.");
+  showState("waiting", "Checking…");
+  running = new AbortController();
+  timer = setTimeout(check, TYPING_PAUSE, running.signal);
+}
+
+function showThreshold() {
+  const threshold = settings.threshold ?? model?.threshold;
+  byId("threshold").value = threshold ?? 0.5;
+  byId("threshold-value").textContent = threshold?.toFixed(2) ?? "the model's choice";
+  byId("default-threshold").disabled = settings.threshold === null;
+}
+
+function change(changes) {
+  changeSettings(changes);
+  showThreshold();
+  checkSoon();
+}
+
+export function describeModel(about) {
+  model = about;
+  const hasPostScore = about.threshold !== null;
+  byId("post-threshold-note").hidden = !hasPostScore;
+  byId("word-threshold-note").hidden = hasPostScore;
+  const names = new Intl.DisplayNames(["en"], { type: "language" });
+  const languages = about.languages.map((code) => (/^[a-z]{2,3}$/.test(code) ? names.of(code) : code));
+  byId("languages").textContent = `This model is meant for comments in ${listed(languages)}.`;
+  showThreshold();
+}
+
+export function startCommentBox() {
+  byId("text").addEventListener("input", checkSoon);
+  byId("retry").addEventListener("click", checkSoon);
+  byId("style").addEventListener("change", ({ target }) => change({ style: target.value }));
+  byId("threshold").addEventListener("input", ({ target }) => change({ threshold: target.valueAsNumber }));
+  byId("default-threshold").addEventListener("click", () => change({ threshold: null }));
+  addEventListener("pageshow", checkSoon); // going back to the page may put a text into the box
+  byId("style").value = settings.style;
+  change({});
+}

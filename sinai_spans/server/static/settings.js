@@ -1,0 +1,18 @@
+// The key, the threshold and the style of masking. They last as long as the browser's tab.
+const NAME = "sinai-spans";
+export const settings = { key: "", threshold: null, style: "character" };
+
+try {
+  Object.assign(settings, JSON.parse(sessionStorage.getItem(NAME)));
+} catch {
+  // A browser may forbid storage. The settings then last as long as the page.
+}
+
+export function changeSettings(changes) {
+  Object.assign(settings, changes);
+  try {
+    sessionStorage.setItem(NAME, JSON.stringify(settings));
+  } catch {
+    // As above.
+  }
+}

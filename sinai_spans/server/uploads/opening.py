@@ -1,0 +1,111 @@
+"""An uploaded file as posts to review."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sinai_spans.errors import InputError
+from sinai_spans.formats import review_file
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.nesting import nested_names, value_at
+from sinai_spans.formats.reading import column_names, first_row, read_table, text_column, with_texts
+from sinai_spans.formats.review_file import Origin, ReviewedPost
+from sinai_spans.formats.rows import BadRow, Table, cell_text, to_json
+from sinai_spans.runtime.cancellation import stop_if_unwanted
+from sinai_spans.server.replies import Refusal
+
+MAX_POSTS, MAX_BYTES = 20_000, 48 * 2**20
+LINE_BYTES = 400  # about what a line of the download adds to its post
+CELL_SHOWN = 200  # characters
+_WHO_AND_WHEN = re.compile(r"(\b|_)id$|author|user|name|date|time|created", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Upload:
+    content: bytes
+    name: str
+    sheet: str | None
+    column: str | None
+
+    @contextmanager
+    def table(self) -> Iterator[Table]:
+        if not self.content.removeprefix(b"\xef\xbb\xbf").strip():
+            raise InputError(f"{self.name} is empty.")
+        file = io.BytesIO(self.content)
+        with read_table(file, self.name, has_text(self.column), limit=MAX_BYTES, sheet=self.sheet) as table:
+            yield table
+
+
+@dataclass(frozen=True)
+class Opened:
+    origin: Origin
+    posts: list[ReviewedPost]
+
+
+def is_resumed(table: Table) -> bool:
+    _, first = first_row(table)
+    return first is not None and review_file.is_review(table, first)
+
+
+def read_posts(table: Table, wanted: str | None) -> Opened:
+    """A file is refused if the download of its review would be too large to drop back in."""
+    resumed = is_resumed(table)
+    column = text_column(table, "text" if resumed else wanted, "the list of columns to choose one")
+    origin, posts, size = Origin(file=table.source, sheet=table.sheet or "", column=column.name), [], 0
+    for item in with_texts(table, column):
+        stop_if_unwanted()
+        if isinstance(item, BadRow):
+            raise InputError(f"{table.where(item)}: {item.cause}.")
+        row, text = item
+        post = ReviewedPost(text, row.sheet_row, row.cells)
+        if resumed:
+            post, origin = review_file.read_line(table, row, text)
+        posts.append(post)
+        size += len(to_json([text, post.cells])) + LINE_BYTES
+        if len(posts) > MAX_POSTS or size > MAX_BYTES:
+            raise Refusal(413, f"{table.source} has over {MAX_POSTS:,} posts or {MAX_BYTES >> 20} MB. Split it.")
+    if not posts:
+        raise InputError(f"{table.source} has no posts under its header.")
+    return Opened(origin, posts)
+
+
+def for_the_page(upload: Upload) -> dict[str, Any]:
+    """Where another sheet or column might be read instead, a `problem` comes with the lists to choose from."""
+    with upload.table() as table:
+        columns = [] if is_resumed(table) or table.form == "lines" else column_names(table)
+        choices = {"sheets": list(table.sheets), "sheet": table.sheet or "", "columns": columns}
+        try:
+            opened = read_posts(table, upload.column)
+        except InputError as error:
+            if not columns and len(table.sheets) < 2:
+                raise
+            return choices | {"column": "", "problem": str(error)}
+    column = opened.origin.column if columns else ""
+    identity = hashlib.sha256(upload.content + to_json([table.sheet, column]).encode()).hexdigest()
+    posts = [_post(post, opened.origin.column) for post in opened.posts]
+    return choices | {"id": identity, "column": column, "origin": opened.origin.model_dump(), "posts": posts}
+
+
+def _post(post: ReviewedPost, column: str) -> dict[str, Any]:
+    """`json` is the start of the post's line in the download. It is text, since JavaScript would round a long id."""
+    cells, renamed = review_file.begin_line(post, column)
+    shown = {"text": post.text, "row": post.row, "cells": _shown_cells(post, column), "json": to_json(cells)}
+    if renamed:
+        shown["renamed"] = renamed
+    if post.decision or post.spans is not None:
+        spans = None if post.spans is None else [span._asdict() for span in post.spans]
+        shown["judgement"] = {"decision": post.decision, "spans": spans}
+    return shown
+
+
+def _shown_cells(post: ReviewedPost, column: str) -> list[tuple[str, str]]:
+    """The other columns that are filled in, beginning with those that seem to say who wrote the post and when."""
+    cells = {key: cell for key, cell in post.cells.items() if not isinstance(cell, dict)}
+    cells |= {name: value_at(post.cells, keys) for name, keys in nested_names(post.cells).items()}
+    texts = [(name, text) for name, cell in cells.items() if name != column and (text := cell_text(cell).strip())]
+    texts.sort(key=lambda cell: not _WHO_AND_WHEN.search(cell[0]))
+    return [(name, text if len(text) <= CELL_SHOWN else text[:CELL_SHOWN] + "…") for name, text in texts]

@@ -1,0 +1,86 @@
+"""The routes that take a file as their body. Those under /page serve the review page alone, and may change with it."""
+
+import asyncio
+import io
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
+
+from sinai_spans.errors import InputError
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
+from sinai_spans.runtime.cancellation import is_wanted, stop_if_unwanted
+from sinai_spans.server.guard import PAGE_PREFIX
+from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
+from sinai_spans.server.service import Service, validate_body
+from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, for_the_page
+from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
+
+MAX_TEXT = 32 * 2**20
+_FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}
+
+
+class Texts(BaseModel):
+    texts: list[str]
+
+
+def upload_routes(service: Service) -> APIRouter:
+    router, reading = APIRouter(tags=["Native"], responses=ERRORS), asyncio.Lock()
+
+    async def one_at_a_time(work: Callable[[], Response]) -> Response:
+        """A file takes many times its size in memory."""
+        if reading.locked():
+            raise overloaded()
+        request_task = asyncio.current_task()
+        is_wanted.set(lambda: request_task is not None and not request_task.done())
+        async with reading:
+            try:
+                return await asyncio.to_thread(work)
+            except InputError as error:
+                raise Refusal(400, str(error)) from None
+
+    @router.post("/v1/read", response_model=Texts, openapi_extra=_FILE)
+    async def read(
+        request: Request,
+        name: Annotated[str, Query(description="The file's name, or its extension with the dot.")] = "",
+        column: Annotated[str, Query(description="The text's column, if it has no usual name.")] = "",
+    ) -> Response:
+        """The texts in a file of any format that the command line reads. The file stays in memory."""
+        content = await request.body()
+        return await one_at_a_time(lambda: _texts(content, suffix_of("_" + name), column or None))
+
+    @router.post(f"{PAGE_PREFIX}open", include_in_schema=False)
+    async def open_file(request: Request, name: str, sheet: str = "", column: str = "") -> Response:
+        upload = Upload(await request.body(), name, sheet or None, column or None)
+        return await one_at_a_time(lambda: json_reply(for_the_page(upload)))
+
+    @router.post(f"{PAGE_PREFIX}export", include_in_schema=False)
+    async def export(request: Request, name: str, sheet: str = "", column: str = "") -> Response:
+        """The body is one line of JSON with the outcomes, and then the file."""
+        line, _, content = (await request.body()).partition(b"\n")
+
+        def work() -> Response:
+            upload, outcomes = (
+                Upload(content, name, sheet or None, column or None),
+                validate_body(line, lambda _: Outcomes),
+            )
+            file, form = whole_file(upload, outcomes, service.detector.policy.markup)
+            return Response(file, media_type="application/octet-stream", headers={"X-Format": form})
+
+        return await one_at_a_time(work)
+
+    return router
+
+
+def _texts(content: bytes, suffix: str, column: str | None) -> Response:
+    source, texts, size = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else ""), [], 0
+    with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_TEXT) as table:
+        for text in table_texts(table, column, "one as the text's column"):
+            stop_if_unwanted()
+            texts.append(text)
+            size += len(text)
+            if len(texts) > MAX_POSTS or size > MAX_TEXT:
+                raise Refusal(413, f"The file has over {MAX_POSTS:,} posts or 32 MB of text. Split it.")
+    return json_reply({"texts": texts})
