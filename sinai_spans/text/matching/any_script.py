@@ -9,15 +9,17 @@ import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
-from sinai_spans.text.matching.finder import WordFinder
+from sinai_spans.text.matching.finder import Match, WordFinder
+from sinai_spans.text.matching.guards import CONTEXT
 from sinai_spans.text.matching.letters import (
+    ACCENTED,
     ACCENTS,
     CYRILLIC_TWINS,
+    FLAG_LETTERS,
     INVISIBLE,
     LATIN_TWINS,
     STYLED,
     TOKEN,
-    UNSPACED,
     script,
     spelling,
     unaccented,
@@ -28,40 +30,43 @@ from sinai_spans.text.splitters import Word
 
 _ALPHABETS = {"LATIN", "CYRILLIC", "GREEK"}
 _OTHER_LETTER = "[\u0370-\u052f]"
-_ODD = re.compile(f"[{STYLED}{INVISIBLE}{ACCENTS}]|[A-Za-z]{_OTHER_LETTER}|{_OTHER_LETTER}[A-Za-z]")
+_ODD = re.compile(f"[{STYLED}{FLAG_LETTERS}{INVISIBLE}{ACCENTS}]|[A-Za-z]{_OTHER_LETTER}|{_OTHER_LETTER}[A-Za-z]")
 _MARK = re.compile(f"[{ACCENTS}]")
 _EMOJI_LETTER = re.compile(
     "[\u2102-\u2149\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u02b0-\u02e3\u1d2c-\u1dbf\u207f]\ufe0f?"
 )
 _WITH_RUSSIAN_ENDING = re.compile("[A-Za-z]+[а-я]{2,}")
-_PARTED_IDEOGRAPHS = re.compile("([\u3400-\u9fff])[*._|~#@/-]{1,2}(?=([\u3400-\u9fff]))")
+_PARTED_IDEOGRAPHS = re.compile("([\u3400-\u9fff])[*._|](?=[\u3400-\u9fff])")
 
 
 class AnyScriptDisguises:
     def __init__(self, listed: Sequence[str]) -> None:
         """Where a disguise fits several of the `listed` words, it stands for the first."""
-        self._ideographs = {character for word in listed if UNSPACED.match(word) for character in word}
         self._finder = WordFinder(word for word in listed if _is_plain_word(word))
 
     def find(self, text: str) -> list[Word]:
         """Each disguise as a word, which has the plain spelling and the disguise's offsets. None overlaps another."""
         matches, parts = self._finder.find_with_parts(text)
-        words = [
-            Word(entry, start, end) for start, end, entry in matches if spelling(text[start:end]) != spelling(entry)
-        ]
+        words = [Word(match.entry, match.start, match.end) for match in matches if _is_disguise(match, text)]
         if parts:
             words = _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
         if text.isascii():
             return words
-        return _with_others(
-            words, sorted([*_restyled(text), *self._without_parting(text)], key=lambda word: word.start)
-        )
+        # Each Chinese character is a word already, so a sign that parts two is only taken into the first.
+        parted = [Word(match[1], *match.span()) for match in _PARTED_IDEOGRAPHS.finditer(text)]
+        return _with_others(words, [*_restyled(text), *parted])
 
-    def _without_parting(self, text: str) -> Iterator[Word]:
-        """Each Chinese character is a word already, so a sign between two is only taken into the first."""
-        for match in _PARTED_IDEOGRAPHS.finditer(text):
-            if self._ideographs.issuperset(match.groups()):
-                yield Word(match[1], *match.span())
+
+def _is_disguise(match: Match, text: str) -> bool:
+    """A word that differs from a listed one only in its accents is another word, unless no other has accents."""
+    written, entry = text[match.start : match.end], spelling(match.entry)
+    spelt = spelling(written)
+    if spelt == entry:
+        return False
+    if not spelt.isalpha() or unstyled(written) != written or list(map(script, spelt)) != list(map(script, entry)):
+        return True
+    around = text[max(match.start - CONTEXT, 0) : match.start] + text[match.end : match.end + CONTEXT]
+    return entry.isascii() and not ACCENTED.search(around)
 
 
 def _is_plain_word(word: str) -> bool:

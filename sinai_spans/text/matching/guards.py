@@ -6,6 +6,7 @@ from typing import NamedTuple
 import regex
 
 from sinai_spans.text.matching.letters import (
+    ACCENTED,
     ANY_LETTER,
     CYRILLIC_TWINS,
     LATIN_TWINS,
@@ -13,7 +14,6 @@ from sinai_spans.text.matching.letters import (
     SIGN_LETTERS,
     UNSPACED,
     script,
-    unaccented,
     undisguised,
     unstyled,
 )
@@ -23,9 +23,9 @@ WIDEST_GAP = 3  # characters between the pieces of a split word
 CONTEXT = 200  # characters on either side that are looked at
 _GAP = regex.compile(rf"([^\p{{L}}\p{{N}}\p{{M}}{regex.escape(SIGN_LETTERS + ANY_LETTER)}]+)")
 _BETWEEN_WORDS = re.compile(r"\s+|[^\s\0]{1,3}")
-_QUANTITY = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|[kmg][bmg]|cm|ml|er|re|[a-z])|[a-z]{1,3}\d{3,}")
+_QUANTITY = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|[kmg][bmg]|cm|ml|er|re|[a-z])|[a-z]{1,3}\d{3,}|[a-z]{2}\d")
 _PUNCTUATION = re.compile("[,;:?()\\[\\]\"'\n\u2014\u2018-\u201f\u2026\u3001-\u3011\uff01-\uff1f]")
-_ACCENTED = re.compile("[\xc0-\xd6\xd8-\xf6\xf8-\u024f\u1e00-\u1eff]")
+_OPENING_STAR = re.compile(r"(?<![\w*])\*+\w")
 _AFTER_APOSTROPHE, _BEFORE_APOSTROPHE = re.compile(r"\w['\u2019]\Z"), re.compile(r"['\u2019]\w")
 
 
@@ -85,9 +85,9 @@ def _is_punctuated(candidate: Candidate, read: str) -> bool:
     if read[-1] in "!|+" or (read[0] in "!|+" and read[1] in " !|+"):
         return True
     stars = len(read) - len(read.rstrip(ANY_LETTER))
-    return bool(stars) and (
-        candidate.before.endswith(read[-1]) or (stars == 1 and ("*" in candidate.before or len(read) < 4))
-    )
+    if not stars:
+        return False
+    return (stars == 1 and len(read) < 4) or read[-1] == "#" or bool(_OPENING_STAR.search(candidate.before + read[0]))
 
 
 def _is_another_script(candidate: Candidate, read: str) -> bool:
@@ -103,10 +103,13 @@ def _is_another_script(candidate: Candidate, read: str) -> bool:
 
 def _is_accented_word(candidate: Candidate, read: str) -> bool:
     """In a post whose other words have accents too, they belong to its language. Turkish alone has the dotless i."""
-    added = set(_ACCENTED.findall(read)) - set(candidate.entry)
-    if not added or MARK.search(read) or not _ACCENTED.search(candidate.before + candidate.after):
+    added = set(ACCENTED.findall(read)) - set(candidate.entry)
+    if not added or MARK.search(read):
         return False
-    return len(unaccented(candidate.letters)) < 5 or "ı" in added
+    if not ACCENTED.search(read[:-1]):  # salé is not sale
+        return True
+    is_doubtful = len(candidate.letters) < 5 or "ı" in added
+    return is_doubtful and ACCENTED.search(candidate.before + candidate.after) is not None
 
 
 def _is_several_words(candidate: Candidate, read: str) -> bool:
@@ -122,9 +125,13 @@ def _is_several_words(candidate: Candidate, read: str) -> bool:
         return True
     if _BEFORE_APOSTROPHE.match(candidate.after) and len(pieces[-1]) == 1:
         return True
-    if all(len(piece) == 1 for piece in pieces):
+    if "'" in read and set(gaps) != {"'"}:
+        return True
+    if all(len(piece) == 1 for piece in pieces) and (len(pieces) > 2 or _has_syllables(candidate.letters)):
         return not _is_spelt_out(candidate, gaps)
     if len(candidate.letters) < (3 if _has_syllables(candidate.letters) else 4) or "'" in read:
+        return True
+    if not all(any(map(str.isalnum, piece)) for piece in pieces) or set(ACCENTED.findall(read)) - set(candidate.entry):
         return True
     if any(map(str.isspace, "".join(gaps))):
         return not _is_split_by_spaces(candidate, pieces, gaps)
@@ -153,7 +160,7 @@ def _is_split_by_spaces(candidate: Candidate, pieces: list[str], gaps: list[str]
     if "*" in candidate.entry and len("".join(pieces)) > len(candidate.letters) and len(pieces) < 4:
         return False
     written = unstyled(candidate.written)
-    if not written.isupper() and any(piece[0].isupper() for piece in written.split()[1:]):  # a name
+    if not written.isupper() and any(map(str.isupper, written[1:])):  # a name or an abbreviation
         return False
     fragments = list(filter(is_fragment, pieces))
     if len(pieces) > 2 or len(candidate.letters) >= 5:

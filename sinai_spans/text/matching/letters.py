@@ -10,10 +10,12 @@ ANY_LETTER = "*#"
 SIGN_LETTERS = "@$!|+€£¢"
 # Ranges for a character class. Styled letters are small capitals and circled, full-width, mathematical and boxed ones.
 STYLED = (
-    "\u0262\u026a\u0274\u0280\u028f\u0299\u029c\u029f\u02b0-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f\u2102-\u2149"
+    "\u0262\u026a\u0274\u0280\u028f\u0299\u029c\u029f\u02b0-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f"
+    "\u2102\u210a-\u2113\u2115\u2119-\u211d\u2124\u2128\u212c\u212d\u212f-\u2131\u2133\u2134\u2139\u2145-\u2149"
     "\u249c-\u24e9\ua730\ua731\ua7af\uff10-\uff19\uff21-\uff3a\uff41-\uff5a\U0001d400-\U0001d7ff\U0001f110-\U0001f129"
-    "\U0001f130-\U0001f149\U0001f150-\U0001f169\U0001f170-\U0001f189\U0001f1e6-\U0001f1ff"
+    "\U0001f130-\U0001f149\U0001f150-\U0001f169\U0001f170-\U0001f189"
 )
+FLAG_LETTERS = "\U0001f1e6-\U0001f1ff"
 INVISIBLE = (
     "\xad\u034f\u061c\u115f\u1160\u180b-\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\uffa0"
     "\U000e0000-\U000e01ef"
@@ -24,15 +26,16 @@ _OPTIONAL_MARKS = "\u0640\u064b-\u065f\u0670\u093c"  # Arabic's stretching line 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[[\p{{L}}\p{{N}}{STYLED}]--[{_UNSPACED}{INVISIBLE}]]"
 _ATTACHED = rf"[\p{{M}}\p{{Emoji_Modifier}}{INVISIBLE}]"
-_TOKEN = rf"{_LETTER}(?:{_LETTER}|{_ATTACHED})*+"
+_TOKEN = rf"{_LETTER}(?:{_LETTER}|{_ATTACHED})*+|[{FLAG_LETTERS}](?:[{FLAG_LETTERS}]|{_ATTACHED})*+"
 
 TOKEN = regex.compile(_TOKEN, regex.VERSION1)
 UNSPACED = regex.compile(f"[{_UNSPACED}]")
 # A match begins and ends at a unit: a run of letters, of white space or of one ASCII sign, or any other character.
 UNIT = regex.compile(rf"{_TOKEN}|\s+|(?:([\0-/:-@\[-`{{-~])\1*+|.){_ATTACHED}*+", regex.VERSION1 | regex.DOTALL)
-HIDDEN = re.compile(f"[{INVISIBLE}\U0001f3fb-\U0001f3ff]+")
+HIDDEN = re.compile(f"[{INVISIBLE}\u20e3\U0001f3fb-\U0001f3ff]+")  # with an emoji's key cap and skin tones
 MARK = re.compile(f"[{ACCENTS}{_OPTIONAL_MARKS}]")
-_STYLED = re.compile(f"[{STYLED}]")
+ACCENTED = re.compile("[\xc0-\xd6\xd8-\xde\xe0-\xf6\xf8-\u024f\u1e00-\u1eff]")
+_STYLED = re.compile(f"[{STYLED}{FLAG_LETTERS}]")
 _STYLED_NAME = re.compile(
     r"(?:LATIN LETTER SMALL CAPITAL|REGIONAL INDICATOR SYMBOL LETTER|.* LATIN (?:CAPITAL|SMALL) LETTER) ([A-Z])"
 )
@@ -82,10 +85,11 @@ def unaccented(text: str) -> str:
     return unicodedata.normalize("NFC", "й".join(pieces))
 
 
-def readings(character: str) -> set[str]:
+@lru_cache(4096)
+def readings(character: str) -> frozenset[str]:
     """The letters that a lower-case character may stand for. An empty one means that it may be passed over."""
     bare = unaccented(character)
-    return {character, bare, *_LOOKS_LIKE.get(character, ""), *_LOOKS_LIKE.get(bare, "")}
+    return frozenset({character, bare, *_LOOKS_LIKE.get(character, ""), *_LOOKS_LIKE.get(bare, "")})
 
 
 @lru_cache(4096)

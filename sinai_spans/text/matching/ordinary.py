@@ -4,19 +4,19 @@ import re
 import tomllib
 from importlib.resources import files
 
-from sinai_spans.text.matching.letters import unstyled
+from sinai_spans.text.matching.letters import FLAG_LETTERS, unstyled
 
 _LISTS = tomllib.loads((files(__package__) / "ordinary.toml").read_text("utf-8"))
 SHORT_WORDS = frozenset(_LISTS["short"].split())
 LOOK_ALIKES = frozenset(_LISTS["look_alikes"].split())
 _LINKING_WORDS = tuple(_LISTS["linking"].split())
 _FLAGS, _RARE_FLAGS = frozenset(_LISTS["flags"].split()), frozenset(_LISTS["rare_flags"].split())
-_FLAG_ROW = re.compile("(?:[\U0001f1e6-\U0001f1ff]{2})+")
+_FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
 
 
 def are_flags(text: str, *, rare_ones_too: bool) -> bool:
     """Whether the text is nothing but the flags of real places, which are written as pairs of flag letters."""
-    rows = re.findall("[\U0001f1e6-\U0001f1ff]+|\\w", text)
+    rows = [] if text.isascii() else re.findall(rf"[{FLAG_LETTERS}]+|\w", text)
     if not rows or not all(map(_FLAG_ROW.fullmatch, rows)):
         return False
     codes = re.findall("..", unstyled("".join(rows)))

@@ -41,6 +41,7 @@ class Speller:
                 self.entries.setdefault(unaccented(spelt), entry)
         self._ranks = {spelt: rank for rank, spelt in enumerate(self.entries)}
         self._sorted = sorted(self.entries)
+        self._empty_parts = [part for part in ("* " if disguises else "*") if part in "".join(self._sorted)]
         self._step, self._spelt = lru_cache(50_000)(self._next_state), lru_cache(20_000)(self._whole_entries)
         self.start = self._with_empty_parts({""})
 
@@ -50,7 +51,7 @@ class Speller:
             return self._step(state, " ", False, False), ()
         is_token = (unit.isascii() and unit.isalnum()) or TOKEN.match(unit) is not None
         characters = undisguised(unit) if self._disguises else spelling(unit)
-        stretched = self._stretched(characters)
+        stretched = self._stretched(characters) if self._disguises and _STRETCH.search(characters) else ()
         after = state if characters else DEAD
         for index, character in enumerate(characters):
             if not (after := self._step(after, character, is_token, index in stretched)):
@@ -64,10 +65,9 @@ class Speller:
         spelt = undisguised(entry) if self._disguises else spelling(entry)
         return spelt if spelt.isalpha() else re.sub(r"\*+", WILDCARD, _BETWEEN_WORDS.sub(" ", spelt).strip())
 
-    def _stretched(self, characters: str) -> set[int] | tuple[()]:
+    @staticmethod
+    def _stretched(characters: str) -> set[int]:
         """The places of repeats that may be passed over. Two of a letter are ordinary spelling, but three are not."""
-        if not (self._disguises and _STRETCH.search(characters)):
-            return ()
         runs = (run for run in _STRETCH.finditer(characters) if run[1] not in ANY_LETTER)
         return {index for run in runs for index in range(run.start() + 1, run.end())}
 
@@ -83,7 +83,10 @@ class Speller:
             reached.update(
                 islice((more for so_far in begun for more in self._with_any_letter(so_far)), MOST_BEGINNINGS)
             )
-        reached.update(so_far for so_far in state if is_repeat or (in_token and so_far.endswith(WILDCARD)))
+        if is_repeat:
+            reached |= state
+        elif in_token and WILDCARD in self._empty_parts:
+            reached.update(so_far for so_far in state if so_far.endswith(WILDCARD))
         return self._with_empty_parts(reached)
 
     def _with_empty_parts(self, beginnings: set[str]) -> State:
@@ -91,8 +94,8 @@ class Speller:
         kept: set[str] = set()
         while beginnings := set(filter(self._begins_an_entry, beginnings)):
             kept |= beginnings
-            beginnings = {so_far + part for so_far in beginnings for part in ("* " if self._disguises else "*")}
-        return frozenset(kept)
+            beginnings = {so_far + part for so_far in beginnings for part in self._empty_parts}
+        return frozenset(kept) or DEAD
 
     def _begins_an_entry(self, beginning: str) -> bool:
         index = bisect_left(self._sorted, beginning)
