@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from sinai_spans.policy.decisions import Policy
 from sinai_spans.policy.entries import Entries
+from sinai_spans.text.edits import blank
 from sinai_spans.text.links import find_links
 from sinai_spans.text.matching.finder import Match, WordFinder
-from sinai_spans.text.prose import Edit, Prose
 
 Marking = Literal["block", "every_swear_word"]
 
@@ -56,14 +56,18 @@ class WordLists(NamedTuple):
 
     def find(self, text: str) -> Listed:
         """An allowed phrase wins over a blocked one, unless it lies within a longer blocked phrase."""
-        if any(self) and (links := find_links(text)):
-            text = Prose(text, (Edit(start, end, "\0" * (end - start)) for start, end in links)).text
+        if any(self) and (links := find_links(text, self._is_listed)):
+            text = blank(text, links, "\0")  # which no phrase reaches across
         allowed = self.allow.find(text) if self.allow else []
         blocked = self.block.find(text) if self.block else []
         if allowed and blocked:
             allowed = [match for match in allowed if not _is_inside(match, blocked)]
             blocked = _apart_from(blocked, allowed)
         return Listed(text, allowed, blocked, self.swear_words)
+
+    def _is_listed(self, word: str) -> bool:
+        finders = self.block, self.swear_words.always if self.swear_words else None
+        return any(finder.spells(word) for finder in finders if finder)
 
 
 def word_lists(policy: Policy) -> WordLists:

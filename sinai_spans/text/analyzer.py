@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Literal
 
 from sinai_spans.spans import Post
 from sinai_spans.text.disguises import Disguises
-from sinai_spans.text.links import blank_links
-from sinai_spans.text.prose import Edit, Prose
+from sinai_spans.text.edits import blank
+from sinai_spans.text.links import find_links
 from sinai_spans.text.splitters import SPLITTERS, Word, split_to_texts
 
 if TYPE_CHECKING:
@@ -50,18 +50,19 @@ class Analyzer:
             texts = [word.text for word in self._split(prose, disguised)]
         else:
             texts = split_to_texts(self._splitter, prose)
-        return list(map(_lower, texts)) if self._lowercase else texts
+        return list(map(_lower if "İ" in "".join(texts) else str.lower, texts)) if self._lowercase else texts
 
     def _split(self, prose: str, disguised: list[Word]) -> list[Word]:
         split = SPLITTERS[self._splitter]
         if not disguised or isinstance(self._disguises, Disguises):
             return Disguises.undo(split(prose), disguised)
         # A disguise may be only a part of what the splitter takes for a word, so the rest is split without it.
-        rest = Prose(prose, (Edit(start, end, " " * (end - start)) for _, start, end in disguised)).text
+        rest = blank(prose, ((word.start, word.end) for word in disguised))
         return sorted(split(rest) + disguised, key=lambda word: word.start)
 
     def _prose(self, text: str) -> str:
-        return blank_links(text) if self._skip_links else text
+        links = find_links(text, getattr(self._disguises, "spells", None)) if self._skip_links else []
+        return blank(text, links) if links else text
 
     def _disguised_words(self, text: str) -> list[Word]:
         return self._disguises.find(text) if self._disguises else []

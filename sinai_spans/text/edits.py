@@ -39,3 +39,8 @@ def edits_of_piece(edits: Sequence[Edit], begin: int, length: int) -> Iterator[E
                 yield Edit(first - begin, last - begin, new[first - start : last - start])
             else:
                 yield Edit(first - begin, last - begin, new if first == start else "")
+
+
+def blank(text: str, ranges: Iterable[tuple[int, int]], filler: str = " ") -> str:
+    """The text with `filler` in place of each character of the ranges, so that every other keeps its offset."""
+    return apply_edits(text, (Edit(start, end, filler * (end - start)) for start, end in ranges))

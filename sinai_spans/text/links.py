@@ -1,6 +1,8 @@
 """URLs, addresses, mentions and custom emoji. They name things, so they are not the author's words."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 # Chinese and Japanese put no space after a link, so their characters end one.
 _UNSPACED = "\u3000-\u30ff\u3400-\u9fff\uff00-\uffef"
@@ -17,15 +19,22 @@ _LINKS = [
     r"(?<![\w/])/?[ur]/[A-Za-z0-9_-]{3,}",  # a Reddit user or forum
     r"(?<!\w):[A-Za-z][A-Za-z0-9_+-]+:(?!\w)",
 ]
-_LINK = re.compile("|".join(_LINKS))
-_HINT = re.compile(r"[@/<]|[:.][A-Za-z0-9]")  # which most posts lack, and is much quicker to look for
+# A link has no white space, and most words lack these signs, which are much quicker to look for.
+_HINT = re.compile(r"[@/<:.](?:(?<![:.])|(?=[A-Za-z0-9]))\S*")
 
 
-def find_links(text: str) -> list[tuple[int, int]]:
-    """The `[start, end)` of each, in order."""
-    return [match.span() for match in _LINK.finditer(text)] if _HINT.search(text) else []
+@cache
+def _link_pattern() -> re.Pattern[str]:
+    """Its ranges take a while to compile, and many runs never meet a link."""
+    return re.compile("|".join(_LINKS))
 
 
-def blank_links(text: str) -> str:
-    """The text with spaces in place of its links, so that every other character keeps its offset."""
-    return _LINK.sub(lambda match: " " * len(match[0]), text) if _HINT.search(text) else text
+def find_links(text: str, is_word: Callable[[str], bool] | None = None) -> list[tuple[int, int]]:
+    """The `[start, end)` of each, in order. `is_word` tells a disguise, such as `@sshole`, from a mention."""
+    found: list[re.Match[str]] = []
+    for hint in _HINT.finditer(text):
+        start = hint.start()
+        while start and not text[start - 1].isspace():
+            start -= 1
+        found += _link_pattern().finditer(text, start, hint.end())
+    return [link.span() for link in found if not (is_word and link[0][0] == "@" and is_word(link[0]))]

@@ -8,11 +8,12 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
-from sinai_spans.text.matching.finder import Match, WordFinder
-from sinai_spans.text.matching.guards import CONTEXT
+import regex
+
+from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.matching.letters import (
-    ACCENTED,
     ACCENTS,
     CYRILLIC_TWINS,
     FLAG_LETTERS,
@@ -25,9 +26,10 @@ from sinai_spans.text.matching.letters import (
     unaccented,
     unstyled,
 )
-from sinai_spans.text.matching.ordinary import are_flags
+from sinai_spans.text.matching.ordinary import are_flags, unusual_places
 from sinai_spans.text.splitters import Word
 
+COMMONEST = 300  # listed words, which alone are read through added accents
 _ALPHABETS = {"LATIN", "CYRILLIC", "GREEK"}
 _OTHER_LETTER = "[\u0370-\u052f]"
 _ODD = re.compile(f"[{STYLED}{FLAG_LETTERS}{INVISIBLE}{ACCENTS}]|[A-Za-z]{_OTHER_LETTER}|{_OTHER_LETTER}[A-Za-z]")
@@ -36,18 +38,28 @@ _EMOJI_LETTER = re.compile(
     "[\u2102-\u2149\u24c2\U0001f170\U0001f171\U0001f17e\U0001f17f\u02b0-\u02e3\u1d2c-\u1dbf\u207f]\ufe0f?"
 )
 _WITH_RUSSIAN_ENDING = re.compile("[A-Za-z]+[а-я]{2,}")
-_PARTED_IDEOGRAPHS = re.compile("([\u3400-\u9fff])[*._|](?=[\u3400-\u9fff])")
+_PARTED_IDEOGRAPHS = regex.compile("(\\p{Han})[*._|](?=\\p{Han})")
 
 
 class AnyScriptDisguises:
     def __init__(self, listed: Sequence[str]) -> None:
-        """Where a disguise fits several of the `listed` words, it stands for the first."""
-        self._finder = WordFinder(word for word in listed if _is_plain_word(word))
+        """The `listed` words come commonest first. Where a disguise fits several, it stands for the first."""
+        self._listed, self._commonest = listed, frozenset(listed[:COMMONEST])
+
+    @cached_property
+    def _finder(self) -> WordFinder:
+        return WordFinder(filter(_is_plain_word, self._listed))
+
+    def spells(self, text: str) -> bool:
+        """Whether the whole text is a listed word."""
+        return self._finder.spells(text)
 
     def find(self, text: str) -> list[Word]:
         """Each disguise as a word, which has the plain spelling and the disguise's offsets. None overlaps another."""
-        matches, parts = self._finder.find_with_parts(text)
-        words = [Word(match.entry, match.start, match.end) for match in matches if _is_disguise(match, text)]
+        if not (places := unusual_places(text.split())):
+            return []
+        matches, parts = self._finder.find_with_parts(text, places)
+        words = [Word(entry, start, end) for start, end, entry in matches if self._disguises(text[start:end], entry)]
         if parts:
             words = _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
         if text.isascii():
@@ -56,20 +68,18 @@ class AnyScriptDisguises:
         parted = [Word(match[1], *match.span()) for match in _PARTED_IDEOGRAPHS.finditer(text)]
         return _with_others(words, [*_restyled(text), *parted])
 
-
-def _is_disguise(match: Match, text: str) -> bool:
-    """A word that differs from a listed one only in its accents is another word, unless no other has accents."""
-    written, entry = text[match.start : match.end], spelling(match.entry)
-    spelt = spelling(written)
-    if spelt == entry:
-        return False
-    if not spelt.isalpha() or unstyled(written) != written or list(map(script, spelt)) != list(map(script, entry)):
-        return True
-    around = text[max(match.start - CONTEXT, 0) : match.start] + text[match.end : match.end + CONTEXT]
-    return entry.isascii() and not ACCENTED.search(around)
+    def _disguises(self, written: str, entry: str) -> bool:
+        """A word that differs from a listed one only in its accents is most often another word: "schön", "schon"."""
+        spelt = spelling(written)
+        if spelt == spelling(entry):
+            return False
+        differs_in_accents = script(entry[0]) == "LATIN" and unaccented(spelt) == unaccented(spelling(entry))
+        return not differs_in_accents or (entry.isascii() and entry in self._commonest)
 
 
 def _is_plain_word(word: str) -> bool:
+    if word.isascii():
+        return word.isalpha()
     return TOKEN.fullmatch(word) is not None and not any(map(str.isdigit, word)) and unstyled(word) == word
 
 

@@ -10,11 +10,10 @@ import regex
 
 from sinai_spans.text.matching.guards import Candidate, is_meant
 from sinai_spans.text.matching.letters import HIDDEN, TOKEN, UNIT, undisguised
-from sinai_spans.text.matching.ordinary import stands_alone
+from sinai_spans.text.matching.ordinary import LONGEST_REMEMBERED, stands_alone
 from sinai_spans.text.matching.speller import DEAD, Speller, State
 
 MOST_SIGNS = 6  # units in a row, within a match, that hold no letter
-LONGEST_REMEMBERED = 40
 LONGEST_HASHTAG = 80
 _MAY_RUN_TOGETHER = regex.compile(r"#\w\w\w|\p{Ll}\p{Lu}")
 _AFTER_HASH = re.compile(r"(?<=#)(?<![A-Za-z]#)")
@@ -41,32 +40,41 @@ class WordFinder:
         """The matches in order. Of two that overlap, the earlier is kept, and of two that begin together the longer."""
         return self.find_with_parts(text)[0]
 
-    def find_with_parts(self, text: str) -> tuple[list[Match], list[tuple[int, int]]]:
-        """The matches, and the `[start, end)` of each word in a hashtag or a name whose words run together."""
+    def find_with_parts(self, text: str, places: Iterable[int] = ()) -> tuple[list[Match], list[tuple[int, int]]]:
+        """The matches, and the `[start, end)` of each word in a hashtag or a name whose words run together.
+
+        With `places`, a match is looked for only where it would begin in those items of `text.split()`.
+        """
         matches: list[Match] = []
         parts: list[tuple[int, int]] = []
-        for start, end in self._chunks_to_read(text):
+        for start, end in self._chunks_to_read(text, places):
             matches += self._from_each_unit(text, max(start, matches[-1].end if matches else 0), end)
             if self._disguises and _MAY_RUN_TOGETHER.search(text, start, end):
                 self._add_run_together(text, start, end, matches, parts)
         return sorted(matches), parts
 
-    def _chunks_to_read(self, text: str) -> Iterator[tuple[int, int]]:
-        """The runs between white space where a match may begin. What was seen of each is kept, so most cost nothing."""
-        chunks, wanted = text.split(), set()
-        open_state = DEAD
-        for index, chunk in enumerate(chunks):
-            if open_state and self._goes_on(open_state, chunk[:3]):
-                wanted.add(index - 1)
-            is_of_interest, open_state = self._glance(chunk) if len(chunk) <= LONGEST_REMEMBERED else (True, DEAD)
-            if is_of_interest:
-                wanted.add(index)
+    def spells(self, text: str) -> bool:
+        """Whether the whole text is one match."""
+        match = self._longest(text, 0)
+        return match is not None and match.end == len(text)
+
+    def _chunks_to_read(self, text: str, places: Iterable[int]) -> Iterator[tuple[int, int]]:
+        """The runs between white space where a match may begin."""
+        chunks = text.split()
+        wanted = {index for index in places or range(len(chunks)) if self._may_begin(chunks, index)}
         end = 0
         for index, chunk in enumerate(chunks[: max(wanted, default=-1) + 1]):
             start = text.index(chunk, end)
             end = start + len(chunk)
             if index in wanted:
                 yield start, end
+
+    def _may_begin(self, chunks: list[str], index: int) -> bool:
+        """What was seen of each chunk is kept, so most cost nothing."""
+        if len(chunks[index]) > LONGEST_REMEMBERED:
+            return True
+        may_hold_one, state = self._glance(chunks[index])
+        return may_hold_one or bool(state and index + 1 < len(chunks) and self._goes_on(state, chunks[index + 1][:3]))
 
     def _glance_at(self, chunk: str) -> tuple[bool, State]:
         """Whether the chunk may hold a match, and the state that it leaves for a match that goes on past it."""

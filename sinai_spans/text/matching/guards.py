@@ -87,7 +87,9 @@ def _is_punctuated(candidate: Candidate, read: str) -> bool:
     stars = len(read) - len(read.rstrip(ANY_LETTER))
     if not stars:
         return False
-    return (stars == 1 and len(read) < 4) or read[-1] == "#" or bool(_OPENING_STAR.search(candidate.before + read[0]))
+    if (stars == 1 and len(read) < 4) or read[-1] == "#" or candidate.after[:1].isdigit():
+        return True
+    return _OPENING_STAR.search(candidate.before + read[0]) is not None
 
 
 def _is_another_script(candidate: Candidate, read: str) -> bool:

@@ -24,9 +24,10 @@ INVISIBLE = (
 ACCENTS = "\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
 _OPTIONAL_MARKS = "\u0640\u064b-\u065f\u0670\u093c"  # Arabic's stretching line and vowels, and Hindi's dot
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[[\p{{L}}\p{{N}}{STYLED}]--[{_UNSPACED}{INVISIBLE}]]"
-_ATTACHED = rf"[\p{{M}}\p{{Emoji_Modifier}}{INVISIBLE}]"
-_TOKEN = rf"{_LETTER}(?:{_LETTER}|{_ATTACHED})*+|[{FLAG_LETTERS}](?:[{FLAG_LETTERS}]|{_ATTACHED})*+"
+# Circled and boxed letters are symbols to Unicode, and Korean's invisible fillers are letters.
+_LETTER = rf"[[\p{{L}}\p{{N}}\u249c-\u24e9\U0001f110-\U0001f189]--[{_UNSPACED}\u115f\u1160\u3164\uffa0]]"
+_ATTACHED = r"[\p{M}\p{Emoji_Modifier}\p{Default_Ignorable_Code_Point}]"
+_TOKEN = rf"{_LETTER}[{_LETTER}{_ATTACHED}]*+|[{FLAG_LETTERS}][{FLAG_LETTERS}{_ATTACHED}]*+"
 
 TOKEN = regex.compile(_TOKEN, regex.VERSION1)
 UNSPACED = regex.compile(f"[{_UNSPACED}]")

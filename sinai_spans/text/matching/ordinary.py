@@ -2,9 +2,13 @@
 
 import re
 import tomllib
+from functools import lru_cache
 from importlib.resources import files
+from itertools import compress
 
-from sinai_spans.text.matching.letters import FLAG_LETTERS, unstyled
+import regex
+
+from sinai_spans.text.matching.letters import CYRILLIC_TWINS, FLAG_LETTERS, LATIN_TWINS, unstyled
 
 _LISTS = tomllib.loads((files(__package__) / "ordinary.toml").read_text("utf-8"))
 SHORT_WORDS = frozenset(_LISTS["short"].split())
@@ -12,6 +16,36 @@ LOOK_ALIKES = frozenset(_LISTS["look_alikes"].split())
 _LINKING_WORDS = tuple(_LISTS["linking"].split())
 _FLAGS, _RARE_FLAGS = frozenset(_LISTS["flags"].split()), frozenset(_LISTS["rare_flags"].split())
 _FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
+_OPENING, _CLOSING = "\"'([\u201c\u2018\u201e«¿¡", "\"')].,:;?!\u201d\u2019»\u2026\u060c\u061f\u0964"
+_ONE_WORD = re.compile("(?:[A-Za-z][a-z]*|[A-Z]+)(?:['\u2019][a-z]{1,2})?|[А-яЁё][а-яё]*|[\u0621-\u063a\u0641-\u064a]+")
+_NO_LETTERS = regex.compile(r"[\d$%&.,:/\p{Dash}]*|[\d\p{Han}\u3000-\u30ff！（），：；？\u201c\u201d]+")
+_TWINS = frozenset(LATIN_TWINS | CYRILLIC_TWINS)
+STRETCH = re.compile(r"(.)\1{2,}")
+LONGEST_REMEMBERED = 40  # characters of a chunk, so that the caches stay small
+PIECES_BEFORE_A_FRAGMENT = 2  # as in "id i ot"
+
+
+def unusual_places(chunks: list[str]) -> set[int]:
+    """The places, among a text's runs between white space, where a disguise may begin. Most posts have few or none."""
+    are_short = max(map(len, chunks), default=0) <= LONGEST_REMEMBERED
+    reaches = list(map(_remembered_reach if are_short else _reach, chunks))
+    unusual = compress(range(len(chunks)), reaches)
+    return {place for index in unusual for place in range(max(index + 1 - reaches[index], 0), index + 1)}
+
+
+def _reach(chunk: str) -> int:
+    """How many chunks, counting back from this one, a disguise that includes it may begin in."""
+    core = chunk.lstrip(_OPENING).rstrip(_CLOSING)
+    is_word = _ONE_WORD.fullmatch(core) is not None
+    if not is_word and _NO_LETTERS.fullmatch(core):
+        return 0
+    if is_fragment(core.lower()) or (len(core) == 1 and core not in "aAI"):
+        may_be_a_later_piece = core.isalnum() and (core.islower() or len(core) == 1)  # unlike a name or "FBI"
+        return 1 + PIECES_BEFORE_A_FRAGMENT * may_be_a_later_piece
+    return int(not is_word or STRETCH.search(core.lower()) is not None or (len(core) > 2 and _TWINS.issuperset(core)))
+
+
+_remembered_reach = lru_cache(50_000)(_reach)
 
 
 def are_flags(text: str, *, rare_ones_too: bool) -> bool:

@@ -19,6 +19,7 @@ from sinai_spans.text.matching.letters import (
     unaccented,
     undisguised,
 )
+from sinai_spans.text.matching.ordinary import STRETCH
 
 State = frozenset[str]
 DEAD: State = frozenset()
@@ -26,7 +27,6 @@ WILDCARD = "*"
 MOST_BEGINNINGS = 1000  # that a row of stars is followed to
 SAFE_WITHOUT_ACCENTS = 5  # letters. A shorter word without its accents is often another word: coño and cono.
 _BETWEEN_WORDS = re.compile(r"[\s_\u2010\u2011-]+")
-_STRETCH = re.compile(r"(.)\1{2,}")
 
 
 class Speller:
@@ -51,7 +51,7 @@ class Speller:
             return self._step(state, " ", False, False), ()
         is_token = (unit.isascii() and unit.isalnum()) or TOKEN.match(unit) is not None
         characters = undisguised(unit) if self._disguises else spelling(unit)
-        stretched = self._stretched(characters) if self._disguises and _STRETCH.search(characters) else ()
+        stretched = self._stretched(characters) if self._disguises and STRETCH.search(characters) else ()
         after = state if characters else DEAD
         for index, character in enumerate(characters):
             if not (after := self._step(after, character, is_token, index in stretched)):
@@ -68,7 +68,7 @@ class Speller:
     @staticmethod
     def _stretched(characters: str) -> set[int]:
         """The places of repeats that may be passed over. Two of a letter are ordinary spelling, but three are not."""
-        runs = (run for run in _STRETCH.finditer(characters) if run[1] not in ANY_LETTER)
+        runs = (run for run in STRETCH.finditer(characters) if run[1] not in ANY_LETTER)
         return {index for run in runs for index in range(run.start() + 1, run.end())}
 
     def _next_state(self, state: State, character: str, in_token: bool, is_repeat: bool) -> State:
