@@ -11,31 +11,8 @@ from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.matching.ordinary import unusual_places
 
 LISTED = [
-    "idiot",
-    "stupid",
-    "fuck",
-    "shit",
-    "moron",
-    "ass",
-    "asshole",
-    "fool",
-    "loser",
-    "cunt",
-    "dyke",
-    "kike",
-    "spic",
-    "tranny",
-    "penis",
-    "puta",
-    "sale",
-    "idiota",
-    "estúpido",
-    "сука",
-    "идиот",
-    "дурак",
-    "चूतिया",
-    "غبي",
-    "개새끼",
+    *("idiot", "stupid", "fuck", "shit", "moron", "ass", "asshole", "fool", "loser", "cunt", "dyke", "kike", "spic"),
+    *("tranny", "penis", "puta", "sale", "idiota", "estúpido", "сука", "идиот", "дурак", "चूतिया", "غبي", "개새끼"),
 ]
 PLAIN = Analyzer("unicode", lowercase=True, skip_links=True)
 
