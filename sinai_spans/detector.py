@@ -72,7 +72,10 @@ class Detector:
     def detect_frame(
         self, frame: Frame, column: str | None = None, *, mode: Mode | None = None, threshold: float | None = None
     ) -> Frame:
-        """A copy of a pandas frame, an Arrow table or a dict of arrays, with our columns after its own."""
+        """A copy of a pandas or Polars frame, an Arrow table or a dict of arrays, with our columns after its own.
+
+        It also takes the batches of a Hugging Face dataset: `dataset.map(detector.detect_frame, batched=True)`.
+        """
         from sinai_spans.formats.frames import add_columns
 
         detect = partial(self.detect_many, mode=mode, threshold=threshold)
