@@ -13,6 +13,7 @@ import typer
 
 from sinai_spans.errors import InputError
 from sinai_spans.formats.highlight import printable
+from sinai_spans.io.files import naming
 
 if TYPE_CHECKING:
     from sinai_spans.evaluation.tables import Table
@@ -62,8 +63,9 @@ def _is_same(output: Path, source: Path) -> bool:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    sys.stdout.writelines(lines)
-    sys.stdout.flush()
+    with naming("stdout"):
+        sys.stdout.writelines(lines)
+        sys.stdout.flush()
 
 
 def print_json(value: object) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.metric import post_scores
 from sinai_spans.evaluation.runs import model_run
-from sinai_spans.io.files import replace_folder
+from sinai_spans.io.files import naming, replace_folder
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Config, Distance, Export, read_config
 from sinai_spans.models.families import resolve
@@ -31,7 +31,7 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
     require_training_extra("export", "torch", "transformers", "onnx")
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
+    with naming(output), tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
         folder = Path(scratch) / "model"
         export = _convert(source, config, folder)
         export.distance = _measure(source, folder, texts, texts_name)

@@ -39,6 +39,7 @@ def _marks(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
         labels, quoted = span.get("labels", span.get("label")), span.get("text")
     elif isinstance(span, list) and len(span) in (2, 3):
         start, end, labels = (*span, None)[:3]
+    start, end = _whole(start), _whole(end)
     if type(start) is not int or type(end) is not int:
         raise InputError(f'{where}: {excerpt(cell_text(span))} is not a span. Write it like [4, 9, "insult"].')
     if not 0 <= start <= end <= len(text) + slack:
@@ -54,6 +55,11 @@ def _marks(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
         )
     names = [cell_text(label).strip() for label in (labels if isinstance(labels, list) else [labels])]
     return [LabelledSpan(start, end, name or DEFAULT_LABEL) for name in names or [""] if start < end]
+
+
+def _whole(offset: Any) -> Any:
+    """An offset that has passed through a data frame or a spreadsheet may be written as 4.0."""
+    return int(offset) if isinstance(offset, float) and offset.is_integer() else offset
 
 
 def _bare(text: str) -> str:

@@ -18,7 +18,7 @@ KINDS = {
     **{"severe_toxic": "severe", "severe_toxicity": "severe"},
 }
 _NEGATED = re.compile("no[nt]_?(?:toxic|abusive|offensive)")
-_SHARE = re.compile(r"[01]?[.,][0-9]+(?:e_[0-9]+)?|[1-9]e_[0-9]+")  # folding turns an exponent's minus into `_`
+_SHARE = re.compile(r"[01]?[.,][0-9]+|[0-9](?:[.,][0-9]+)?e_[0-9]+")  # folding turns an exponent's minus into `_`
 _LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -49,6 +50,10 @@ def naming(path: Path | str, scratch: Path | None = None) -> Iterator[None]:
         if error.errno is None or (error.filename is not None and str(error.filename) != str(scratch)):
             raise
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
+    except Exception as error:  # safetensors and tokenizers pass the system's error on as text alone
+        if isinstance(error, InputError) or not (stated := re.search(r"\(os error (\d+)\)", str(error))):
+            raise
+        raise OSError(int(stated[1]), os.strerror(int(stated[1])), str(path)) from error
 
 
 def replace_folder(folder: Path, target: Path) -> None:

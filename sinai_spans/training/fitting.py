@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.span_metric import span_f1, token_f1
+from sinai_spans.io.files import naming
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
@@ -67,7 +68,8 @@ def fit_lexicon(training: Training) -> None:
 def fit_network(training: Training) -> None:
     network = create_network(training)
     run_loop(training, network, training.data.posts)
-    network.save(training.output)
+    with naming(training.output):
+        network.save(training.output)
 
 
 def create_network(training: Training) -> Any:

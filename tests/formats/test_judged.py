@@ -34,6 +34,11 @@ def test_spans_language_and_kinds(tmp_path):
     assert (clean.language, clean.kinds, clean.raters) == ("de", {"profanity": 0, "threat": 0}, ())
 
 
+@pytest.mark.parametrize("share", ["2.5E-01", ".25", '"2,5e-1"'])
+def test_a_share_as_a_spreadsheet_writes_it(tmp_path, share):
+    assert read_judged(write(tmp_path, f"text,label,threat\na,1,{share}\n"))[0].kinds == {"threat": 0.25}
+
+
 def test_a_models_spans_are_not_gold_beside_a_persons_labels(tmp_path):
     (post,) = read_judged(write(tmp_path, 'text,toxic,score,spans,label\nass,true,0.9,"[[0, 3]]",1\n'))
     assert post.toxic and not post.raters

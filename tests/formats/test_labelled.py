@@ -78,6 +78,11 @@ def test_bad_spans(tmp_path, spans, message):
         read_posts(write(tmp_path, "a.jsonl", [{"text": TEXT} | spans]))
 
 
+def test_offsets_that_are_written_with_a_point(tmp_path):
+    (post,) = read_posts(write(tmp_path, "a.jsonl", [{"text": "You idiot", "label": [[4.0, 9.0, "insult"]]}]))
+    assert post.spans == ((4, 9, "insult"),)
+
+
 @st.composite
 def rated_posts(draw):
     text = draw(texts) + "xy"

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from strategies import texts
 
 from sinai_spans import InputError
@@ -229,3 +230,15 @@ def test_a_json_list_is_read_the_same_wherever_its_pieces_are_cut(records, piece
         patch.setattr(json_document, "HEAD_BYTES", piece)
         stream = streams.TextStream(io.BytesIO(json.dumps(records, indent=1, ensure_ascii=escaped).encode()), "a")
         assert [row.cells for row in json_document.read(stream, Request("a", has_text(None))).rows] == records
+
+
+def test_a_sheets_shared_strings_are_unescaped_once(tmp_path):
+    """Excel spells a carriage return as _x000D_, and those seven characters as _x005F_x000D_."""
+    original, changed = zipfile.ZipFile(io.BytesIO(workbook([["text"], [0]]))), io.BytesIO()
+    listed = f'<Override PartName="/xl/strings.xml" ContentType="{SHARED_STRINGS}"/></Types>'.encode()
+    with zipfile.ZipFile(changed, "w") as archive:
+        for name in original.namelist():
+            archive.writestr(name, original.read(name).replace(b't="n"', b't="s"').replace(b"</Types>", listed))
+        strings = f'<sst xmlns="{SHEET_MAIN_NS}"><si><t>a_x000D_b _x005F_x000D_ x005F_</t></si></sst>'
+        archive.writestr("xl/strings.xml", strings)
+    assert read(tmp_path, "a.xlsx", changed.getvalue()) == ["a\rb _x000D_ x005F_"]

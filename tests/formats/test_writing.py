@@ -8,8 +8,10 @@ import json
 import re
 from decimal import Decimal
 
+import datasets
 import openpyxl
 import pandas
+import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -154,6 +156,24 @@ def test_mask_changes_nothing_else(run, lexicon, tmp_path):
     (tasks := tmp_path / "tasks.jsonl").write_text('{"id": 1, "data": {"text": "idiot", "by": 7}}\n')
     assert run("mask", "--input", tasks) == tasks.read_text().replace("idiot", "*****")
     assert sinai_spans.load(lexicon).mask("You idiot", style="first-letter") == "You i****"
+
+
+@pytest.mark.parametrize("model", ["lexicon", "bundled"])
+def test_a_dataset_whose_first_batch_is_clean_and_a_polars_frame(model, lexicon, tmp_path):
+    detector = sinai_spans.load(lexicon if model == "lexicon" else None)
+    columns = {"id": [1, 2, 3], "text": ["", None, "You are a stupid idiot."]}
+    expected = detector.detect_frame(columns)
+    dataset = datasets.Dataset.from_dict(columns)
+    mapped = dataset.map(detector.detect_frame, batched=True, batch_size=2, remove_columns="id")
+    frame = detector.detect_frame(polars.DataFrame(columns))
+    assert mapped.column_names == frame.columns[1:] == ["text", "toxic", "score", "spans", "label_scores"]
+    for found in (mapped.to_dict(), frame.to_dict(as_series=False)):
+        assert found["toxic"] == [False, False, True] and found["spans"] == list(expected["spans"])
+        assert found["label_scores"][2] == (expected["label_scores"][2] or None)
+    mapped.to_parquet(tmp_path / "a.parquet")
+    assert pq.read_table(tmp_path / "a.parquet")["spans"].to_pylist() == list(expected["spans"])
+    with pytest.raises(TypeError, match="batched=True"):
+        dataset.map(detector.detect_frame)
 
 
 def test_frames(lexicon):

@@ -1,9 +1,11 @@
 """Bad rows, stopped jobs and folders."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import pytest
@@ -131,3 +133,42 @@ def test_a_folder_becomes_ordered_parts_and_resumes(cli, lexicon, tmp_path, dete
     assert [json.loads(line)["id"] for part in parts for line in part.read_text().splitlines()] == [*range(10), 0, 1]
     assert (len(parts), len(detected), (tmp_path / "bad.csv").read_text().count("broken")) == (4, 12, 1)
     assert "is in use" in cli(*arguments).err
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [("", "{}\n"), ("id,text\n", "1,{}\n"), ("", '{{"text": "{}"}}\n')],
+    ids=["lines", "csv", "jsonl"],
+)
+def test_a_live_pipe_gets_each_answer_as_its_line_arrives(lexicon, header, line):
+    """The pipe stays open, so an answer that waited for more would never come."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    with subprocess.Popen(command("mask", "--model", lexicon, "--input", "-"), **pipes) as job:
+        (watchdog := threading.Timer(120, job.kill)).start()
+        job.stdin.write(header + line.format("You idiot"))
+        assert (header and job.stdout.readline()) == header
+        assert job.stdout.readline() == line.format("You *****")
+        job.stdin.write(line.format("Hello"))
+        assert job.stdout.readline() == line.format("Hello")
+        watchdog.cancel()
+    assert job.returncode == 0
+
+
+def test_an_xlsx_job_that_is_killed_leaves_no_comment_in_the_temporary_folder(lexicon, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    arguments = command("mask", "--model", lexicon, "--input", "-", "--output", tmp_path / "out.xlsx")
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(temporary)}) as job:
+        job.stdin.write(b"id,text\n" + b"1,You idiot\n" * 1000)
+        job.stdin.flush()
+        journal_file = tmp_path / ".out.xlsx.journal"
+        wait_for(lambda: journal_file.exists() and journal_file.read_bytes().count(b"\n") > 1000)
+        job.kill()
+    assert not list(temporary.iterdir())
+
+
+def test_a_ray_client_address_is_refused_before_anything_connects(cli, lexicon, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text(posts(1))
+    ray = "--engine", "ray", "--address", "ray://127.0.0.1:1"
+    reply = cli("detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out", *ray)
+    assert reply.code == 2 and "does not work through a ray:// address" in reply.err
+    assert list(tmp_path.iterdir()) == [source]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import regex
 
+from sinai_spans.io.files import naming
 from sinai_spans.models.settings import ModeratorSettings
 from sinai_spans.networks.vocabulary import shrink_vocabulary
 from sinai_spans.spans import JudgedPost, Post
@@ -30,7 +31,8 @@ def fit_moderator(training: Training) -> None:
     network.calibration.disguised_words = often_marked_words(posts, settings)
     run_loop(training, network, posts)
     network.calibration = calibrate(network.as_model(), training.data.calibration, network.exits)
-    network.save(training.output)
+    with naming(training.output):
+        network.save(training.output)
 
 
 def often_marked_words(posts: Sequence[Post], settings: ModeratorSettings) -> list[str]:

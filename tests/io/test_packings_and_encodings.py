@@ -1,0 +1,67 @@
+"""Packed files, and text that is not UTF-8."""
+
+import io
+
+import pytest
+
+from sinai_spans import InputError
+from sinai_spans.formats.columns import has_text
+from sinai_spans.formats.reading import read_table, table_texts
+from sinai_spans.formats.writing import open_output
+from sinai_spans.io.packing import PACKINGS
+
+
+def read(content, name="a.csv", **options):
+    with read_table(io.BytesIO(content), name, has_text(None), **options) as table:
+        return list(table_texts(table, None))
+
+
+def packed(path, content):
+    with open_output(path, "csv") as file:
+        file.write(content)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("suffix", PACKINGS)
+def test_every_packing_has_the_same_limits(tmp_path, suffix):
+    content = packed(tmp_path / f"a{suffix}", b"id,text\n" + b"1,%s\n" % (b"idiot" * 200) * 1100)
+    assert len(content) < 10_000 and read(content, "misnamed") == ["idiot" * 200] * 1100
+    with pytest.raises(InputError, match="unpacks to over 1 MB"):
+        read(content, limit=2**20)
+    with pytest.raises(InputError, match=r"Cannot read a\.csv"):
+        read(content[:-12])
+    with pytest.raises(InputError, match="is a PDF"):
+        read(packed(tmp_path / f"b{suffix}", b"%PDF-1.7\n"))
+    assert read(packed(tmp_path / f"c{suffix}", b"text\na\n") + packed(tmp_path / f"d{suffix}", b"b\n")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "posts"),
+    [
+        ("cp1252", ["Café"]),
+        ("cp1252", ["It’s “fine”", "£5 – really…"]),
+        ("cp1252", ["Größe zählt", "¿Qué año?", "Ça été très bête", "Não há opção"]),
+        ("cp1251", ["Ты полный идиот", "Спасибо за статью"]),
+        ("cp932", ["お前は馬鹿だ", "記事をありがとう"]),
+        ("gb18030", ["你这个白痴", "谢谢你的文章"]),
+        ("utf-8", ["é"]),
+        ("utf-8", ["\U0001f600", "Ã"]),
+    ],
+)
+def test_the_encoding_is_found_and_named(caplog, encoding, posts):
+    assert read("\n".join(["text", *posts]).encode(encoding)) == posts
+    assert ("give --encoding" in caplog.text) == (encoding != "utf-8")
+
+
+def test_a_damaged_line_does_not_change_how_the_others_are_read():
+    content = "text\nCafé crème\nGröße\n".encode() + b"bad \xff\n"
+    with pytest.raises(InputError, match=r"row 4 .*not valid text"):
+        read(content)
+
+
+def test_an_encoding_by_name():
+    assert read("text\nZażółć".encode("cp1250"), encoding="windows-1250") == ["Zażółć"]
+    assert read("text\nidiot".encode("utf-16-be"), encoding="utf-16-be") == ["idiot"]
+    for name in ("klingon", "base64"):
+        with pytest.raises(InputError, match=f"Unknown encoding '{name}'"):
+            read(b"text\na", encoding=name)
