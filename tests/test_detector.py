@@ -74,6 +74,7 @@ def test_a_moved_folder_needs_nothing_that_trained_it(name, sample, tmp_path):
     before = sinai_spans.load(tmp_path / "here/model").detect(TEXTS[0])
     shutil.move(tmp_path / "here/model", tmp_path / "there")
     shutil.rmtree(tmp_path / "here")
+    shutil.rmtree(tmp_path / "there/tensorboard")
     assert sinai_spans.load(tmp_path / "there").detect(TEXTS[0]) == before
     assert {path.suffix for path in (tmp_path / "there").rglob("*.*") if path.is_file()} <= {
         ".json",

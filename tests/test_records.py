@@ -32,6 +32,6 @@ def test_the_generated_tables_are_current(monkeypatch):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    pages = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("training.md", "moderator.md"))
     settings = {key for name in recipe_names() for key in load_recipe(name).settings.model_dump()}
-    assert not [key for key in settings if f"`{key}" not in page]
+    assert not [key for key in settings if f"`{key}" not in pages]

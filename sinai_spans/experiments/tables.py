@@ -12,6 +12,7 @@ from sinai_spans.training.fingerprint import is_free
 from sinai_spans.training.recipe import Recipe, flatten, load_recipe, unflatten
 from sinai_spans.training.seeds import spread
 
+TASK_NOTE = "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."
 RATERS_NOTE = (
     f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
     "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
@@ -29,7 +30,7 @@ def used_rater_files(result: Result) -> bool:
 
 def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | None = None) -> Table:
     """`recipes` holds each run's recipe before any override. A packaged one is found by its name."""
-    notes = ["Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."]
+    notes = [TASK_NOTE] * any(result.metric == "f1" for result in results)
     notes += [RATERS_NOTE] * any(map(used_rater_files, results))
     notes += [WNUT_NOTE] * any(result.metric == "span_f1" for result in results)
     return Table(

@@ -31,6 +31,9 @@ def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmC
     )
     if settings.crf:
         with torch.no_grad():
+            if settings.optimizer == "adamw":
+                # AdamW moves a weight by about its rate in a step, too little to unlearn Flair's random transitions.
+                tagger.crf.transitions[tagger.crf.transitions > IMPOSSIBLE] = 0.0
             for previous, tag in scheme.forbidden_steps():
                 sources = [previous, START] if previous == OUTSIDE else [previous]
                 tagger.crf.transitions[tag, sources] = IMPOSSIBLE

@@ -66,7 +66,7 @@ def test_a_column_corpus_is_scored_by_exact_spans_under_each_seed(run_experiment
     for name, part in {"train": "train", "dev": "trial", "test": "test"}.items():
         rows = (sample.folder / f"corpus/{part}.conll").read_text().replace("Toxic", "rude").split("\n")
         (tmp_path / f"{name}.conll").write_text("\n".join("\t".join(row.split("\t")[::3]) for row in rows))
-    settings = f"vectors={sample.vectors}", f"encoders.bert={sample.bert}", "epochs=3", "hidden_size=16"
+    settings = f"vectors={sample.vectors}", f"encoders.bert={sample.bert}", "epochs=5", "hidden_size=16"
     folders = "--data", tmp_path, "--runs", tmp_path / "runs", "--cache", sample.cache
     quick = (f"--set={item}" for item in (*settings, "learning_rate=0.03", "precision=fp32"))
     reply = run_experiments("wnut17-stacked", "--seeds=1,2", *folders, *quick)

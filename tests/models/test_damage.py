@@ -85,5 +85,5 @@ def test_a_missing_package_is_named(package, monkeypatch):
 def test_a_package_that_only_one_tokenizer_needs_is_named(stacked, monkeypatch):
     monkeypatch.setitem(sys.modules, "sacremoses", None)
     with pytest.raises(InputError, match=r"needs a package .* sacremoses") as refusal:
-        sinai_spans.load(stacked)
+        sinai_spans.load(stacked).detect("You idiot.")
     assert "Copy" not in str(refusal.value)

@@ -100,6 +100,16 @@ def test_a_crf_never_goes_from_o_to_i(sample):
     )
 
 
+def test_transitions_start_level_under_adamw_and_as_flairs_under_sgd(sample):
+    def allowed_steps(optimizer):
+        settings = sample.recipe("sinai-glove", f"optimizer={optimizer}").settings
+        steps = BilstmCrfNetwork.create(settings, sample.cache).transitions().step
+        return steps[steps > crf.IMPOSSIBLE].tolist()
+
+    assert allowed_steps("adamw") == [0] * 8
+    assert len(set(allowed_steps("sgd"))) == 8
+
+
 def test_the_cpus_bilstm_equals_the_one_used_on_cuda():
     torch.manual_seed(0)
     rnn = torch.nn.LSTM(3, 4, num_layers=2, bidirectional=True, batch_first=True)
