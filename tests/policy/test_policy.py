@@ -3,6 +3,7 @@
 import pickle
 import re
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from importlib.resources import files
 
 import pytest
@@ -15,6 +16,7 @@ from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import tag_in_batches
 from sinai_spans.policy.word_lists import swear_word_entries
 from sinai_spans.spans import Post
+from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.splitters import split_unicode
 from sinai_spans.text.tags import WordSpan
 from sinai_spans.training.recipe import load_recipe
@@ -94,6 +96,14 @@ def test_a_blocked_word_is_marked_in_any_case_or_disguise(written):
 )
 def test_an_entry_is_a_whole_word_unless_it_has_a_star(entry, text, words):
     assert marked(text, block=[entry]) == words
+
+
+@given(st.lists(st.text("ab*", min_size=1, max_size=4), max_size=4), st.lists(st.text("ab", min_size=1, max_size=6)))
+def test_stars_match_what_a_shell_would(entries, words):
+    entries = [entry for entry in entries if entry.strip("*")]
+    expected = [word for word in words if any(fnmatchcase(word, entry) for entry in entries)]
+    text = ", ".join(words)
+    assert [text[start:end] for start, end, _ in WordFinder(entries, disguises=False).find(text)] == expected
 
 
 def test_the_longer_of_an_allowed_and_a_blocked_phrase_decides():

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import regex
 
 from sinai_spans.text.matching.guards import Candidate, is_meant
 from sinai_spans.text.matching.letters import HIDDEN, TOKEN, UNIT, undisguised
-from sinai_spans.text.matching.ordinary import LONGEST_REMEMBERED, stands_alone
+from sinai_spans.text.matching.ordinary import LONGEST_REMEMBERED, are_short, stands_alone, unusual_places
 from sinai_spans.text.matching.speller import DEAD, Speller, State
 
 MOST_SIGNS = 6  # units in a row, within a match, that hold no letter
@@ -35,15 +35,19 @@ class WordFinder:
         self._speller, self._disguises = Speller(entries, disguises=disguises), disguises
         self._glance = lru_cache(50_000)(self._glance_at)
         self._goes_on = lru_cache(50_000)(self._goes_on_with)
+        self._may_be_listed = lru_cache(50_000)(self._may_be_listed_plainly)
 
     def find(self, text: str) -> list[Match]:
         """The matches in order. Of two that overlap, the earlier is kept, and of two that begin together the longer."""
-        return self.find_with_parts(text)[0]
+        chunks = text.split()
+        may_be_listed = self._may_be_listed if are_short(chunks) else self._may_be_listed_plainly
+        places = set(compress(range(len(chunks)), map(may_be_listed, chunks)))
+        return self.find_with_parts(text, places | unusual_places(chunks) if self._disguises else places)[0]
 
-    def find_with_parts(self, text: str, places: Iterable[int] = ()) -> tuple[list[Match], list[tuple[int, int]]]:
-        """The matches, and the `[start, end)` of each word in a hashtag or a name whose words run together.
+    def find_with_parts(self, text: str, places: Iterable[int]) -> tuple[list[Match], list[tuple[int, int]]]:
+        """The matches that begin in the items of `text.split()` at `places`.
 
-        With `places`, a match is looked for only where it would begin in those items of `text.split()`.
+        With them comes the `[start, end)` of each word in a hashtag or a name whose words run together.
         """
         matches: list[Match] = []
         parts: list[tuple[int, int]] = []
@@ -61,13 +65,17 @@ class WordFinder:
     def _chunks_to_read(self, text: str, places: Iterable[int]) -> Iterator[tuple[int, int]]:
         """The runs between white space where a match may begin."""
         chunks = text.split()
-        wanted = {index for index in places or range(len(chunks)) if self._may_begin(chunks, index)}
+        wanted = {index for index in places if self._may_begin(chunks, index)}
         end = 0
         for index, chunk in enumerate(chunks[: max(wanted, default=-1) + 1]):
             start = text.index(chunk, end)
             end = start + len(chunk)
             if index in wanted:
                 yield start, end
+
+    def _may_be_listed_plainly(self, chunk: str) -> bool:
+        word = chunk.rstrip(".,").lower()
+        return not (word.isascii() and word.isalpha()) or self._speller.may_begin_in(word)
 
     def _may_begin(self, chunks: list[str], index: int) -> bool:
         """What was seen of each chunk is kept, so most cost nothing."""

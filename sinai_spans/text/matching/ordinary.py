@@ -25,10 +25,13 @@ LONGEST_REMEMBERED = 40  # characters of a chunk, so that the caches stay small
 PIECES_BEFORE_A_FRAGMENT = 2  # as in "id i ot"
 
 
+def are_short(chunks: list[str]) -> bool:
+    return max(map(len, chunks), default=0) <= LONGEST_REMEMBERED
+
+
 def unusual_places(chunks: list[str]) -> set[int]:
     """The places, among a text's runs between white space, where a disguise may begin. Most posts have few or none."""
-    are_short = max(map(len, chunks), default=0) <= LONGEST_REMEMBERED
-    reaches = list(map(_remembered_reach if are_short else _reach, chunks))
+    reaches = list(map(_remembered_reach if are_short(chunks) else _reach, chunks))
     unusual = compress(range(len(chunks)), reaches)
     return {place for index in unusual for place in range(max(index + 1 - reaches[index], 0), index + 1)}
 

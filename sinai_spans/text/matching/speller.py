@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 
 from sinai_spans.text.matching.letters import (
     ANY_LETTER,
@@ -26,6 +26,7 @@ DEAD: State = frozenset()
 WILDCARD = "*"
 MOST_BEGINNINGS = 1000  # that a row of stars is followed to
 SAFE_WITHOUT_ACCENTS = 5  # letters. A shorter word without its accents is often another word: coño and cono.
+_HEAD = re.compile(r"\*?[a-z]+")
 _BETWEEN_WORDS = re.compile(r"[\s_\u2010\u2011-]+")
 
 
@@ -44,6 +45,16 @@ class Speller:
         self._empty_parts = [part for part in ("* " if disguises else "*") if part in "".join(self._sorted)]
         self._step, self._spelt = lru_cache(50_000)(self._next_state), lru_cache(20_000)(self._whole_entries)
         self.start = self._with_empty_parts({""})
+        # What a phrase or an entry with a wildcard begins with, such as "git" and "*bot".
+        heads = (_HEAD.match(spelt) for spelt in self.entries if not spelt.isalpha())
+        self._heads = {head[0] for head in heads if head}
+        self._inner_heads = [head[1:] for head in self._heads if head[0] == WILDCARD]
+
+    def may_begin_in(self, word: str) -> bool:
+        """Whether an entry may begin in a word of `a` to `z` that is no disguise. It is quicker than `advance`."""
+        if word in self.entries or not self._heads.isdisjoint(accumulate(word)):
+            return True
+        return any(map(word.__contains__, self._inner_heads))
 
     def advance(self, state: State, unit: str) -> tuple[State, tuple[str, ...]]:
         """The state after one more unit, and the spellings that end with that unit, in the list's order."""
