@@ -10,8 +10,8 @@ from sinai_spans.policy.decisions import Policy
 from sinai_spans.policy.label_thresholds import apply_label_thresholds
 from sinai_spans.policy.word_lists import WordLists, word_lists
 from sinai_spans.spans import DEFAULT_LABEL, Post, Span
-from sinai_spans.text.markup import read_prose
-from sinai_spans.text.prose import GAP, Edit, Prose
+from sinai_spans.text.markup.structure import read_prose
+from sinai_spans.text.prose import GAP, Prose, Rendering
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import WordSpan
 
@@ -25,8 +25,8 @@ class _Reading:
     def __init__(self, post: Post, policy: Policy, lists: WordLists) -> None:
         self.prose = read_prose(post.text, policy.markup, policy.skip)
         self.listed = lists.find(self.prose.text)
-        self.shown = Prose(self.prose.text, (Edit(match.start, match.end, GAP) for match in self.listed.allowed))
-        self.post = Post(self.shown.text) if self.prose.is_edited or self.shown.is_edited else post
+        self.shown = Prose(self.prose.text, (Rendering(match.start, match.end, GAP) for match in self.listed.allowed))
+        self.post = Post(self.shown.text) if self.prose.edits or self.shown.edits else post
 
 
 def tag_under_policy(model: Model, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
@@ -59,7 +59,7 @@ def _finished(tagging: Tagging, reading: _Reading, labels: Sequence[str]) -> Tag
 
 def _in_source(tagging: Tagging, prose: Prose) -> Tagging:
     """The tagging at the source's offsets. A span is cut where markup or hidden text lies between two of its words."""
-    if not prose.is_edited:
+    if not prose.edits:
         return tagging
     words = [Word(word.text, *prose.in_source(word.start, word.end)) for word in tagging.words]
     spans = []

@@ -44,7 +44,7 @@ class Mask:
         """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
         spans = [span for span in detection.spans if self.labels is None or span.label in self.labels]
         if spans and detection.markup != "plain":
-            from sinai_spans.text.markup_masking import mask_in_markup
+            from sinai_spans.text.markup.masking import mask_in_markup
 
             changes = mask_in_markup(detection.text, detection.markup, spans, self._hide)
             return [Edit(change.start, change.end, change.reads_as) for change in changes]

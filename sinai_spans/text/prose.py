@@ -8,7 +8,7 @@ from typing import NamedTuple
 GAP = " \0\0 "
 
 
-class Edit(NamedTuple):
+class Rendering(NamedTuple):
     """The source's `[start, end)` reads as something else. An entity or an escape is text; a tag is not."""
 
     start: int
@@ -20,9 +20,9 @@ class Edit(NamedTuple):
 class Prose:
     """All of the source that no edit covers is read as it stands, so what a parser misses is never hidden."""
 
-    def __init__(self, source: str, edits: Iterable[Edit] = ()) -> None:
+    def __init__(self, source: str, edits: Iterable[Rendering] = ()) -> None:
         self.source = source
-        self._edits: list[Edit] = []
+        self.edits: list[Rendering] = []  # in order, and without overlaps
         self._places: list[int] = []  # where each edit begins in the text
         pieces, position, length = [], 0, 0
         for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end, edit.reads_as != GAP)):
@@ -31,20 +31,11 @@ class Prose:
             edit = edit._replace(start=position) if edit.start < position else edit
             length += edit.start - position
             pieces += [source[position : edit.start], edit.reads_as]
-            self._edits.append(edit)
+            self.edits.append(edit)
             self._places.append(length)
             position, length = edit.end, length + len(edit.reads_as)
         self.text = "".join(pieces) + source[position:]
-        self._markup_starts = [edit.start for edit in self._edits if not edit.is_text]
-
-    @property
-    def edits(self) -> list[Edit]:
-        """In order, and without overlaps."""
-        return self._edits
-
-    @property
-    def is_edited(self) -> bool:
-        return bool(self._edits)
+        self._markup_starts = [edit.start for edit in self.edits if not edit.is_text]
 
     def in_source(self, start: int, end: int) -> tuple[int, int]:
         """The source's range for the text's `[start, end)`, which is not empty. It includes any markup within."""
@@ -54,22 +45,22 @@ class Prose:
         """Whether something that is not text begins in the source's `[start, end)`."""
         return bisect_left(self._markup_starts, start) < bisect_left(self._markup_starts, end)
 
-    def characters(self, start: int, end: int) -> Iterator[Edit]:
+    def characters(self, start: int, end: int) -> Iterator[Rendering]:
         """Each character of text in the source's `[start, end)`, with its place there."""
-        index = bisect_right(self._edits, start, key=lambda edit: edit.end)
+        index = bisect_right(self.edits, start, key=lambda edit: edit.end)
         while start < end:
-            if index < len(self._edits) and (edit := self._edits[index]).start <= start:
+            if index < len(self.edits) and (edit := self.edits[index]).start <= start:
                 if edit.is_text:
                     yield edit
                 start, index = edit.end, index + 1
             else:
-                yield Edit(start, start + 1, self.source[start], is_text=True)
+                yield Rendering(start, start + 1, self.source[start], is_text=True)
                 start += 1
 
     def _character(self, offset: int) -> tuple[int, int]:
         index = bisect_right(self._places, offset) - 1
         if index < 0:
             return offset, offset + 1
-        edit = self._edits[index]
+        edit = self.edits[index]
         past = offset - self._places[index] - len(edit.reads_as)
         return (edit.start, edit.end) if past < 0 else (edit.end + past, edit.end + past + 1)

@@ -99,3 +99,13 @@ def test_an_address_where_nothing_listens(cli, lexicon, tmp_path):
         reply = cli("detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out", *on_ray)
     assert (reply.code, list(tmp_path.iterdir())) == (2, [source])
     assert "Cannot connect to Ray" in reply.err
+
+
+def test_a_policy_reaches_the_workers(cluster, lexicon, tmp_path):
+    (source := tmp_path / "in.jsonl").write_text(posts(2))
+    (policy := tmp_path / "policy.toml").write_text('allow = ["you idiot"]\nblock = ["sta*"]')
+    on_ray = "--engine", "ray", "--address", cluster.address, "--output", tmp_path / "out"
+    arguments = command("mask", "--model", lexicon, "--policy", policy, "--input", source, *on_ray)
+    subprocess.run(arguments, env=LOOPBACK, check=True, timeout=300)
+    rows = b"".join(contents(tmp_path / "out").values()).splitlines()
+    assert [json.loads(row)["text"] for row in rows] == ["Post 0, you ****", "Post 1, you idiot"]

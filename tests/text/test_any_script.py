@@ -12,7 +12,8 @@ from sinai_spans.text.matching.ordinary import unusual_places
 
 LISTED = [
     *("idiot", "stupid", "fuck", "shit", "moron", "ass", "asshole", "fool", "loser", "cunt", "dyke", "kike", "spic"),
-    *("tranny", "penis", "puta", "sale", "idiota", "estúpido", "сука", "идиот", "дурак", "चूतिया", "غبي", "개새끼"),
+    *("tranny", "penis", "puta", "sale", "dead", "idiota", "estúpido"),
+    *("сука", "идиот", "дурак", "चूतिया", "غبي", "개새끼"),
 ]
 PLAIN = Analyzer("unicode", lowercase=True, skip_links=True)
 
@@ -26,7 +27,7 @@ DISGUISES = {
     "idiot": ["1d10t", "!d!ot", "i d i o t", "id.iot", "id i ot", "id_i_ot", "id\u200biot", "іdiоt", "ɪᴅɪᴏᴛ", "🅸🅳🅸🅾🆃"],
     "moron": ["M.O.R.O.N", "m o ron", "mo ron", "m-o-r-o-n", "ⓜⓞⓡⓞⓝ", "𝐦𝐨𝐫𝐨𝐧", "ｍｏｒｏｎ", "🇲 🇴 🇷 🇴 🇳", "🇲🇴🇷🇴🇳"],
     "asshole": ["@sshole", "a$$hole", "as.shole", "@$$h0le"],
-    "fuck": ["f*ck", "f***", "f u c k", "f̶u̶c̶k̶", "fu ck"],
+    "fuck": ["f*ck", "f***", "f u c k", "🇫🇺🇨🇰", "f̶u̶c̶k̶", "fu ck"],
     "stupid": ["stuuupid", "stúpid", "S T U P I D"],
     "estúpido": ["3stúpid0", "e s t u p i d o"],
     "сука": ["cyka", "с у к а", "сyкa", "су*а", "суууука"],
@@ -71,7 +72,7 @@ def test_words_that_run_together_or_are_styled_are_read_apart_and_plainly(text, 
         "Привет, сор. Sooo good! a b c d e",
         "c l a s s i c #oxymoron #Scunthorpe #classic McDonald iPhone",
         "You *idiot*! IDIOT!!",
-        "C'est trop salé. 🇫🇷🇩🇪 🇦🇸🇸🇪 ℹ️ 10 m²",
+        "C'est trop salé. 🇫🇷🇩🇪 🇩🇪🇦🇩 🇺🇰 ℹ️ 10 m²",
         "می\u200cخواهم 今天天气很好。",
     ],
 )
@@ -81,7 +82,7 @@ def test_ordinary_text_is_read_as_it_is_written(text):
 
 def test_accents_disguise_only_the_commonest_words():
     fillers = [f"word{'x' * length}" for length in range(300)]
-    assert analyzer(["stupid", *fillers, "schon"]).word_texts(Post("so schön")) == ["so", "schön"]
+    assert analyzer(["على", *fillers, "schon"]).word_texts(Post("so schön علي")) == ["so", "schön", "علي"]
 
 
 @pytest.mark.parametrize("mention", ["@idiot", "@dumb_asshole", "@ssmith", "@StupidSexyFlanders", "@sshole99"])

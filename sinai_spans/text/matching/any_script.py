@@ -26,7 +26,7 @@ from sinai_spans.text.matching.letters import (
     unaccented,
     unstyled,
 )
-from sinai_spans.text.matching.ordinary import are_flags, unusual_places
+from sinai_spans.text.matching.ordinary import FLAG_ROW, unusual_places
 from sinai_spans.text.splitters import Word
 
 COMMONEST = 300  # listed words, which alone are read through added accents
@@ -69,12 +69,10 @@ class AnyScriptDisguises:
         return _with_others(words, [*_restyled(text), *parted])
 
     def _disguises(self, written: str, entry: str) -> bool:
-        """A word that differs from a listed one only in its accents is most often another word: "schön", "schon"."""
-        spelt = spelling(written)
-        if spelt == spelling(entry):
-            return False
-        differs_in_accents = script(entry[0]) == "LATIN" and unaccented(spelt) == unaccented(spelling(entry))
-        return not differs_in_accents or (entry.isascii() and entry in self._commonest)
+        """A word that differs from a listed one only by letters of its own script is mostly another word: "schön"."""
+        spelt, listed = spelling(written), spelling(entry)
+        may_be_a_word = unstyled(written) == written and list(map(script, spelt)) == list(map(script, listed))
+        return spelt != listed and (not may_be_a_word or (entry.isascii() and entry in self._commonest))
 
 
 def _is_plain_word(word: str) -> bool:
@@ -101,7 +99,7 @@ def _restyled(text: str) -> Iterator[Word]:
 
 def _plain(token: str) -> str:
     """Persian and Hindi need their invisible joiners, and phonetics its small capitals, so those stay."""
-    if _EMOJI_LETTER.fullmatch(token) or are_flags(token, rare_ones_too=True) or _is_one_pair_of_flag_letters(token):
+    if _EMOJI_LETTER.fullmatch(token) or FLAG_ROW.fullmatch(token):
         return token
     plain = unicodedata.normalize("NFC", unstyled(token))
     letters = [letter for letter in plain if letter.isalpha()]
@@ -115,11 +113,6 @@ def _plain(token: str) -> str:
         plain = unaccented(plain)
     plain = _in_one_script(plain)
     return token if plain == unicodedata.normalize("NFC", token) else plain
-
-
-def _is_one_pair_of_flag_letters(token: str) -> bool:
-    """People type flags that do not exist, such as UK and EN."""
-    return len(token) == 2 and "\U0001f1e6" <= min(token) <= max(token) <= "\U0001f1ff"
 
 
 def _in_one_script(word: str) -> str:

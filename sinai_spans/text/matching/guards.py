@@ -17,7 +17,7 @@ from sinai_spans.text.matching.letters import (
     undisguised,
     unstyled,
 )
-from sinai_spans.text.matching.ordinary import LOOK_ALIKES, SHORT_WORDS, are_flags, is_fragment, stands_alone
+from sinai_spans.text.matching.ordinary import LOOK_ALIKES, are_flags, is_fragment, stands_alone
 
 WIDEST_GAP = 3  # characters between the pieces of a split word
 CONTEXT = 200  # characters on either side that are looked at
@@ -26,7 +26,7 @@ _BETWEEN_WORDS = re.compile(r"\s+|[^\s\0]{1,3}")
 _QUANTITY = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|[kmg][bmg]|cm|ml|er|re|[a-z])|[a-z]{1,3}\d{3,}|[a-z]{2}\d")
 _PUNCTUATION = re.compile("[,;:?()\\[\\]\"'\n\u2014\u2018-\u201f\u2026\u3001-\u3011\uff01-\uff1f]")
 _OPENING_STAR = re.compile(r"(?<![\w*])\*+\w")
-_AFTER_APOSTROPHE, _BEFORE_APOSTROPHE = re.compile(r"\w['\u2019]\Z"), re.compile(r"['\u2019]\w")
+_AFTER_APOSTROPHE = re.compile(r"\w['\u2019]\Z")
 
 
 class Candidate(NamedTuple):
@@ -55,13 +55,13 @@ def _is_plainly(entry: str, read: str) -> bool:
 
 def is_meant(candidate: Candidate) -> bool:
     """Whether the writer meant the entry."""
-    if are_flags(candidate.written, rare_ones_too=len(candidate.letters) < 4):
+    if are_flags(candidate.written):
         return False
     read = undisguised(candidate.written)
     if _is_plainly(candidate.entry, read):
         return True
     is_too_short = len(candidate.letters) < (2 if _has_syllables(candidate.letters) else 3)
-    if is_too_short or read in LOOK_ALIKES or len(set(read)) == 1:
+    if is_too_short or read in LOOK_ALIKES:
         return False
     mistakes = _is_a_number, _is_punctuated, _is_another_script, _is_accented_word, _is_several_words
     return not any(is_mistake(candidate, read) for is_mistake in mistakes)
@@ -119,34 +119,28 @@ def _is_several_words(candidate: Candidate, read: str) -> bool:
     pieces, gaps = parts[::2], parts[1::2]
     if len(gaps) <= len(_GAP.findall(candidate.entry)):  # the gaps of a phrase
         return not all(map(_BETWEEN_WORDS.fullmatch, gaps))
-    if max(map(len, gaps)) > WIDEST_GAP or "\0" in read:
+    if max(map(len, gaps)) > WIDEST_GAP or "\0" in read or "'" in read:
         return True
     if UNSPACED.match(candidate.letters):
         return _PUNCTUATION.search(read) is not None
     if _AFTER_APOSTROPHE.search(candidate.before) and len(pieces[0]) <= 2 and candidate.before[-2:-1] not in "dl":
         return True
-    if _BEFORE_APOSTROPHE.match(candidate.after) and len(pieces[-1]) == 1:
-        return True
-    if "'" in read and set(gaps) != {"'"}:
-        return True
     if all(len(piece) == 1 for piece in pieces) and (len(pieces) > 2 or _has_syllables(candidate.letters)):
         return not _is_spelt_out(candidate, gaps)
-    if len(candidate.letters) < (3 if _has_syllables(candidate.letters) else 4) or "'" in read:
+    if len(candidate.letters) < (3 if _has_syllables(candidate.letters) else 4):
         return True
     if not all(any(map(str.isalnum, piece)) for piece in pieces) or set(ACCENTED.findall(read)) - set(candidate.entry):
         return True
     if any(map(str.isspace, "".join(gaps))):
         return not _is_split_by_spaces(candidate, pieces, gaps)
-    is_added_to = "*" in candidate.entry and len(pieces) == 2 and len("".join(pieces)) > len(candidate.letters) + 3
-    return is_added_to or (len(pieces) == 2 and SHORT_WORDS.issuperset(pieces) and gaps[0] in ",/")
+    # A wildcard would read "finish.It" as a word that ends in a listed one.
+    return "*" in candidate.entry and len(pieces) == 2 and len("".join(pieces)) > len(candidate.letters) + 3
 
 
 def _is_spelt_out(candidate: Candidate, gaps: list[str]) -> bool:
-    """Single letters, which may be initials, or a part of a longer word that is spelt out."""
+    """Single letters may be only a part of a longer word that is spelt out."""
     if _has_syllables(candidate.letters):
         return True
-    if len(candidate.letters) < 4 and ("*" in candidate.written or (candidate.written.isupper() and "." in gaps[0])):
-        return False
     before = re.match(rf"(?:{re.escape(gaps[0][::-1])}[^\W\d_](?![\w']))*", undisguised(candidate.before)[::-1])
     after = re.match(rf"(?:{re.escape(gaps[-1])}[^\W\d_](?![\w']))*", undisguised(candidate.after))
     assert before and after

@@ -14,8 +14,8 @@ _LISTS = tomllib.loads((files(__package__) / "ordinary.toml").read_text("utf-8")
 SHORT_WORDS = frozenset(_LISTS["short"].split())
 LOOK_ALIKES = frozenset(_LISTS["look_alikes"].split())
 _LINKING_WORDS = tuple(_LISTS["linking"].split())
-_FLAGS, _RARE_FLAGS = frozenset(_LISTS["flags"].split()), frozenset(_LISTS["rare_flags"].split())
-_FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
+_FLAGS = frozenset(_LISTS["flags"].split())
+FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
 _OPENING, _CLOSING = "\"'([\u201c\u2018\u201e«¿¡", "\"')].,:;?!\u201d\u2019»\u2026\u060c\u061f\u0964"
 _ONE_WORD = re.compile("(?:[A-Za-z][a-z]*|[A-Z]+)(?:['\u2019][a-z]{1,2})?|[А-яЁё][а-яё]*|[\u0621-\u063a\u0641-\u064a]+")
 _NO_LETTERS = regex.compile(r"[\d$%&.,:/\p{Dash}]*|[\d\p{Han}\u3000-\u30ff！（），：；？\u201c\u201d]+")
@@ -51,13 +51,10 @@ def _reach(chunk: str) -> int:
 _remembered_reach = lru_cache(50_000)(_reach)
 
 
-def are_flags(text: str, *, rare_ones_too: bool) -> bool:
-    """Whether the text is nothing but the flags of real places, which are written as pairs of flag letters."""
-    rows = [] if text.isascii() else re.findall(rf"[{FLAG_LETTERS}]+|\w", text)
-    if not rows or not all(map(_FLAG_ROW.fullmatch, rows)):
-        return False
-    codes = re.findall("..", unstyled("".join(rows)))
-    return all(code in _FLAGS or (rare_ones_too and code in _RARE_FLAGS) for code in codes)
+def are_flags(text: str) -> bool:
+    """Whether the text is nothing but the flags of countries, which are written as pairs of flag letters."""
+    rows = text.split()
+    return all(map(FLAG_ROW.fullmatch, rows)) and _FLAGS.issuperset(re.findall("..", unstyled("".join(rows))))
 
 
 def is_fragment(piece: str) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from markdown_it.token import Token
 
-from sinai_spans.text.markdown_tokens import PARSER
-from sinai_spans.text.markup import Region, Structure
-from sinai_spans.text.markup_html import USUAL_TAGS, Piece, entities, scan, tag_edits
-from sinai_spans.text.prose import GAP, Edit
+from sinai_spans.text.markup.html_tags import USUAL_TAGS, Piece, entities, scan, tag_edits
+from sinai_spans.text.markup.markdown_tokens import PARSER
+from sinai_spans.text.markup.structure import Region, Structure
+from sinai_spans.text.prose import GAP, Rendering
 
 _MAY_HAVE_MARKUP = re.compile(r"[*_~`\[<>&\\|#=\t]|(?:\A|[\r\n])(?: {4}| *(?:[-+]|\d+[.)]))")
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
@@ -60,7 +60,7 @@ class _Reader:
             lines = self._lines[slice(*token.map)] if token.map else []
             if token.type == "blockquote_open" and "quotes" in self._skip and lines:
                 # CommonMark goes on quoting in a line that lacks the sign, but chat does not, and there a reply begins.
-                self._add(*(Edit(*line, GAP) for line in lines if _QUOTED.match(self._source, *line)))
+                self._add(*(Rendering(*line, GAP) for line in lines if _QUOTED.match(self._source, *line)))
             elif token.type in ("fence", "code_block"):
                 self._read_code(token, lines)
             elif token.type == "html_block":
@@ -69,11 +69,11 @@ class _Reader:
                 self._read_inline(token.children or [], self._content(token, lines), lines)
         for start, end in self._lines:  # such as rules, underlines and the ends of fences
             if start < end and start not in self._lines_with_content and _is_only_signs(self._source[start:end]):
-                self._add(Edit(start, end))
+                self._add(Rendering(start, end))
         self._add(*tag_edits(self._tags, len(self._source), self._skip))
         return self._found
 
-    def _add(self, *edits: Edit) -> None:
+    def _add(self, *edits: Rendering) -> None:
         self._found.edits += edits
 
     def _content(self, token: Token, lines: list[tuple[int, int]]) -> _Content:
@@ -81,22 +81,22 @@ class _Reader:
         for line_start, start, _ in content.placed:
             self._lines_with_content.add(line_start)
             if line_start < start:
-                self._add(Edit(line_start, start))
+                self._add(Rendering(line_start, start))
         return content
 
     def _read_code(self, token: Token, lines: list[tuple[int, int]]) -> None:
         start, end = lines[0][0], lines[-1][1]
         self._found.regions.append(Region(start, end, "code"))
         if "code" in self._skip:
-            self._add(Edit(start, end, GAP))
+            self._add(Rendering(start, end, GAP))
         if token.type == "fence" and (fence := _FENCE.match(self._source, *lines[0])):
-            self._add(Edit(*fence.span()))
+            self._add(Rendering(*fence.span()))
         self._content(token, lines[1:] if token.type == "fence" else lines)
 
     def _read_html_block(self, content: _Content) -> None:
         self._found.regions.append(Region(*content.range(0, len(content.text.rstrip())), "html"))
         self._read_tags(content, 0, len(content.text))
-        self._add(*(Edit(*content.range(*edit[:2]), *edit[2:]) for edit in entities(content.text)))
+        self._add(*(Rendering(*content.range(*edit[:2]), *edit[2:]) for edit in entities(content.text)))
 
     def _read_tags(self, content: _Content, start: int, end: int) -> None:
         """Chat shows `<you idiot>` as it is typed, so only the usual tags count as tags."""
@@ -106,19 +106,19 @@ class _Reader:
                 self._tags.append(Piece(*content.range(start + piece.start, start + piece.end), *piece[2:]))
 
     def _read_inline(self, tokens: list[Token], content: _Content, lines: list[tuple[int, int]]) -> None:
-        first_edit, openers = len(self._found.edits), list[Edit]()
+        first_edit, openers = len(self._found.edits), list[Rendering]()
         for token in (token for token in tokens if "range" in token.meta):
             start, end = content.range(*token.meta["range"])
             if token.type in ("em_open", "strong_open", "s_open"):
-                openers.append(Edit(end - len(token.markup), end))
+                openers.append(Rendering(end - len(token.markup), end))
             elif token.type in ("em_close", "strong_close", "s_close"):
-                self._add_emphasis(openers.pop(), Edit(start, start + len(token.markup)))
+                self._add_emphasis(openers.pop(), Rendering(start, start + len(token.markup)))
             elif token.type == "html_inline":
                 self._read_tags(content, *token.meta["range"])
             elif "label" in token.meta:  # of a link or an image
                 label_start, label_end = token.meta["label"]
-                self._add(Edit(*content.range(token.meta["range"][0], label_start)))
-                self._add(Edit(*content.range(label_end, token.meta["range"][1])))
+                self._add(Rendering(*content.range(token.meta["range"][0], label_start)))
+                self._add(Rendering(*content.range(label_end, token.meta["range"][1])))
             else:
                 self._read_leaf(token, start, end)
         self._read_spoilers(lines[0][0], lines[-1][1], self._found.edits[first_edit:])
@@ -126,21 +126,21 @@ class _Reader:
             self._read_table(lines)
         last = content.placed[-1][2]
         if "#" in self._source[last : lines[-1][1]]:  # which close a heading
-            self._add(Edit(last, lines[-1][1]))
+            self._add(Rendering(last, lines[-1][1]))
 
     def _read_leaf(self, token: Token, start: int, end: int) -> None:
         if token.type == "code_inline":
             self._found.regions.append(Region(start, end, "code"))
-            signs = Edit(start, start + len(token.markup)), Edit(end - len(token.markup), end)
-            self._add(*([Edit(start, end, GAP)] if "code" in self._skip else signs))
+            signs = Rendering(start, start + len(token.markup)), Rendering(end - len(token.markup), end)
+            self._add(*([Rendering(start, end, GAP)] if "code" in self._skip else signs))
         elif token.type == "text_special" and token.content != token.markup:  # an entity or an escape
-            self._add(Edit(start, end, token.content[:1], is_text=True))
+            self._add(Rendering(start, end, token.content[:1], is_text=True))
         elif token.type == "hardbreak":
-            self._add(Edit(start, start + 1))
+            self._add(Rendering(start, start + 1))
         elif token.markup == "autolink":
-            self._add(Edit(start, end, GAP))
+            self._add(Rendering(start, end, GAP))
 
-    def _add_emphasis(self, opener: Edit, closer: Edit) -> None:
+    def _add_emphasis(self, opener: Rendering, closer: Rendering) -> None:
         """The stars of "f*ck this sh*t" pair up by chance. They stand for letters, so they are left as text."""
         source = self._source
         are_within_words = all(_STARS_IN_A_WORD.match(source, sign.start) for sign in (opener, closer))
@@ -149,27 +149,27 @@ class _Reader:
         self._found.emphasis.append((opener, closer))
         self._add(opener, closer)
 
-    def _read_spoilers(self, start: int, end: int, edits: list[Edit]) -> None:
+    def _read_spoilers(self, start: int, end: int, edits: list[Rendering]) -> None:
         signs = list(_SPOILER_SIGN.finditer(self._source, start, end))
         if len(signs) < 2:
             return
         code = self._found.regions[bisect_right(self._found.regions, start, key=lambda region: region.end) :]
         taken = {offset for first, stop, *_ in (*edits, *code) for offset in range(first, stop)}
-        waiting: dict[str, Edit] = {}  # each opener, by the sign that closes it
+        waiting: dict[str, Rendering] = {}  # each opener, by the sign that closes it
         for sign in (sign for sign in signs if sign.start() not in taken):
             opener = waiting.pop(sign[0], None)
             if opener and opener.end < sign.start():
-                self._add_emphasis(opener, Edit(*sign.span()))
+                self._add_emphasis(opener, Rendering(*sign.span()))
             elif sign[0] != "!<":
-                waiting["||" if sign[0] == "||" else "!<"] = Edit(*sign.span())
+                waiting["||" if sign[0] == "||" else "!<"] = Rendering(*sign.span())
 
     def _read_table(self, lines: list[tuple[int, int]]) -> None:
         for start, end in lines:
             if _TABLE_RULE.fullmatch(self._source, start, end):
-                self._add(Edit(start, end))
+                self._add(Rendering(start, end))
             else:
                 bars = re.compile(r"(?<![\\|])\|(?!\|)").finditer(self._source, start, end)
-                self._add(*(Edit(*bar.span(), "\n") for bar in bars))
+                self._add(*(Rendering(*bar.span(), "\n") for bar in bars))
 
 
 def _is_only_signs(line: str) -> bool:

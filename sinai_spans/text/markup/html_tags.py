@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from sinai_spans.text.markup import Structure
-from sinai_spans.text.prose import GAP, Edit
+from sinai_spans.text.markup.structure import Structure
+from sinai_spans.text.prose import GAP, Rendering
 
 # A browser begins a new line or cell at these. Any other tag can stand in the middle of a word.
 _BLOCKS = (
@@ -88,13 +88,13 @@ def parse_html(text: str, skip: Collection[str]) -> Structure:
     return Structure([*tag_edits(tags, len(text), skip), *entities(text)])
 
 
-def tag_edits(tags: Iterable[Piece], length: int, skip: Collection[str]) -> Iterator[Edit]:
+def tag_edits(tags: Iterable[Piece], length: int, skip: Collection[str]) -> Iterator[Rendering]:
     """An edit for each tag, and one for each element that is left out. A closing tag closes those within it too."""
     left_out = _NEVER_SHOWN.union(*(_PARTS[part] for part in skip))
     opened: list[Piece] = []
     counts = Counter[str]()
     for tag in tags:
-        yield Edit(tag.start, tag.end, "\n" if tag.tag in BLOCK_TAGS else "")
+        yield Rendering(tag.start, tag.end, "\n" if tag.tag in BLOCK_TAGS else "")
         if tag.kind == "open":
             opened.append(tag)
             counts[tag.tag] += 1
@@ -102,16 +102,16 @@ def tag_edits(tags: Iterable[Piece], length: int, skip: Collection[str]) -> Iter
             closed = opened.pop()
             counts[closed.tag] -= 1
             if closed.tag in left_out:
-                yield Edit(closed.start, tag.end, GAP)
+                yield Rendering(closed.start, tag.end, GAP)
             if closed.tag == tag.tag:
                 break
-    yield from (Edit(tag.start, length, GAP) for tag in opened if tag.tag in left_out - _NEVER_SHOWN)
+    yield from (Rendering(tag.start, length, GAP) for tag in opened if tag.tag in left_out - _NEVER_SHOWN)
 
 
-def entities(text: str) -> Iterator[Edit]:
+def entities(text: str) -> Iterator[Rendering]:
     """Each reads as one character, so that two words never share one."""
     for match in _ENTITY.finditer(text):
         read = html.unescape(match[0])
         if read != match[0]:
             is_cut_short = len(read) > 1 and match[0].endswith(read[1:])  # as in "&ampthen", which lacks its semicolon
-            yield Edit(match.start(), match.end() - (len(read) - 1) * is_cut_short, read[:1], is_text=True)
+            yield Rendering(match.start(), match.end() - (len(read) - 1) * is_cut_short, read[:1], is_text=True)

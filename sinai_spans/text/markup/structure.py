@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from sinai_spans.spans import Markup
-from sinai_spans.text.prose import Edit, Prose
+from sinai_spans.text.prose import Prose, Rendering
 
 
 class Region(NamedTuple):
@@ -20,19 +20,19 @@ class Region(NamedTuple):
 class Structure:
     """What a parser found, at the source's offsets. `emphasis` holds Markdown's opening and closing signs."""
 
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[Rendering] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    emphasis: list[tuple[Edit, Edit]] = field(default_factory=list)
+    emphasis: list[tuple[Rendering, Rendering]] = field(default_factory=list)
 
 
 def parse(text: str, markup: Markup, skip: Collection[str] = ()) -> Structure:
     """The parsers are imported here, so that plain text never waits for them."""
     if markup == "html":
-        from sinai_spans.text.markup_html import parse_html
+        from sinai_spans.text.markup.html_tags import parse_html
 
         return parse_html(text, skip)
     if markup == "markdown":
-        from sinai_spans.text.markup_markdown import parse_markdown
+        from sinai_spans.text.markup.markdown import parse_markdown
 
         return parse_markdown(text, skip)
     return Structure()

@@ -6,14 +6,14 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 
 from sinai_spans.spans import Markup, Span
-from sinai_spans.text.markup import Region, parse
-from sinai_spans.text.prose import Edit, Prose
+from sinai_spans.text.markup.structure import Region, parse
+from sinai_spans.text.prose import Prose, Rendering
 
 Hide = Callable[[list[str]], list[str]]  # from a span's characters to what takes the place of each
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
-def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> list[Edit]:
+def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> list[Rendering]:
     """Only characters of text are replaced, so the tags within a span stay."""
     structure = parse(text, markup)
     prose = Prose(text, structure.edits)
@@ -23,7 +23,7 @@ def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide)
         characters = list(prose.characters(span.start, span.end))
         for old, new in zip(characters, hide([character.reads_as for character in characters]), strict=True):
             if new != old.reads_as or _PUNCTUATION.match(new):
-                changes.append(Edit(old.start, old.end, _escaped(new, old.start, regions)))
+                changes.append(Rendering(old.start, old.end, _escaped(new, old.start, regions)))
     return _with_whole_emphasis(text, changes, structure.emphasis, spans)
 
 
@@ -37,8 +37,8 @@ def _escaped(text: str, place: int, regions: list[Region]) -> str:
 
 
 def _with_whole_emphasis(
-    text: str, changes: list[Edit], emphasis: list[tuple[Edit, Edit]], spans: Sequence[Span]
-) -> list[Edit]:
+    text: str, changes: list[Rendering], emphasis: list[tuple[Rendering, Rendering]], spans: Sequence[Span]
+) -> list[Rendering]:
     """Markdown's emphasis depends on the letters beside it. Where the mask would break it, its signs go too."""
     masked = Prose(text, changes)
     if not emphasis:
