@@ -11,6 +11,7 @@ OPSET, IR_VERSION, MICROSOFT = 17, 8, "com.microsoft"
 # Without VNNI, a processor adds two products of a byte and a weight in 16 bits. Weights of 7 bits cannot saturate it.
 WEIGHT_LIMIT, TABLE_LIMIT = 63, 127
 INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
+CORRECTED_SHARE = 0.03
 Array = NDArray[Any]
 
 
@@ -53,12 +54,24 @@ class Graph:
     def int4_lookup(self, ids: str, table: Array) -> str:
         """Each byte holds one value from each half of a row. The rows should have a mean near zero."""
         steps = np.maximum(np.sqrt((table**2).mean(1, keepdims=True)), 1e-12) * INT4_STEP
-        high, low = np.hsplit(np.clip(np.floor(table / steps) + 8, 0, 15).astype(np.uint8), 2)
+        whole = np.clip(np.floor(table / steps) + 8, 0, 15).astype(np.uint8)
+        high, low = np.hsplit(whole, 2)
         packed = self.add("Cast", self.add("Gather", high * np.uint8(16) + low, ids), to=TensorProto.FLOAT)
         first = self.add("Floor", self.add("Mul", packed, np.array(1 / 16, np.float32)))
         second = self.add("Sub", packed, self.add("Mul", first, np.array(16, np.float32)))
         levels = self.add("Sub", self.add("Concat", first, second, axis=1), np.array(7.5, np.float32))
-        return self.add("Mul", levels, self.add("Gather", steps.astype(np.float32), ids))
+        rows = self.add("Mul", levels, self.add("Gather", steps.astype(np.float32), ids))
+        return self.add("Add", rows, self._corrections(ids, table - (whole - np.float32(7.5)) * steps))
+
+    def _corrections(self, ids: str, errors: Array) -> str:
+        """The rows that 4 bits fit worst get their errors back in int8.
+
+        Those of the special tokens and of punctuation have a few huge values, and are in nearly every post.
+        """
+        worst = np.argsort(-(errors**2).sum(1))[: int(CORRECTED_SHARE * len(errors))]
+        places = np.zeros(len(errors), np.int32)  # place 0 holds no correction
+        places[worst] = 1 + np.arange(len(worst))
+        return self.int8_lookup(self.add("Gather", places, ids), np.vstack([np.zeros_like(errors[0]), errors[worst]]))
 
     def save(self, path: Path, outputs: dict[str, str], *, takes_ids: bool) -> None:
         """The graph reads the name `input`. `outputs` maps the names that it offers to its nodes' outputs."""

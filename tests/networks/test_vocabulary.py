@@ -36,3 +36,11 @@ def test_four_bit_rows_are_near_the_originals(tmp_path):
     ids = np.array([49, 0, 7, 7])
     (rows,) = open_stage(tmp_path / "rows.onnx").run(None, {"input": ids})
     assert ((rows - table[ids]).std(1) < 0.15 * table[ids].std(1)).all()
+
+
+def test_a_row_with_a_huge_value_is_not_clipped(tmp_path):
+    table, graph = np.random.default_rng(0).normal(size=(100, 384)), Graph()
+    table[3, 10] = 40
+    graph.save(tmp_path / "rows.onnx", {"output": graph.int4_lookup("input", table)}, takes_ids=True)
+    (rows,) = open_stage(tmp_path / "rows.onnx").run(None, {"input": np.array([3])})
+    assert np.abs(rows - table[3]).max() < 0.2
