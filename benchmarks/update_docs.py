@@ -49,6 +49,21 @@ def scores_table(results: Sequence[Result]) -> Table:
     return Table("", table.columns, [*table.rows, *others])
 
 
+def swear_words_table() -> Table:
+    record = read_json(ROOT / "benchmarks/swear_words.json")
+    headings = {
+        "listed": "leaks_of_listed_words",
+        "marked": "leaks_of_marked_words",
+        "civil": "false_alarms,_Civil_Comments",
+        "everyday": "false_alarms,_Reddit",
+    }
+    rows = [
+        (tool, *(f"{counts[name]} of {record['posts'][name]}" for name in headings))
+        for tool, counts in record["tools"].items()
+    ]
+    return Table("", ("masked_by", *headings.values()), rows)
+
+
 @cache
 def tables() -> dict[str, Table]:
     results = committed_results()
@@ -57,6 +72,7 @@ def tables() -> dict[str, Table]:
     return {
         **accuracy_tables(),
         **speed_tables(),
+        "swear_words": swear_words_table(),
         "headline": Table(
             "",
             ("recipe", "test_f1", "95%_interval", "paper's", "unlike_the_recipe"),
