@@ -15,7 +15,7 @@ from sinai_spans.formats import guessing
 from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
 from sinai_spans.formats.nesting import nested_names
 from sinai_spans.formats.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
-from sinai_spans.formats.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row, spoilt
+from sinai_spans.formats.rows import BadRow, IsHeader, Request, Table, cell_text, first_row
 from sinai_spans.formats.selection import select_texts
 from sinai_spans.io.packing import unpacker
 from sinai_spans.io.peeking import first_block_beyond_ascii, is_pipe, peek
@@ -109,15 +109,6 @@ def text_column(table: Table, wanted: str | None, option: str = "--column NAME")
     if not columns and not first:
         return TextColumn((wanted or "text",))
     return find_text(columns, first.cells if first else {}, wanted, table.source, option)
-
-
-def with_texts(table: Table, column: TextColumn) -> Iterator[tuple[Row, str] | BadRow]:
-    for row in table.rows:
-        try:
-            yield row if isinstance(row, BadRow) else (row, column.read(row.cells))
-        except ValueError as error:
-            assert isinstance(row, Row)
-            yield spoilt(row, str(error))
 
 
 def table_texts(table: Table, column: str | None, option: str = "--column NAME") -> Iterator[str]:

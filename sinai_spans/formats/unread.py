@@ -21,12 +21,15 @@ _LETTER = re.compile(r"[^\W\d_]")
 _SENTENCE = re.compile(r"(?:\b[^\W\d_]{1,30}[,.!?]? ){3}[^\W\d_]|[\u3040-\u30ff\u4e00-\u9fff]{8}")
 
 
-def watched(table: Table, selection: Selection, *, copies: bool) -> Iterator[Posts | BadRow]:
+def watched(
+    table: Table, selection: Selection, *, copies: bool, unread: set[str] | None = None
+) -> Iterator[Posts | BadRow]:
     """The table's posts, with a warning for each path that holds other comment-like text.
 
     With `copies`, that includes a second copy of a post, which matters where the post is masked and the copy is not.
+    The paths are also added to `unread`.
     """
-    watch = _Watch(table, selection, copies)
+    watch = _Watch(table, selection, copies, set() if unread is None else unread)
     watch.check_outer_object()
     for item in selection.posts(table.rows):
         if isinstance(item, Posts):
@@ -38,8 +41,8 @@ def watched(table: Table, selection: Selection, *, copies: bool) -> Iterator[Pos
 
 
 class _Watch:
-    def __init__(self, table: Table, selection: Selection, copies: bool) -> None:
-        self._table, self._selection, self._copies, self._warned = table, selection, copies, set[str]()
+    def __init__(self, table: Table, selection: Selection, copies: bool, warned: set[str]) -> None:
+        self._table, self._selection, self._copies, self._warned = table, selection, copies, warned
         self.unmatched = list(selection.endings)
 
     def check(self, posts: Posts) -> None:

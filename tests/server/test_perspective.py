@@ -17,22 +17,6 @@ TEXT = "\U0001f600\U0001f600 You are a stupid idiot."
 ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENTITY_ATTACK")}
 
 
-SIX = ALL | {"SEVERE_TOXICITY": {}}
-# A stand-in for a model that has three languages and scores for severity and sexual content, whatever is bundled.
-STAND_IN = """
-import sinai_spans
-from sinai_spans.models.settings import ModeratorSettings
-
-def detect_many(self, texts, real=sinai_spans.Detector.detect_many, **options):
-    for found in real(self, texts, **options):
-        found.label_scores.update(severe=0.25, sexual=0.75)
-        yield found
-
-sinai_spans.Detector.detect_many = detect_many
-ModeratorSettings.languages = ("en", "es", "zh")
-"""
-
-
 def connect(server, key="any"):
     url, http = f"{server.url}/$discovery/rest?version=v1alpha1", httplib2.Http(proxy_info=None)
     return discovery.build(
@@ -56,8 +40,9 @@ def analyze(client):
 
 
 @pytest.fixture(scope="module")
-def stand_in():
-    with serving(before=STAND_IN, SINAI_SPANS_API_KEY="open") as server:
+def tiny(exported_moderator):
+    """A tiny model from the bundled one's recipe, behind a key."""
+    with serving("--model", exported_moderator, SINAI_SPANS_API_KEY="open") as server:
         yield server
 
 
@@ -118,16 +103,18 @@ def test_errors(analyze, body, kind):
     assert (error["code"], error["status"], error["details"][0]["errorType"]) == (400, "INVALID_ARGUMENT", kind)
 
 
-def test_severity_sexual_content_and_several_languages(stand_in):
-    body = asking(
-        requestedAttributes=SIX | {"SEXUALLY_EXPLICIT": {}}, languages=["es", "zh-Hant"], spanAnnotations=True
-    )
-    with connect(stand_in, "open") as client:
+def test_severity_sexual_content_and_languages_are_the_models_own(tiny, exported_moderator, moderator_recipe):
+    languages = tiny.http.get("/v1/model?key=open").json()["languages"]
+    assert languages == ["en", *moderator_recipe.settings.other_languages] and {"es", "zh"} <= set(languages)
+    asked = ALL | {"SEVERE_TOXICITY": {}, "SEXUALLY_EXPLICIT": {}}
+    body = asking(requestedAttributes=asked, languages=["es", "zh-Hant"], spanAnnotations=True)
+    with connect(tiny, "open") as client:
         reply = client.comments().analyze(body=body).execute()
-    scores, severe = reply["attributeScores"], {"value": 0.25, "type": "PROBABILITY"}
-    assert list(scores) == list(body["requestedAttributes"]) and reply["languages"] == ["es", "zh-Hant"]
+    scores, found = reply["attributeScores"], sinai_spans.load(exported_moderator).detect(TEXT)
+    severe = {"value": found.label_scores["severe"], "type": "PROBABILITY"}
+    assert list(scores) == list(asked) and reply["languages"] == ["es", "zh-Hant"]
     assert scores["SEVERE_TOXICITY"]["spanScores"] == [{"begin": 0, "end": len(TEXT) + 2, "score": severe}]
-    assert scores["SEXUALLY_EXPLICIT"]["summaryScore"]["value"] == 0.75
+    assert scores["SEXUALLY_EXPLICIT"]["summaryScore"]["value"] == found.label_scores["sexual"]
 
 
 def test_a_versioned_attribute_is_answered_under_its_own_name(analyze):
@@ -171,16 +158,16 @@ def test_a_batch_answers_each_call_as_if_it_came_alone(client):
     assert answers == {name: call.execute() for name, call in calls.items()}
 
 
-def test_each_call_of_a_batch_needs_the_key(stand_in):
-    with connect(stand_in, "open") as client, connect(stand_in, "wrong") as stranger:
+def test_each_call_of_a_batch_needs_the_key(tiny):
+    with connect(tiny, "open") as client, connect(tiny, "wrong") as stranger:
         calls = {name: each.comments().analyze(body=asking()) for name, each in {"a": client, "b": stranger}.items()}
         answers = run_batch(client, calls)
     assert "attributeScores" in answers["a"] and answers["b"].status_code == 401
 
 
-def test_a_batch_written_by_hand(stand_in):
+def test_a_batch_written_by_hand(tiny):
     def send(body, kind="multipart/mixed; boundary=b"):
-        return stand_in.http.post("/batch?key=open", content=body, headers={"Content-Type": kind})
+        return tiny.http.post("/batch?key=open", content=body, headers={"Content-Type": kind})
 
     def part(path):
         return f"--b\r\nContent-Type: application/http\r\n\r\nPOST {path}\r\n\r\n{json.dumps(asking())}\r\n"

@@ -20,6 +20,7 @@ from browsing import (
 )
 from playwright.sync_api import expect
 
+import sinai_spans
 from sinai_spans.formats.judged import read_judged
 from sinai_spans.formats.posts import read_posts
 
@@ -165,6 +166,7 @@ def test_choosing_the_sheet_and_column(visit, tmp_path):
     expect_rows(page, 6, 4)
     expect(page.locator("#sheet")).to_have_value("March")
     expect(page.locator("#column")).to_have_value("body")
+    expect(page.get_by_text("The text under “reply” is not checked here.")).to_be_visible()
     press(page, "t")
     rows = list(openpyxl.load_workbook(download(page, "w", tmp_path)).active.values)
     assert rows[2] == (2, "idiot", "Bye", "toxic", True, 0.9, "*****")
@@ -266,3 +268,13 @@ def test_the_command_lines_page_is_accessible(visit, cli, tmp_path):
     page.goto(page.url.replace("#review", "review.html"))
     expect(page.locator("article", has_text="author: bob")).to_contain_text("Row 4 ")
     check_accessibility(page)
+
+
+def test_both_kinds_of_report_are_accessible(visit, sample, tmp_path):
+    page = visit()
+    page.route("**/report.html", lambda route: route.fulfill(path=tmp_path / "report.html"))
+    for gold in (read_posts(sample.test)[:10], [("You idiot", 0), ("Hello there", 1), ("Thanks", 0), ("Moron", 1)]):
+        sinai_spans.evaluate(gold, report=tmp_path / "report.html")
+        page.goto(page.url.replace("#review", "report.html"))
+        expect(page.get_by_text("The model ran in")).to_be_visible()
+        check_accessibility(page)

@@ -70,6 +70,11 @@ def test_a_download_that_cannot_be_trusted_is_refused(state, cause):
         for_the_page(upload("a-reviewed.jsonl", downloaded("a.txt", "You idiot", **state)))
 
 
+def test_replies_that_the_queue_leaves_out_are_named():
+    line = json.dumps({"text": "Hello", "replies": [{"text": "You idiot"}]})
+    assert for_the_page(upload("a.jsonl", line))["unread"] == ["replies.text"]
+
+
 def test_who_wrote_a_post_is_shown_first():
     line = json.dumps({"likes": 3, "note": "x" * 300, "text": "a", "empty": None, "author": {"name": "ann"}, "id": 7})
     (post,) = for_the_page(upload("a.jsonl", line))["posts"]

@@ -17,4 +17,7 @@ export function showSource(shown) {
   byId("file-name").textContent = source.name;
   offer("sheet", source.sheets, source.sheet);
   offer("column", source.columns, source.column);
+  const unread = (source.unread ?? []).map((path) => `“${path}”`);
+  byId("unread").hidden = !unread.length;
+  byId("unread").textContent = `The text under ${new Intl.ListFormat("en").format(unread)} is not checked here.`;
 }

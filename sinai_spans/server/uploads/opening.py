@@ -12,9 +12,11 @@ from sinai_spans.errors import InputError
 from sinai_spans.formats import review_file
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.nesting import nested_names, value_at
-from sinai_spans.formats.reading import column_names, first_row, read_table, text_column, with_texts
+from sinai_spans.formats.reading import column_names, first_row, read_table, text_column
 from sinai_spans.formats.review_file import Origin, ReviewedPost
 from sinai_spans.formats.rows import BadRow, Table, cell_text, to_json
+from sinai_spans.formats.selection import Selection
+from sinai_spans.formats.unread import watched
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.server.replies import Refusal
 
@@ -44,6 +46,7 @@ class Upload:
 class Opened:
     origin: Origin
     posts: list[ReviewedPost]
+    unread: list[str]  # the other columns and paths that seem to hold comments
 
 
 def is_resumed(table: Table) -> bool:
@@ -56,11 +59,12 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
     resumed = is_resumed(table)
     column = text_column(table, "text" if resumed else wanted, "the list of columns to choose one")
     origin, posts, size = Origin(file=table.source, sheet=table.sheet or "", column=column.name), [], 0
-    for item in with_texts(table, column):
+    unread: set[str] = set()
+    for item in watched(table, Selection(column), copies=False, unread=unread):
         stop_if_unwanted()
         if isinstance(item, BadRow):
             raise InputError(f"{table.where(item)}: {item.cause}.")
-        row, text = item
+        row, text = item.row, item.texts[column.path]
         post = ReviewedPost(text, row.sheet_row, row.cells)
         if resumed:
             post, origin = review_file.read_line(table, row, text)
@@ -70,7 +74,7 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
             raise Refusal(413, f"{table.source} has over {MAX_POSTS:,} posts or {MAX_BYTES >> 20} MB. Split it.")
     if not posts:
         raise InputError(f"{table.source} has no posts under its header.")
-    return Opened(origin, posts)
+    return Opened(origin, posts, [] if resumed else sorted(unread))
 
 
 def for_the_page(upload: Upload) -> dict[str, Any]:
@@ -87,7 +91,8 @@ def for_the_page(upload: Upload) -> dict[str, Any]:
     column = opened.origin.column if columns else ""
     identity = hashlib.sha256(upload.content + to_json([table.sheet, column]).encode()).hexdigest()
     posts = [_post(post, opened.origin.column) for post in opened.posts]
-    return choices | {"id": identity, "column": column, "origin": opened.origin.model_dump(), "posts": posts}
+    read = {"id": identity, "column": column, "origin": opened.origin.model_dump(), "unread": opened.unread}
+    return choices | read | {"posts": posts}
 
 
 def _post(post: ReviewedPost, column: str) -> dict[str, Any]:
