@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import httpx
 import pytest
-from test_jobs import wait_for
+from serving import wait_for
 
 from sinai_spans.formats.posts import read_posts
 
