@@ -8,14 +8,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import IO
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.formats import column_files
-from sinai_spans.formats.rows import Request, Row, Shape, Table
+from sinai_spans.formats.rows import Marked, Request, Row, Shape, Table
 from sinai_spans.formats.token_tags import Tag, bio_tags, parse_tag, tagged_post, tokens_of
+from sinai_spans.formats.writing import text_writer
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
-from sinai_spans.spans import DEFAULT_LABEL, Post, offsets_to_annotation
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, offsets_of, offsets_to_annotation
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import TagScheme
@@ -52,6 +54,15 @@ def render_post(post: Post, *, labels: bool = False) -> str:
         tags = [_SCHEME.names[tag] for tag in _SCHEME.encode(_SCHEME.gold_spans(post, words), len(words))]
     rows = [_render_row(word, tag) for word, tag in zip(words, tags, strict=True) if not is_blank(word.text)]
     return "\n".join(rows or [EMPTY_POST]) + "\n"
+
+
+def write(file: IO[bytes], source: str, posts: Iterable[Marked]) -> None:
+    """Detections, in which each span keeps its label and its edges."""
+    write_text = text_writer(file)
+    for index, (_, _, detection) in enumerate(posts):
+        spans = tuple(LabelledSpan(span.start, span.end, span.label) for span in detection.spans)
+        rows = render_post(Post(detection.text, offsets_of(spans), (spans,)), labels=True)
+        write_text("\n" + rows if index else rows)
 
 
 def _render_row(word: Word, tag: str) -> str:

@@ -57,7 +57,7 @@ _ROWS = (
         "parquet", (".parquet",), _lazy("parquet:read"), _lazy("parquet:write"), magic=b"PAR1\x15", spans_as="nested"
     ),
     Format("lines", (), _lazy("lines:read")),
-    Format("conll", (".conll",), _lazy("conll:read")),
+    Format("conll", (".conll",), _lazy("conll:read"), write_posts=_lazy("conll:write")),
     Format("text", (".txt",), write_posts=_lazy("highlight:write")),
     Format("html", (".html", ".htm"), write_posts=_lazy("review_page:write")),
     Format("semeval", (), write_posts=_lazy("submission:write_lines")),
