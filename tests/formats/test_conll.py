@@ -3,11 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import posts
 
-from sinai_spans import InputError
+from sinai_spans import Detection, InputError, Span, evaluate
 from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.formats import conll
 from sinai_spans.formats.posts import read_posts
+from sinai_spans.formats.rows import Marked
 from sinai_spans.spans import Post
 
 ROWS = "How\t0\t3\tO\nfucking\t4\t11\tB-Toxic\nstupid\t12\t18\tI-Toxic\nare\t19\t22\tO\nyou\t23\t26\tO\n?\t26\t27\tO\n"
@@ -65,6 +66,22 @@ def test_flairs_column_corpus_reads_an_export(tmp_path):
         ["moron"],
     ]
     assert sentences[0][0].text == "#"
+
+
+def test_detections_keep_their_labels_and_edges(tmp_path):
+    spans = Span(2, 5, "Ada", 1, "PER"), Span(6, 9, "Bob", 1, "PER"), Span(10, 13, "New", 1, "LOC")
+    found = [Detection("\U0001f600 Ada Bob\nNewtown", True, 1, spans), Detection("", False, 0, ())]
+    with (tmp_path / "found.conll").open("wb") as file:
+        conll.write(file, "in.csv", [Marked(1, {}, detection) for detection in found])
+    first, second = read_posts(tmp_path / "found.conll")
+    assert first.spans == ((2, 5, "PER"), (6, 9, "PER"), (10, 13, "LOC"))
+    assert (first.text, second) == ("\U0001f600 Ada Bob Newtown", Post(""))
+
+
+def test_what_detect_writes_scores_as_its_model_does(cli, sample, lexicon, tmp_path):
+    cli("detect", "--input", sample.trial, "--model", lexicon, "--output", tmp_path / "found.conll")
+    by_file = evaluate(sample.trial, predictions=tmp_path / "found.conll")
+    assert by_file["f1"] == evaluate(sample.trial, lexicon)["f1"] > 0
 
 
 def test_the_exported_test_set_decodes_to_its_gold(task):

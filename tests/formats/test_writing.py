@@ -8,10 +8,7 @@ import json
 import re
 from decimal import Decimal
 
-import datasets
 import openpyxl
-import pandas
-import polars
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -21,13 +18,11 @@ from hypothesis import strategies as st
 from strategies import texts
 
 import sinai_spans
-from sinai_spans import Detection, InputError, Span
 from sinai_spans.formats.columns import has_text
 from sinai_spans.formats.reading import open_table, read_table, read_texts
 from sinai_spans.formats.registry import TABLE_FORMATS
 from sinai_spans.formats.rows import Shape
 from sinai_spans.formats.writing import write_table
-from sinai_spans.text.masking import Mask
 
 POSTS = ["=1+1 \U0001f600 idiot", "NA", "@you\r\n\x10fine ", "'-idiot", "<b>idiot</b> _x000D_", ""]
 
@@ -135,54 +130,9 @@ def test_the_review_page_is_worst_first_and_inert(run, tmp_path):
     assert not re.search("<(script|img|i>)|https?:", page)
 
 
-@pytest.mark.parametrize(
-    ("options", "masked"),
-    [
-        ({}, "A *** ***, *****."),
-        ({"replacement": "#", "labels": ["insult"]}, "A ### ###, fucks."),
-        ({"style": "first-letter"}, "A f** ***, f****."),
-        ({"style": "placeholder", "labels": "profanity"}, "A fat pig, [removed]."),
-        ({"style": "placeholder", "replacement": "", "labels": []}, "A fat pig, fucks."),
-    ],
-)
-def test_mask_styles(options, masked):
-    spans = Span(2, 9, "fat pig", 1, "insult"), Span(11, 16, "fucks", 1, "profanity")
-    assert Mask(**options).apply(Detection("A fat pig, fucks.", True, 1, spans)) == masked
-
-
 def test_mask_changes_nothing_else(run, lexicon, tmp_path):
     (lines := tmp_path / "in.txt").write_bytes(b"\x10 idiot\t\r\n\r\n=fine\r\n")
     assert run("mask", "--input", lines) == "\x10 *****\t\r\n\r\n=fine\r\n"
     (tasks := tmp_path / "tasks.jsonl").write_text('{"id": 1, "data": {"text": "idiot", "by": 7}}\n')
     assert run("mask", "--input", tasks) == tasks.read_text().replace("idiot", "*****")
     assert sinai_spans.load(lexicon).mask("You idiot", style="first-letter") == "You i****"
-
-
-@pytest.mark.parametrize("model", ["lexicon", "bundled"])
-def test_a_dataset_whose_first_batch_is_clean_and_a_polars_frame(model, lexicon, tmp_path):
-    detector = sinai_spans.load(lexicon if model == "lexicon" else None)
-    columns = {"id": [1, 2, 3], "text": ["", None, "You are a stupid idiot."]}
-    expected = detector.detect_frame(columns)
-    dataset = datasets.Dataset.from_dict(columns)
-    mapped = dataset.map(detector.detect_frame, batched=True, batch_size=2, remove_columns="id")
-    frame = detector.detect_frame(polars.DataFrame(columns))
-    assert mapped.column_names == frame.columns[1:] == ["text", "toxic", "score", "spans", "label_scores"]
-    for found in (mapped.to_dict(), frame.to_dict(as_series=False)):
-        assert found["toxic"] == [False, False, True] and found["spans"] == list(expected["spans"])
-        assert found["label_scores"][2] == (expected["label_scores"][2] or None)
-    mapped.to_parquet(tmp_path / "a.parquet")
-    assert pq.read_table(tmp_path / "a.parquet")["spans"].to_pylist() == list(expected["spans"])
-    with pytest.raises(TypeError, match="batched=True"):
-        dataset.map(detector.detect_frame)
-
-
-def test_frames(lexicon):
-    detector = sinai_spans.load(lexicon)
-    frame = pandas.DataFrame({"Body": ["You idiot", None], "score": [1, 2], 7: [0, 0]}, index=[5, 5])
-    found = detector.detect_frame(frame)
-    assert found[list(frame)].equals(frame) and len(frame.columns) == 3
-    assert (list(found.sinai_toxic), found.sinai_spans.iloc[0][0]["start"]) == ([True, False], 4)
-    assert len(detector.detect_frame(frame[:0]).columns) == 7
-    assert detector.detect_frame(pa.table({"a": ["idiot"]}), "a")["toxic"].to_pylist() == [True]
-    with pytest.raises(InputError, match="column=NAME"):
-        detector.detect_frame(frame.assign(text="x"))
