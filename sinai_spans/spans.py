@@ -62,7 +62,7 @@ class JudgedPost(Post):
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """The characters `[start, end)` of a post. `score` is the mean probability that its words are toxic.
+    """The characters `[start, end)` of a post. `score` is the mean probability that its words are in a span.
 
     `decided_by` is the key of the policy that marked them, or None where the model alone did.
     """

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.span_results import Results
@@ -29,6 +29,8 @@ class StandIn(BaseModel):
 
 
 class Result(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())  # or pydantic before 2.10 warns of `model_sha256`
+
     format_version: int = FORMAT_VERSION
     recipe: str
     metric: Metric = "f1"  # of the test figures

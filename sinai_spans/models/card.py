@@ -7,13 +7,14 @@ from sinai_spans.models.settings import METRIC_NAMES
 
 
 def model_card(config: Config) -> str:
-    outcome = config.outcome
+    outcome, labels = config.outcome, getattr(config.settings, "labels", ())
+    purpose = "It marks spans under the labels below" if labels else "It marks the toxic characters of a comment"
     lines = [
         f"# {config.recipe}",
         "",
-        f"A sinai-spans model of the {config.settings.family} family. It marks the toxic characters of a comment:",
+        f"A sinai-spans model of the {config.settings.family} family. {purpose}:",
         "",
-        '    sinai-spans detect --model THIS_FOLDER "You idiot."',
+        '    sinai-spans detect --model THIS_FOLDER "Some text."',
         "",
         "## Training",
         "",
@@ -22,7 +23,7 @@ def model_card(config: Config) -> str:
     ]
     if config.started_from:
         lines.append(f"- Training started from the model `{config.started_from.name}`.")
-    if labels := getattr(config.settings, "labels", ()):
+    if labels:
         lines.append(f"- Labels: {', '.join(f'`{label}`' for label in labels)}.")
     if outcome.history:
         lines.append(f"- The weights are those of epoch {outcome.best_epoch} of {len(outcome.history)}.")
@@ -41,8 +42,9 @@ def model_card(config: Config) -> str:
         "",
         "## Limits",
         "",
-        "A model that has seen only toxic posts marks words in many clean ones too. It reads one post with no context,",
-        "and knows only the language and kind of text that it was trained on. Its scores are advice to a person.",
+        "It reads one post with no context, and knows only the language and kind of text that it was trained on. If",
+        "nearly all of its training posts had a span, it marks words in many clean ones too. Its scores are advice to",
+        "a person.",
     ]
     return "\n".join(lines) + "\n"
 
