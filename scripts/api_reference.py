@@ -14,6 +14,8 @@ import sinai_spans.analysis
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 MODULES = (sinai_spans, sinai_spans.analysis)
 LINE_LENGTH = 100
+# The package's own modules call these, and users have no need to.
+INTERNAL = {"Policy.identity", "Policy.overridden", "Policy.overrules_model", "Policy.threshold_or"}
 HEADING = """\
 # Python API
 
@@ -41,7 +43,7 @@ def _entry(name: str, member: Any, level: int) -> Iterator[str]:
     if inspect.isclass(member):
         fields = {field.name for field in dataclasses.fields(member)} if dataclasses.is_dataclass(member) else set()
         for attribute, value in vars(member).items():
-            if not attribute.startswith("_") and attribute not in fields:
+            if not attribute.startswith("_") and attribute not in fields and f"{name}.{attribute}" not in INTERNAL:
                 yield from _entry(f"{name}.{attribute}", getattr(value, "__func__", value), level + 1)
 
 
