@@ -4,7 +4,7 @@ import csv
 import random
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
@@ -62,12 +62,16 @@ def read_sets(data: Path) -> tuple[dict[str, list[RudePost]], dict[str, list[str
     return rude, clean
 
 
+def sizes(*groups: Mapping[str, Sized]) -> dict[str, int]:
+    return {name: len(posts) for group in groups for name, posts in group.items()}
+
+
 def measure(mask: Masker, rude: dict[str, list[RudePost]], clean: dict[str, list[str]]) -> dict[str, float]:
     """A post leaks if one of its rude words can still be read. A clean one that is changed is a false alarm."""
     start = time.process_time()
     leaks = {name: sum(bool(words & words_of(mask(text))) for text, words in posts) for name, posts in rude.items()}
     alarms = {name: sum(words_of(mask(text)) != words_of(text) for text in texts) for name, texts in clean.items()}
-    posts = sum(map(len, [*rude.values(), *clean.values()]))
+    posts = sum(sizes(rude, clean).values())
     return {**leaks, **alarms, "ms_per_post": round((time.process_time() - start) / posts * 1000, 1)}
 
 
@@ -84,7 +88,7 @@ def main(
         f"better-profanity {version('better-profanity')}": profanity.censor,
     }
     record = {
-        "posts": {name: len(posts) for name, posts in (*rude.items(), *clean.items())},
+        "posts": sizes(rude, clean),
         "tools": {name: measure(mask, rude, clean) for name, mask in maskers.items()},
     }
     write_json(output, record)
