@@ -60,7 +60,7 @@ def recommend_threshold(
     candidates = np.unique(rounded - (rounded / scale > scores[toxic])) / scale  # rounded down, so each is reached
     caught, alarms = _reaching(scores[toxic], candidates), _reaching(scores[~toxic], candidates)
     is_precise = caught / np.maximum(caught + alarms, 1) >= min_precision
-    is_calm = alarms / max(np.count_nonzero(~toxic), 1) <= max_false_alarms
+    is_calm = alarms / max(int((~toxic).sum()), 1) <= max_false_alarms
     allowed = candidates[is_precise & is_calm & (caught > 0)]
     return float(allowed[0]) if len(allowed) else None
 

@@ -33,10 +33,11 @@ def test_the_report_draws_both_spans_and_keeps_posts_as_text(cli, tmp_path):
     assert {("gold", "<script>x</script> "), ("gold predicted", "big"), ("predicted", " idiot")} <= set(page.texts)
 
 
-def test_a_models_report_has_its_curves(cli, any_model, lexicon, sample, tmp_path):
+def test_a_models_report_has_its_curves(cli, any_model, lexicon, ensemble, sample, tmp_path):
     assert cli("evaluate", sample.test, "--model", any_model, "--report", tmp_path / "r.html").code == 0
     tags = Page(tmp_path / "r.html").tags
-    assert tags.count("table") >= 6 and tags.count("polyline") == (1 if any_model == lexicon else 3)
+    has_epochs = any_model not in (lexicon, ensemble)  # an ensemble's are its members'
+    assert tags.count("table") >= 6 and tags.count("polyline") == (3 if has_epochs else 1)
 
 
 def test_one_point_is_no_chart():

@@ -1,5 +1,6 @@
 """A policy around a scripted model, so that each case shows the policy's work and not a model's."""
 
+import json
 import pickle
 import re
 from dataclasses import replace
@@ -200,6 +201,13 @@ def test_one_who_quotes_abuse_is_not_flagged(markup, text):
     assert marked(text, markup=markup, block=["scrub"]) == ["idiot", "scrub", "garbage"]
     assert marked(text, markup=markup, block=["scrub"], skip=["quotes", "code"]) == []
     assert marked(f"{text} id&#105;ot", markup=markup, skip=["quotes", "code"]) == ["id&#105;ot"]
+
+
+def test_the_shared_cases_in_markup(shared):
+    cases = map(json.loads, (shared / "cases/messages.jsonl").read_text("utf-8").splitlines())
+    block = ["idiot", "stupid", "pig", "loser", "clueless twat", "dumb", "clown", "*asshole"]
+    for case in (case for case in cases if "markup" in case):
+        assert marked(case["text"], markup=case["markup"], block=block) == case["words"]
 
 
 PIECES = st.sampled_from(["idiot", "garbage", " collector", "scrub", "sh1t", "**", "<b>", "`", "> ", "&amp;", " "])

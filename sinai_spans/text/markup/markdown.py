@@ -103,7 +103,8 @@ class _Reader:
         for piece in scan(content.text[start:end]):
             is_comment = content.text.startswith("<!--", start + piece.start) and piece.kind == "comment"
             if is_comment or (piece.tag in USUAL_TAGS and not piece.has_loose_words):
-                self._tags.append(Piece(*content.range(start + piece.start, start + piece.end), *piece[2:]))
+                first, stop = content.range(start + piece.start, start + piece.end)
+                self._tags.append(piece._replace(start=first, end=stop))
 
     def _read_inline(self, tokens: list[Token], content: _Content, lines: list[tuple[int, int]]) -> None:
         first_edit, openers = len(self._found.edits), list[Rendering]()
@@ -154,7 +155,8 @@ class _Reader:
         if len(signs) < 2:
             return
         code = self._found.regions[bisect_right(self._found.regions, start, key=lambda region: region.end) :]
-        taken = {offset for first, stop, *_ in (*edits, *code) for offset in range(first, stop)}
+        ranges = [edit[:2] for edit in edits] + [region[:2] for region in code]
+        taken = {offset for first, stop in ranges for offset in range(first, stop)}
         waiting: dict[str, Rendering] = {}  # each opener, by the sign that closes it
         for sign in (sign for sign in signs if sign.start() not in taken):
             opener = waiting.pop(sign[0], None)
