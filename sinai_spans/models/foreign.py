@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import regex
+
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.errors import InputError, require_training_extra
@@ -12,10 +14,12 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import WordSpan
 
 # The names that libraries give to a tag that marks nothing.
 OUTSIDE_NAMES = {"O", "0", "LABEL_0", "_", "", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"}
+_OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 
 
 class TagScorer(Scorer, Protocol):
@@ -50,14 +54,19 @@ class ForeignTagger:
     threshold = None
 
     def __init__(self, scorer: TagScorer) -> None:
-        self.analyzer, self.scorer, self.scheme = Analyzer("unicode"), scorer, NamedTags(scorer.tag_names)
+        self.scorer, self.scheme = scorer, NamedTags(scorer.tag_names)
         self.labels = self.scheme.labels
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
-        untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
+        untagged = [Tagging(post.text, _words(post)) for post in posts]
         emissions = score_words(self.scorer, untagged)
         taggings = tag_by_best_path(untagged, emissions, self.scorer.transitions(), self.scheme)
         return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
+
+
+def _words(post: Post) -> list[Word]:
+    """Such a tagger names no splitter. English ones were trained with the clitic of `Ada's` as a word of its own."""
+    return Analyzer("unicode" if _OTHER_SCRIPT.search(post.text) else "regex").words(post)
 
 
 def open_foreign(choice: ModelChoice) -> ForeignTagger:

@@ -1,5 +1,6 @@
 """`hf:NAME_OR_DIR`: a model in the form of the Hugging Face Hub, and the folder that holds it here."""
 
+from functools import partial, partialmethod
 from pathlib import Path
 
 from sinai_spans.errors import InputError, first_line
@@ -28,14 +29,19 @@ def hub_folder(name: str) -> Path:
 
 
 def _download(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download, utils
 
+    class LateBar(utils.tqdm):  # type: ignore[name-defined]
+        """A model that is in the cache shows no bar."""
+
+        __init__ = partialmethod(utils.tqdm.__init__, delay=2)  # type: ignore[attr-defined]
+
+    download = partial(snapshot_download, repository, revision=revision, tqdm_class=LateBar)
     folder = Path(hf_hub_download(repository, CONFIG_FILE, revision=revision)).parent
     if is_own_folder(folder):
-        return Path(snapshot_download(repository, revision=revision, ignore_patterns=UNNEEDED))
+        return Path(download(ignore_patterns=UNNEEDED))
     for weights in ("*.safetensors", "pytorch_model*.bin"):
-        wanted = [*TOKENIZER_AND_CONFIG, weights]
-        folder = Path(snapshot_download(repository, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+        folder = Path(download(allow_patterns=[*TOKENIZER_AND_CONFIG, weights], ignore_patterns="*/*"))
         if any(folder.glob(weights)):
             break
     return folder

@@ -8,10 +8,12 @@ import pytest
 import torch
 import transformers
 
-from sinai_spans import InputError, load
+from sinai_spans import InputError, Policy, load
+from sinai_spans.detector import model_of
 from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenClassifier, flair, to_sentence
 from sinai_spans.models.foreign import NamedTags
-from sinai_spans.text.splitters import split_unicode
+from sinai_spans.spans import Post
+from sinai_spans.text.splitters import split_regex
 
 TEXT = "\u2764\ufe0f You  are a stupid\nidiot, and the city council is full of fools."
 PLAIN = "You are a stupid idiot and the city council is full of fools"
@@ -35,6 +37,15 @@ def test_a_token_classifier_gives_the_pipelines_spans(token_classifier):
     assert (detector.labels, len(ours) > 2) == (("PER", "LOC"), True)
     assert detector.detect(f"{PLAIN}. " * 100).spans[-1].end > 99 * len(PLAIN)
     assert pickle.loads(pickle.dumps(detector)).detect(TEXT) == detector.detect(TEXT)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("Zoë's cat", ["Zoë", "'s", "cat"]), ("去北京，好", ["去", "北", "京", "，", "好"])]
+)
+def test_a_clitic_is_a_word_and_so_is_a_chinese_character(text, words, token_classifier):
+    _, model = model_of(load(f"hf:{token_classifier}"))
+    (tagging,) = model.tag([Post(text)], Policy())
+    assert [word.text for word in tagging.words] == words
 
 
 def test_the_hub_gives_token_classifiers_and_our_own_folders(token_classifier, lexicon, hub_cache):
@@ -73,7 +84,7 @@ def flair_tagger(kind):
 
 @pytest.mark.parametrize("kind", ["crf", "softmax", "classifier"])
 def test_a_flair_tagger_gives_flairs_spans_at_exact_offsets(kind, tmp_path):
-    tagger, words = flair_tagger(kind), split_unicode(TEXT)
+    tagger, words = flair_tagger(kind), split_regex(TEXT)
     with torch.no_grad():
         for weight in (tagger.decoder if kind == "classifier" else tagger.linear).parameters():
             weight *= 30 * (weight.dim() - 1)  # so that the tags vary
