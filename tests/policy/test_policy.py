@@ -207,7 +207,8 @@ def test_the_shared_cases_in_markup(shared):
     cases = map(json.loads, (shared / "cases/messages.jsonl").read_text("utf-8").splitlines())
     block = ["idiot", "stupid", "pig", "loser", "clueless twat", "dumb", "clown", "*asshole"]
     for case in (case for case in cases if "markup" in case):
-        assert marked(case["text"], markup=case["markup"], block=block) == case["words"]
+        spans = detect(case["text"], markup=case["markup"], block=block).spans
+        assert [span.text for span in spans if span.decided_by] == case["words"]  # the scripted model reads links
 
 
 PIECES = st.sampled_from(["idiot", "garbage", " collector", "scrub", "sh1t", "**", "<b>", "`", "> ", "&amp;", " "])
