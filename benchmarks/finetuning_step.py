@@ -13,9 +13,9 @@ from sinai_spans.models.config import Config
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.settings import LoopSettings
 from sinai_spans.networks.device import describe_device
-from sinai_spans.training.checkpoint import State
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
+from sinai_spans.training.state import State
 
 app = shell.new_app("")
 

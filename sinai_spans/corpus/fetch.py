@@ -115,7 +115,7 @@ def _attempt(url: str, output_file: str, files: object) -> None:
     try:
         pooch.HTTPDownloader(chunk_size=2**16)(url, reply, files)
     except HTTPError as error:
-        if error.response.status_code == 404:
+        if error.response is not None and error.response.status_code == 404:
             raise _Absent from error
         raise
     Path(output_file).write_bytes(reply.getvalue())

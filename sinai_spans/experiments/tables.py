@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from sinai_spans.corpus.held_out import DEV_FILE, is_fixed_dev
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.tables import Cell, Table
 from sinai_spans.experiments.plan import FULL
 from sinai_spans.experiments.results import Result
 from sinai_spans.training.fingerprint import is_free
@@ -56,12 +56,13 @@ def demonstration_table(results: Sequence[Result]) -> Table:
 
 
 def seeds_table(by_protocol: Mapping[str, Sequence[Result]]) -> Table:
-    rows = []
+    rows: list[tuple[Cell, ...]] = []
     for name, results in by_protocol.items():
         if len(results) > 1:
             dev = [result.dev_f1 for result in results if result.dev_f1 is not None]
             test = [result.test_f1 for result in results]
-            rows.append((name, len(results), *(spread(dev) if dev else (None, None)), *spread(test)))
+            dev_mean, dev_deviation = spread(dev) if dev else (None, None)
+            rows.append((name, len(results), dev_mean, dev_deviation, *spread(test)))
     columns = "recipe", "seeds", "mean_dev_f1", "dev_deviation", "mean_test_f1", "test_deviation"
     return Table("The mean and the standard deviation over seeds", columns, rows)
 

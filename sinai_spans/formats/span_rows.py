@@ -82,7 +82,7 @@ def read_row_spans(
         if kind in LABEL_STUDIO_COLUMNS:
             spans.append(label_studio.parse_annotations(value or [], text, where))
         elif kind in DOCCANO_COLUMNS:
-            lines.append(doccano.parse_line([] if value == frozenset() else value, text, where))
+            lines.append(doccano.parse_line([] if isinstance(value, frozenset) and not value else value, text, where))
         elif value is None and is_review:
             spans.append([])
         else:

@@ -15,5 +15,5 @@ def open_scalars(folder: Path, steps_done: int) -> Iterator[WriteScalar]:
     require_training_extra("Training", "tensorboard")
     from torch.utils.tensorboard import SummaryWriter
 
-    with SummaryWriter(str(folder), purge_step=steps_done + 1, flush_secs=10) as writer:  # type: ignore[no-untyped-call]
+    with SummaryWriter(str(folder), purge_step=steps_done + 1, flush_secs=10) as writer:
         yield writer.add_scalar
