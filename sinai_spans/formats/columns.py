@@ -118,9 +118,9 @@ def text_candidates(columns: Mapping[str, str], first: Cells, wanted: str | None
         del keys[1]
     if [fold_name(columns[key]) for key in keys] == ["content"]:  # which as often names what the comments are about
         keys += [key for key in columns if key not in keys and _is_rival(columns[key], first.get(key))]
-    return list(
-        map(TextColumn, [(key,) for key in keys] or [path for path in near if fold_name(path[1]) in TEXT_NAMES])
-    )
+    if keys:
+        return [TextColumn((key,)) for key in keys]
+    return [TextColumn(path) for path in near if fold_name(path[1]) in TEXT_NAMES]
 
 
 def _is_rival(name: str, value: Any) -> bool:

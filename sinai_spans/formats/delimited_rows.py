@@ -29,7 +29,7 @@ class Dialect:
             pattern = re.compile(f"()({plain})")
         else:
             pattern = re.compile(f'{" *+" * self.spaced}(?=("?))("(?:[^"]|"")*+"|{plain})')
-        places, at = [], 0
+        places, at = list[tuple[int, int, bool]](), 0
         while at <= len(raw) and len(places) < self.width and (cell := pattern.match(raw, at)):
             places.append((*cell.span(2), bool(cell[1])))
             at = cell.end() + 1

@@ -35,7 +35,7 @@ def strings_in(value: Any, location: Location = (), keys: Keys = ()) -> Iterator
             inner = (*location, step), ((*keys, step) if isinstance(step, str) else keys)
             if isinstance(item, str):
                 yield *inner, item
-            elif is_pieces(item) and _holds_pieces(step):
+            elif isinstance(item, list) and is_pieces(item) and _holds_pieces(step):
                 yield *inner, joined(item)
             else:
                 yield from strings_in(item, *inner)

@@ -61,7 +61,9 @@ class Journal:
             return None
         self.recalled += 1
         spans = tuple(Span(start, end, text[start:end], *rest) for start, end, *rest in spans)
-        decided_by, markup = of_policy or ((), "plain")
+        if not of_policy:
+            return Detection(text, toxic, score, spans, label_scores)
+        decided_by, markup = of_policy
         return Detection(text, toxic, score, spans, label_scores, tuple(decided_by), markup)
 
     def _cut(self, at: int) -> None:

@@ -1,16 +1,16 @@
 """Rows written back with their spans hidden."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import IO
 
 from sinai_spans.formats import json_records
 from sinai_spans.formats.columns import post_text
 from sinai_spans.formats.nesting import changes_at, replaced, value_at
-from sinai_spans.formats.rows import Cells, Changes, Original, Row
+from sinai_spans.formats.rows import Cells, Changes, Location, Original, Row
 from sinai_spans.formats.writing import text_writer, write_table
 from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.jobs.results import Origin, Result, fitting, write_detections
-from sinai_spans.text.edits import apply_edits
+from sinai_spans.text.edits import Edit, apply_edits
 from sinai_spans.text.masking import Mask
 
 JSON_FORMATS = ("json", "jsonl")
@@ -38,7 +38,7 @@ def write_results(file: IO[bytes], job: Job, origin: Origin, results: Iterable[R
 
 
 def _changes(mask: Mask, result: Result) -> Changes:
-    changes = {}
+    changes: dict[Location, Sequence[Edit]] = {}
     for location, detection in result.found.items():
         changes.update(changes_at(result.row.cells, location, mask.edits(detection)))
     return changes
