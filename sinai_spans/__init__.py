@@ -3,9 +3,21 @@
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.api import evaluate
+from sinai_spans.moderation.adaptation.api import adapt
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Detection, Span
 from sinai_spans.training.api import train
 
 __version__ = "0.1.0.dev0"
-__all__ = ["BatchDetector", "Detection", "Detector", "InputError", "Policy", "Span", "evaluate", "load", "train"]
+__all__ = [
+    "BatchDetector",
+    "Detection",
+    "Detector",
+    "InputError",
+    "Policy",
+    "Span",
+    "adapt",
+    "evaluate",
+    "load",
+    "train",
+]

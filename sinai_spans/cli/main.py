@@ -12,7 +12,7 @@ from sinai_spans.cli import shell
 MODULES = {
     **{"detect": "detect", "mask": "detect", "serve": "serve"},
     **{"evaluate": "evaluate", "analyze": "evaluate", "compare": "evaluate", "combine": "evaluate"},
-    **{"train": "train", "export": "export", "corpus": "corpus"},
+    **{"train": "train", "adapt": "adapt", "export": "export", "corpus": "corpus"},
 }
 
 

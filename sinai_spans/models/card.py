@@ -2,8 +2,15 @@
 
 from sinai_spans.corpus.fetch import CREDIT, TASK_FILES
 from sinai_spans.corpus.held_out import is_fixed_dev
-from sinai_spans.models.config import Config, Distance
+from sinai_spans.models.config import Adaptation, Config, Distance
 from sinai_spans.models.settings import METRIC_NAMES
+
+BASE_CARD = "BASE_MODEL.md"
+ADAPTED = (
+    "This folder holds none of the site's posts. It does hold weights for hashed fragments of their words, so someone "
+    f"who has it can test whether a word was in use there. `{BASE_CARD}` is the card of the model before adaptation, "
+    "with its credits."
+)
 
 
 def model_card(config: Config) -> str:
@@ -36,6 +43,8 @@ def model_card(config: Config) -> str:
     if config.export:
         lines += ["", "## Export", "", "The weights are int8, for onnxruntime."]
         lines += [describe_distance(config.export.distance)] if config.export.distance else []
+    if config.adaptations:
+        lines += ["", "## Adaptation to a site", "", *map(_describe_adaptation, config.adaptations), "", ADAPTED]
     lines += [
         "",
         "`config.json` holds every setting, the seed and the hashes of the data.",
@@ -47,6 +56,14 @@ def model_card(config: Config) -> str:
         "a person.",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _describe_adaptation(adaptation: Adaptation) -> str:
+    data, before, after = adaptation.data, adaptation.before, adaptation.after
+    return (
+        f"- Adapted to `{data.name}` ({data.posts:,} posts, {adaptation.toxic_posts:,} of them toxic). "
+        f"AUC went from {before.auc:.3f} to a cross-validated {after.auc:.3f}, and the threshold is {after.threshold}."
+    )
 
 
 def describe_distance(distance: Distance) -> str:

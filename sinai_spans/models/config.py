@@ -1,7 +1,7 @@
 """`config.json`: what a model is and how it was trained."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -10,7 +10,7 @@ from sinai_spans.io.files import read_json
 from sinai_spans.models.families import FAMILIES, AnySettings, Family
 from sinai_spans.text.subwords import Layout
 
-FORMAT_VERSION = 2
+FORMAT_VERSION, ADAPTATION_VERSION = 2, 1
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
 
@@ -65,6 +65,28 @@ class Export(BaseModel):
     distance: Distance | None = None
 
 
+class PostFigures(BaseModel):
+    """Of a model on judged posts, at its own threshold. The precision is None if it flags no post."""
+
+    auc: float
+    precision: float | None
+    recall: float
+    false_alarms: float
+    threshold: float
+
+
+class Adaptation(BaseModel):
+    """One run of `adapt`. Its weights are in a file of their own, whose format this version is."""
+
+    format_version: int = ADAPTATION_VERSION
+    data: DataFile  # whose hash is that of the texts and verdicts
+    toxic_posts: int
+    labels: list[str]  # those that were learnt
+    before: PostFigures
+    after: PostFigures  # cross-validated
+    result: Literal["helped", "unclear", "did not help"]
+
+
 class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
@@ -77,6 +99,7 @@ class Config(BaseModel):
     replayed_rates: list[float] | None = None
     outcome: Outcome = Outcome()
     export: Export | None = None
+    adaptations: list[Adaptation] = []  # in the order in which they apply
     weights: dict[str, str] = {}  # the SHA-256 of each file of weights, by its path in the folder; none in format 1
 
     @property
@@ -114,6 +137,8 @@ def read_config(folder: Path) -> Config:
             f"{folder} was not written by sinai-spans. Name a Hugging Face token classifier as hf:{folder}."
         )
     check_version(stored, FORMAT_VERSION, path)
+    for adaptation in stored["adaptations"] if isinstance(stored.get("adaptations"), list) else ():
+        check_version(adaptation, ADAPTATION_VERSION, path)
     try:
         return Config.model_validate(stored)
     except ValidationError as error:

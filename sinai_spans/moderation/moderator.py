@@ -125,10 +125,13 @@ class Moderator:
         stop_if_unwanted()
         for stage, (logits, scores) in enumerate(self.scorer.stages(window)):  # noqa: B007
             odds = self.calibration.scales[stage].log_odds(float(logits[0]))
-            leaves = stage < len(exit_bars) and odds < exit_bars[stage]
-            if leaves and all(logits[topic] < TOPIC_EXIT_LOGIT for topic in self._topics):
+            if self._leaves(stage, odds, logits, exit_bars):
                 return WindowOutput(odds, logits[1:], stage, None)
         return WindowOutput(odds, logits[1:], stage, scores[window.positions])
+
+    def _leaves(self, stage: int, odds: float, logits: Floats, exit_bars: Sequence[float]) -> bool:
+        is_clean = stage < len(exit_bars) and odds < exit_bars[stage]
+        return is_clean and all(logits[topic] < TOPIC_EXIT_LOGIT for topic in self._topics)
 
     def _decode(
         self, post: Post, passages: Sequence[Window], outputs: Sequence[WindowOutput], flagged: set[int]

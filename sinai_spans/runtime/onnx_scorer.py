@@ -5,6 +5,7 @@ post's answer depend on its neighbours; cores are used by giving each its own po
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,19 @@ class OnnxScorer:
         for graph in self.graphs:
             post, values = graph.run(["post", "output"], {"input": values})
             yield post, values
+
+    def stages_with_states(self, window: Window) -> Iterator[tuple[Floats, Floats, Any]]:
+        """As `stages`, with states of (sub-words, width). If the last graph has none, an exit's stand in."""
+        values, states = np.array(window.ids, np.int64), np.zeros((1, 1, 0), np.float32)
+        for graph in self.graphs[:-1]:
+            post, states = graph.run(["post", "output"], {"input": values})
+            yield post, (values := states), states[0]
+        post, values, *own = self.graphs[-1].run(self._last_outputs, {"input": values})
+        yield post, values, (own[0] if own else states)[0]
+
+    @cached_property
+    def _last_outputs(self) -> list[str]:
+        return ["post", "output", *(output.name for output in self.graphs[-1].get_outputs() if output.name == "states")]
 
     def _post_scores(self, words: Sequence[str]) -> Floats:
         parts = []

@@ -26,10 +26,13 @@ KINDS = {
 FOLDS = 12
 
 
-def sentence_posts() -> list[JudgedPost]:
-    """A post's group is its block's fold, `fold0` to `fold11`, so that twins are held out together."""
+def sentence_posts(without: str = "") -> list[JudgedPost]:
+    """A post's group is its block's fold, `fold0` to `fold11`, so that twins are held out together.
+
+    `without` names a file to leave out.
+    """
     posts = []
-    for path in sorted(FOLDER.glob("*.txt")):
+    for path in sorted(set(FOLDER.glob("*.txt")) - {FOLDER / without}):
         for block in path.read_text("utf-8").split("\n\n"):
             lines = [line for line in block.splitlines() if line and not line.startswith("#")]
             fold = f"fold{crc32(''.join(lines).encode()) % FOLDS}"
