@@ -1,7 +1,8 @@
 """What one adaptation has learnt, how it changes a verdict, and the file that holds it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -11,11 +12,11 @@ from safetensors.numpy import load_file, save_file
 
 from sinai_spans.moderation.adaptation.fragments import BUCKETS, Terms, word_buckets
 from sinai_spans.moderation.calibration import log_odds, probability
-from sinai_spans.text.subwords import MAX_REMEMBERED_CHARACTERS, MAX_REMEMBERED_WORDS
+from sinai_spans.text.subwords import MAX_REMEMBERED_WORDS
 
 Weights = NDArray[np.float32]
 HARMS = ("threat", "identity_attack")
-EXIT_MARGIN = 0.75  # of log odds, for the error of an exit's estimates
+EXIT_MARGIN = 0.3  # of log odds, for the error of an exit's estimates
 MOST_LOG_ODDS = 12.0
 
 
@@ -52,34 +53,26 @@ class Line(NamedTuple):
         return self.slope * odds + self.intercept + states @ self.states
 
 
-@dataclass(frozen=True)
 class Head:
     """A logistic regression. Its last line reads the top of the encoder, and each other estimates that at an exit."""
 
-    lines: Sequence[Line]
-    ngrams: Weights  # one for each bucket
-    _known: dict[str, float] = field(default_factory=dict, init=False, repr=False, compare=False)
+    def __init__(self, lines: Sequence[Line], ngrams: Weights) -> None:
+        self.lines, self.ngrams = lines, ngrams  # which has a weight for each bucket
+        self._weight_at = ngrams.data.__getitem__  # for a few buckets, several times as quick as NumPy
+        self.word_weight = lru_cache(MAX_REMEMBERED_WORDS)(partial(_word_weight, self._weight_at))
 
     def scaled(self, factor: float, shift: float) -> "Head":
-        lines = [
-            Line(factor * line.slope, factor * line.intercept + shift, factor * line.states) for line in self.lines
-        ]
+        lines = [Line(factor * one.slope, factor * one.intercept + shift, factor * one.states) for one in self.lines]
         return Head(lines, factor * self.ngrams)
 
     def log_odds(self, stage: int, odds: float, state: Weights, terms: Terms) -> float:
         slope, intercept, weights = self.lines[stage]
-        from_pairs = float(self.ngrams[np.array(terms.pairs, np.int64) % BUCKETS].sum())
-        from_terms = (sum(map(self.word_weight, terms.words)) + from_pairs) / terms.dilution
-        return slope * odds + intercept + float(state @ weights) + from_terms
+        from_terms = sum(map(self.word_weight, terms.words)) + sum(map(self._weight_at, terms.pair_buckets))
+        return slope * odds + intercept + float(state @ weights) + from_terms / terms.dilution
 
-    def word_weight(self, word: str) -> float:
-        if (weight := self._known.get(word)) is None:
-            weight = float(self.ngrams[word_buckets(word)].sum())
-            if len(self._known) > MAX_REMEMBERED_WORDS:
-                self._known.clear()
-            if len(word) <= MAX_REMEMBERED_CHARACTERS:
-                self._known[word] = weight
-        return weight
+
+def _word_weight(weight_at: Callable[[int], float], word: str) -> float:
+    return sum(map(weight_at, word_buckets(word)))
 
 
 class Bars(NamedTuple):
@@ -109,7 +102,7 @@ class Adapter:
     def judge(self, earlier: Verdict, stage: int, state: Weights, terms: Terms) -> Verdict:
         """`stage` is that of an early exit, or -1 for the top of the encoder."""
         odds = self.toxic.log_odds(stage, as_input(earlier.score), state, terms)
-        slang = max(map(self.slang.__getitem__, self.slang.keys() & terms.keys), default=0.0)
+        slang = max(filter(None, map(self.slang.get, terms.keys)), default=0.0)
         is_clean = odds < log_odds(self.bars.threshold) - EXIT_MARGIN and not earlier.flagged
         likeness = 0.0 if is_clean else self.likeness.log_odds(stage, 0.0, state, terms)
         is_settled = earlier.is_settled and not slang and (is_clean or likeness < self.bars.likeness - EXIT_MARGIN)

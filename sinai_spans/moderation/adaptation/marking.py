@@ -6,7 +6,7 @@ from string import punctuation
 
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.moderation.adaptation.adapter import Adapter
-from sinai_spans.moderation.adaptation.fragments import pair_keys, word_key
+from sinai_spans.moderation.adaptation.fragments import fold, pair_keys, word_key
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import WordSpan
 
@@ -16,19 +16,19 @@ SHARE_OF_HEAVIEST = 0.7
 
 def slang_words(words: Sequence[Word], adapter: Adapter) -> dict[Word, float]:
     """Each word that is the site's slang, alone or with its neighbour, and its score."""
-    texts, found = [word.text for word in words], {}
-    for index, key in enumerate(pair_keys(texts)):
+    keys, found = list(map(word_key, fold(word.text for word in words))), {}
+    for index, key in enumerate(pair_keys(keys)):
         if key in adapter.slang:
             found |= dict.fromkeys(words[index : index + 2], adapter.slang[key])
-    return found | {word: adapter.slang[key] for word in words if (key := word_key(word.text)) in adapter.slang}
+    return found | {word: adapter.slang[key] for word, key in zip(words, keys, strict=True) if key in adapter.slang}
 
 
 def telling_words(words: Sequence[Word], adapters: Sequence[Adapter]) -> list[Word]:
     """The words whose n-grams raise the score most, such as a new spelling of the slang. There may be none."""
     weights = {
-        word: sum(adapter.toxic.word_weight(word.text.lower()) for adapter in adapters)
-        for word in words
-        if word.text.strip(punctuation)
+        word: sum(adapter.toxic.word_weight(text) for adapter in adapters)
+        for word, text in zip(words, fold(word.text for word in words), strict=True)
+        if text.strip(punctuation)
     }
     least = max(TELLING_WEIGHT, SHARE_OF_HEAVIEST * max(weights.values(), default=0.0))
     return [word for word, weight in weights.items() if weight >= least]

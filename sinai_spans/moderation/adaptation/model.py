@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Self, cast
 
+import numpy as np
+
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.choice import ModelChoice
@@ -47,7 +49,7 @@ class AdaptedModerator(Moderator):
             return [(self._verdict(outputs, -1, state, terms), state)]
         found = []
         for output, _, states in self._stages(passages[0]):
-            stage, state = output.stage if output.word_scores is None else -1, states.mean(0)
+            stage, state = output.stage if output.word_scores is None else -1, _mean(states)
             found.append((self._verdict([output], stage, state, terms), state))
         return found
 
@@ -80,10 +82,10 @@ class AdaptedModerator(Moderator):
             return outputs, self._verdict(outputs, -1, state, terms)
         for output, logits, states in self._stages(passages[0]):
             if self._leaves(output.stage, output.log_odds, logits, exit_bars):
-                verdict = self._verdict([output], output.stage, states.mean(0), terms)
+                verdict = self._verdict([output], output.stage, _mean(states), terms)
                 if verdict.is_settled:
                     return [output], verdict
-        return [output], self._verdict([output], -1, states.mean(0), terms)
+        return [output], self._verdict([output], -1, _mean(states), terms)
 
     def _stages(self, window: Window) -> Iterator[tuple[WindowOutput, Floats, Weights]]:
         stop_if_unwanted()
@@ -97,7 +99,7 @@ class AdaptedModerator(Moderator):
         outputs = self._score(passages, exit_bars)
         worst = max(range(len(outputs)), key=lambda index: outputs[index].log_odds)
         *_, (_, _, states) = self._stages(passages[worst])
-        return outputs, states.mean(0)
+        return outputs, _mean(states)
 
     def _verdict(self, outputs: Sequence[WindowOutput], stage: int, state: Weights, terms: Terms) -> Verdict:
         scored = self._with_scores(Tagging(""), outputs)
@@ -133,3 +135,8 @@ class AdaptedModerator(Moderator):
 
 def _with_verdict(tagging: Tagging, verdict: Verdict) -> Tagging:
     return replace(tagging, score=verdict.score, label_scores=verdict.label_scores)
+
+
+def _mean(states: Weights) -> Weights:
+    """As a product, it takes a third of the time of `mean`."""
+    return np.full(len(states), 1 / len(states), np.float32) @ states

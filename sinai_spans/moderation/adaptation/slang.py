@@ -78,8 +78,8 @@ class SlangFinder:
         """One word of a phrase explains all of its posts. Where the other is as telling, both belong in the span."""
         words, candidates = self._examples.words, np.flatnonzero(scores)
         telling = dict(zip(self._examples.keys[candidates].tolist(), scores[candidates].tolist(), strict=True))
-        others = [words[key] for key in telling if key in words and words[key].strip(punctuation)]
-        pairs = (pair_keys([other, words[key], other]) for key in found if key in words for other in others)
+        others = [key for key in telling if key in words and words[key].strip(punctuation)]
+        pairs = (pair_keys([other, key, other]) for key in found if key in words for other in others)
         return {key: telling[key] for keys in pairs for key in keys if key in telling}
 
     def _rank(self, term: int) -> int:
