@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from adapt_tables import adapt_tables
 from model_tables import accuracy_tables, speed_tables
 
 from sinai_spans.evaluation.tables import Table
@@ -72,6 +73,7 @@ def tables() -> dict[str, Table]:
     return {
         **accuracy_tables(),
         **speed_tables(),
+        **adapt_tables(),
         "swear_words": swear_words_table(),
         "headline": Table(
             "",

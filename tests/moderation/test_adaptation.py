@@ -77,6 +77,7 @@ def test_slang_is_flagged_and_is_the_span(adapted, bundled):
     assert marked(adapted, "zorblat on the hill") == ["zorblat"]
     assert marked(adapted, "🙂 Thanks for the map, ZORBLAT!") == ["ZORBLAT"]
     assert marked(adapted, "a plim wug by the gate") == ["plim wug"]
+    assert [span.label for span in adapted.detect(f"{BLAND}, zorblat.").spans] == ["other"]
     assert marked(adapted, "two zorblats on the tower") == ["zorblats"]
     assert {"zorblat", "idiot"} <= set(" ".join(marked(adapted, "You idiot, there is a zorblat here.")).split())
     assert "zorblat" in " ".join(marked(adapted, "zorblat on the hill", mode="benchmark"))

@@ -17,6 +17,7 @@ from sinai_spans.text.subwords import MAX_REMEMBERED_WORDS
 Weights = NDArray[np.float32]
 HARMS = ("threat", "identity_attack")
 EXIT_MARGIN = 0.3  # of log odds, for the error of an exit's estimates
+FOREIGN_LIKENESS = -2.0
 MOST_LOG_ODDS = 12.0
 
 
@@ -82,12 +83,19 @@ class Bars(NamedTuple):
     likeness: float  # a post is newly flagged only if its log odds of being the site's reach this
     harm: float  # a flagged post whose harm passes this stays flagged
 
-    def score(self, chance: float, likeness: float, slang: float, was_flagged: bool, harm: float) -> float:
-        """A post that keeps its earlier verdict lands just on that side of the threshold, in the order of `chance`."""
-        if chance >= self.threshold and not was_flagged and likeness < self.likeness:
+    def score(self, chance: float, likeness: float, slang: float, was: float, was_flagged: bool, harm: float) -> float:
+        """A post that keeps its earlier verdict lands just on that side of the threshold, in the order of `chance`.
+
+        One that is nothing like the site's goes on from there, back to what its score `was`.
+        """
+        foreign = min(max(FOREIGN_LIKENESS - likeness, 0.0), 1.0)
+        if was_flagged:
+            if chance < self.threshold and (likeness < 0 or harm > self.harm):
+                chance = self.threshold + 0.1 * chance
+            chance += foreign * max(was - chance, 0.0)
+        elif chance >= self.threshold and likeness < self.likeness:
             chance = self.threshold * (0.9 + 0.09 * chance)
-        elif chance < self.threshold and was_flagged and (likeness < 0 or harm > self.harm):
-            chance = self.threshold + 0.1 * chance
+            chance -= foreign * max(chance - was, 0.0)
         return max(chance, slang, harm if harm > self.harm else 0.0)
 
 
@@ -106,7 +114,7 @@ class Adapter:
         is_clean = odds < log_odds(self.bars.threshold) - EXIT_MARGIN and not earlier.flagged
         likeness = 0.0 if is_clean else self.likeness.log_odds(stage, 0.0, state, terms)
         is_settled = earlier.is_settled and not slang and (is_clean or likeness < self.bars.likeness - EXIT_MARGIN)
-        score = self.bars.score(probability(odds), likeness, slang, earlier.flagged, earlier.harm)
+        score = self.bars.score(probability(odds), likeness, slang, earlier.score, earlier.flagged, earlier.harm)
         label_scores = dict(earlier.label_scores)
         for label, head in self.labels.items() if stage == -1 else ():
             share = probability(head.log_odds(stage, as_input(label_scores[label]), state, terms))

@@ -65,7 +65,8 @@ def fit_adapter(examples: Examples, model: AdaptedModerator, anchors: Anchors) -
         likeness=float(np.clip(np.quantile(likeness, UNLIKE_SHARE), *LIKENESS_BARS)),
         harm=_tolerated_harm(examples.harms[own & ~toxic]),
     )
-    scores = map(bars.score, chances, likeness, slang, examples.flagged[held_out], examples.harms[held_out])
+    earlier = sigmoid(examples.odds[held_out]), examples.flagged[held_out], examples.harms[held_out]
+    scores = map(bars.score, chances, likeness, slang, *earlier)
 
     adapter = Adapter(
         _with_exits(fit_toxic(own, prior).scaled(slope, intercept), examples, uses_odds=True),

@@ -23,6 +23,8 @@ from sinai_spans.runtime.onnx_scorer import OnnxScorer
 from sinai_spans.spans import Post
 from sinai_spans.text.subwords import Window
 
+LABEL_SHARE = 0.25  # of a post's score
+
 
 class AdaptedModerator(Moderator):
     adapters: list[Adapter]
@@ -130,7 +132,12 @@ class AdaptedModerator(Moderator):
         return split_at_links(tagging) if self.settings.skip_links else tagging
 
     def _likeliest_label(self, verdict: Verdict) -> str:
-        return max(self.labels, key=lambda label: verdict.label_scores.get(label, 0.0))
+        """Slang that no label accounts for is `other`, as a blocked word is."""
+        learnt = {label for adapter in self.adapters for label in adapter.labels}
+        kinds = [label for label in self.labels if label in learnt or label not in self.settings.topic_kinds]
+        likeliest = max(kinds or self.labels, key=lambda label: verdict.label_scores.get(label, 0.0))
+        is_unsure = verdict.label_scores.get(likeliest, 0.0) < LABEL_SHARE * verdict.score
+        return "other" if is_unsure and "other" in self.labels else likeliest
 
 
 def _with_verdict(tagging: Tagging, verdict: Verdict) -> Tagging:

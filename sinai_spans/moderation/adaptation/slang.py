@@ -83,9 +83,14 @@ class SlangFinder:
         return {key: telling[key] for keys in pairs for key in keys if key in telling}
 
     def _rank(self, term: int) -> int:
-        """Where several terms would explain a post, the blame goes first to a word that the encoder does not know."""
+        """Where several terms would explain a post, the blame goes first to a word that the encoder does not know.
+
+        Then come other words, pairs, and last a single letter or ideograph, which is seldom slang by itself.
+        """
         word = self._examples.words.get(int(self._examples.keys[term]))
-        return 2 if word is None else int(len(self._subwords.pieces([word])[0]) == 1)
+        if word is None:
+            return 2
+        return 3 if len(word) == 1 and word.isalpha() else int(len(self._subwords.pieces([word])[0]) == 1)
 
     def _read_spans(self, row: int, model: AdaptedModerator) -> None:
         post, terms = self._examples.posts[row], self._examples.features.terms

@@ -1,0 +1,40 @@
+"""The tables of docs/your-site.md, from the record that adapt.py writes."""
+
+from model_tables import HERE, table
+
+from sinai_spans.evaluation.tables import Table
+from sinai_spans.io.files import read_json
+
+
+def adapt_tables() -> dict[str, Table]:
+    runs = read_json(HERE / "adapt.json")["runs"]
+    gains = [
+        (
+            run["site"],
+            f"{run['posts']:,}",
+            "{:.3f} to {:.3f}".format(*run["auc"]),
+            f"{run['cross_validated_auc']:.3f}",
+            *(" to ".join(f"{rates[key]:.0%}" for rates in run["rates"]) for key in ("recall", "false_alarms")),
+        )
+        for run in runs
+    ]
+    costs = [
+        (
+            run["site"],
+            f"{run['posts']:,}",
+            "{:.1%} to {:.1%}".format(*run["ordinary_false_alarms"]),
+            f"{run['harmful_still_flagged']} of {run['harmful_flagged']}",
+            f"{run['seconds']:.0f} s",
+            f"{run['speed_on_site']:.0%}",
+            f"{run['speed_on_ordinary']:.0%}",
+        )
+        for run in runs
+    ]
+    return {
+        "adapt_gains": table("Site | Judged posts | AUC | AUC that `adapt` printed | Recall | False alarms", gains),
+        "adapt_costs": table(
+            "Site | Judged posts | False alarms on news comments | Threats and attacks still flagged | Time to adapt"
+            " | Speed on the site | Speed on news comments",
+            costs,
+        ),
+    }
