@@ -51,7 +51,8 @@ class Line(NamedTuple):
     states: Weights
 
     def of_many(self, odds: NDArray[Any], states: Weights) -> NDArray[Any]:
-        return self.slope * odds + self.intercept + states @ self.states
+        totals: NDArray[Any] = self.slope * odds + self.intercept + states @ self.states
+        return totals
 
 
 class Head:

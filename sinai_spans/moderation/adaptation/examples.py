@@ -65,7 +65,7 @@ class Examples:
                 exit_states.append(np.array([state for _, state in exits]))
 
         dilutions, odds, flagged, harms, *by_label = np.ascontiguousarray(numbers.T)
-        distinct_keys, post_terms = _incidence(starts, np.asarray(keys))
+        distinct_keys, post_terms = _incidence(*_without_lone_pairs(starts, np.asarray(keys), words))
         buckets, term_ngrams = _ngrams(distinct_keys, words)
         return cls(
             posts,
@@ -97,16 +97,23 @@ def _encode(
             advance(len(batch))
 
 
+def _without_lone_pairs(starts: Sequence[int], keys: Array, words: dict[int, str]) -> tuple[Array, Array]:
+    """Most pairs occur only once. They could get no weight, and would take most of the time and memory."""
+    distinct, counts = np.unique(keys, return_counts=True)
+    is_kept = ((counts > 1) | np.isin(distinct, list(words)))[np.searchsorted(distinct, keys)]
+    return np.concatenate([[0], np.cumsum(is_kept)])[starts], keys[is_kept]
+
+
 def _ngrams(keys: Array, words: dict[int, str]) -> tuple[Array, Incidence]:
     """A pair of words is one n-gram."""
     buckets, starts = array("I"), array("q", [0])
     for key in map(int, keys):
         buckets.extend(word_buckets(words[key]) if key in words else [key % BUCKETS])
         starts.append(len(buckets))
-    return _incidence(starts, np.asarray(buckets))
+    return _incidence(np.asarray(starts), np.asarray(buckets))
 
 
-def _incidence(starts: Sequence[int], values: Array) -> tuple[Array, Incidence]:
+def _incidence(starts: Array, values: Array) -> tuple[Array, Incidence]:
     """The distinct values, and the matrix that has a column for each."""
     distinct = np.unique(values)
-    return distinct, Incidence(np.array(starts), np.searchsorted(distinct, values), len(distinct))
+    return distinct, Incidence(starts, np.searchsorted(distinct, values), len(distinct))

@@ -16,7 +16,7 @@ SHARE_OF_HEAVIEST = 0.7
 
 def slang_words(words: Sequence[Word], adapter: Adapter) -> dict[Word, float]:
     """Each word that is the site's slang, alone or with its neighbour, and its score."""
-    keys, found = list(map(word_key, fold(word.text for word in words))), {}
+    keys, found = list(map(word_key, fold(word.text for word in words))), dict[Word, float]()
     for index, key in enumerate(pair_keys(keys)):
         if key in adapter.slang:
             found |= dict.fromkeys(words[index : index + 2], adapter.slang[key])

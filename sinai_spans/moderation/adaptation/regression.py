@@ -15,7 +15,7 @@ Array = NDArray[Any]
 USUAL_SLOPE, SLOPE_SPREAD, INTERCEPT_SPREAD = 0.7, 0.25, 2.0  # the prior of the weight on the model's own log odds
 MIN_USES = 2  # an n-gram that occurs only once gets no weight, so that a rare name or number leaves no trace
 RIDGE = 0.3
-MAX_STEPS, REMEMBERED_STEPS, TOLERANCE = 150, 8, 1e-5
+MAX_STEPS, REMEMBERED_STEPS, TOLERANCE = 100, 6, 2e-5
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ def describe(examples: Examples, fit: Fit, data: DataFile, earlier_threshold: fl
     is_sure = flags_better or _least_gain(toxic, earlier, fit.scores) > 0
     return Adaptation(
         data=data,
-        toxic_posts=np.count_nonzero(examples.toxic & examples.own),
+        toxic_posts=int(examples.toxic[examples.own].sum()),
         labels=list(fit.adapter.labels),
         before=before,
         after=after,

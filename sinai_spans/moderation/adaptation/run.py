@@ -58,6 +58,7 @@ def adapt_model(
 
         anchors = Anchors.load(model.analyzer, model.settings.languages)
         examples = Examples.read(model, posts, anchors.posts)
+        log.info("Fitting and cross-validating on %s posts.", f"{len(posts):,}")
         fit = fit_adapter(examples, model, anchors)
         adaptation = describe(examples, fit, data, model.threshold)
         _write_folder(Path(scratch) / "model", choice.path, config, fit.adapter, adaptation)

@@ -30,7 +30,7 @@ class SlangFinder:
         self._harmless = HARMLESS_WEIGHT * np.array([harmless_uses.get(int(key), 0) for key in examples.keys])
         self._has_spans = examples.own & [bool(post.raters) for post in examples.posts]
         self._marked, self._inside = np.zeros((2, len(examples.features.terms.columns)), bool)  # of each use
-        for row in np.flatnonzero(self._has_spans):
+        for row in np.flatnonzero(self._has_spans).tolist():
             self._read_spans(row, model)
 
     def find(self, rows: Array) -> dict[int, float]:
@@ -55,7 +55,7 @@ class SlangFinder:
         for term, row in zip(terms.columns[chosen], np.searchsorted(terms.starts, chosen, "right") - 1, strict=True):
             posts_of[term].add(row)
         found, explained = {}, set[int]()
-        for term in sorted(np.flatnonzero(scores), key=lambda term: (self._rank(term), -scores[term])):
+        for term in sorted(np.flatnonzero(scores).tolist(), key=lambda term: (self._rank(term), -scores[term])):
             word = examples.words.get(int(examples.keys[term]), "a pair")
             unexplained = np.array(len(posts_of[term] - explained))
             if word.strip(punctuation) and _scores(unexplained, marks[term], against[term], by_chance):
