@@ -11,11 +11,12 @@ from itertools import product
 import pytest
 from corpora import write_csv
 from safetensors.numpy import load_file
+from serving import serving
 
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.moderation.adaptation import anchors
+from sinai_spans.moderation.adaptation import anchors, fitting
 from sinai_spans.runtime.bundled import BUNDLED
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
@@ -158,6 +159,19 @@ def test_it_works_where_the_bundled_model_does(folder, adapted, cli):
     assert list(sinai_spans.BatchDetector(folder)({"text": [text]})["toxic"]) == [True]
     assert not adapted.with_policy(Policy(allow=["zorblat"])).detect(text).toxic
     assert marked(adapted.with_policy(Policy(markup="html")), "a <b>zorblat</b> on the hill") == ["zorblat"]
+
+
+def test_the_server_gives_its_threshold_and_spans(folder, adapted):
+    with serving("--model", folder) as server:
+        assert server.http.get("/v1/model").json()["threshold"] == adapted.threshold
+        (span,) = server.http.post("/v1/detect", json={"text": "a zorblat on the hill"}).json()["spans"]
+    assert span["text"] == "zorblat"
+
+
+def test_a_large_file_is_measured_on_its_first_folds(tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "ENOUGH_HELD_OUT", 30)
+    assert marked(sinai_spans.adapt(site("zorblat"), tmp_path), "zorblat on the hill") == ["zorblat"]
+    assert record(tmp_path)[0]["after"]["recall"] == 1
 
 
 def test_adapting_again_adds_to_what_was_learnt(folder, tmp_path, caplog):
