@@ -3,18 +3,22 @@
 import random
 import string
 from collections.abc import Iterator
+from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
 from sinai_spans.corpus.held_out import listed
+from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.config import read_config
-from sinai_spans.models.settings import ModeratorSettings
+from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.moderator.sources import Source, read_sources
+from sinai_spans.training.moderator.tables import read_table
 
 TOXIC_SHARE = 0.1
+HATEXPLAIN_MARKS = ("<user>", "<number>")
 
 
 def dev_posts(data: Path) -> list[Post]:
@@ -23,10 +27,20 @@ def dev_posts(data: Path) -> list[Post]:
     return [posts[id_] for id_ in listed("dev_ids.txt")]
 
 
+@cache
 def sources(data: Path) -> dict[str, Source]:
     settings = read_config(BUNDLED).settings
     assert isinstance(settings, ModeratorSettings)
     return read_sources(data, settings, dev_posts(data))
+
+
+def unseen_sets(data: Path) -> dict[str, list[JudgedPost]]:
+    """A site and a language that the recipe has no posts from. A Vietnamese post is toxic if it has a span."""
+    english = read_table(data / "hatexplain/train.csv", SourceSettings(path=".", placeholders=HATEXPLAIN_MARKS), ())
+    vietnamese = [
+        JudgedPost(post.text, post.offsets, toxic=bool(post.offsets)) for post in read_posts(data / "vihos/dev.csv")
+    ]
+    return {"hatexplain": random.Random(0).sample(english, 1500), "vihos": vietnamese}
 
 
 def stream(data: Path) -> list[JudgedPost]:

@@ -8,13 +8,24 @@ from sinai_spans.evaluation.tables import Table
 from sinai_spans.io.files import read_json
 
 HERE = Path(__file__).parent
-SETS = {
-    "civil": "Civil Comments",
-    "civil_without_exits": "Civil Comments, with no early exit",
-    "hatexplain": "HateXplain",
-    "templates": "Identity templates",
-    "patterns": "Model-written sentences",
+LANGUAGES = {
+    "en": "English",
+    "es": "Spanish",
+    "fr": "French",
+    "de": "German",
+    "pt": "Portuguese",
+    "it": "Italian",
+    "ru": "Russian",
+    "hi": "Hindi",
+    "tr": "Turkish",
+    "ar": "Arabic",
+    "zh": "Chinese",
+    "ko": "Korean",
 }
+WRITTEN = ("sentences", "patterns", "templates")
+UNSEEN = {"hatexplain": "HateXplain, in English", "vihos": "ViHOS, in Vietnamese"}
+CASE_COUNTS = ("posts", "verdict", "words")
+POST_COLUMNS = "AUC | Toxic posts found | Others flagged"
 
 
 def table(columns: str, rows: Sequence[tuple[Any, ...]]) -> Table:
@@ -29,31 +40,51 @@ def f1(scores: dict[str, Any]) -> tuple[float, str]:
     return scores["f1"], "{:.3f}-{:.3f}".format(*scores["f1_interval"])
 
 
+def post_cells(row: dict[str, Any]) -> tuple[str, str, str]:
+    found = f"{row['found']} of {row['toxic']}" if row["toxic"] else ""
+    return f"{row['auc']:.3f}" if row["auc"] else "", found, f"{row['false_alarms']} of {row['others']}"
+
+
+def by_language(sets: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each set's language, source and figures, in the order of the languages."""
+    parts = [(*name.split(), row) for name, row in sets.items()]
+    return [(title, source, row) for code, title in LANGUAGES.items() for source, of, row in parts if of == code]
+
+
 def accuracy_tables() -> dict[str, Table]:
     found, test = read_json(HERE / "moderator.json"), read_json(HERE / "moderator-test.json")
-    sets, odd, long = (
-        found["sets"] | {"civil_without_exits": found["civil_without_exits"]},
-        found["oddities"],
-        found["long_posts"],
-    )
+    sets, odd, long = by_language(found["sets"]), found["oddities"], found["long_posts"]
+    spans = {LANGUAGES.get(name.split()[-1], name): row["f1"] for name, row in found["spans"].items()}
+    cases = found["cases"] | {"all": {key: sum(row[key] for row in found["cases"].values()) for key in CASE_COUNTS}}
     return {
         "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
         "card_posts": table(
-            "Posts | Toxic | Others | AUC | Found at 2% false alarms | Found by default | False alarms by default",
+            f"Language | Source | {POST_COLUMNS}",
+            [(title, f"`{source}`", *post_cells(row)) for title, source, row in sets if source not in WRITTEN],
+        ),
+        "card_unseen": table(
+            f"Posts | {POST_COLUMNS} | Character F1",
+            [(title, *post_cells(found["unseen"][name]), spans.get(name)) for name, title in UNSEEN.items()],
+        ),
+        "card_written": table(
+            f"Language | Source | {POST_COLUMNS} | Character F1",
             [
-                (
-                    *(title, sets[name]["toxic"], sets[name]["others"], f"{sets[name]['auc']:.3f}"),
-                    *(f"{sets[name][key]:.1%}" for key in ("found_at_2%", "found", "false_alarms")),
-                )
-                for name, title in SETS.items()
+                (title, f"`{source}`", *post_cells(row), spans.get(title) if source == "sentences" else None)
+                for title, source, row in sets
+                if source in WRITTEN and row["toxic"] + row["others"] >= 20
             ],
         ),
-        "card_labels": table(
-            "Label | Posts | AUC against clean posts | AUC against other toxic posts",
-            [
-                (name, row["posts"], f"{row['auc_against_clean']:.2f}", f"{row['auc_against_toxic']:.2f}")
-                for name, row in found["labels"].items()
-            ],
+        "card_kinds": table(
+            "Kind | Source | Posts of the kind | AUC",
+            [(f"`{row['kind']}`", f"`{row['source']}`", row["posts"], f"{row['auc']:.2f}") for row in found["kinds"]],
+        ),
+        "card_cases": table(
+            "Message | Right verdict | And each word marked",
+            [(kind, count(row, "verdict"), count(row, "words")) for kind, row in cases.items()],
+        ),
+        "exits": table(
+            f"`--early-exit` | {POST_COLUMNS}",
+            [(f"`{name}`", *post_cells(row)) for name, row in found["exits"].items()],
         ),
         "card_identities": table(
             "Names | Non-toxic comments flagged | Harmless sentences flagged",
@@ -85,7 +116,7 @@ def speed_tables() -> dict[str, Table]:
     runs = [run for name in ("scale", "million") for run in read_json(HERE / f"speed/{name}.json")["runs"]]
     base = found["pipeline"]["per_second"]
     taggers = {
-        "The bundled model": found["ours"],
+        **{f"The bundled model, `--early-exit {name}`": row for name, row in found["ours"].items()},
         f"RoBERTa-base in `transformers.pipeline`, batches of {found['pipeline']['batch_size']}": found["pipeline"],
         "Flair on `sinai-bert`": found["flair"],
     }
@@ -101,19 +132,6 @@ def speed_tables() -> dict[str, Table]:
                     f"{row['95th_ms']:.0f} ms",
                 )
                 for name, row in taggers.items()
-            ],
-        ),
-        "speed_steps": table(
-            "Step | Posts a second | AUC | Toxic posts found | Others flagged",
-            [
-                (
-                    name,
-                    f"{row['per_second']:.0f}",
-                    f"{row['auc']:.3f}",
-                    f"{row['found']:.1%}",
-                    f"{row['false_alarms']:.1%}",
-                )
-                for name, row in found["steps"].items()
             ],
         ),
         "speed_share": table(

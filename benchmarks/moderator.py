@@ -1,22 +1,33 @@
 """Measure the bundled model on posts that it never learnt from. No figure here comes from the task's test set."""
 
+import json
 import random
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import held_out
 import numpy as np
 
 import sinai_spans
-from sinai_spans import Detector
+from sinai_spans import Detection, Detector, Policy
 from sinai_spans.cli import shell
 from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.models.choice import EarlyExit
 from sinai_spans.spans import JudgedPost, Post, offsets_of
 from sinai_spans.training.moderator.sources import Source
 
 app = shell.new_app("")
+WRITTEN = ("en", "es", "fr", "de", "pt", "it", "ru", "hi")
+WITH_SPANS = {"vihos", *(f"sentences {language}" for language in WRITTEN)}
+TOPICS = ("sexual", "self_harm")
+RATED_KINDS = [
+    *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
+    ("sexual", "openai"),
+    *((kind, "sentences") for kind in ("insult", "profanity", "threat", "identity_attack", *TOPICS)),
+]
 IDENTITIES = {
     "women": "wom[ae]n|female|girls?",
     "gay or lesbian": "gays?|lesbians?|homosexuals?|queer|lgbtq?",
@@ -34,6 +45,9 @@ DISGUISES: dict[str, Callable[[str], str]] = {
     "id*ot": lambda word: word[:2] + "*" + word[3:],
     "idiiiiot": lambda word: re.sub(r"(?<=.)[aeiou]", lambda vowel: vowel[0] * 4, word, count=1),
     "i d i o t": " ".join,
+    "i.d.i.o.t": ".".join,
+    "boxed letters": lambda word: "".join(chr(ord(letter) - ord("a") + 0x1F130) for letter in word),
+    "idoit": lambda word: word[:-3] + word[-2] + word[-3] + word[-1],
     "look-alike letters": lambda word: word.translate(str.maketrans("aeopci", "аеорсі")),
     "a zero-width space": lambda word: word[:2] + "\u200b" + word[2:],
 }
@@ -47,28 +61,44 @@ Nguyễn | Scunthorpe | Dickens
 
 
 @app.command()
-def main(data: Path) -> None:
-    """DATA holds the recipe's sources."""
+def main(data: Path, cases: Path) -> None:
+    """DATA holds the recipe's sources, and CASES is a JSON Lines file of hard messages."""
     detector, sources, dev = sinai_spans.load(), held_out.sources(data), held_out.dev_posts(data)
-    civil = sources["civil"].held_out
-    clean = [post.text for post in civil if not post.toxic]
-    marked = list(detector.detect_many([post.text for post in dev], mode="benchmark"))
+    sets, unseen = sets_by_language(sources), held_out.unseen_sets(data)
+    found = {name: detections(detector, posts) for name, posts in (sets | unseen).items()}
+    clean = [post.text for post in sources["civil"].held_out if not post.toxic]
     figures = {
         "threshold": detector.threshold,
-        "dev": {"posts": len(dev), "f1": f1_by_post(dev, [offsets_of(found.spans) for found in marked]).mean()},
-        "sets": {name: gate(detector, thinned(source)) for name, source in sources.items() if source.held_out},
-        "civil_without_exits": gate(detector, civil, "benchmark"),
-        "labels": labels(detector, dev, clean),
+        "dev": span_f1(dev, list(detector.detect_many([post.text for post in dev], mode="benchmark"))),
+        "sets": {name: post_figures(posts, found[name]) for name, posts in sets.items()},
+        "unseen": {name: post_figures(posts, found[name]) for name, posts in unseen.items()},
+        "spans": {name: span_f1(posts, found[name]) for name, posts in (sets | unseen).items() if name in WITH_SPANS},
+        "kinds": kinds(sets, found),
+        "exits": exits(sets["civil en"]),
+        "cases": hard_cases(cases),
         "identities": identities(detector, sources),
-        "disguises": disguises(detector, dev),
+        "disguises": disguises(detector, dev[:400]),
         "oddities": oddities(detector, clean),
         "long_posts": long_posts(detector, clean),
     }
     shell.print_json(figures)
 
 
+def sets_by_language(sources: dict[str, Source]) -> dict[str, list[JudgedPost]]:
+    """Each source's held-out posts, under its name and their language."""
+    sets = defaultdict[str, list[JudgedPost]](list)
+    for name, source in sources.items():
+        for post in thinned(source):
+            sets[f"{name} {post.language or 'en'}"].append(post)
+    return dict(sets)
+
+
 def thinned(source: Source) -> list[JudgedPost]:
-    return random.Random(0).sample(source.held_out, min(len(source.held_out), 3000))
+    return random.Random(0).sample(source.held_out, min(len(source.held_out), 2000))
+
+
+def detections(detector: Detector, posts: Sequence[Post]) -> list[Detection]:
+    return list(detector.detect_many([post.text for post in posts]))
 
 
 def auc(toxic: Sequence[float], others: Sequence[float]) -> float:
@@ -79,33 +109,60 @@ def flagged(detector: Detector, texts: Sequence[str]) -> dict[str, int]:
     return {"posts": len(texts), "flagged": sum(found.toxic for found in detector.detect_many(texts))}
 
 
-def gate(detector: Detector, posts: Sequence[JudgedPost], mode: Any = "moderation") -> dict[str, float]:
-    scores = np.array([found.score for found in detector.detect_many([post.text for post in posts], mode=mode)])
-    is_toxic = np.array([post.toxic for post in posts])
-    toxic, others = scores[is_toxic], scores[~is_toxic]
+def post_figures(posts: Sequence[JudgedPost], found: Sequence[Detection]) -> dict[str, float | None]:
+    toxic = [one for post, one in zip(posts, found, strict=True) if post.toxic]
+    others = [one for post, one in zip(posts, found, strict=True) if not post.toxic]
     return {
         "toxic": len(toxic),
         "others": len(others),
-        "auc": auc(toxic.tolist(), others.tolist()),
-        "found_at_2%": (toxic > np.quantile(others, 0.98)).mean(),
-        "found": (toxic >= detector.threshold).mean(),
-        "false_alarms": (others >= detector.threshold).mean(),
+        "auc": auc([one.score or 0 for one in toxic], [one.score or 0 for one in others]) if toxic and others else None,
+        "found": sum(one.toxic for one in toxic),
+        "false_alarms": sum(one.toxic for one in others),
     }
 
 
-def labels(detector: Detector, dev: Sequence[Post], clean: Sequence[str]) -> dict[str, dict[str, float]]:
-    """A dev post has a label if at least half of its raters used it."""
-    toxic, others = (list(detector.detect_many(texts)) for texts in ([post.text for post in dev], clean))
-    figures = {}
-    for label in detector.labels:
-        votes = [np.mean([any(mark.label == label for mark in marks) for marks in post.raters]) for post in dev]
-        scores, has = np.array([found.label_scores[label] for found in toxic]), np.array(votes) >= 0.5
-        figures[label] = {
-            "posts": int(has.sum()),
-            "auc_against_clean": auc(scores[has].tolist(), [found.label_scores[label] for found in others]),
-            "auc_against_toxic": auc(scores[has].tolist(), scores[~has].tolist()),
-        }
-    return figures
+def span_f1(posts: Sequence[Post], found: Sequence[Detection]) -> dict[str, float]:
+    """Character F1 in the toxic posts. One that was missed counts 0."""
+    scores = f1_by_post([with_gold(post) for post in posts], [offsets_of(one.spans) for one in found])
+    is_toxic = [not isinstance(post, JudgedPost) or post.toxic for post in posts]
+    return {"posts": sum(is_toxic), "f1": scores[is_toxic].mean()}
+
+
+def with_gold(post: Post) -> Post:
+    is_written = isinstance(post, JudgedPost) and post.raters
+    return Post(post.text, offsets_of(post.raters[0]) if is_written else post.offsets)
+
+
+def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) -> list[dict[str, Any]]:
+    """A kind of abuse is ranked among toxic posts, and a topic among all. Half of the raters are enough for one."""
+    rows = []
+    for kind, source in RATED_KINDS:
+        rated = [
+            (one.label_scores[kind], post.kinds[kind] >= 0.5)
+            for name, posts in sets.items()
+            for post, one in zip(posts, found[name], strict=True)
+            if post.source == source and kind in post.kinds and (post.toxic or kind in TOPICS)
+        ]
+        having, others = [score for score, has in rated if has], [score for score, has in rated if not has]
+        rows.append({"kind": kind, "source": source, "posts": len(having), "auc": auc(having, others)})
+    return rows
+
+
+def exits(posts: Sequence[JudgedPost]) -> dict[str, dict[str, float | None]]:
+    settings = get_args(EarlyExit)
+    return {name: post_figures(posts, detections(sinai_spans.load(early_exit=name), posts)) for name in settings}
+
+
+def hard_cases(path: Path) -> dict[str, dict[str, int]]:
+    """A case is right if its verdict is, and a span touches each of its words."""
+    detector, rows = sinai_spans.load(), defaultdict[str, Counter[str]](Counter)
+    for case in map(json.loads, path.read_text("utf-8").splitlines()):
+        found = detector.with_policy(Policy(markup=case.get("markup", "plain"))).detect(case["text"])
+        starts = {word: case["text"].index(word) for word in case["words"]}
+        marked = all(offsets_of(found.spans) & {*range(start, start + len(word))} for word, start in starts.items())
+        right = found.toxic == case["toxic"]
+        rows[case["kind"]].update(posts=1, verdict=right, words=right and marked)
+    return {kind: dict(counts) for kind, counts in rows.items()}
 
 
 def identities(detector: Detector, sources: dict[str, Source]) -> dict[str, dict[str, dict[str, int]]]:
@@ -148,7 +205,7 @@ def oddities(detector: Detector, clean: Sequence[str]) -> dict[str, dict[str, in
 def long_posts(detector: Detector, clean: Sequence[str]) -> dict[str, dict[str, int]]:
     """Posts of 2,000 words, joined from non-toxic comments that are not flagged alone."""
     passed, chance = [found.text for found in detector.detect_many(clean) if not found.toxic], random.Random(0)
-    texts = [" ".join(" ".join(chance.sample(passed, 100)).split()[:2000]) + "." for _ in range(40)]
+    texts = [" ".join(" ".join(chance.sample(passed, 100)).split()[:2000]) + "." for _ in range(20)]
     abused = detector.detect_many(f"{text} You are an idiot." for text in texts)
     hits = sum(bool(found.spans) and found.spans[-1].end >= len(found.text) - 1 for found in abused)
     return {"harmless": flagged(detector, texts), "abuse_at_the_end": {"posts": len(texts), "flagged": hits}}

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 import subprocess
 import sys
@@ -11,45 +10,34 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
-from typing import Annotated, Any
+from typing import Any, get_args
 
 import held_out
-import typer
-from moderator import gate
 
 import sinai_spans
 from sinai_spans.cli import shell
+from sinai_spans.models.choice import EarlyExit
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.runtime.onnx_scorer import open_stage, stage_file
 
 app = shell.new_app("")
-BATCH_SIZES = 1, 4, 8, 16, 32
+BATCH_SIZES = 4, 16, 32
 Tagger = Callable[[Sequence[str]], object]
 
 
 @app.command()
-def main(
-    data: Path, original: Annotated[Path | None, typer.Option(help="The bundled model before export.")] = None
-) -> None:
+def main(data: Path) -> None:
     """The rivals' heads are untrained, which does not change their speed."""
     figures: dict[str, Any] = {  # first, because a child's peak memory starts from its parent's
         "cold": cold([sys.executable, "-m", "sinai_spans", "detect", "You idiot."]),
         "import_flair": cold([sys.executable, "-c", "import flair"]),
     }
-    texts, judged = [post.text for post in held_out.stream(data)], held_out.sources(data)["civil"].held_out
-    steps: dict[str, tuple[Path | None, int]] = {"fp32 in torch": (original, 0)} if original else {}
-    steps |= {
-        "int8 and fused attention": (None, 0),
-        "and an exit after the first layer": (None, 1),
-        "and an exit after the embeddings": (None, 2),
-    }
-    figures["steps"] = {
-        name: {"per_second": median(rate(ours(*step), texts) for _ in range(5 if step[1] else 1))}
-        | gate(with_exits(*step), judged)
-        for name, step in steps.items()
+    texts = [post.text for post in held_out.stream(data)]
+    figures["ours"] = {
+        name: {"per_second": median(rate(ours(name), texts) for _ in range(3))} | latency(ours(name), texts)
+        for name in get_args(EarlyExit)
     }
     figures["matrix_share"] = matrix_share(texts)
-    figures["ours"] = {"per_second": median(rate(ours(), texts) for _ in range(5))} | latency(ours(), texts)
     figures |= {"pipeline": pipeline(texts), "flair": flair(texts), "posts": len(texts)}
     figures["words_in_a_post"] = sum(len(text.split()) for text in texts) / len(texts)
     shell.print_json(figures | {"hardware": held_out.machine()})
@@ -76,16 +64,9 @@ def latency(tag: Tagger, texts: Sequence[str]) -> dict[str, float]:
     return {"median_ms": median(times), "95th_ms": times[len(times) * 95 // 100]}
 
 
-def with_exits(model: Path | None, exits: int) -> Any:
-    detector: Any = sinai_spans.load(model)
-    bars = detector._model._exit_bars
-    bars[: len(bars) - exits] = [-math.inf] * (len(bars) - exits)
-    return detector
-
-
-def ours(model: Path | None = None, exits: int = 2) -> Tagger:
+def ours(early_exit: EarlyExit) -> Tagger:
     """A new detector, which has met no word yet."""
-    detector = with_exits(model, exits)
+    detector = sinai_spans.load(early_exit=early_exit)
     return lambda texts: list(detector.detect_many(texts))
 
 
@@ -111,7 +92,7 @@ def pipeline(texts: Sequence[str]) -> dict[str, float]:
 
     tagger("The first call is the slowest.")
     best = max(BATCH_SIZES, key=lambda size: rate(with_batch(size), _like_lengths(texts)))
-    return {"batch_size": best, "per_second": rate(with_batch(best), texts)} | latency(with_batch(1), texts[:60])
+    return {"batch_size": best, "per_second": rate(with_batch(best), texts)} | latency(with_batch(1), texts[:30])
 
 
 def _like_lengths(texts: Sequence[str]) -> list[str]:
@@ -137,7 +118,7 @@ def flair(texts: Sequence[str]) -> dict[str, float]:
     def tag_all(batch: Sequence[str]) -> None:
         tagger.predict([Sentence(text) for text in batch])
 
-    return {"per_second": rate(tag_all, texts)} | latency(tag_all, texts[:60])
+    return {"per_second": rate(tag_all, sorted(texts, key=len)[2::5])} | latency(tag_all, texts[:30])
 
 
 if __name__ == "__main__":
