@@ -22,7 +22,7 @@ LANGUAGES = {
     "zh": "Chinese",
     "ko": "Korean",
 }
-WRITTEN = ("sentences", "patterns", "templates")
+WRITTEN_SOURCES = ("sentences", "patterns", "templates")
 UNSEEN = {"hatexplain": "HateXplain, in English", "vihos": "ViHOS, in Vietnamese"}
 CASE_COUNTS = ("posts", "verdict", "words")
 POST_COLUMNS = "AUC | Toxic posts found | Others flagged"
@@ -60,7 +60,7 @@ def accuracy_tables() -> dict[str, Table]:
         "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
         "card_posts": table(
             f"Language | Source | {POST_COLUMNS}",
-            [(title, f"`{source}`", *post_cells(row)) for title, source, row in sets if source not in WRITTEN],
+            [(title, f"`{source}`", *post_cells(row)) for title, source, row in sets if source not in WRITTEN_SOURCES],
         ),
         "card_unseen": table(
             f"Posts | {POST_COLUMNS} | Character F1",
@@ -71,7 +71,7 @@ def accuracy_tables() -> dict[str, Table]:
             [
                 (title, f"`{source}`", *post_cells(row), spans.get(title) if source == "sentences" else None)
                 for title, source, row in sets
-                if source in WRITTEN and row["toxic"] + row["others"] >= 20
+                if source in WRITTEN_SOURCES and row["toxic"] + row["others"] >= 20
             ],
         ),
         "card_kinds": table(
@@ -83,8 +83,8 @@ def accuracy_tables() -> dict[str, Table]:
             [(kind, count(row, "verdict"), count(row, "words")) for kind, row in cases.items()],
         ),
         "exits": table(
-            f"`--early-exit` | {POST_COLUMNS}",
-            [(f"`{name}`", *post_cells(row)) for name, row in found["exits"].items()],
+            f"Posts | `--early-exit` | {POST_COLUMNS}",
+            [(row["posts"], f"`{row['early_exit']}`", *post_cells(row)) for row in found["exits"]],
         ),
         "card_identities": table(
             "Names | Non-toxic comments flagged | Harmless sentences flagged",

@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import held_out
 import numpy as np
+from model_tables import WRITTEN_SOURCES
 
 import sinai_spans
 from sinai_spans import Detection, Detector, Policy
@@ -20,8 +21,8 @@ from sinai_spans.spans import JudgedPost, Post, offsets_of
 from sinai_spans.training.moderator.sources import Source
 
 app = shell.new_app("")
-WRITTEN = ("en", "es", "fr", "de", "pt", "it", "ru", "hi")
-WITH_SPANS = {"vihos", *(f"sentences {language}" for language in WRITTEN)}
+WRITTEN_LANGUAGES = ("en", "es", "fr", "de", "pt", "it", "ru", "hi")
+WITH_SPANS = {"vihos", *(f"sentences {language}" for language in WRITTEN_LANGUAGES)}
 TOPICS = ("sexual", "self_harm")
 RATED_KINDS = [
     *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
@@ -74,7 +75,7 @@ def main(data: Path, cases: Path) -> None:
         "unseen": {name: post_figures(posts, found[name]) for name, posts in unseen.items()},
         "spans": {name: span_f1(posts, found[name]) for name, posts in (sets | unseen).items() if name in WITH_SPANS},
         "kinds": kinds(sets, found),
-        "exits": exits(sets["civil en"]),
+        "exits": exits(sets),
         "cases": hard_cases(cases),
         "identities": identities(detector, sources),
         "disguises": disguises(detector, dev[:400]),
@@ -148,9 +149,14 @@ def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) 
     return rows
 
 
-def exits(posts: Sequence[JudgedPost]) -> dict[str, dict[str, float | None]]:
-    settings = get_args(EarlyExit)
-    return {name: post_figures(posts, detections(sinai_spans.load(early_exit=name), posts)) for name in settings}
+def exits(sets: dict[str, list[JudgedPost]]) -> list[dict[str, Any]]:
+    """What each setting costs on the stream of news comments, and on a third of the other sources' posts."""
+    others = [post for posts in sets.values() for post in posts[::3] if post.source not in ("civil", *WRITTEN_SOURCES)]
+    return [
+        {"posts": title, "early_exit": name} | post_figures(posts, detections(sinai_spans.load(early_exit=name), posts))
+        for title, posts in (("Civil Comments", sets["civil en"]), ("The other sources", others))
+        for name in get_args(EarlyExit)
+    ]
 
 
 def hard_cases(path: Path) -> dict[str, dict[str, int]]:

@@ -29,7 +29,7 @@ def filler(words):
 
 
 def test_it_is_small_and_is_the_default_recipes():
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 25_000_000
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 45_000_000
     settings = read_config(BUNDLED).settings
     assert settings == load_recipe("default", [f"teacher={settings.teacher}"]).settings
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sinai_spans.decoding.span_crf import Floats
 
 MIN_MARGIN = 0.25  # of log odds
-LEAVING_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)  # of a stream's clean posts: the bars that are tried
+LEAVING_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)  # of a stream's clean posts: the bars to try
 NEVER = -1e3
 
 
