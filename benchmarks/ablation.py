@@ -34,7 +34,7 @@ ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("Empty margin 0.05", [MINILM], {"empty_margin": 0.05}),
     ("Temperature 0.9", [MINILM], {"temperature": 0.9}),
     ("Temperature 1.1", [MINILM], {"temperature": 1.1}),
-    ("One CRF: no styles, moods or `by_agreement`", [ONE_CRF], {}),
+    ("One CRF: no mixtures or `by_agreement`", [ONE_CRF], {}),
     ("One CRF at temperature 0.7", [ONE_CRF], {"temperature": 0.7}),
     ("MiniLM-L12, one epoch", [L12], {}),
     ("`raters-roberta`", [ROBERTA], {}),
