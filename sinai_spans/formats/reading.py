@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats import guessing
+from sinai_spans.formats import conll, guessing
 from sinai_spans.formats.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
 from sinai_spans.formats.nesting import nested_names
 from sinai_spans.formats.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
@@ -73,6 +73,8 @@ def read_table(
             stream = TextStream(whole, source, encoding, sample)
             if form != "lines":
                 guessing.refuse_markup(stream)
+            if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
+                form = "conll"
             table = _read(form or guessing.text_format(stream, is_header), stream, request)
             size = _size(file)
             table.share_read = lambda: file.tell() / size if size else None

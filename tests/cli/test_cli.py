@@ -32,7 +32,8 @@ def test_stdin_and_another_column(cli, lexicon, monkeypatch):
 
 @pytest.mark.parametrize("name", ["spans-pred.txt", "submission.zip"])
 def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_path, name):
-    assert cli("detect", "--input", sample.trial, "--model", any_model, "--output", tmp_path / name).code == 0
+    model = "--model", any_model, "--mode", "benchmark"
+    assert cli("detect", "--input", sample.trial, *model, "--output", tmp_path / name).code == 0
     by_file = json.loads(cli("evaluate", sample.trial, "--predictions", tmp_path / name, "--json").out)
     assert by_file == json.loads(cli("evaluate", sample.trial, "--model", any_model, "--json").out)
     assert (by_file["f1"], by_file["posts"]) == (pytest.approx(read_config(any_model).outcome.dev_f1), 45)
