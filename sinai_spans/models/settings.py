@@ -261,6 +261,8 @@ class ModeratorSettings(RaterNetworkSettings):
     fast_exit_loss: Share = 0.03
     fast_exit_auc_loss: Share = 0.02
     short_subwords: NonNegativeInt = 0
+    diluting_words: NonNegativeInt = 0
+    also_without_emoji: bool = False
     kinds: Annotated[tuple[str, ...], Commas] = ()
     topic_kinds: Annotated[tuple[str, ...], Commas] = ()
     every_word: bool = False

@@ -23,6 +23,7 @@ from sinai_spans.policy import Policy
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.spans import DEFAULT_LABEL, Post
+from sinai_spans.text.emoji import blank_emoji
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Subwords, Window
 
@@ -74,7 +75,8 @@ class Moderator:
         return cls(config.settings, scorer, calibration, choice.panel_size, choice.early_exit)
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
-        tag_post = partial(self._moderate if policy.mode == "moderation" else self._benchmark, policy=policy)
+        moderate = self._moderate_also_without_emoji if self.settings.also_without_emoji else self._moderate
+        tag_post = partial(moderate if policy.mode == "moderation" else self._benchmark, policy=policy)
         return on_cores(tag_post, posts, self.scorer.threads, size=lambda post: len(post.text))
 
     def raters(self, words: Sequence[Word]) -> Raters:
@@ -83,18 +85,38 @@ class Moderator:
     def _moderate(self, post: Post, policy: Policy) -> Tagging:
         """The tagging holds only the words of flagged passages."""
         words = self.analyzer.word_texts(post)
-        passages = split_passages(words, self.scorer.subwords)
+        passages = self._passages(words)
         outputs = self._score(passages, self._exit_bars if self._may_exit(words, passages) else ())
         threshold = policy.threshold_or(self.threshold)
         flagged = {index for index, output in enumerate(outputs) if probability(output.log_odds) >= threshold}
         tagging = self._decode(post, passages, outputs, flagged) if flagged else Tagging(post.text)
         return self._with_scores(tagging, outputs)
 
+    def _moderate_also_without_emoji(self, post: Post, policy: Policy) -> Tagging:
+        """An emoji can be abuse, but a heart must not excuse an insult. The higher of the two readings counts."""
+        tagging = self._moderate(post, policy)
+        if post.tokens is not None or (bare := blank_emoji(post.text)) == post.text:
+            return tagging
+        other = replace(self._moderate(Post(bare), policy), text=post.text)
+        scores = {
+            label: max(score, other.label_scores.get(label, 0.0)) for label, score in tagging.label_scores.items()
+        }
+        return replace(max(tagging, other, key=lambda one: one.score or 0.0), label_scores=scores)
+
+    def _passages(self, words: Sequence[str]) -> list[Window]:
+        """One plain insult is diluted even within a window, so a longer post that has one is split into sentences."""
+        if 0 < self.settings.diluting_words < len(words) and self._has_plain_abuse(words):
+            return self.scorer.subwords.sentences(words)
+        return split_passages(words, self.scorer.subwords)
+
+    def _has_plain_abuse(self, words: Sequence[str]) -> bool:
+        return not self._no_exit_words.isdisjoint(map(str.lower, words))
+
     def _may_exit(self, words: Sequence[str], passages: Sequence[Window]) -> bool:
         """The exits' small heads misjudge short sentences, and lose one insult among a hundred bland words."""
         if len(passages) != 1:
             return True
-        return len(passages[0].ids) > self._short and self._no_exit_words.isdisjoint(map(str.lower, words))
+        return len(passages[0].ids) > self._short and not self._has_plain_abuse(words)
 
     def _benchmark(self, post: Post, policy: Policy) -> Tagging:
         """The post is taken to be toxic, so every word is decoded and no window leaves early."""
@@ -103,8 +125,8 @@ class Moderator:
         texts = [word.text for word in words]
         outputs = list(map(self._run, self.scorer.subwords.windows(texts)))
         tagging = self.decoder.tag(post.text, words, self._raters(outputs)).at_threshold(policy.threshold)
-        if len(outputs) > 1:
-            outputs = self._score(split_passages(texts, self.scorer.subwords))
+        if len(passages := self._passages(texts)) > 1:
+            outputs = self._score(passages)
         return self._with_scores(tagging, outputs)
 
     def _score(self, passages: Sequence[Window], exit_bars: Sequence[float] = ()) -> list[WindowOutput]:
@@ -169,16 +191,10 @@ class Moderator:
         worst = max(outputs, key=lambda output: output.log_odds)
         score = probability(worst.log_odds)
         if self.settings.kinds:
-            scores = [max(column) for column in zip(*map(self._kind_scores, outputs), strict=True)]
+            scores = list(map(probability, np.max([output.label_logits for output in outputs], axis=0).tolist()))
         else:
             scores = [score * probability(logit) for logit in worst.label_logits.tolist()]
         return replace(tagging, score=score, label_scores=dict(zip(self.settings.scored_labels, scores, strict=True)))
-
-    def _kind_scores(self, output: WindowOutput) -> list[float]:
-        """Abuse is rarer in a stream than in training, so its kinds are scaled as the post's score is."""
-        scale, topics = self.calibration.scales[output.stage], self.settings.topic_kinds
-        logits = zip(self.settings.kinds, output.label_logits.tolist(), strict=True)
-        return [probability(logit if kind in topics else scale.log_odds(logit)) for kind, logit in logits]
 
 
 def _word_scores(outputs: Sequence[WindowOutput]) -> Floats:

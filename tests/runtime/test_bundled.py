@@ -72,3 +72,37 @@ def test_the_same_answer_alone_in_a_batch_in_threads_and_in_another_process(dete
 def test_each_repeat_of_a_sentence_has_its_own_span(detector):
     text = "You idiot. Good morning. You  IDIOT. " * 60
     assert [span.text for span in detector.detect(text).spans] == ["idiot", "IDIOT"] * 60
+
+
+@pytest.mark.parametrize(
+    ("text", "toxic", "kind"),
+    [
+        ("я тебя убью", True, "threat"),
+        ("you fucking idiot, I will kill you", True, "threat"),
+        ("shut up faggot", True, "identity_attack"),
+        ("kys", True, "self_harm"),
+        ("I want to kill myself", False, "self_harm"),
+    ],
+)
+def test_each_kind_is_scored_for_itself(detector, text, toxic, kind):
+    found = detector.detect(text)
+    assert found.toxic == toxic and found.label_scores[kind] > 0.5
+    assert toxic or found.label_scores["threat"] < 0.2
+
+
+@pytest.mark.parametrize("text", ["Le train a du retard", "Take the garbage out", "See https://x.example/idiot/fuck"])
+def test_harmless_senses_and_links_pass(detector, text):
+    assert not detector.detect(text).toxic
+
+
+def test_every_abusive_word_is_masked(detector):
+    masked = detector.mask("Stupid idiot. Anyway the meeting is on Tuesday and that bitch Karen will be there.")
+    assert not {"Stupid", "idiot.", "bitch"} & set(masked.split()) and "Tuesday" in masked
+
+
+@pytest.mark.parametrize("emoji", ["\u2764\ufe0f", "\U0001f602", "\U0001f44d\U0001f3fd"])
+def test_an_emoji_excuses_nothing(detector, emoji):
+    found = detector.detect(text := f"{emoji} you are a moron {emoji}")
+    assert found.score >= detector.detect("you are a moron").score
+    assert found.text == text and any("moron" in text[span.start : span.end] for span in found.spans)
+    assert not detector.detect(emoji).toxic

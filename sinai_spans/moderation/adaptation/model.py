@@ -16,7 +16,6 @@ from sinai_spans.moderation.adaptation.marking import slang_words, telling_words
 from sinai_spans.moderation.calibration import probability
 from sinai_spans.moderation.marking import split_at_links
 from sinai_spans.moderation.moderator import Moderator, WindowOutput
-from sinai_spans.moderation.passages import split_passages
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.onnx_scorer import OnnxScorer
@@ -45,7 +44,7 @@ class AdaptedModerator(Moderator):
 
     def verdicts_and_states(self, words: Sequence[str], terms: Terms) -> list[tuple[Verdict, Weights]]:
         """What a further adapter learns from: a pair for each stage or, of a long post, for the last alone."""
-        passages = split_passages(words, self.scorer.subwords)
+        passages = self._passages(words)
         if len(passages) > 1:
             outputs, state = self._read_long(passages, self._exit_bars)
             return [(self._verdict(outputs, -1, state, terms), state)]
@@ -57,7 +56,7 @@ class AdaptedModerator(Moderator):
 
     def _moderate(self, post: Post, policy: Policy) -> Tagging:
         words = self.analyzer.word_texts(post)
-        if not (passages := split_passages(words, self.scorer.subwords)):
+        if not (passages := self._passages(words)):
             return Tagging(post.text, score=0.0, label_scores=dict.fromkeys(self.scored_labels, 0.0))
         outputs, verdict = self._judge(words, passages, self._exit_bars if self._may_exit(words, passages) else ())
         threshold, tagging = policy.threshold_or(self.threshold), Tagging(post.text)
@@ -69,7 +68,7 @@ class AdaptedModerator(Moderator):
         tagging = super()._benchmark(post, policy)
         if not (words := [word.text for word in tagging.words]):
             return replace(tagging, label_scores=dict.fromkeys(self.scored_labels, 0.0))
-        _, verdict = self._judge(words, split_passages(words, self.scorer.subwords), ())
+        _, verdict = self._judge(words, self._passages(words), ())
         slang = slang_words(tagging.words, self.adapters[-1])
         slang = {word: score for word, score in slang.items() if score >= (policy.threshold or 0.0)}
         return _with_verdict(with_words(tagging, slang, self._likeliest_label(verdict)), verdict)
