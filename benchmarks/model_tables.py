@@ -47,8 +47,12 @@ def post_cells(row: dict[str, Any]) -> tuple[str, str, str]:
 
 def by_language(sets: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
     """Each set's language, source and figures, in the order of the languages."""
-    parts = [(*name.split(), row) for name, row in sets.items()]
-    return [(title, source, row) for code, title in LANGUAGES.items() for source, of, row in parts if of == code]
+    return [
+        (title, name.split()[0], row)
+        for code, title in LANGUAGES.items()
+        for name, row in sets.items()
+        if name.endswith(f" {code}")
+    ]
 
 
 def accuracy_tables() -> dict[str, Table]:
