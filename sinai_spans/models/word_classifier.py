@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
-import numpy as np
-
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
+from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import Scorer, score_words
 from sinai_spans.models.choice import ModelChoice
@@ -40,6 +39,6 @@ class WordClassifier:
             return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
         threshold = policy.threshold_or(self.settings.threshold)
         return [
-            replace(post, probabilities=np.exp(-np.logaddexp(0, -scores[:, 0])).tolist()).at_threshold(threshold)
+            replace(post, probabilities=sigmoid(scores[:, 0]).tolist()).at_threshold(threshold)
             for post, scores in zip(untagged, logits, strict=True)
         ]

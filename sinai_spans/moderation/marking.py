@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.text.splitters import is_blank
@@ -14,7 +15,7 @@ ABUSIVE = 0.5
 
 def with_every_abusive_word(tagging: Tagging, logits: Floats) -> Tagging:
     """A rater marks the worst of a post and stops. This adds each other word that is likely abusive by itself."""
-    chances = 1 / (1 + np.exp(-logits))
+    chances = sigmoid(logits)
     marked = chances >= ABUSIVE
     for first, stop, _ in tagging.spans:
         marked[first:stop] = True

@@ -98,9 +98,7 @@ class Moderator:
         if post.tokens is not None or (bare := blank_emoji(post.text)) == post.text:
             return tagging
         other = replace(self._moderate(Post(bare), policy), text=post.text)
-        scores = {
-            label: max(score, other.label_scores.get(label, 0.0)) for label, score in tagging.label_scores.items()
-        }
+        scores = {label: max(score, other.label_scores[label]) for label, score in tagging.label_scores.items()}
         return replace(max(tagging, other, key=lambda one: one.score or 0.0), label_scores=scores)
 
     def _passages(self, words: Sequence[str]) -> list[Window]:

@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.evaluation.post_metric import THRESHOLD_DIGITS, auc_with_interval
 from sinai_spans.moderation.adaptation.adapter import Adapter, Bars, Head
 from sinai_spans.moderation.adaptation.anchors import Anchors
 from sinai_spans.moderation.adaptation.examples import Examples
 from sinai_spans.moderation.adaptation.labels import fit_label_heads
 from sinai_spans.moderation.adaptation.model import AdaptedModerator
-from sinai_spans.moderation.adaptation.regression import Array, Prior, fit_head, fit_line, fit_platt, sigmoid
+from sinai_spans.moderation.adaptation.regression import Array, Prior, fit_head, fit_line, fit_platt
 from sinai_spans.moderation.adaptation.slang import SlangFinder
 from sinai_spans.spans import JudgedPost
 

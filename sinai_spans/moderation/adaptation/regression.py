@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.moderation.adaptation.adapter import Head, Line
 from sinai_spans.moderation.adaptation.fragments import BUCKETS
 
@@ -137,11 +138,6 @@ def fit_platt(odds: Array, toxic: Array) -> tuple[float, float]:
 
     log_slope, intercept = minimize(loss_and_gradient, np.zeros(2))
     return float(np.exp(log_slope)), float(intercept)
-
-
-def sigmoid(odds: Array) -> Array:
-    chances: Array = np.exp(-np.logaddexp(0, -odds))
-    return chances
 
 
 def _log_loss(odds: Array, targets: Array) -> Array:
