@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, get_args
 
 import held_out
-import numpy as np
 from model_tables import WRITTEN_SOURCES
 
 import sinai_spans
 from sinai_spans import Detection, Detector, Policy
 from sinai_spans.cli import shell
 from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.evaluation.post_metric import auc
 from sinai_spans.models.choice import EarlyExit
 from sinai_spans.spans import JudgedPost, Post, offsets_of
 from sinai_spans.training.moderator.sources import Source
@@ -100,10 +100,6 @@ def thinned(source: Source) -> list[JudgedPost]:
 
 def detections(detector: Detector, posts: Sequence[Post]) -> list[Detection]:
     return list(detector.detect_many([post.text for post in posts]))
-
-
-def auc(toxic: Sequence[float], others: Sequence[float]) -> float:
-    return float(np.sign(np.subtract.outer(toxic, others)).mean() / 2 + 0.5)
 
 
 def flagged(detector: Detector, texts: Sequence[str]) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -26,23 +26,28 @@ def _share(flags: Flags) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
+def auc(toxic_scores: ArrayLike, clean_scores: ArrayLike) -> float:
+    """The chance that a toxic post outscores a clean one. There must be at least one of each."""
+    return float(_placements(np.asarray(toxic_scores), np.asarray(clean_scores)).mean())
+
+
 def auc_with_interval(toxic: Flags, scores: Floats) -> tuple[float, float, float] | tuple[None, None, None]:
-    """The chance that a toxic post outscores a clean one, and a 95% interval from DeLong's variance."""
+    """The AUC, and a 95% interval from DeLong's variance."""
     if toxic.all() or not toxic.any():
         return None, None, None
     toxic_places, clean_places = _placements(scores[toxic], scores[~toxic]), _placements(scores[~toxic], scores[toxic])
-    auc = float(toxic_places.mean())
+    area = float(toxic_places.mean())
     sizes = len(toxic_places), len(clean_places)
     if min(sizes) < 2:
-        return auc, 0.0, 1.0
+        return area, 0.0, 1.0
     variance = float(toxic_places.var(ddof=1) / sizes[0] + clean_places.var(ddof=1) / sizes[1])
     # The interval is Wilson's, which stays inside 0 to 1, for as many independent trials as would give this variance.
     # Where the two kinds do not overlap at all there is no variance, and the smaller kind's posts count as the trials.
-    trials = auc * (1 - auc) / variance if variance > 1e-12 else min(sizes)
+    trials = area * (1 - area) / variance if variance > 1e-12 else min(sizes)
     pull = 1.96**2 / trials
-    centre, margin = auc + pull / 2, (pull * auc * (1 - auc) + pull**2 / 4) ** 0.5
+    centre, margin = area + pull / 2, (pull * area * (1 - area) + pull**2 / 4) ** 0.5
     low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
-    return auc, min(max(low, 0.0), auc), max(min(high, 1.0), auc)
+    return area, min(max(low, 0.0), area), max(min(high, 1.0), area)
 
 
 def _placements(scores: Floats, others: Floats) -> Floats:

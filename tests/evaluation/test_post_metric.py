@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.evaluation.post_metric import auc_with_interval, rates, recommend_threshold
+from sinai_spans.evaluation.post_metric import auc, auc_with_interval, rates, recommend_threshold
 
 scores = st.lists(st.integers(0, 100).map(lambda percent: percent / 100), min_size=1, max_size=8)
 
@@ -14,9 +14,10 @@ def arrays(toxic, clean):
 
 @given(scores, scores)
 def test_auc_is_the_share_of_pairs_in_the_right_order(toxic, clean):
-    auc, low, high = auc_with_interval(*arrays(toxic, clean))
-    assert auc == pytest.approx(np.mean([(one > other) + (one == other) / 2 for one in toxic for other in clean]))
-    assert 0 <= low <= auc <= high <= 1
+    area, low, high = auc_with_interval(*arrays(toxic, clean))
+    assert area == auc(toxic, clean)
+    assert area == pytest.approx(np.mean([(one > other) + (one == other) / 2 for one in toxic for other in clean]))
+    assert 0 <= low <= area <= high <= 1
 
 
 @pytest.mark.parametrize(("size", "gap", "true_auc", "least"), [(100, 1, 0.7602, 0.93), (20, 2.5, 0.9615, 0.9)])

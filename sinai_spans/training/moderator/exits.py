@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.evaluation.post_metric import auc
 
 MIN_MARGIN = 0.25  # of log odds
 LEAVING_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)  # of a stream's clean posts: the bars to try
@@ -30,7 +31,7 @@ def fit_exit_bars(posts: ScoredPosts, threshold: float, most_auc: float, most_fl
         for odds in posts.odds[:-1]
     ]
     parts = [part for part in (posts.in_stream, ~posts.in_stream) if len(set(posts.toxic[part])) == 2]
-    full_aucs = [_auc(posts.odds[-1, part], posts.toxic[part]) for part in parts]
+    full_aucs = [auc(posts.odds[-1, part & posts.toxic], posts.odds[-1, part & ~posts.toxic]) for part in parts]
     flagged = posts.odds[-1] >= threshold
     best, least_work = [NEVER] * len(candidates), np.inf
     for bars in product(*candidates):
@@ -42,13 +43,8 @@ def fit_exit_bars(posts: ScoredPosts, threshold: float, most_auc: float, most_fl
         odds = posts.odds[head, columns]
         if all(
             (odds[part & flagged] < threshold).sum() <= most_flags * (part & flagged).sum()
-            and full - _auc(odds[part], posts.toxic[part]) <= most_auc
+            and full - auc(odds[part & posts.toxic], odds[part & ~posts.toxic]) <= most_auc
             for part, full in zip(parts, full_aucs, strict=True)
         ):
             best, least_work = list(map(float, bars)), work
     return best
-
-
-def _auc(scores: Floats, toxic: NDArray[np.bool_]) -> float:
-    others = np.sort(scores[~toxic])
-    return float(np.searchsorted(others, scores[toxic]).mean() / len(others))
