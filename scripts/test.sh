@@ -8,4 +8,4 @@ if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get 
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
 fi
-python -m pytest "$@"
+python -m pytest --numprocesses 2 --dist loadfile "$@"

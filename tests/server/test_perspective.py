@@ -19,9 +19,11 @@ ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENT
 
 def connect(server, key="any"):
     url, http = f"{server.url}/$discovery/rest?version=v1alpha1", httplib2.Http(proxy_info=None)
-    return discovery.build(
+    client = discovery.build(
         "commentanalyzer", "v1alpha1", http=http, developerKey=key, discoveryServiceUrl=url, static_discovery=False
     )
+    http.close()  # on a busy machine the server may drop this connection as idle, and httplib2 would not retry
+    return client
 
 
 def asking(text=TEXT, **body):
