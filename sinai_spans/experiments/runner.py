@@ -11,6 +11,7 @@ from sinai_spans.evaluation.span_results import span_results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, read_result
 from sinai_spans.experiments.splits import Splits
+from sinai_spans.formats.alignment import WITHHELD
 from sinai_spans.formats.posts import read_posts
 from sinai_spans.formats.predictions import FILE_NAME, write_predictions
 from sinai_spans.formats.token_tags import bio_tags, tokens_of
@@ -58,10 +59,9 @@ def run_experiment(experiment: Experiment, splits: Splits, workspace: Workspace,
 
 
 def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
-    """Each token with its predicted tag, and a blank line after each post. The gold is left out."""
+    """A row for each token's predicted tag. It holds nothing of the corpus, so it can be published."""
     for post, spans in zip(posts, annotations, strict=True):
-        tokens = tokens_of(post)
-        yield from (f"{token.text}\t{tag}\n" for token, tag in zip(tokens, bio_tags(spans, tokens), strict=True))
+        yield from (f"{WITHHELD}\t{tag}\n" for tag in bio_tags(spans, tokens_of(post)))
         yield "\n"
 
 

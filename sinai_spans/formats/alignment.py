@@ -8,14 +8,23 @@ from sinai_spans.spans import Annotation, LabelledSpan, Post
 from sinai_spans.text.splitters import is_blank
 
 log = logging.getLogger(__name__)
+WITHHELD = "_"  # CoNLL's stand-in for a token, in a file that may not hold its corpus's text
 
 
 def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> list[Annotation]:
     annotations, respelt = [], []
+    withheld = all(post.tokens and set(post.text.split()) == {WITHHELD} for post in tagged)
     for number, (one, other) in enumerate(zip(tagged, gold, strict=False), 1):
-        if (spans := _by_characters(one, other)) is None:
+        if withheld:
+            spans = _by_position(one, other)
+        elif (spans := _by_characters(one, other)) is None:
             spans = _by_tokens(one, other)
             respelt.append(number)
+        if spans is None and withheld:
+            raise InputError(
+                f"{source} has tags without their tokens, and those of post {number} are not one for each token of "
+                f"{excerpt(other.text)}. The gold must be in tokens, with the same posts in the same order."
+            )
         if spans is None:
             raise InputError(
                 f"{source}: post {number} is {excerpt(one.text)}, but the gold's is {excerpt(other.text)}. "
@@ -47,11 +56,14 @@ def _by_characters(tagged: Post, gold: Post) -> Annotation | None:
 
 def _by_tokens(tagged: Post, gold: Post) -> Annotation | None:
     """A tagger may write its tokens in lower case, or a few as `<unk>`. If most differ, it is another post."""
+    pairs = list(zip(tagged.tokens or (), gold.tokens or (), strict=False))
+    unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
+    return None if unlike > max(2, len(pairs) / 2) else _by_position(tagged, gold)
+
+
+def _by_position(tagged: Post, gold: Post) -> Annotation | None:
     if not tagged.tokens or not gold.tokens or len(tagged.tokens) != len(gold.tokens):
         return None
     pairs = list(zip(tagged.tokens, gold.tokens, strict=True))
-    unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
-    if unlike > max(2, len(pairs) / 2):
-        return None
     starts, ends = ({one[side]: other[side] for one, other in pairs} for side in (0, 1))
     return tuple(LabelledSpan(starts[start], ends[end], label) for start, end, label in tagged.spans)

@@ -73,6 +73,17 @@ def test_predictions_for_other_posts_are_refused(tmp_path, caplog):
     assert sinai_spans.evaluate(gold, predictions=unknown)["span_f1"] == 1 and "by position" in caplog.text
 
 
+def test_tags_without_their_tokens_are_matched_by_position(tmp_path, caplog):
+    gold = write(tmp_path / "g.conll", "Ask O\nAnn B-PER\nLee I-PER\n\nin O\nRome B-LOC\n")
+    tags = "_ O\n_ B-PER\n_ I-PER\n\n_ B-LOC\n_ O\n"
+    assert sinai_spans.evaluate(gold, predictions=write(tmp_path / "p.conll", tags))["span_f1"] == 0.5
+    assert "by position" not in caplog.text
+    with pytest.raises(InputError, match="post 2 are not one for each token"):
+        sinai_spans.evaluate(gold, predictions=write(tmp_path / "p.conll", tags + "_ O\n"))
+    with pytest.raises(InputError, match="gold must be in tokens"):
+        sinai_spans.evaluate([marked_to_post("Ask [[Ann Lee]]")], predictions=write(tmp_path / "p.conll", tags))
+
+
 def test_a_datasets_numbered_tags_take_their_names_from_its_features(tmp_path):
     class Dataset(list):
         features = {"ner_tags": SimpleNamespace(feature=SimpleNamespace(names=["O", "B-PER"]))}  # noqa: RUF012

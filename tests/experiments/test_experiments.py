@@ -75,6 +75,7 @@ def test_a_column_corpus_is_scored_by_exact_spans_under_each_seed(run_experiment
         figures.append(json.loads((folder / "result.json").read_text())["test_f1"])
         scored = cli("evaluate", tmp_path / "test.conll", "--predictions", folder / "test.conll", "--json")
         assert json.loads(scored.out)["span_f1"] == figures[-1] > 0
+        assert {row.split("\t")[0] for row in (folder / "test.conll").read_text().split("\n")} == {"_", ""}
     assert f"{statistics.mean(figures):.4f}" in reply.out
     assert f"{statistics.stdev(figures):.4f}" in reply.out
     assert "train.conll" in run_experiments("wnut17", "--data", tmp_path / "runs").err
