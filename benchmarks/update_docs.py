@@ -20,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_span
 HEADLINE = (
     "lexicon",
     "sinai-glove",
-    "sinai-stacked",
+    "sinai-stacked-full",
     "youngsheldon-bert",
     "youngsheldon-roberta",
     "contest-best",
