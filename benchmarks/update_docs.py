@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from ablation_tables import ablation_tables
 from adapt_tables import adapt_tables
 from model_tables import accuracy_tables, speed_tables
 
@@ -110,19 +111,7 @@ def tables() -> dict[str, Table]:
                 for run in committed_results("wnut17")
             ],
         ),
-        "ablation": Table(
-            "",
-            ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"),
-            [
-                (
-                    row["name"],
-                    row["f1"],
-                    "{:+.3f} to {:+.3f}".format(*row["gain_interval"]) if index else "",
-                    f"{row['empty_right']:.0%}",
-                )
-                for index, row in enumerate(read_json(ROOT / "benchmarks/ablation.json"))
-            ],
-        ),
+        **ablation_tables(),
         "runs": Table(
             "",
             ("recipe", "epochs", "chosen_epoch", "minutes", "arithmetic", "test_precision", "test_recall"),
