@@ -8,7 +8,8 @@ from tokenizers import ByteLevelBPETokenizer
 from sinai_spans.experiments.stand_ins import CHARACTERS
 from sinai_spans.text.splitters import split_nltk
 
-KINDS = ["bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet"]
+PAPER_KINDS = ["bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet"]
+KINDS = [*PAPER_KINDS, "modernbert"]
 SIZE = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 
 
@@ -21,6 +22,8 @@ def write_encoder(kind, folder, texts):
         "t5": {"d_model": 32, "d_kv": 16, "d_ff": 64, "num_layers": 1, "num_heads": 2},
         "xlnet": {"d_model": 32, "n_layer": 1, "n_head": 2, "d_inner": 64},
         "electra": {**SIZE, "embedding_size": 32},
+        # Its second layer attends only to nearby sub-words.
+        "modernbert": {**SIZE, "num_hidden_layers": 2, "local_attention": 8},
     }
     torch.manual_seed(0)
     hf.AutoModel.from_config(hf.AutoConfig.for_model(kind, **common, **own.get(kind, SIZE))).save_pretrained(folder)
@@ -28,7 +31,7 @@ def write_encoder(kind, folder, texts):
 
 
 def _tokenizer(kind, folder, texts):
-    if kind == "roberta":
+    if kind in ("roberta", "modernbert"):
         learner = ByteLevelBPETokenizer()
         learner.train_from_iterator(
             texts, 900, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"], show_progress=False

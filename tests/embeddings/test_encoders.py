@@ -8,7 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_encoders import KINDS, write_encoder
+from tiny_encoders import KINDS, PAPER_KINDS, write_encoder
 
 import sinai_spans
 from sinai_spans.embeddings.encoder import Encoder
@@ -109,7 +109,7 @@ def test_windows_give_context_on_both_sides_of_a_cut(subwords_of):
     assert second.positions[0] > 5
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PAPER_KINDS)
 def test_each_recipe_learns_and_reloads(kind, folder_of, sample, tmp_path):
     overrides = f"encoder={folder_of(kind)}", "epochs=12", "learning_rate=1e-2", "group_size=16"
     config = sample.train(f"youngsheldon-{kind}", tmp_path, *overrides)
