@@ -29,7 +29,8 @@ def with_stored_settings(recipe: Recipe, stored: Config) -> Recipe:
     if stored.settings.family != recipe.settings.family:
         return recipe
     asked = {*recipe.stated, *stored.stated, *(["epochs"] if epochs_are_a_cap(stored.settings) else [])}
-    now = {key: value for key, value in flatten(recipe.settings).items() if key in asked or is_free(key)}
+    asked.update(filter(is_free, flatten(stored.settings)))
+    now = {key: value for key, value in flatten(recipe.settings).items() if key in asked}
     return replace(recipe, settings=with_values(stored.settings, now))
 
 

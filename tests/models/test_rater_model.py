@@ -122,6 +122,14 @@ def test_experiments_hold_out_dev_and_test_and_an_ensemble_reuses_a_run(
         assert [span.text for span in sinai_spans.load(tmp_path / name).detect("You are an idiot.").spans] == ["idiot"]
 
 
+def test_a_finished_ensemble_keeps_its_members_when_its_recipe_gains_one(sample, pair, tmp_path):
+    recipe = load_recipe(str(pair[0]), [*pair[1], "members.second.epochs=1", "members.raters-minilm.epochs=1"])
+    common = {"cache": sample.cache, "dev_file": sample.trial, "resume": True}
+    before = run.train(recipe, [sample.train_file], tmp_path / "run", **common)
+    recipe.settings.members["third"] = load_recipe("raters-minilm").settings
+    assert run.train(recipe, [sample.train_file], tmp_path / "run", **common) == before
+
+
 def test_a_stopped_ensemble_resumes_to_the_same_model(sample, pair, tmp_path, monkeypatch):
     recipe = load_recipe(str(pair[0]), [*pair[1], "members.second.epochs=2", "members.raters-minilm.epochs=1"])
 
