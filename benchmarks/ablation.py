@@ -40,7 +40,7 @@ ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("`raters-roberta`", [ROBERTA], {}),
     ("Both MiniLMs", [MINILM, L12], {}),
     ("Both MiniLMs and RoBERTa", [MINILM, L12, ROBERTA], {}),
-    ("`raters-best`: both MiniLMs, temperature 1.1, 4,000 panels", [MINILM, L12], {"temperature": 1.1, "panels": 4000}),
+    ("Both MiniLMs, temperature 1.1, 4,000 panels", [MINILM, L12], {"temperature": 1.1, "panels": 4000}),
 ]
 app = shell.new_app("")
 
@@ -48,7 +48,7 @@ app = shell.new_app("")
 def recipes() -> dict[str, Recipe]:
     best = load_recipe("raters-best").settings
     assert isinstance(best, EnsembleSettings)
-    members = {name: Recipe(name, About(), settings) for name, settings in best.members.items()}
+    members = {name: Recipe(name, About(), best.members[name]) for name in (MINILM, L12)}
     one_crf = load_recipe(MINILM, ["rater_components=1", "post_components=1", "by_agreement=false"])
     return members | {ROBERTA: load_recipe(ROBERTA), ONE_CRF: one_crf}
 

@@ -1,4 +1,4 @@
-"""The tables of the rater models' two ablations. Each row is compared with the first."""
+"""The tables of the rater models' ablations. Each row is compared with the first."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from sinai_spans.evaluation.tables import Table
 from sinai_spans.io.files import read_json
 
 FOLDER = Path(__file__).parent
+COLUMNS = "variant", "dev_f1", "95%_interval_of_the_gain"
 
 
 def ablation_tables() -> dict[str, Table]:
@@ -14,18 +15,21 @@ def ablation_tables() -> dict[str, Table]:
         (row["name"], row["f1"], _gain(row["gain_interval"]), f"{row['empty_right']:.0%}")
         for row in read_json(FOLDER / "ablation.json")
     ]
-    training = [
+    return {
+        "ablation": Table("", (*COLUMNS, "empty_posts_right"), decoding),
+        **{name: _with_likelihood(FOLDER / f"{name}.json") for name in ("training_ablation", "encoder_ablation")},
+    }
+
+
+def _with_likelihood(record: Path) -> Table:
+    rows = [
         (
             *(row["name"], row["f1"], _gain(row["gain_interval"])),
             *(f"{row['log_likelihood']:.3f}", _gain(row["likelihood_gain_interval"])),
         )
-        for row in read_json(FOLDER / "training_ablation.json")
+        for row in read_json(record)
     ]
-    columns = "variant", "dev_f1", "95%_interval_of_the_gain"
-    return {
-        "ablation": Table("", (*columns, "empty_posts_right"), decoding),
-        "training_ablation": Table("", (*columns, "log_likelihood", "95%_interval_of_its_gain"), training),
-    }
+    return Table("", (*COLUMNS, "log_likelihood", "95%_interval_of_its_gain"), rows)
 
 
 def _gain(interval: Sequence[float]) -> str:
