@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
+from rater_runs import HALF_ROBERTA, L12, MINILM, ONE_CRF, train_runs
 
-from sinai_spans.cli import options, shell
-from sinai_spans.corpus.held_out import DEV_FILE, write_dev
+from sinai_spans.cli import shell
+from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
@@ -18,13 +19,9 @@ from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.loading import load_model
 from sinai_spans.models.rater_model import RaterModel
-from sinai_spans.models.settings import EnsembleSettings
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.training.recipe import About, Recipe, load_recipe
-from sinai_spans.training.run import train
 
 RECORD = Path(__file__).with_name("ablation.json")
-MINILM, L12, ROBERTA, ONE_CRF = "raters-minilm", "minilm-l12", "raters-roberta", "one-crf"
 # Each row's name, its models, and how its decoder differs. The first is what the others are compared with.
 ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("`raters-minilm`", [MINILM], {}),
@@ -37,20 +34,12 @@ ROWS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("One CRF: no mixtures or `by_agreement`", [ONE_CRF], {}),
     ("One CRF at temperature 0.7", [ONE_CRF], {"temperature": 0.7}),
     ("MiniLM-L12, one epoch", [L12], {}),
-    ("`raters-roberta`", [ROBERTA], {}),
+    ("`raters-roberta`", [HALF_ROBERTA], {}),
     ("Both MiniLMs", [MINILM, L12], {}),
-    ("Both MiniLMs and RoBERTa", [MINILM, L12, ROBERTA], {}),
+    ("Both MiniLMs and RoBERTa", [MINILM, L12, HALF_ROBERTA], {}),
     ("Both MiniLMs, temperature 1.1, 4,000 panels", [MINILM, L12], {"temperature": 1.1, "panels": 4000}),
 ]
 app = shell.new_app("")
-
-
-def recipes() -> dict[str, Recipe]:
-    best = load_recipe("raters-best").settings
-    assert isinstance(best, EnsembleSettings)
-    members = {name: Recipe(name, About(), best.members[name]) for name in (MINILM, L12)}
-    one_crf = load_recipe(MINILM, ["rater_components=1", "post_components=1", "by_agreement=false"])
-    return members | {ROBERTA: load_recipe(ROBERTA), ONE_CRF: one_crf}
 
 
 @app.command()
@@ -59,12 +48,12 @@ def ablation(
     runs: Path = Path("runs"),
     output: Path = RECORD,
 ) -> None:
-    write_dev(raters, runs / DEV_FILE)
+    names = list(dict.fromkeys(name for _, members, _ in ROWS for name in members))
+    train_runs(names, raters, runs)
     posts = read_posts(runs / DEV_FILE)
     words, empty = list(map(Analyzer("regex").words, posts)), np.array([not post.offsets for post in posts])
     described = {}
-    for name, recipe in recipes().items():
-        train(recipe, [raters], runs / name, cache=options.DEFAULT_CACHE, dev_file=runs / DEV_FILE, resume=True)
+    for name in names:
         model = load_model(ModelChoice.of(runs / name))
         assert isinstance(model, RaterModel)
         described[name] = list(map(model.raters, words))
