@@ -9,12 +9,12 @@ import typer
 from rater_runs import HALF_ROBERTA, L12, MINILM, ONE_CRF, train_runs
 
 from sinai_spans.cli import shell
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.loading import load_model

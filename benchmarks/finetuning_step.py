@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from sinai_spans.cli import options, shell
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.errors import InputError
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.config import Config
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.settings import LoopSettings

@@ -7,9 +7,9 @@ from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
+from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import listed
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.config import read_config
 from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.runtime.bundled import BUNDLED

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import listed
 from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
-from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
 from sinai_spans.networks.rater_likelihood import annotations_to_targets, log_likelihoods

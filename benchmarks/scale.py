@@ -14,7 +14,7 @@ import typer
 
 import sinai_spans
 from sinai_spans.cli import shell
-from sinai_spans.formats.reading import read_texts
+from sinai_spans.tables.reading import read_texts
 
 app = shell.new_app("")
 

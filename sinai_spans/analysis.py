@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method, combine_runs
 from sinai_spans.evaluation.compare import Metric, comparison_tables
 from sinai_spans.evaluation.runs import file_run, open_run
 from sinai_spans.evaluation.tables import Table
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.choice import names_a_model
 from sinai_spans.spans import Post
 

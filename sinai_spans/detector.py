@@ -76,7 +76,7 @@ class Detector:
 
         It also takes the batches of a Hugging Face dataset: `dataset.map(detector.detect_frame, batched=True)`.
         """
-        from sinai_spans.formats.frames import add_columns
+        from sinai_spans.tables.frames import add_columns
 
         detect = partial(self.detect_many, mode=mode, threshold=threshold)
         return cast(Frame, add_columns(frame, column, detect, overruled=self._policy.overrules_model))

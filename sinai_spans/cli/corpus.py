@@ -11,10 +11,10 @@ from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.corpus import fetch as fetching
 from sinai_spans.corpus.check import check_file, overlaps
 from sinai_spans.corpus.convert import Target, convert_corpus, target_of
-from sinai_spans.formats.doccano import Unit
-from sinai_spans.formats.highlight import printable
-from sinai_spans.formats.labelled import ReadOptions
-from sinai_spans.formats.posts import read_corpus
+from sinai_spans.corpus.formats.doccano import Unit
+from sinai_spans.corpus.formats.labelled import ReadOptions
+from sinai_spans.corpus.formats.posts import read_corpus
+from sinai_spans.reports.highlight import printable
 from sinai_spans.spans import DEFAULT_LABEL
 
 log = logging.getLogger(__name__)

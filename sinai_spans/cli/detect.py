@@ -8,10 +8,14 @@ from typing import Annotated, Literal
 import typer
 
 from sinai_spans.cli import options, shell
+from sinai_spans.corpus.formats.predictions import FILE_NAME
 from sinai_spans.errors import InputError, require_extra
-from sinai_spans.formats.predictions import FILE_NAME
-from sinai_spans.formats.reading import STDIN
-from sinai_spans.formats.registry import (
+from sinai_spans.jobs.folder import local_engine, run_folder
+from sinai_spans.jobs.job import InputChoice, Job
+from sinai_spans.jobs.single import run_table
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.tables.reading import STDIN
+from sinai_spans.tables.registry import (
     OUTPUT_SUFFIXES,
     TABLE_FORMATS,
     DetectFormat,
@@ -19,11 +23,7 @@ from sinai_spans.formats.registry import (
     MaskFormat,
     suffix_of,
 )
-from sinai_spans.formats.rows import Row, Shape, Table
-from sinai_spans.jobs.folder import local_engine, run_folder
-from sinai_spans.jobs.job import InputChoice, Job
-from sinai_spans.jobs.single import run_table
-from sinai_spans.models.choice import ModelChoice
+from sinai_spans.tables.rows import Row, Shape, Table
 from sinai_spans.text.masking import Mask, Style
 
 Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")]

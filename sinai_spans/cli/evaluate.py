@@ -7,6 +7,9 @@ import typer
 
 from sinai_spans import analysis
 from sinai_spans.cli import labelled_options, options, shell
+from sinai_spans.corpus.formats.labelled import ReadOptions
+from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.formats.predictions import lines, write_predictions
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method
@@ -16,12 +19,9 @@ from sinai_spans.evaluation.post_results import Wish
 from sinai_spans.evaluation.runs import open_run
 from sinai_spans.evaluation.scoring import Candidate, Evaluation
 from sinai_spans.evaluation.summary import headlines, result_tables
-from sinai_spans.formats.labelled import ReadOptions
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.predictions import lines, write_predictions
-from sinai_spans.formats.reading import read_texts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode
+from sinai_spans.tables.reading import read_texts
 
 Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A saved model.")]

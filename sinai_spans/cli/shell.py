@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 import typer
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.highlight import printable
 from sinai_spans.io.files import naming
+from sinai_spans.reports.highlight import printable
 
 if TYPE_CHECKING:
     from sinai_spans.evaluation.tables import Table

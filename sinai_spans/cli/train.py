@@ -12,10 +12,10 @@ import typer
 
 from sinai_spans.cli import options
 from sinai_spans.errors import InputError
-from sinai_spans.formats.reading import STDIN
 from sinai_spans.io.files import write_json
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import dev_figure
+from sinai_spans.tables.reading import STDIN
 from sinai_spans.training import run
 from sinai_spans.training.grid import train_grid
 from sinai_spans.training.recipe import Recipe, load_recipe, recipe_names, split_override

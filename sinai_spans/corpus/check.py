@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from sinai_spans.formats.posts import stray_offsets
-from sinai_spans.formats.token_tags import UNSPACED
+from sinai_spans.corpus.formats.posts import stray_offsets
+from sinai_spans.corpus.formats.token_tags import UNSPACED
 from sinai_spans.spans import Post, offsets_to_ranges
 from sinai_spans.text.splitters import fold
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, cast
 
+from sinai_spans.corpus.formats import conll, doccano, label_studio
+from sinai_spans.corpus.formats.posts import Corpus, stray_offsets
 from sinai_spans.errors import InputError
-from sinai_spans.formats import conll, doccano, label_studio
-from sinai_spans.formats.columns import listing
-from sinai_spans.formats.posts import Corpus, stray_offsets
-from sinai_spans.formats.reading import SUFFIXES, suffix_of
-from sinai_spans.formats.rows import Cells, Shape
-from sinai_spans.formats.writing import open_output, text_writer, write_table
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, Offsets, Post, offsets_to_ranges
+from sinai_spans.tables.columns import listing
+from sinai_spans.tables.reading import SUFFIXES, suffix_of
+from sinai_spans.tables.rows import Cells, Shape
+from sinai_spans.tables.writing import open_output, text_writer, write_table
 
 Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]
 _BY_FORM: dict[str | None, Target] = {"jsonl": "doccano", "json": "label-studio"}
@@ -74,7 +74,7 @@ def _offset_rows(posts: Sequence[Post], *, rated: bool) -> Iterator[Cells]:
 
 
 def _check_sheet(rows: Sequence[Cells]) -> None:
-    from sinai_spans.formats.xlsx import misfit
+    from sinai_spans.tables.xlsx import misfit
 
     for number, row in enumerate(rows, 1):
         if cause := misfit(row.values()):

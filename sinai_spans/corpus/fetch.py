@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sinai_spans.corpus.formats.raters import ANNOTATIONS, COMMENTS, SPANS
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.errors import InputError
-from sinai_spans.formats.raters import ANNOTATIONS, COMMENTS, SPANS
 from sinai_spans.io.files import read_bytes, replacing, sha256
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from sinai_spans.corpus.formats import semeval_csv
+from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.errors import InputError
-from sinai_spans.formats import semeval_csv
-from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.io.files import write_text
 from sinai_spans.io.streams import read_text
 from sinai_spans.models.config import DataFile

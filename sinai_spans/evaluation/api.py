@@ -41,9 +41,9 @@ def evaluate(
     `model` is a `Detector` or what `load` takes, and by default the bundled model. A detector keeps its own policy
     unless `policy` gives another. The other arguments are the command's options of the same names.
     """
+    from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.evaluation.post_results import Wish
     from sinai_spans.evaluation.scoring import Candidate, Evaluation
-    from sinai_spans.formats.labelled import ReadOptions
 
     opened = None
     if isinstance(model, Detector):

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from sinai_spans.errors import InputError
-from sinai_spans.formats.judged import as_judged, gold_span_key, judged_corpus, verdict_column
-from sinai_spans.formats.labelled import (
+from sinai_spans.corpus.formats.judged import as_judged, gold_span_key, judged_corpus, verdict_column
+from sinai_spans.corpus.formats.labelled import (
     REVIEW_COLUMN,
     Corpus,
     LabelledTable,
@@ -16,10 +15,11 @@ from sinai_spans.formats.labelled import (
     open_labelled,
     table_of_records,
 )
-from sinai_spans.formats.posts import span_corpus
-from sinai_spans.formats.rows import cell_text
-from sinai_spans.formats.span_rows import span_column
+from sinai_spans.corpus.formats.posts import span_corpus
+from sinai_spans.corpus.formats.span_rows import span_column
+from sinai_spans.errors import InputError
 from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.tables.rows import cell_text
 
 log = logging.getLogger(__name__)
 Level = Literal["spans", "posts"]

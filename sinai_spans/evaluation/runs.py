@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from sinai_spans.corpus.formats.predictions import read_annotations
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.formats.predictions import read_annotations
 from sinai_spans.io.progress import progress
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice, names_a_model

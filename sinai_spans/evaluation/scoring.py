@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
+from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.gold import GoldSource, Level, read_gold
 from sinai_spans.evaluation.post_results import Wish, post_results
 from sinai_spans.evaluation.runs import Run, file_run, model_run
 from sinai_spans.evaluation.span_results import Results, span_results, warn_of_wrong_mode
-from sinai_spans.formats.labelled import Corpus, ReadOptions
 from sinai_spans.io.files import writable, write_text
 from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
@@ -81,7 +81,7 @@ def _members(values: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _report(corpus: Corpus[Post], level: Level, run: Run, results: Results) -> str:
-    from sinai_spans.evaluation.report import post_report, span_report
+    from sinai_spans.reports import post_report, span_report
 
     if level == "spans":
         return span_report.render(corpus, run, results)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sinai_spans.corpus.formats.token_tags import tokens_of
 from sinai_spans.evaluation.metric import RESAMPLES
-from sinai_spans.formats.token_tags import tokens_of
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import annotation_to_word_spans, word_spans_to_annotation

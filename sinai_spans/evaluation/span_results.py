@@ -8,8 +8,8 @@ from typing import Any
 from sinai_spans.evaluation import span_metric
 from sinai_spans.evaluation.metric import f1_by_post, interval, score
 from sinai_spans.evaluation.runs import Run
-from sinai_spans.formats.columns import listing
 from sinai_spans.spans import Post
+from sinai_spans.tables.columns import listing
 
 log = logging.getLogger(__name__)
 Results = dict[str, Any]

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sinai_spans.corpus.formats.alignment import WITHHELD
+from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.formats.predictions import FILE_NAME, write_predictions
+from sinai_spans.corpus.formats.token_tags import bio_tags, tokens_of
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
 from sinai_spans.evaluation.runs import model_run
 from sinai_spans.evaluation.span_results import span_results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, read_result
 from sinai_spans.experiments.splits import Splits
-from sinai_spans.formats.alignment import WITHHELD
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.predictions import FILE_NAME, write_predictions
-from sinai_spans.formats.token_tags import bio_tags, tokens_of
 from sinai_spans.io.files import sha256, write_json, write_text
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CONFIG_FILE, Config, read_config

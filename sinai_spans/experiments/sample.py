@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from sinai_spans.corpus.formats import conll, semeval_csv
 from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.errors import InputError
 from sinai_spans.experiments import stand_ins
 from sinai_spans.experiments.plan import Experiment, make_plan
 from sinai_spans.experiments.splits import Splits
-from sinai_spans.formats import conll, semeval_csv
 from sinai_spans.io.files import write_text
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.training.recipe import About

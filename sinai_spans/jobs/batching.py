@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Iterable, Iterator
 
-from sinai_spans.formats.rows import BadRow
-from sinai_spans.formats.selection import Posts
 from sinai_spans.jobs.job import Reject
+from sinai_spans.tables.rows import BadRow
+from sinai_spans.tables.selection import Posts
 
 BATCH_SIZE = 2**22  # characters of the rows that are held at once
 Item = Posts | BadRow

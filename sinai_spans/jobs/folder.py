@@ -6,14 +6,14 @@ from dataclasses import astuple
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.registry import SUFFIXES, TABLE_FORMATS, suffix_of
-from sinai_spans.formats.rows import to_json
 from sinai_spans.io.files import replace_folder, write_text
 from sinai_spans.io.progress import stream_progress
 from sinai_spans.jobs.job import Job
 from sinai_spans.jobs.journal import beside, sole_writer
 from sinai_spans.jobs.parts import Done, PartWriter, Plan
 from sinai_spans.jobs.rejects import rejecting
+from sinai_spans.tables.registry import SUFFIXES, TABLE_FORMATS, suffix_of
+from sinai_spans.tables.rows import to_json
 
 FORMAT_VERSION = 1
 PART_ROWS = 2000

@@ -9,13 +9,13 @@ from pathlib import Path
 import sinai_spans
 from sinai_spans.detector import Detector, open_detector
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats.columns import has_text, listing
-from sinai_spans.formats.reading import open_table
-from sinai_spans.formats.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
-from sinai_spans.formats.rows import BadRow, Table
-from sinai_spans.formats.selection import Selection, select_texts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
+from sinai_spans.tables.columns import has_text, listing
+from sinai_spans.tables.reading import open_table
+from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
+from sinai_spans.tables.rows import BadRow, Table
+from sinai_spans.tables.selection import Selection, select_texts
 from sinai_spans.text.masking import Mask
 
 log = logging.getLogger(__name__)

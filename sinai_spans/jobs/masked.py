@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import IO
 
-from sinai_spans.formats import json_records
-from sinai_spans.formats.columns import post_text
-from sinai_spans.formats.nesting import changes_at, replaced, value_at
-from sinai_spans.formats.rows import Cells, Changes, Location, Original, Row
-from sinai_spans.formats.writing import text_writer, write_table
 from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.jobs.results import Origin, Result, fitting, write_detections
+from sinai_spans.tables import json_records
+from sinai_spans.tables.columns import post_text
+from sinai_spans.tables.nesting import changes_at, replaced, value_at
+from sinai_spans.tables.rows import Cells, Changes, Location, Original, Row
+from sinai_spans.tables.writing import text_writer, write_table
 from sinai_spans.text.edits import Edit, apply_edits
 from sinai_spans.text.masking import Mask
 

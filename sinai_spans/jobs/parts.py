@@ -10,10 +10,6 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import IO
 
-from sinai_spans.formats.registry import TABLE_FORMATS
-from sinai_spans.formats.rows import BadRow, to_json
-from sinai_spans.formats.unread import watched
-from sinai_spans.formats.writing import open_output
 from sinai_spans.io.files import write_text
 from sinai_spans.jobs.batching import Item, batches, good, texts_of
 from sinai_spans.jobs.job import Job, Reject
@@ -21,6 +17,10 @@ from sinai_spans.jobs.journal import beside
 from sinai_spans.jobs.masked import write_results
 from sinai_spans.jobs.results import Origin, paired
 from sinai_spans.jobs.single import stream_table
+from sinai_spans.tables.registry import TABLE_FORMATS
+from sinai_spans.tables.rows import BadRow, to_json
+from sinai_spans.tables.unread import watched
+from sinai_spans.tables.writing import open_output
 
 
 @dataclass(frozen=True)

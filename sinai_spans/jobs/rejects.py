@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.registry import SUFFIXES, suffix_of
-from sinai_spans.formats.rows import BadRow, Shape, place, to_json
-from sinai_spans.formats.writing import open_output, write_table
 from sinai_spans.io.files import writable
+from sinai_spans.tables.registry import SUFFIXES, suffix_of
+from sinai_spans.tables.rows import BadRow, Shape, place, to_json
+from sinai_spans.tables.writing import open_output, write_table
 
 log = logging.getLogger(__name__)
 COLUMNS = ("file", "row", "line", "cause", "raw", "sheet_row")

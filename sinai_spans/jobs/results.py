@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from sinai_spans.formats import detections
-from sinai_spans.formats.columns import free_names
-from sinai_spans.formats.nesting import location_name, replaced, value_at
-from sinai_spans.formats.registry import FORMATS
-from sinai_spans.formats.rows import Cells, Location, Marked, Original, Row, Shape, spoilt
-from sinai_spans.formats.selection import Posts, Selection
-from sinai_spans.formats.writing import Record, write_table
 from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.spans import Detection
+from sinai_spans.tables import detections
+from sinai_spans.tables.columns import free_names
+from sinai_spans.tables.nesting import location_name, replaced, value_at
+from sinai_spans.tables.registry import FORMATS
+from sinai_spans.tables.rows import Cells, Location, Marked, Original, Row, Shape, spoilt
+from sinai_spans.tables.selection import Posts, Selection
+from sinai_spans.tables.writing import Record, write_table
 
 
 class Result(NamedTuple):

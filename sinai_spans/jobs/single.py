@@ -7,9 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from sinai_spans.formats.rows import Table
-from sinai_spans.formats.unread import watched
-from sinai_spans.formats.writing import open_output
 from sinai_spans.io.files import writable
 from sinai_spans.io.progress import stream_progress
 from sinai_spans.jobs.batching import batches, good, live_batches, texts_of
@@ -18,6 +15,9 @@ from sinai_spans.jobs.journal import Detect, beside, journalled, sole_writer
 from sinai_spans.jobs.masked import write_results
 from sinai_spans.jobs.rejects import rejecting
 from sinai_spans.jobs.results import Origin, Result, paired
+from sinai_spans.tables.rows import Table
+from sinai_spans.tables.unread import watched
+from sinai_spans.tables.writing import open_output
 
 BATCH_ROWS = 512
 

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import regex
 
+from sinai_spans.corpus.formats.token_tags import Tag, is_tag, parse_tag, tags_to_spans
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.errors import InputError, require_training_extra
-from sinai_spans.formats.token_tags import Tag, is_tag, parse_tag, tags_to_spans
 from sinai_spans.models.base import Scorer, score_words
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy

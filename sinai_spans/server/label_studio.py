@@ -8,11 +8,11 @@ from defusedxml.ElementTree import fromstring
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from sinai_spans.formats.columns import TextColumn, fold_name
-from sinai_spans.formats.label_studio import result
+from sinai_spans.corpus.formats.label_studio import result
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan
+from sinai_spans.tables.columns import TextColumn, fold_name
 
 MAX_CONFIG = 2**17
 _CONFIG = (

@@ -7,13 +7,13 @@ from fastapi import APIRouter, Request, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats import detections
-from sinai_spans.formats.rows import Cells
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.policy import Mode
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import Detection, PolicyKey, Span
+from sinai_spans.tables import detections
+from sinai_spans.tables.rows import Cells
 from sinai_spans.text.masking import Mask, Style
 
 

@@ -29,7 +29,11 @@ class ServerProcess(uvicorn.Server):
             )
         )
         self._shutdown_seconds = options.shutdown_seconds
-        for name in ("sinai_spans.formats", "sinai_spans.io.streams"):  # their warnings quote from uploaded files
+        for name in (
+            "sinai_spans.tables",
+            "sinai_spans.corpus.formats",
+            "sinai_spans.io.streams",
+        ):  # these quote uploads
             logging.getLogger(name).setLevel(logging.ERROR)
         mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
         sys.setswitchinterval(0.001)  # a long post's Python must not keep the event loop waiting

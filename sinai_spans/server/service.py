@@ -10,10 +10,10 @@ from starlette.requests import Request
 
 from sinai_spans.detector import Detector
 from sinai_spans.errors import excerpt
-from sinai_spans.formats import json_records
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import SMALL_BODY
 from sinai_spans.server.replies import Refusal
+from sinai_spans.tables import json_records
 
 MAX_BATCH = 1000
 MAX_BRACKETS = 2**21  # in one body: a list or an object costs far more memory than its bytes

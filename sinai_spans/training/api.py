@@ -60,8 +60,8 @@ def _is_path(value: object) -> bool:
 
 
 def _source(posts: _Posts) -> "PostSource":
+    from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.evaluation.gold import read_gold
-    from sinai_spans.formats.labelled import ReadOptions
 
     if isinstance(posts, str | os.PathLike):
         return Path(posts).expanduser()

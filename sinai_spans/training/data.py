@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeGuard
 
+from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.raters import RATER_FILES, read_rater_folder
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import BaseSettings, PanelSettings, RaterSettings

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from sinai_spans.evaluation.span_metric import has_labels
-from sinai_spans.formats.columns import listing
 from sinai_spans.models.settings import BaseSettings, EnsembleSettings, LabelledSettings, PanelSettings
 from sinai_spans.spans import DEFAULT_LABEL, Post
+from sinai_spans.tables.columns import listing
 from sinai_spans.text.splitters import is_blank
 
 log = logging.getLogger(__name__)

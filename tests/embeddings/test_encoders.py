@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from tiny_encoders import KINDS, PAPER_KINDS, write_encoder
 
 import sinai_spans
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.source import locate
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.networks.word_classifier import WordClassifierNetwork
 from sinai_spans.policy import Policy
 from sinai_spans.text.subwords import Subwords

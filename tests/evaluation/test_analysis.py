@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError, analysis
+from sinai_spans.corpus.formats import semeval_csv
+from sinai_spans.corpus.formats.predictions import write_predictions
 from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.evaluation.metric import post_scores, score
-from sinai_spans.formats import semeval_csv
-from sinai_spans.formats.predictions import write_predictions
 from sinai_spans.spans import Post
 
 offsets = st.frozensets(st.integers(0, 8))

@@ -1,10 +1,10 @@
 from html.parser import HTMLParser
 
 import sinai_spans
+from sinai_spans.corpus.formats import semeval_csv
+from sinai_spans.corpus.formats.predictions import write_predictions
 from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.evaluation.report.charts import chart
-from sinai_spans.formats import semeval_csv
-from sinai_spans.formats.predictions import write_predictions
+from sinai_spans.reports.charts import chart
 
 
 class Page(HTMLParser):

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
+from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.formats.token_tags import parse_tag, spaced_words, tagged_post
 from sinai_spans.evaluation import span_metric
-from sinai_spans.formats.posts import read_posts
-from sinai_spans.formats.token_tags import parse_tag, spaced_words, tagged_post
 from sinai_spans.spans import LabelledSpan, Post
 
 tags = st.sampled_from(["O", "B-X", "I-X", "B-Y", "I-Y"])

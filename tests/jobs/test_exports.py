@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import Detection, Detector, Span
-from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.reading import read_table
+from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.reading import read_table
 from sinai_spans.text.edits import Edit
 
 EXPORTS = Path(__file__).with_name("exports")

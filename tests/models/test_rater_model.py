@@ -10,8 +10,8 @@ from corpora import write_csv, write_rater_folder
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus import held_out
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.export.run import export_model
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.loading import load_model
 from sinai_spans.networks.raters import RaterNetwork

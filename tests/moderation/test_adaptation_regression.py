@@ -5,10 +5,10 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import sinai_spans
+from sinai_spans.corpus.formats.judged import as_judged
 from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.detector import model_of
-from sinai_spans.formats.judged import as_judged
 from sinai_spans.models.loading import ADAPTED_OPENER, load_model
 from sinai_spans.moderation.adaptation.examples import Examples
 from sinai_spans.moderation.adaptation.fragments import Terms, word_buckets

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sinai_spans
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.posts import read_posts
 
 CLEAN, RUDE = "The pool opens on Monday.", "You are an idiot."
 

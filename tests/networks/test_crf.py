@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.decoding import crf
 from sinai_spans.embeddings.quiet_flair import Sentence, Token
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.networks import fast_tagger
 from sinai_spans.networks.bilstm_crf import BilstmCrfNetwork
 from sinai_spans.policy import BENCHMARK

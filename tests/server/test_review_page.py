@@ -21,8 +21,8 @@ from browsing import (
 from playwright.sync_api import expect
 
 import sinai_spans
-from sinai_spans.formats.judged import read_judged
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.judged import read_judged
+from sinai_spans.corpus.formats.posts import read_posts
 
 RUDE = f"{MARKUP} You are an idiot. 0.95"
 FORUM = f"""id,author,comment

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sinai_spans import InputError
-from sinai_spans.formats.judged import read_judged
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.judged import read_judged
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.server.replies import Refusal
 from sinai_spans.server.uploads.opening import Upload, for_the_page
 from sinai_spans.server.uploads.whole_file import Outcomes, whole_file

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from sinai_spans import InputError, load
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
 from sinai_spans.export.run import export_model
-from sinai_spans.formats.posts import read_posts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
 from sinai_spans.models.loading import open_scorer

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.models.config import Epoch
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.training.averaging import Average

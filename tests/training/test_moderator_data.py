@@ -6,7 +6,7 @@ import pytest
 from corpora import write_csv
 
 from sinai_spans import InputError
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.models.settings import SourceSettings
 from sinai_spans.training.moderator import pseudo_labels as teacher
 from sinai_spans.training.moderator.context import embed_in_context

@@ -12,7 +12,7 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sinai_spans import InputError, load
-from sinai_spans.formats.posts import read_posts
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
 from sinai_spans.models.loading import load_model

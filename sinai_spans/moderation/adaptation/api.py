@@ -34,7 +34,7 @@ def adapt(
     The cross-validated figures are under `adaptations` in the folder's `config.json`. A warning is logged if adapting
     did not help, and `InputError` is raised if there are too few posts of either class.
     """
-    from sinai_spans.formats.labelled import ReadOptions
+    from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.moderation.adaptation.run import adapt_model
 
     choice = model_of(model)[0] if isinstance(model, Detector) else ModelChoice.of(model)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sinai_spans.corpus.formats.verdicts import KINDS
 from sinai_spans.errors import excerpt
-from sinai_spans.formats.columns import fold_name
-from sinai_spans.formats.verdicts import KINDS
 from sinai_spans.moderation.adaptation.adapter import MOST_LOG_ODDS, Head
 from sinai_spans.moderation.adaptation.examples import Examples
 from sinai_spans.moderation.adaptation.regression import Prior, fit_head
 from sinai_spans.spans import DEFAULT_LABEL, JudgedPost
+from sinai_spans.tables.columns import fold_name
 
 log = logging.getLogger(__name__)
 MIN_POSTS, MOST_LABELS = 5, 12

@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.evaluation.gold import GoldSource, read_gold
-from sinai_spans.formats.labelled import ReadOptions
 from sinai_spans.io.files import replace_folder
 from sinai_spans.models.card import BASE_CARD
 from sinai_spans.models.choice import ModelChoice

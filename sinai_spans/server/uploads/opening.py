@@ -8,17 +8,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from sinai_spans.corpus.formats import review_file
+from sinai_spans.corpus.formats.review_file import Origin, ReviewedPost
 from sinai_spans.errors import InputError
-from sinai_spans.formats import review_file
-from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.nesting import nested_names, value_at
-from sinai_spans.formats.reading import column_names, first_row, read_table, text_column
-from sinai_spans.formats.review_file import Origin, ReviewedPost
-from sinai_spans.formats.rows import BadRow, Table, cell_text, to_json
-from sinai_spans.formats.selection import Selection
-from sinai_spans.formats.unread import watched
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.server.replies import Refusal
+from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.nesting import nested_names, value_at
+from sinai_spans.tables.reading import column_names, first_row, read_table, text_column
+from sinai_spans.tables.rows import BadRow, Table, cell_text, to_json
+from sinai_spans.tables.selection import Selection
+from sinai_spans.tables.unread import watched
 
 MAX_POSTS, MAX_BYTES = 20_000, 48 * 2**20
 LINE_BYTES = 400  # about what a line of the download adds to its post

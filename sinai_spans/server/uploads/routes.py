@@ -9,14 +9,14 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from sinai_spans.errors import InputError
-from sinai_spans.formats.columns import has_text
-from sinai_spans.formats.reading import SUFFIXES, read_table, suffix_of, table_texts
 from sinai_spans.runtime.cancellation import is_wanted, stop_if_unwanted
 from sinai_spans.server.guard import PAGE_PREFIX
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import Service, validate_body
 from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, for_the_page
 from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
+from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.reading import SUFFIXES, read_table, suffix_of, table_texts
 
 MAX_TEXT = 32 * 2**20
 _FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
+from sinai_spans.corpus.formats.review_file import Decision, ReviewedPost
+from sinai_spans.corpus.formats.span_cells import parse_annotation
 from sinai_spans.errors import InputError
-from sinai_spans.formats.registry import SUFFIXES, TABLE_FORMATS, suffix_of
-from sinai_spans.formats.review_file import Decision, ReviewedPost
-from sinai_spans.formats.rows import Shape
-from sinai_spans.formats.span_cells import parse_annotation
-from sinai_spans.formats.writing import Record, write_table
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, is_resumed, read_posts
 from sinai_spans.spans import Detection, LabelledSpan, Markup, Span
+from sinai_spans.tables.registry import SUFFIXES, TABLE_FORMATS, suffix_of
+from sinai_spans.tables.rows import Shape
+from sinai_spans.tables.writing import Record, write_table
 from sinai_spans.text.masking import Mask, Style
 
 ADDED_COLUMNS = ("decision", "flagged", "score", "masked")
@@ -63,7 +63,7 @@ def _records(posts: list[ReviewedPost], outcomes: Outcomes, markup: Markup) -> I
 
 
 def _fitting_a_sheet(records: Iterator[Record]) -> Iterator[Record]:
-    from sinai_spans.formats.xlsx import MAX_CELL, misfit
+    from sinai_spans.tables.xlsx import MAX_CELL, misfit
 
     for cells, added in records:
         if misfit([*cells.values(), *added.values()]):

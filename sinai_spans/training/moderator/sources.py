@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import fingerprint, without_held_out
 from sinai_spans.errors import InputError
-from sinai_spans.formats.raters import read_rater_folder
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.spans import JudgedPost, Post

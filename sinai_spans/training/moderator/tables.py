@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.formats.reading import read_columns
 from sinai_spans.models.settings import SourceSettings
 from sinai_spans.spans import JudgedPost
+from sinai_spans.tables.reading import read_columns
 
 GROUP_COLUMNS = ("group", "source", "template")
 

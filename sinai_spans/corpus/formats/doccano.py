@@ -1,0 +1,156 @@
+"""doccano's lines, which count UTF-16 units, so that an emoji is two. Our lines of that shape count code points."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+from sinai_spans.corpus.formats.span_cells import parse_annotation
+from sinai_spans.corpus.formats.token_tags import UNSPACED
+from sinai_spans.errors import InputError
+from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
+from sinai_spans.tables.rows import Cells
+
+log = logging.getLogger(__name__)
+Unit = Literal["code-points", "utf-16"]
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
+_CHOOSE = "To choose, give `evaluate` or `corpus convert` the option --input-offsets code-points or utf-16."
+
+
+class Line(NamedTuple):
+    """One rater's spans, as the file numbers them."""
+
+    where: str
+    text: str
+    spans: Annotation
+
+
+def parse_line(spans: Any, text: str, where: str) -> Line:
+    return Line(where, text, parse_annotation(spans, text, where, slack=len(_TWO_UNITS.findall(text))))
+
+
+def to_utf16(spans: Annotation, text: str) -> Annotation:
+    def units(offset: int) -> int:
+        return offset + len(_TWO_UNITS.findall(text, 0, offset))
+
+    return tuple(LabelledSpan(units(start), units(end), label) for start, end, label in spans)
+
+
+def from_utf16(spans: Annotation, text: str) -> Annotation | None:
+    """None if a span reaches outside the text, or ends between the two units of one character."""
+    places, units = {0: 0}, 0
+    for offset, character in enumerate(text, 1):
+        units += 2 if character > "\uffff" else 1
+        places[units] = offset
+    if not all(start in places and end in places for start, end, _ in spans):
+        return None
+    return tuple(LabelledSpan(places[start], places[end], label) for start, end, label in spans)
+
+
+def in_code_points(line: Line, unit: Unit) -> Annotation:
+    if unit == "code-points" or not _differs(line):
+        if outside := [span for span in line.spans if span.end > len(line.text)]:
+            raise InputError(
+                f"{line.where}: the span from {outside[0].start} to {outside[0].end} is not inside the text's "
+                f"{len(line.text)} characters. It may count doccano's UTF-16 units. {_CHOOSE}"
+            )
+        return line.spans
+    if (spans := from_utf16(line.spans, line.text)) is None:
+        raise InputError(f"{line.where}: in UTF-16 units, a span ends inside a character or outside the text.")
+    return spans
+
+
+def guess_unit(lines: Sequence[Line], source: str) -> Unit:
+    """Tell a file's unit from its spans, and warn of the lines that this leaves in doubt."""
+    differing = list(filter(_differs, lines))
+    fitting = list(map(_fitting_units, differing))
+    unit = _likelier_unit(fitting)
+    if unit == "utf-16":
+        log.warning("%s: its spans fit their words as doccano's UTF-16 units, and so are read as those.", source)
+    # A line that fits neither way merely cuts a word, if other lines have settled the unit.
+    settled = [{unit}, set()] if {unit} in fitting else []
+    if doubts := [line for line, units in zip(differing, fitting, strict=True) if units not in settled]:
+        log.warning(
+            "%s: the spans of this and %d more line(s) could count code points or doccano's UTF-16 units, and the "
+            "two mark different characters. They are read as %s. %s",
+            *(doubts[0].where, len(doubts) - 1, unit, _CHOOSE),
+        )
+    return unit
+
+
+def would_be_misread(posts: Sequence[Post], unit: Unit) -> bool:
+    """Whether a reader that is not told the unit would take these posts, written in it, for the other one."""
+    lines = [
+        Line("", post.text, to_utf16(spans, post.text) if unit == "utf-16" else spans)
+        for post in posts
+        for spans in post.annotations
+    ]
+    fitting = [_fitting_units(line) for line in lines if _differs(line)]
+    return bool(fitting) and _likelier_unit(fitting) != unit
+
+
+def _likelier_unit(fitting: list[set[Unit]]) -> Unit:
+    """UTF-16 only if more lines fit their words that way alone than as code points alone."""
+    return "utf-16" if fitting.count({"utf-16"}) > fitting.count({"code-points"}) else "code-points"
+
+
+def _fitting_units(line: Line) -> set[Unit]:
+    readings: dict[Unit, Annotation | None] = {"code-points": line.spans, "utf-16": from_utf16(line.spans, line.text)}
+    return {unit for unit, spans in readings.items() if _fits(spans, line.text)}
+
+
+def _differs(line: Line) -> bool:
+    return bool(line.spans and _TWO_UNITS.search(line.text, 0, max(span.end for span in line.spans)))
+
+
+def _fits(spans: Annotation | None, text: str) -> bool:
+    """Whether each span lies inside the text, and runs from the start of a word to the end of one."""
+    return spans is not None and all(
+        0 <= start < end <= len(text)
+        and text[start:end] == text[start:end].strip()
+        and not (_is_inside_word(text, start) or _is_inside_word(text, end))
+        for start, end, _ in spans
+    )
+
+
+def _is_inside_word(text: str, offset: int) -> bool:
+    """In a script that is written without spaces, a word may end anywhere."""
+    pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
+    return pair.isalnum() and not UNSPACED.search(pair)
+
+
+def without_empty_raters(post: Post) -> Post:
+    """A post that nobody marked stays as it is, and so counts as clean."""
+    if not any(post.raters):
+        return post
+    post = replace(post, raters=tuple(filter(None, post.raters)))
+    return replace(post, offsets=offsets_of(post.spans))
+
+
+def warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:
+    """doccano exports every example for every member, so one who did nothing looks like one who marked nothing."""
+    if mixed := [post for post in posts if any(post.raters) and not all(post.raters)]:
+        log.warning(
+            "%s: in %d post(s), a line with no span counts as a rater who found nothing, which takes gold spans from "
+            "%d of them. doccano also writes such a line for a member who never saw the post. To leave these lines "
+            "out, give `evaluate` or `corpus convert` the option --drop-empty-raters.",
+            *(source, len(mixed), sum(without_empty_raters(post).offsets != post.offsets for post in mixed)),
+        )
+
+
+def records(posts: Sequence[Post], unit: Unit | None = None) -> Iterator[Cells]:
+    """Each rater has a line, under the post's id."""
+    shifted = 0
+    for number, post in enumerate(posts, 1):
+        for annotation in post.annotations:
+            in_utf16 = to_utf16(annotation, post.text)
+            shifted += in_utf16 != annotation
+            spans = in_utf16 if unit == "utf-16" else annotation
+            yield {"id": number, "text": post.text, "label": list(map(list, spans))}
+    if shifted and unit is None:
+        log.warning(
+            "doccano would shift the spans of %d line(s), since it counts an emoji as two. To import this file there, "
+            "write it with --output-offsets utf-16.",
+            shifted,
+        )

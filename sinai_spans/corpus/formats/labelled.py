@@ -1,0 +1,142 @@
+"""What the readers of labelled posts share: their options, the table that they read, and the corpus that they give."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_args
+
+from sinai_spans.corpus.formats import token_records
+from sinai_spans.corpus.formats.doccano import Unit
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.spans import Post
+from sinai_spans.tables.columns import find_column, fold_name, has_text, listing
+from sinai_spans.tables.reading import open_table, text_column
+from sinai_spans.tables.rows import Row, Shape, Table, cell_text
+
+AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
+# Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
+SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
+VERDICT_COLUMNS = ("label", "labels", "decision", "is_toxic", "toxic")
+REVIEW_COLUMN, REVIEW_VERSION = "sinai_review", 2  # the review page's download
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    column: str | None = None  # of the text
+    label_column: str | None = None  # of a verdict on the whole post
+    offsets: Unit | None = None  # what a file in doccano's shape counts; None to tell from its spans
+    drop_empty_raters: bool = False
+
+    def __post_init__(self) -> None:
+        if self.offsets not in (None, *get_args(Unit)):
+            raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """All rows of a file. A column counts if any row has it, since JSON leaves out what nobody has filled in."""
+
+    table: Table
+    rows: list[Row]
+    columns: dict[str, str]
+
+    @classmethod
+    def of(cls, table: Table) -> "LabelledTable":
+        rows = list(table.good_rows())
+        table.rows = iter(rows)
+        whole = cls(table, rows, table.shape.columns or {key: key for row in rows for key in row.cells})
+        for row in rows if REVIEW_COLUMN in whole.columns else ():
+            state = row.cells.get(REVIEW_COLUMN)
+            if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
+                raise InputError(f"{table.where(row)}: it comes from a newer review page. Upgrade sinai-spans.")
+        return whole
+
+    @property
+    def source(self) -> str:
+        return self.table.source
+
+    def key(self, name: str) -> str | None:
+        return find_column(self.columns, name, self.source)
+
+    def texts(self, column: str | None) -> tuple[list[str], str]:
+        """Each row's text, and the key of the column that holds it."""
+        wanted = column or ("text" if self.key("text") else None)
+        found, texts = text_column(self.table, wanted), []
+        for row in self.rows:
+            try:
+                texts.append(found.read(row.cells))
+            except ValueError as error:
+                raise InputError(f"{self.table.where(row)}: {error}.") from None
+        return texts, found.path[0]
+
+    def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
+        """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
+        first, *inner = [name] if self.key(name) else name.split(".")
+        key = self.key(first)
+        cells = [row.cells.get(key or "") for row in rows]
+        for step in inner:
+            cells = [cell.get(step) if isinstance(cell, dict) else None for cell in cells]
+        if key is None or (inner and all(cell is None for cell in cells)):
+            raise InputError(
+                f"{self.source} has no column {excerpt(name)}. Its columns are {listing(self.columns.values())}."
+            )
+        return cells
+
+
+@dataclass
+class Corpus(Generic[AnyPost]):
+    posts: list[AnyPost]
+    unread: list[str]  # the file's other columns
+    origin: LabelledTable | None = None  # None for posts that were never in a table
+    rows: list[Row] = field(default_factory=list)  # the first that each post has there
+
+    def column(self, name: str) -> list[str]:
+        """Each post's cell in a column that the user names."""
+        if self.origin:
+            return [cell_text(cell).strip() for cell in self.origin.cells(name, self.rows)]
+        if not all(isinstance(getattr(post, name, None), str) for post in self.posts):
+            raise InputError(f"The posts have no {excerpt(name)}. To keep other columns, give dicts or a data frame.")
+        return [getattr(post, name) for post in self.posts]
+
+    def place(self, index: int) -> str:
+        """Where a person finds this post in its file."""
+        if not self.origin:
+            return f"post {index + 1}"
+        place = self.origin.table.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
+        id_ = cell_text(self.rows[index].cells.get("id")).strip()
+        return f"{place}, id {id_}" if id_ else place
+
+
+@contextmanager
+def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
+    label_columns = {*SPAN_COLUMNS, *VERDICT_COLUMNS, fold_name(options.label_column or "label")}
+
+    def is_header(names: set[str]) -> bool:
+        return token_records.is_header(names) or (has_text(options.column)(names) and bool(names & label_columns))
+
+    with open_table(path, is_header) as table:
+        yield LabelledTable.of(table)
+
+
+def table_of_records(records: Iterable[Any]) -> LabelledTable:
+    """From dicts with a file's columns, or from pairs of a text and its label or spans."""
+    rows = []
+    for number, record in enumerate(records, 1):
+        if isinstance(record, tuple | list) and len(record) == 2:
+            record = {"text": record[0], "label": record[1]}
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"Post {number} is a {type(record).__name__}. Give a dict with `text` and `label` or `spans`, "
+                "a dict with `tokens` and `ner_tags`, or a pair of a text and its label."
+            )
+        rows.append(Row(number, 0, {str(key): _plain(cell) for key, cell in record.items()}))
+    return LabelledTable.of(Table("the data", "jsonl", Shape(None), iter(rows)))
+
+
+def _plain(cell: Any) -> Any:
+    """Tuples, sets and NumPy's values as JSON would hold them."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, Mapping):
+        return {key: _plain(item) for key, item in cell.items()}
+    return list(map(_plain, cell)) if isinstance(cell, list | tuple | set | frozenset) else cell

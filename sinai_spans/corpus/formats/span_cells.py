@@ -1,0 +1,66 @@
+"""A cell's spans, in any of the spellings that annotation tools use."""
+
+from typing import Any
+
+from sinai_spans.corpus.formats.semeval_csv import parse_offsets
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.streams import encodable
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan
+from sinai_spans.tables import json_records
+from sinai_spans.tables.rows import cell_text
+
+
+def parse_cell(value: Any, where: str) -> Any:
+    """A list of offsets as a set. A cell that holds JSON, as its value."""
+    if isinstance(value, str):
+        if not value.lstrip().removeprefix("[").lstrip().startswith(("[", "{")):
+            return parse_offsets(value, where)
+        try:
+            return json_records.parse(value)
+        except ValueError as error:
+            raise InputError(f"{where}: cannot read the spans {excerpt(value)}: {error}.") from None
+    return frozenset(value) if isinstance(value, list) and all(type(item) is int for item in value) else value
+
+
+def parse_annotation(spans: Any, text: str, where: str, *, slack: int = 0) -> Annotation:
+    """Each span is `[start, end, label]`, or an object with `start` or `start_offset`, and so on.
+
+    A span may end up to `slack` past the text, where the caller has yet to settle what the offsets count.
+    """
+    if not isinstance(spans, list):
+        raise InputError(f"{where}: {excerpt(cell_text(spans))} is not a list of spans. Write [] for none.")
+    return tuple(sorted({mark for span in spans for mark in _marks(span, text, where, slack)}))
+
+
+def _marks(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
+    start, end, labels, quoted = None, None, None, None
+    if isinstance(span, dict):
+        start, end = (span.get(key, span.get(f"{key}_offset")) for key in ("start", "end"))
+        labels, quoted = span.get("labels", span.get("label")), span.get("text")
+    elif isinstance(span, list) and len(span) in (2, 3):
+        start, end, labels = (*span, None)[:3]
+    start, end = _whole(start), _whole(end)
+    if type(start) is not int or type(end) is not int:
+        raise InputError(f'{where}: {excerpt(cell_text(span))} is not a span. Write it like [4, 9, "insult"].')
+    if not 0 <= start <= end <= len(text) + slack:
+        raise InputError(
+            f"{where}: the span from {start} to {end} is not inside the text's {len(text)} characters. "
+            "Offsets count code points, and the end is exclusive."
+        )
+    # Label Studio's page spells a line break in the quoted text as a backslash and an n.
+    if isinstance(quoted, str) and _bare(quoted) != _bare(text[start:end]):
+        raise InputError(
+            f"{where}: the span from {start} to {end} holds {excerpt(text[start:end])}, not {excerpt(quoted)}. "
+            "Offsets count code points of the unaltered text."
+        )
+    names = [cell_text(label).strip() for label in (labels if isinstance(labels, list) else [labels])]
+    return [LabelledSpan(start, end, name or DEFAULT_LABEL) for name in names or [""] if start < end]
+
+
+def _whole(offset: Any) -> Any:
+    """An offset that has passed through a data frame or a spreadsheet may be written as 4.0."""
+    return int(offset) if isinstance(offset, float) and offset.is_integer() else offset
+
+
+def _bare(text: str) -> str:
+    return "".join(encodable(text).replace("\\n", "").replace("\\r", "").split())

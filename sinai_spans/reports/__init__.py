@@ -1,0 +1,1 @@
+"""Pages and highlights for people to read."""

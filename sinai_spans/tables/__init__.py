@@ -1,0 +1,1 @@
+"""Posts in and out: CSV, JSON, xlsx, Parquet and frames."""

@@ -1,0 +1,148 @@
+"""Single JSON records: parsing one, changing only its texts, and reading and writing one to a line."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from sinai_spans.io.limits import MAX_JSON_DEPTH
+from sinai_spans.io.streams import Damaged, TextStream
+from sinai_spans.tables.rows import BadRow, Changes, Location, Original, Row, Shape, Table, Write, cell_text, to_json
+from sinai_spans.tables.writing import Output, text_writer
+from sinai_spans.text.edits import Edit, apply_edits, edit_escaped
+
+TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
+DECODER = json.JSONDecoder(strict=False)  # a tab inside a string is harmless
+_SPACE = re.compile(r"[ \t\r\n]*")
+_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
+_STRING_OR_BREAK = re.compile(r'"(?:[^"\\]|\\.)*+"|[\r\n][ \t\r\n]*', re.DOTALL)
+
+
+def parse(text: str) -> Any:
+    """Raises ValueError with the cause, which quotes nothing of the text."""
+    try:
+        value = DECODER.decode(text)
+    except (RecursionError, ValueError) as error:
+        raise ValueError(cause_of(error)) from None
+    if is_too_deep(value, text):
+        raise ValueError(TOO_DEEP)
+    return value
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not valid JSON ({error.msg.removesuffix(' at')})"
+    return TOO_DEEP if isinstance(error, RecursionError) else "it holds a number of thousands of digits"
+
+
+def is_too_deep(value: Any, text: str) -> bool:
+    level = [value] if text.count("[") + text.count("{") > MAX_JSON_DEPTH else []
+    for _ in range(MAX_JSON_DEPTH):
+        if not level:
+            return False
+        groups = (item.values() if isinstance(item, dict) else item for item in level if not isinstance(item, str))
+        level = [item for group in groups for item in group if isinstance(item, dict | list)]
+    return bool(level)
+
+
+def past_space(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at
+
+
+def row_of(number: int, line: int, value: Any, raw: str, before: str) -> Row | BadRow:
+    if not isinstance(value, dict | str):
+        return BadRow(number, line, "it is neither an object nor a string", raw)
+    return Row(number, line, value if isinstance(value, dict) else {"text": value}, len(raw), raw=raw, before=before)
+
+
+def read_lines(stream: TextStream) -> Table:
+    original = Original(stream.encode, rewrite)
+
+    def rows() -> Iterator[Row | BadRow]:
+        number, blank = 0, list[str]()
+        for at, line in enumerate(stream.lines(), 1):
+            if not line.strip():
+                blank.append(line)
+                continue
+            number += 1
+            try:
+                if isinstance(line, Damaged):
+                    raise ValueError(line.cause)
+                yield row_of(number, at, parse(line), line, "".join(blank))
+            except ValueError as error:
+                yield BadRow(number, at, str(error), line)
+            blank.clear()
+        original.closing = "".join(blank)
+
+    return Table(stream.source, "jsonl", Shape(None, for_excel=stream.is_from_windows), rows(), original=original)
+
+
+def rewrite(row: Row, changes: Changes) -> str:
+    """The record as it was typed, with edits to some of its strings. Numbers, escapes and spacing stay."""
+    if not changes:
+        return row.raw
+    start = past_space(row.raw, 0)
+    if row.raw[start] == '"':  # a bare string, whose row has the one cell `text`
+        changes = {(): changes["text",]}
+    wanted = {location[:length] for location in changes for length in range(len(location) + 1)}
+    places: dict[Location, tuple[int, int]] = {}
+    _locate(row.raw, start, (), wanted, places)
+    edits = []
+    for location, own in changes.items():
+        start, end = places[location]
+        if row.raw[start] == '"':
+            new = edit_escaped(row.raw[start + 1 : end - 1], own, _CHARACTER, _escape)
+        else:  # a number, which was read as its text
+            new = _escape(apply_edits(cell_text(DECODER.decode(row.raw[start:end])), own))
+        edits.append(Edit(start, end, f'"{new}"'))
+    return apply_edits(row.raw, sorted(edits))
+
+
+def _escape(text: str) -> str:
+    return to_json(text)[1:-1]
+
+
+def _locate(
+    raw: str, start: int, location: Location, wanted: set[Location], places: dict[Location, tuple[int, int]]
+) -> int:
+    """Note where the value at `start` and the `wanted` ones inside it lie, and give its end. `raw` is valid JSON."""
+    if location in wanted and raw[start] in "{[":
+        at, index = past_space(raw, start + 1), 0
+        while raw[at] not in "}]":
+            step: str | int = index
+            if raw[start] == "{":
+                step, at = DECODER.raw_decode(raw, at)
+                at = past_space(raw, past_space(raw, at) + 1)
+            at = past_space(raw, _locate(raw, at, (*location, step), wanted, places))
+            at, index = past_space(raw, at + (raw[at] == ",")), index + 1
+        end = at + 1
+    else:
+        end = DECODER.raw_decode(raw, start)[1]
+    places[location] = start, end
+    return end
+
+
+def on_one_line(raw: str) -> str:
+    """A record as it was typed, without its line breaks and indentation."""
+
+    def unbroken(match: re.Match[str]) -> str:
+        return match[0].replace("\r", r"\r").replace("\n", r"\n") if match[0].startswith('"') else ""
+
+    return _STRING_OR_BREAK.sub(unbroken, raw).strip()
+
+
+def write_list(file: IO[bytes], output: "Output") -> None:
+    write(text_writer(file), map(to_json, output.merged()), as_list=True)
+
+
+def write_lines(file: IO[bytes], output: "Output") -> None:
+    write(text_writer(file), map(to_json, output.merged()), as_list=False)
+
+
+def write(put: Write, records: Iterable[str], *, as_list: bool) -> None:
+    count = 0
+    for count, record in enumerate(records, 1):
+        put(("[\n" if count == 1 else ",\n") + record if as_list else record + "\n")
+    if as_list:
+        put("\n]\n" if count else "[]\n")

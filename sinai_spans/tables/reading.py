@@ -1,0 +1,138 @@
+"""Any file of posts as a table. Its first bytes, its name and its first lines tell the format, in that order."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from sinai_spans.corpus.formats import conll
+from sinai_spans.errors import InputError
+from sinai_spans.io.packing import unpacker
+from sinai_spans.io.peeking import first_block_beyond_ascii, is_pipe, peek
+from sinai_spans.io.streams import TextStream
+from sinai_spans.tables import guessing
+from sinai_spans.tables.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
+from sinai_spans.tables.nesting import nested_names
+from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
+from sinai_spans.tables.rows import BadRow, IsHeader, Request, Table, cell_text, first_row
+from sinai_spans.tables.selection import select_texts
+
+__all__ = ["SUFFIXES", "InputFormat", "first_row", "suffix_of"]
+STDIN = Path("-")
+
+
+@contextmanager
+def open_table(
+    path: Path,
+    is_header: IsHeader,
+    form: InputFormat | None = None,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Table]:
+    """`-` is stdin."""
+    with ExitStack() as stack:
+        try:
+            file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        source = "stdin" if path == STDIN else str(path)
+        yield stack.enter_context(read_table(file, source, is_header, form, sheet=sheet, encoding=encoding))
+
+
+@contextmanager
+def read_table(
+    file: IO[bytes],
+    source: str,
+    is_header: IsHeader,
+    form: InputFormat | None = None,
+    limit: int | None = None,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> Iterator[Table]:
+    """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet."""
+    request = Request(source, is_header, limit, sheet)
+    is_plain_file = file.seekable() and not is_pipe(file)
+    sample = first_block_beyond_ascii(file, source) if is_plain_file else b""
+    head, whole = peek(file, source, limit)
+    if unpacked := unpacker(head, whole):
+        (head, whole), sample, is_plain_file = peek(unpacked, source, limit), b"", False
+    form = guessing.binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
+    with ExitStack() as stack:
+        if form and FORMATS[form].magic:
+            if not is_plain_file:
+                file = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(whole, file)
+            table = _read(form, file, request)
+        else:
+            stream = TextStream(whole, source, encoding, sample)
+            if form != "lines":
+                guessing.refuse_markup(stream)
+            if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
+                form = "conll"
+            table = _read(form or guessing.text_format(stream, is_header), stream, request)
+            size = _size(file)
+            table.share_read = lambda: file.tell() / size if size else None
+            table.is_live = is_pipe(file)
+        if sheet is not None and table.sheet is None:
+            raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
+        yield table
+
+
+def _read(form: str, content: IO[bytes] | TextStream, request: Request) -> Table:
+    if (read := FORMATS[form].read) is None:
+        guessing.refuse(request.source, form)
+    return read(content, request)
+
+
+def _size(file: IO[bytes]) -> int:
+    try:
+        return os.fstat(file.fileno()).st_size if file.seekable() else 0
+    except io.UnsupportedOperation:
+        return 0
+
+
+def column_names(table: Table) -> list[str]:
+    """The names that could be given for the text's column, for a person to choose from."""
+    columns, first = first_row(table)
+    cells = first.cells if first else {}
+    plain = [key for key in columns if not isinstance(cells.get(key), dict)]
+    return [*plain, *nested_names(cells)]
+
+
+def text_column(table: Table, wanted: str | None, option: str = "--column NAME") -> TextColumn:
+    """For a table with one post in each row. `select_texts` also takes several, and those in lists."""
+    columns, first = first_row(table)
+    if not columns and not first:
+        return TextColumn((wanted or "text",))
+    return find_text(columns, first.cells if first else {}, wanted, table.source, option)
+
+
+def table_texts(table: Table, column: str | None, option: str = "--column NAME") -> Iterator[str]:
+    for item in select_texts(table, [] if column is None else [column], option).posts(table.rows):
+        if isinstance(item, BadRow):
+            raise InputError(f"{table.where(item)}: {item.cause}.")
+        yield from item.texts.values()
+
+
+def read_texts(path: Path, column: str | None) -> list[str]:
+    with open_table(path, has_text(column)) as table:
+        return list(table_texts(table, column))
+
+
+def read_columns(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Where each row is, for messages, and its cells as text. An `optional` column that is absent has empty cells."""
+    with open_table(path, set(map(fold_name, names)).issubset) as table:
+        columns, _ = first_row(table)
+        keys = [find_column(columns, name, table.source) for name in (*names, *optional)]
+        if None in keys[: len(names)]:
+            needed = " and ".join(map(repr, names))
+            raise InputError(f"{path} has no header with {needed}. Its columns are {listing(columns.values())}.")
+        for row in table.good_rows():
+            yield table.where(row), ["" if key is None else cell_text(row.cells.get(key)) for key in keys]

@@ -1,0 +1,94 @@
+"""The table of file formats. A new one is a module in this folder and a row here.
+
+A row names its functions as `module:function`, so that a command imports only the formats that it uses.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import IO, TYPE_CHECKING, Any, Literal
+
+from sinai_spans.io.packing import PACKINGS
+from sinai_spans.tables.rows import Marked, Request, Table
+
+if TYPE_CHECKING:
+    from sinai_spans.tables.writing import Output
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format has a reader, a writer of either kind, or both."""
+
+    name: str
+    suffixes: tuple[str, ...] = ()
+    read: Callable[[Any, Request], Table] | None = None  # given a `TextStream`, or a seekable file if it is binary
+    write_table: Callable[[IO[bytes], "Output"], None] | None = None  # keeps the input's columns
+    write_posts: Callable[[IO[bytes], str, Iterable[Marked]], None] | None = None  # given the input's name
+    magic: bytes = b""  # a binary format's first bytes
+    spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
+    misfit: Callable[[Iterable[Any]], str] | None = None  # why it cannot hold a row's cells, if it cannot
+
+
+def _lazy(name: str) -> Callable[..., Any]:
+    return lambda *arguments: resolve_name(f"sinai_spans.{name}")(*arguments)
+
+
+_ROWS = (
+    Format("csv", (".csv",), _lazy("tables.delimited:read_csv"), _lazy("tables.delimited:write_csv")),
+    Format("tsv", (".tsv", ".tab"), _lazy("tables.delimited:read_tsv"), _lazy("tables.delimited:write_tsv")),
+    Format(
+        "xlsx",
+        (".xlsx",),
+        _lazy("tables.xlsx:read"),
+        _lazy("tables.xlsx_writer:write"),
+        magic=b"PK\x03\x04",
+        misfit=_lazy("tables.xlsx:misfit"),
+    ),
+    Format(
+        "json", (".json",), _lazy("tables.json_document:read"), _lazy("tables.json_records:write_list"), spans_as="json"
+    ),
+    Format(
+        "jsonl",
+        (".jsonl", ".ndjson"),
+        _lazy("tables.json_document:read_lines"),
+        _lazy("tables.json_records:write_lines"),
+        spans_as="json",
+    ),
+    Format(
+        "parquet",
+        (".parquet",),
+        _lazy("tables.parquet:read"),
+        _lazy("tables.parquet:write"),
+        magic=b"PAR1\x15",
+        spans_as="nested",
+    ),
+    Format("lines", (), _lazy("tables.lines:read")),
+    Format("conll", (".conll",), _lazy("corpus.formats.conll:read"), write_posts=_lazy("corpus.formats.conll:write")),
+    Format("text", (".txt",), write_posts=_lazy("reports.highlight:write")),
+    Format("html", (".html", ".htm"), write_posts=_lazy("reports.review_page:write")),
+    Format("semeval", (), write_posts=_lazy("corpus.formats.submission:write_lines")),
+    Format("zip", (".zip",), write_posts=_lazy("corpus.formats.submission:write_zip")),
+)
+FORMATS = {row.name: row for row in _ROWS}
+READ_FORMATS = tuple(row.name for row in _ROWS if row.read)
+TABLE_FORMATS = tuple(row.name for row in _ROWS if row.write_table)
+POST_FORMATS = tuple(row.name for row in _ROWS if row.write_posts)
+SUFFIXES = {suffix: row.name for row in _ROWS if row.read for suffix in row.suffixes}
+OUTPUT_SUFFIXES = {suffix: row.name for row in _ROWS if row.write_table or row.write_posts for suffix in row.suffixes}
+
+# The choices of the commands' options. A zip is asked for by its suffix alone.
+if TYPE_CHECKING:
+    InputFormat = str
+    MaskFormat = str
+    DetectFormat = str
+else:
+    InputFormat = Literal[READ_FORMATS]
+    MaskFormat = Literal[("text", *TABLE_FORMATS)]
+    DetectFormat = Literal[tuple(name for name in (*TABLE_FORMATS, *POST_FORMATS) if name != "zip")]
+
+
+def suffix_of(name: str) -> str:
+    """The suffix that tells a file's format, which for `a.csv.gz` is `.csv`."""
+    path = Path(name.lower())
+    return Path(path.stem).suffix if path.suffix in PACKINGS else path.suffix

@@ -1,0 +1,119 @@
+"""A table written back, in any format, with our columns after its own."""
+
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from sinai_spans.errors import InputError
+from sinai_spans.io.files import naming, replacing
+from sinai_spans.io.packing import PACKINGS
+from sinai_spans.io.streams import encodable
+from sinai_spans.reports.highlight import printable
+from sinai_spans.tables.columns import free_names
+from sinai_spans.tables.registry import FORMATS
+from sinai_spans.tables.rows import Cells, Shape, Write, to_json
+
+Record = tuple[Cells, Cells]  # a row's own cells, and ours
+
+
+@contextmanager
+def open_output(path: Path | None, form: str, *, scratch: Path | None = None) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all, packed if its name ends as a packed file's does; or stdout."""
+    is_binary = form in FORMATS and bool(FORMATS[form].magic)
+    if path is None:
+        if is_binary and sys.stdout.isatty():
+            raise InputError(f"{form} is not for a terminal. Name a file with --output.")
+        with naming("stdout"):
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        return
+    packing = PACKINGS.get(path.suffix.lower())
+    if packing and is_binary:
+        raise InputError(f"{form} is packed already. Leave {path.suffix} out of the name.")
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(stack.enter_context(replacing(path, scratch)).open("wb"))
+        yield stack.enter_context(packing.writer(file)) if packing else file
+
+
+def text_writer(file: IO[bytes]) -> Write:
+    if file.isatty():
+        return lambda text: file.write(re.sub("[^\r\n\t]+", lambda run: printable(run[0]), text).encode())
+    return lambda text: file.write(encodable(text).encode())
+
+
+def write_table(file: IO[bytes], form: str, shape: Shape, records: Iterable[Record], ours: Sequence[str] = ()) -> None:
+    if (write := FORMATS[form].write_table) is None:
+        raise InputError(f"{form} cannot hold a table.")
+    write(file, Output(shape, records, ours))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Rows that all have the same columns: the table's own, by their `keys`, and then ours."""
+
+    keys: list[str]
+    headings: list[str]
+    rows: Iterator[list[Any]]
+    kinds: dict[str, set[type]]  # the Python types in each of the table's own columns, if they were surveyed
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a format's writer is given. It takes the records either as objects or as a grid."""
+
+    shape: Shape
+    records: Iterable[Record]
+    ours: Sequence[str]
+
+    def merged(self) -> Iterator[Cells]:
+        """Our names change only if a later record has a key that they would overwrite."""
+        known: set[str] = set()
+        names: list[str] = []
+        for cells, added in self.records:
+            if len(names) != len(added) or not known.issuperset(cells):
+                known = (known if len(known) < 1000 else set()) | set(cells)
+                names = free_names(list(added), known)
+            yield cells | dict(zip(names, added.values(), strict=True))
+
+    @contextmanager
+    def as_grid(self, *, survey: bool = False) -> Iterator[Grid]:
+        """Records that name their own columns, or whose types are wanted, wait on disk until all have been seen."""
+        with ExitStack() as stack:
+            columns, records, kinds = self.shape.columns, self.records, dict[str, set[type]]()
+            if columns is None or survey:
+                records = _surveyed(records, stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii")), kinds)
+                columns = columns or {key: key for key in kinds or ["text"]}
+            headings = [*columns.values(), *free_names(self.ours, columns.values())]
+            rows = ([*map(cells.get, columns), *map(added.get, self.ours)] for cells, added in records)
+            yield Grid(list(columns), headings, rows, kinds)
+
+
+def _surveyed(records: Iterable[Record], spool: IO[str], kinds: dict[str, set[type]]) -> Iterator[Record]:
+    """Fill `kinds` with every column and the types in it, which a header needs before the first row."""
+    for cells, added in records:
+        for key, value in cells.items():
+            kinds.setdefault(key, set()).add(_kind(value))
+        spool.write(to_json([cells, added]) + "\n")
+    for kind in kinds.values():
+        if _Long in kind:
+            kind.remove(_Long)
+            kind.add(str if float in kind else int)
+    spool.seek(0)
+    return (tuple(json.loads(line)) for line in spool)
+
+
+class _Long:
+    """A whole number that a float would round."""
+
+
+def _kind(value: Any) -> type:
+    if type(value) is int and abs(value) >= 2**53:
+        return _Long if abs(value) < 2**63 else str
+    return type(value)

@@ -1,0 +1,175 @@
+"""Reading Excel workbooks, and what a sheet can hold."""
+
+import logging
+import re
+import warnings
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import IO, Any, NamedTuple
+
+from openpyxl.cell.text import Text
+from openpyxl.reader.excel import ExcelReader
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.xml.functions import iterparse
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.limits import MAX_XLSX_BYTES
+from sinai_spans.io.streams import encodable
+from sinai_spans.tables import guessing
+from sinai_spans.tables.columns import fold_name, listing
+from sinai_spans.tables.headers import Header, choose_header, top_rows
+from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, BadRow, Request, Row, Shape, Table, cell_text, keyed, to_json
+
+log = logging.getLogger(__name__)
+MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's own
+# XML cannot hold control characters, and changes a carriage return, so the format spells them as _x000D_.
+_UNSPELT = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_SPELT = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+Numbered = tuple[int, list[Any]]
+
+
+class _Sheet(NamedTuple):
+    title: str
+    header: Header
+    doubt: str  # about the header
+    has_names: bool  # that are wanted
+    rows: Iterator[Numbered]  # below the header
+    stated_rows: int
+
+
+def read(file: IO[bytes], request: Request) -> Table:
+    source = request.source
+    sheets = list(_filled_sheets(file, request))
+    sheet, at = _choose(sheets, request), 0
+    if sheet.doubt:
+        log.warning("%s: %s.", source, sheet.doubt)
+    columns = keyed(sheet.header.cells)
+
+    def body() -> Iterator[Row | BadRow]:
+        nonlocal at
+        for number, (at, cells) in enumerate(sheet.rows, 1):
+            if len(cells) > len(columns):
+                cause = "it has a cell under no heading. Give every column one"
+                yield BadRow(number, at, cause, to_json(cells), at - number)
+            else:
+                named = dict(zip(columns, chain(cells, [None] * len(columns)), strict=False))
+                yield Row(number, at, named, sum(len(cell) for cell in cells if isinstance(cell, str)), at - number)
+
+    def share_read() -> float | None:
+        return min(at / sheet.stated_rows, 1) if sheet.stated_rows > 1 else None
+
+    titles = [sheet.title for sheet in sheets]
+    return Table(source, "xlsx", Shape(columns, for_excel=True), body(), share_read, sheet.title, titles)
+
+
+def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
+    """The visible ones come first."""
+    source, limit = request.source, request.limit or MAX_XLSX_BYTES
+    with _reading(source):
+        parts = zipfile.ZipFile(file).infolist()
+        if not any(part.filename.startswith("xl/") for part in parts):
+            guessing.refuse(source, "a zip archive or a document that is not an Excel workbook")
+        if sum(part.file_size for part in parts) > limit:
+            raise InputError(f"{source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
+        sheets = sorted(_open(file, values=False).worksheets, key=lambda sheet: sheet.sheet_state != "visible")
+    for sheet in sheets:
+        stated_rows, rows = sheet.max_row or 0, _filled_rows(file, sheet, source)
+        top = list(islice(rows, HEADER_SEARCH_ROWS))
+        if candidates := top_rows((list(map(cell_text, cells)), at, at) for at, cells in top):
+            header, doubt = choose_header(candidates, request.is_header)
+            has_names = request.is_header(set(map(fold_name, header.cells)))
+            below = [(at, cells) for at, cells in top if at > header.sheet_row]
+            yield _Sheet(sheet.title, header, doubt, has_names, chain(below, rows), stated_rows)
+
+
+def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
+    """The sheet that is asked for, or the first that has the header, or else the widest."""
+    source, titles = request.source, listing(sheet.title for sheet in sheets)
+    if not sheets:
+        raise InputError(f"{source} is empty. It needs a header that names its columns.")
+    if request.sheet is not None:
+        if named := [sheet for sheet in sheets if sheet.title.casefold() == request.sheet.casefold()]:
+            return named[0]
+        raise InputError(f"{source} has no sheet {excerpt(request.sheet)} with rows. Its sheets are {titles}.")
+    fitting = [sheet for sheet in sheets if sheet.has_names]
+    chosen = fitting[0] if fitting else max(sheets, key=lambda sheet: sheet.header.width)
+    if fitting[1:]:
+        log.warning(
+            "%s: only the sheet %s is read, though there are posts in %s too. Choose with --sheet.",
+            *(source, excerpt(chosen.title), listing(sheet.title for sheet in fitting[1:])),
+        )
+    elif sheets[1:]:
+        log.warning("%s has the sheets %s. Only %s is read.", source, titles, excerpt(chosen.title))
+    return chosen
+
+
+class _Reader(ExcelReader):
+    def read_strings(self) -> None:
+        """openpyxl's own deletes every "x005F_", after which a typed "_x000D_" looks like a carriage return."""
+        if (table := self.package.find(SHARED_STRINGS)) is None:
+            return
+        with self.archive.open(table.PartName[1:]) as part:
+            for _, node in iterparse(part):
+                if node.tag == f"{{{SHEET_MAIN_NS}}}si":
+                    self.shared_strings.append(Text.from_tree(node).content)
+                    node.clear()
+
+
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl reports a damaged workbook in many ways
+        raise InputError(f"Cannot read {source} as a workbook: {str(error)[:200]}. Save it as xlsx or CSV.") from error
+
+
+def _open(file: IO[bytes], *, values: bool) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
+        reader = _Reader(file, read_only=True, data_only=values, keep_links=False)
+        reader.read()
+        return reader.wb
+
+
+def _numbered(sheet: Any) -> Iterator[tuple[int, Any]]:
+    sheet.reset_dimensions()  # the size that a sheet states may be wrong
+    return enumerate(sheet.iter_rows(), 1)
+
+
+def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]:
+    """A formula counts as its stored result or, with none, as it was typed: "=you idiot" is a comment."""
+    results = None
+    with _reading(source):
+        for at, cells in _numbered(sheet):
+            if at > MAX_ROWS:
+                raise InputError(f"{source} has a row past {MAX_ROWS:,}, the last of a sheet. Save it again.")
+            values = [cell.value for cell in cells]
+            if formulas := [index for index, cell in enumerate(cells) if cell.data_type == "f"]:
+                results = results or _numbered(_open(file, values=True)[sheet.title])
+                stored = next(row for number, row in results if number == at)
+                for index in formulas:
+                    if stored[index].value is not None and stored[index].data_type != "e":
+                        values[index] = stored[index].value
+            while values and values[-1] in (None, ""):
+                values.pop()
+            if values:
+                yield at, [_SPELT.sub(_unspell, value) if isinstance(value, str) else value for value in values]
+
+
+def _unspell(match: re.Match[str]) -> str:
+    """A run of escapes is UTF-16, in which an emoji takes two."""
+    return bytes.fromhex(re.sub("[_x]", "", match[0])).decode("utf-16-be", "surrogatepass")
+
+
+def spell(text: str) -> str:
+    return _UNSPELT.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
+
+
+def misfit(cells: Iterable[Any]) -> str:
+    """Why a sheet cannot hold a row, if it cannot."""
+    if any(len(spell(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
+        return f"a cell would pass xlsx's limit of {MAX_CELL:,} characters. Write CSV, JSONL or Parquet"
+    return ""

@@ -1,0 +1,61 @@
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sinai_spans import InputError
+from sinai_spans.corpus.formats import predictions
+from sinai_spans.evaluation.metric import score
+from sinai_spans.spans import Post
+
+
+@given(st.lists(st.frozensets(st.integers(0, 99)), min_size=1, max_size=5))
+def test_round_trip_in_any_order(found):
+    lines = list(predictions.lines(found))
+    assert predictions.parse("".join(lines), "p", len(found)) == found
+    assert predictions.parse("".join(reversed(lines)), "p", None) == found
+
+
+def test_the_submission_zip(tmp_path):
+    found = [frozenset({5, 4}), frozenset()]
+    predictions.write_predictions(tmp_path / "s.zip", found)
+    with zipfile.ZipFile(tmp_path / "s.zip") as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == {"spans-pred.txt": b"0\t[4, 5]\n1\t[]\n"}
+    assert predictions.read_predictions(tmp_path / "s.zip") == found
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("0\t[]\n1\t[np.int64(4)]\n", "line 2: .* not a list"),
+        ("0\t[]\n1\t[1, 2\n", "line 2: .* not a list"),
+        ("0\t[]\n1\t\n", "line 2: .* not an id"),
+        ("id\tspans\n", "line 1: .* not an id"),
+        ("0\t[]\n0\t[]\n", "line 2: id 0 appears twice"),
+        ("1\t[]\n2\t[]\n", "line 2: id 2 is past the last post"),
+        ("0\t[]\n", "no line for id 1"),
+        ("", "no line for id 0"),
+    ],
+)
+def test_a_bad_or_missing_line_is_never_an_empty_prediction(content, message):
+    with pytest.raises(InputError, match=message):
+        predictions.parse(content, "p", 2)
+
+
+def test_bad_zips(tmp_path):
+    with zipfile.ZipFile(tmp_path / "nested.zip", "w") as archive:
+        archive.writestr("run/spans-pred.txt", "0\t[]\n")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "nested.zip").read_bytes()[:30])
+    with pytest.raises(InputError, match="at its top"):
+        predictions.read_predictions(tmp_path / "nested.zip")
+    with pytest.raises(InputError, match="Cannot read the zip"):
+        predictions.read_predictions(tmp_path / "cut.zip")
+
+
+def test_offsets_past_the_end_warn_and_count_as_wrong(tmp_path, caplog):
+    gold = [Post("ox", frozenset({0, 1}))]
+    (tmp_path / "p.txt").write_text("0\t[0, 1, 2, 3]\n")
+    scores = score(gold, predictions.read_predictions(tmp_path / "p.txt", gold))
+    assert (scores.precision, scores.recall) == (0.5, 1)
+    assert "outside their post" in caplog.text
