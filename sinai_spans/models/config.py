@@ -100,7 +100,7 @@ class Config(BaseModel):
     outcome: Outcome = Outcome()
     export: Export | None = None
     adaptations: list[Adaptation] = []  # in the order in which they apply
-    weights: dict[str, str] = {}  # the SHA-256 of each file of weights, by its path in the folder; none in format 1
+    weights: dict[str, str] = {}  # the SHA-256 of each file, by its path in the folder. Older folders lack some or all.
 
     @property
     def family(self) -> Family:

@@ -12,6 +12,7 @@ from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import LexiconSettings
+from sinai_spans.models.weights import check_weights
 from sinai_spans.policy import Policy
 from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.text.tags import is_toxic
@@ -37,6 +38,7 @@ class Lexicon:
 
     @classmethod
     def open(cls, choice: ModelChoice, config: Config) -> Self:
+        check_weights(choice.path, config.weights)
         shares = TypeAdapter(dict[str, float]).validate_python(read_json(choice.path / WORDS_FILE))
         return cls(config.settings, shares)
 

@@ -10,6 +10,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, read_config
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.folder import finish_folder
+from sinai_spans.models.weights import model_files
 from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_folder, read_source
 from sinai_spans.training.fingerprint import extends, require_same_run, stored_config, with_stored_settings
 from sinai_spans.training.fitting import Training
@@ -82,8 +83,9 @@ def _finish(training: Training) -> Config:
         log.info("%s is already trained.", output)
         config = finished
     else:
+        other_files = set(model_files(output)) - set(finished.weights) if finished and finished.weights else set()
         resolve(config.family.trainer)(training)
-        finish_folder(output, config)
+        finish_folder(output, config, other_files)
     checkpoints = output / CHECKPOINT_FOLDER
     if not stopped_at_cap(config) or not any(checkpoints.iterdir()):
         shutil.rmtree(checkpoints)

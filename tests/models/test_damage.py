@@ -33,17 +33,25 @@ def test_zeroed_weights_end_the_command(cli, copy):
     assert "stage-0.onnx is damaged" in reply.err
 
 
+@pytest.mark.parametrize("name", sorted(path.name for path in BUNDLED.glob("*.json") if path.name != "config.json"))
+def test_a_changed_file_that_still_parses_is_found(copy, name):
+    (copy / name).write_bytes((copy / name).read_bytes().replace(b"1", b"2", 1))
+    with pytest.raises(InputError, match=f"{name} is damaged"):
+        sinai_spans.load(copy)
+
+
 def test_a_missing_file_is_named(copy):
     (copy / "stage-1.onnx").unlink()
     with pytest.raises(InputError, match=r"stage-1\.onnx is missing"):
         sinai_spans.load(copy)
 
 
-@pytest.mark.parametrize("name", ["stacked", "classifier", "ensemble", "moderator", "exported_moderator"])
-def test_one_changed_bit_in_any_weights_is_found(name, request, tmp_path):
+@pytest.mark.parametrize("name", ["lexicon", "stacked", "classifier", "ensemble", "moderator", "exported_moderator"])
+def test_one_changed_bit_in_any_file_is_found(name, request, tmp_path):
     folder = shutil.copytree(request.getfixturevalue(name), tmp_path / "model", ignore=lambda *_: ["checkpoint"])
-    files = [*folder.rglob("*.safetensors"), *folder.rglob("*.onnx")]
-    assert len(files) > 1
+    files = [path for suffix in ("safetensors", "onnx", "json", "txt") for path in folder.rglob(f"*.{suffix}")]
+    files = [path for path in files if not (path.name == "config.json" and "format_version" in path.read_text())]
+    assert files
     for path in files:
         change_one_bit(path)
         with pytest.raises(InputError, match=f"{path.relative_to(folder)} is damaged"):
@@ -65,11 +73,11 @@ def test_a_folder_without_hashes_opens(copy):
     assert sinai_spans.load(copy).detect("You idiot.").toxic
 
 
-def test_a_checkpoint_and_a_log_may_be_deleted(copy):
+def test_a_checkpoint_a_log_and_a_users_files_may_be_deleted(copy):
     (copy / "checkpoint").mkdir()
-    for name in ("checkpoint/state.safetensors", "train.log"):
+    for name in ("checkpoint/state.safetensors", "train.log", "my-scores.json"):
         (copy / name).write_text("kept for now")
-    finish_folder(copy, read_config(copy))
+    finish_folder(copy, read_config(copy), other_files={"my-scores.json"})
     assert read_config(copy).weights == read_config(BUNDLED).weights
 
 
