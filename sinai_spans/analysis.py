@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.breakdown import analysis_tables
@@ -23,19 +24,24 @@ __all__ = ["analyze", "combine", "compare"]
 _Path = str | os.PathLike[str]
 
 
-def analyze(gold: _Path, run: _Path | None = None) -> dict[str, "pandas.DataFrame"]:
+def analyze(gold: _Path, run: _Path | None = None, *, tag_column: int | None = None) -> dict[str, "pandas.DataFrame"]:
     """Tables about a corpus and, given a run, about its errors there."""
     require_training_extra("analyze", "pandas")
-    posts = read_posts(Path(gold))
+    posts = read_posts(Path(gold), ReadOptions(tag_column=tag_column))
     return _frames(analysis_tables(posts, None if run is None else open_run(Path(run), posts)))
 
 
 def compare(
-    gold: _Path, runs: Sequence[_Path], *, metric: Metric | None = None, trust_pickle: bool = False
+    gold: _Path,
+    runs: Sequence[_Path],
+    *,
+    metric: Metric | None = None,
+    trust_pickle: bool = False,
+    tag_column: int | None = None,
 ) -> dict[str, "pandas.DataFrame"]:
     """The runs' `scores`, and the `differences` between each pair by a paired bootstrap."""
     require_training_extra("compare", "pandas")
-    posts = read_posts(Path(gold))
+    posts = read_posts(Path(gold), ReadOptions(tag_column=tag_column))
     opened = [open_run(path, posts, trust_pickle=trust_pickle) for path in _several(runs)]
     return _frames(comparison_tables(posts, opened, metric))
 

@@ -25,11 +25,12 @@ def adapt(
     column: options.Column = None,
     label_column: labelled_options.LabelColumn = None,
     input_offsets: labelled_options.InputOffsets = None,
+    tag_column: labelled_options.TagColumn = None,
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
     """Fit a moderator to a site's own decisions, and report cross-validated figures before and after."""
-    reading = ReadOptions(column=column, label_column=label_column, offsets=input_offsets)
+    reading = ReadOptions(column=column, label_column=label_column, offsets=input_offsets, tag_column=tag_column)
     choice = ModelChoice.of(model, threads=threads)
     adaptation = adapt_model(source, output, choice, reading, options.choose_policy(policy, markup))
     if as_json:

@@ -41,9 +41,10 @@ def check(
     as_json: options.Json = False,
     input_offsets: labelled_options.InputOffsets = None,
     drop_empty_raters: labelled_options.DropEmptyRaters = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
-    reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters)
+    reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column)
     corpora = {str(path): read_corpus(path, reading, warn=False).posts for path in files}
     checks, shared = [check_file(name, posts) for name, posts in corpora.items()], overlaps(corpora)
     if as_json:
@@ -71,9 +72,18 @@ def export(
     labels: Labels = False,
     input_offsets: labelled_options.InputOffsets = None,
     drop_empty_raters: labelled_options.DropEmptyRaters = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Write words, offsets and BIO tags as CoNLL."""
-    convert(file, output, "conll", labels=labels, input_offsets=input_offsets, drop_empty_raters=drop_empty_raters)
+    convert(
+        file,
+        output,
+        "conll",
+        labels=labels,
+        input_offsets=input_offsets,
+        drop_empty_raters=drop_empty_raters,
+        tag_column=tag_column,
+    )
 
 
 @app.command()
@@ -88,11 +98,15 @@ def convert(
         Unit | None, typer.Option(help="For doccano's format. doccano itself needs utf-16. Default: code-points.")
     ] = None,
     drop_empty_raters: labelled_options.DropEmptyRaters = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)
     shell.protect(output, file)
-    corpus = read_corpus(file, ReadOptions(column=column, offsets=input_offsets, drop_empty_raters=drop_empty_raters))
+    corpus = read_corpus(
+        file,
+        ReadOptions(column=column, offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column),
+    )
     for loss in convert_corpus(corpus, output, target, labels=labels, unit=output_offsets):
         log.warning("%s", loss)
 

@@ -64,6 +64,7 @@ def evaluate(
     label_column: labelled_options.LabelColumn = None,
     input_offsets: labelled_options.InputOffsets = None,
     drop_empty_raters: labelled_options.DropEmptyRaters = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Score a model or a predictions file against gold spans, or a model against posts judged as a whole."""
     shell.protect(report, gold, predictions, policy)
@@ -72,7 +73,11 @@ def evaluate(
     )
     candidate = Candidate(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
     reading = ReadOptions(
-        column=column, label_column=label_column, offsets=input_offsets, drop_empty_raters=drop_empty_raters
+        column=column,
+        label_column=label_column,
+        offsets=input_offsets,
+        drop_empty_raters=drop_empty_raters,
+        tag_column=tag_column,
     )
     wish = Wish(min_precision, max_false_alarms)
     evaluation = Evaluation(reading=reading, level=level, mode=mode, by=by or (), wish=wish, report=report)
@@ -94,9 +99,10 @@ def analyze(
     predictions: Predictions = None,
     as_json: options.Json = False,
     trust_pickle: options.TrustPickle = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
-    posts = read_posts(gold)
+    posts = read_posts(gold, ReadOptions(tag_column=tag_column))
     choice = ModelChoice.of(model, trust_pickle=trust_pickle)
     run = Candidate(choice, predictions).run(posts, "benchmark") if model or predictions else None
     shell.print_tables(analysis_tables(posts, run), as_json=as_json)
@@ -108,11 +114,12 @@ def compare(
     as_json: options.Json = False,
     metric: Annotated[Metric | None, typer.Option(help="Default: span_f1 for gold in tokens, and else f1.")] = None,
     trust_pickle: options.TrustPickle = False,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
     if len(runs) < 2:
         raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
-    posts = read_posts(gold)
+    posts = read_posts(gold, ReadOptions(tag_column=tag_column))
     opened = [open_run(path, posts, trust_pickle=trust_pickle) for path in runs]
     shell.print_tables(comparison_tables(posts, opened, metric), as_json=as_json)
 

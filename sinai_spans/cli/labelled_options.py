@@ -15,3 +15,7 @@ InputOffsets = Annotated[
 DropEmptyRaters = Annotated[
     bool, typer.Option("--drop-empty-raters", help="Leave out a rater who marked nothing where another marked a span.")
 ]
+TagColumn = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="The column of tags, from 1, where a column file has several."),
+]

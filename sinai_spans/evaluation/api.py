@@ -29,6 +29,7 @@ def evaluate(
     label_column: str | None = None,
     input_offsets: Literal["code-points", "utf-16"] | None = None,
     drop_empty_raters: bool = False,
+    tag_column: int | None = None,
     report: _Path | None = None,
     trust_pickle: bool = False,
 ) -> dict[str, Any]:
@@ -57,7 +58,11 @@ def evaluate(
     if page and page.resolve() in inputs:
         raise InputError(f"{report} is also an input, and writing would replace it. Choose another name.")
     reading = ReadOptions(
-        column=column, label_column=label_column, offsets=input_offsets, drop_empty_raters=drop_empty_raters
+        column=column,
+        label_column=label_column,
+        offsets=input_offsets,
+        drop_empty_raters=drop_empty_raters,
+        tag_column=tag_column,
     )
     evaluation = Evaluation(
         reading=reading,

@@ -5,7 +5,6 @@ from typing import Protocol
 
 import regex
 
-from sinai_spans.corpus.formats.token_tags import Tag, is_tag, parse_tag, tags_to_spans
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.errors import InputError, require_training_extra
@@ -15,10 +14,8 @@ from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.splitters import Word
-from sinai_spans.text.tags import WordSpan
+from sinai_spans.text.tags import TagCodec
 
-# The names that libraries give to a tag that marks nothing.
-OUTSIDE_NAMES = {"O", "0", "LABEL_0", "_", "", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"}
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 
 
@@ -30,31 +27,11 @@ class TagScorer(Scorer, Protocol):
     def transitions(self) -> Transitions: ...
 
 
-class NamedTags:
-    """Tags as another library names them: in any scheme that a column file can have, or as bare labels."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        # Words with one bare label form a span, unless every word gets a label, as with parts of speech.
-        bare_prefix = "I" if {"O", "0", "LABEL_0"} & set(names) else "S"
-        self._tags = [_parse(name, bare_prefix) for name in names]
-        self.tag_labels = [tag.label for tag in self._tags]
-        self.labels = tuple(dict.fromkeys(filter(None, self.tag_labels)))
-
-    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
-        return tags_to_spans([self._tags[tag] for tag in tags])
-
-
-def _parse(name: str, bare_prefix: str) -> Tag:
-    if name in OUTSIDE_NAMES:
-        return Tag("O")
-    return parse_tag(name) if is_tag(name) else Tag(bare_prefix, name)
-
-
 class ForeignTagger:
     threshold = None
 
     def __init__(self, scorer: TagScorer) -> None:
-        self.scorer, self.scheme = scorer, NamedTags(scorer.tag_names)
+        self.scorer, self.scheme = scorer, TagCodec(scorer.tag_names)
         self.labels = self.scheme.labels
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:

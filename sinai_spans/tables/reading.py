@@ -34,6 +34,7 @@ def open_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    tag_column: int | None = None,
 ) -> Iterator[Table]:
     """`-` is stdin."""
     with ExitStack() as stack:
@@ -42,7 +43,9 @@ def open_table(
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         source = "stdin" if path == STDIN else str(path)
-        yield stack.enter_context(read_table(file, source, is_header, form, sheet=sheet, encoding=encoding))
+        yield stack.enter_context(
+            read_table(file, source, is_header, form, sheet=sheet, encoding=encoding, tag_column=tag_column)
+        )
 
 
 @contextmanager
@@ -55,9 +58,10 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    tag_column: int | None = None,
 ) -> Iterator[Table]:
     """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet."""
-    request = Request(source, is_header, limit, sheet)
+    request = Request(source, is_header, limit, sheet, tag_column)
     is_plain_file = file.seekable() and not is_pipe(file)
     sample = first_block_beyond_ascii(file, source) if is_plain_file else b""
     head, whole = peek(file, source, limit)

@@ -30,6 +30,7 @@ class Request:
     is_header: IsHeader
     limit: int | None = None  # of the bytes that the file may unpack to
     sheet: str | None = None
+    tag_column: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,10 @@
-"""Spans of words, and the BIO tags that stand for them."""
+"""Spans of words, and the tags that stand for them.
 
+`TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the BIO tags that our own models learn. Both
+decode by `tags_to_spans`.
+"""
+
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,7 +12,15 @@ from typing import NamedTuple
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
 from sinai_spans.text.splitters import Word, is_blank
 
-OUTSIDE = 0
+OUTSIDE = 0  # the number of the tag `O` in a `TagScheme`
+
+_OUTSIDE_NAMES = frozenset({"O", "0", "LABEL_0", "_", "-"})
+_PADDING_NAMES = frozenset({"", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"})
+# The commonest tags of Universal Dependencies and of the Penn Treebank.
+_PARTS_OF_SPEECH = frozenset({"NOUN", "VERB", "ADJ", "ADP", "PROPN", "PUNCT", "NN", "NNP", "NNS", "VB", "JJ", "DT"})
+_PREFIX_FIRST = re.compile(r"(?P<prefix>[BIESLUM])(?:[-_](?P<label>.+))?", re.IGNORECASE)
+_PREFIX_LAST = re.compile(r"(?P<label>.+)[-_](?P<prefix>[BI])")  # PER-B, as in the Korean corpora
+_IN_BIOES = {"L": "E", "U": "S", "M": "I"}
 
 
 class WordSpan(NamedTuple):
@@ -18,21 +31,140 @@ class WordSpan(NamedTuple):
     label: str = DEFAULT_LABEL
 
 
+class Tag(NamedTuple):
+    """What a tag means. `prefix` is B (begins a span), I (inside), E (ends), S (a single word) or O (outside)."""
+
+    prefix: str
+    label: str = ""
+
+
+class TagCodec:
+    """The meaning of each tag in a tag set, which only the set as a whole can tell.
+
+    Tags may have the prefixes of IO, IOB1, BIO, IOE, BIOES or BILOU, or be bare labels. `E-MAIL` is a bare label
+    among `O` and `PERSON`, but ends a span of the label `MAIL` where the set also has `B-MAIL`.
+
+    Args:
+        names: Each tag once. Their order gives the numbers that `decode` takes.
+        span_per_token: Whether each word with a bare label is a span of its own. By default that is so for parts of
+            speech and for any set that has no `O`. Otherwise neighbours with the same label are one span.
+
+    Attributes:
+        tags: The meaning of each name.
+        tag_labels: Each tag's label, which is empty for a tag that marks nothing.
+        labels: Each label once.
+        has_prefixes: Whether the set is in one of the schemes with prefixes.
+        unprefixed: The names that lack a prefix in a set that has prefixes. They are read as bare labels.
+    """
+
+    def __init__(self, names: Iterable[str], *, span_per_token: bool | None = None) -> None:
+        self.names = tuple(names)
+        marking = [name for name in self.names if not is_outside(name)]
+        prefixed = _prefixed_tags(marking)
+        if span_per_token is None:
+            span_per_token = _tags_every_token(self.names)
+        bare_prefix = "S" if span_per_token else "I"
+        self._tag_by_name = dict.fromkeys(self.names, Tag("O"))
+        for name in marking:
+            self._tag_by_name[name] = prefixed.get(name, Tag(bare_prefix, name))
+        self.tags = [self._tag_by_name[name] for name in self.names]
+        self.tag_labels = [tag.label for tag in self.tags]
+        self.labels = tuple(dict.fromkeys(label for label in self.tag_labels if label))
+        self.has_prefixes = bool(prefixed)
+        self.unprefixed = [name for name in marking if prefixed and _split_prefix(name) is None]
+
+    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
+        """The spans that a sentence's tags mark, given the number of each word's tag."""
+        return tags_to_spans([self.tags[tag] for tag in tags])
+
+    def decode_names(self, names: Iterable[str]) -> list[WordSpan]:
+        """The spans that a sentence's tags mark, given the name of each word's tag."""
+        return tags_to_spans([self._tag_by_name[name] for name in names])
+
+
+def is_outside(name: str) -> bool:
+    """Whether this is one of the names that corpora and libraries give to a tag that marks nothing."""
+    return name in _OUTSIDE_NAMES or name in _PADDING_NAMES or name == "o"
+
+
+def looks_prefixed(name: str) -> bool:
+    """Whether a name has the form of `B-PER`. Only its tag set can tell whether that is a prefix."""
+    return _split_prefix(name) is not None
+
+
+def _split_prefix(name: str) -> Tag | None:
+    match = _PREFIX_FIRST.fullmatch(name) or _PREFIX_LAST.fullmatch(name)
+    if match is None:
+        return None
+    prefix = match["prefix"].upper()
+    return Tag(_IN_BIOES.get(prefix, prefix), match["label"] or DEFAULT_LABEL)
+
+
+def _prefixed_tags(names: Sequence[str]) -> dict[str, Tag]:
+    """The meaning of each name whose prefix really is one. There are none in a set of bare labels."""
+    candidates = {name: tag for name in names if (tag := _split_prefix(name))}
+    bare = set(names) - set(candidates)
+    tags = set(candidates.values())
+    opened = {tag.label for tag in tags if tag.prefix in "BI"}
+    if bare:
+        # Beside bare labels, a few such as `B-DAY` or `S` show no scheme. `B-PER` with `I-PER` does.
+        named = opened - {DEFAULT_LABEL}
+        has_pair = any(label in bare or {Tag("B", label), Tag("I", label)} <= tags for label in named)
+        if not has_pair and len(named) < len(bare):
+            return {}
+    # A scheme that marks the ends of spans also has tags for their other words.
+    marks_ends = any(tag.prefix == "S" or (tag.prefix == "E" and tag.label in opened) for tag in tags)
+    return {name: tag for name, tag in candidates.items() if tag.prefix != "E" or marks_ends}
+
+
+def _tags_every_token(names: Sequence[str]) -> bool:
+    return _OUTSIDE_NAMES.isdisjoint(names) or len(_PARTS_OF_SPEECH.intersection(names)) > 1
+
+
+def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
+    """The rule of conlleval, which holds for every scheme: a tag that cannot continue a span begins one."""
+    spans: list[WordSpan] = []
+    previous = Tag("O")
+    for index, tag in enumerate(tags):
+        if _continues(previous, tag):
+            spans[-1] = spans[-1]._replace(stop=index + 1)
+        elif tag.prefix != "O":
+            spans.append(WordSpan(index, index + 1, tag.label))
+        previous = tag
+    return spans
+
+
+def _continues(previous: Tag, tag: Tag) -> bool:
+    return tag.prefix in "IE" and previous.prefix in "BI" and previous.label == tag.label
+
+
+def spans_to_bio(spans: Iterable[WordSpan], length: int) -> list[str]:
+    """The BIO tag of each word in a sentence of `length` words, given spans that do not overlap."""
+    names = ["O"] * length
+    for first, stop, label in spans:
+        names[first:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - first - 1)
+    return names
+
+
 class TagScheme:
     """BIO tags for some labels: `O`, and then `B-` and `I-` for each. With no labels, the one label is `toxic`."""
 
     def __init__(self, labels: Sequence[str] = ()) -> None:
-        self.labels, self._is_default = tuple(labels) or (DEFAULT_LABEL,), not labels
+        self.labels = tuple(labels) or (DEFAULT_LABEL,)
+        self._is_default = not labels
         self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in "BI"))
-        self.tag_labels = ["", *(label for label in self.labels for _ in "BI")]
+        self.tags = [Tag("O"), *(Tag(prefix, label) for label in self.labels for prefix in "BI")]
+        self.tag_labels = [tag.label for tag in self.tags]
 
     def gold_spans(self, post: Post, words: Sequence[Word]) -> list[WordSpan]:
         """With no labels, gold is a set of toxic characters. With some, spans that touch stay apart."""
         if self._is_default:
             return offsets_to_word_spans(post, words)
-        return [span for span in annotation_to_word_spans(post.spans, words) if span.label in self.labels]
+        wanted = tuple(span for span in post.spans if span.label in self.labels)
+        return annotation_to_word_spans(wanted, words)
 
     def encode(self, spans: Iterable[WordSpan], length: int) -> list[int]:
+        """The number of each word's tag, in a sentence of `length` words."""
         tags = [OUTSIDE] * length
         for first, stop, label in spans:
             begin = 2 * self.labels.index(label) + 1
@@ -40,27 +172,17 @@ class TagScheme:
         return tags
 
     def decode(self, tags: Sequence[int]) -> list[WordSpan]:
-        """As in conlleval, an I with nothing to continue begins a span."""
-        spans: list[WordSpan] = []
-        for index, tag in enumerate(tags):
-            if index and self.continues(tags[index - 1], tag):
-                spans[-1] = spans[-1]._replace(stop=index + 1)
-            elif tag != OUTSIDE:
-                spans.append(WordSpan(index, index + 1, self.labels[(tag - 1) // 2]))
-        return spans
-
-    @staticmethod
-    def continues(previous: int, tag: int) -> bool:
-        return _is_inside(tag) and previous in (tag - 1, tag)
+        """The spans that a sentence's tags mark, given the number of each word's tag."""
+        return tags_to_spans([self.tags[tag] for tag in tags])
 
     def forbidden_steps(self) -> list[tuple[int, int]]:
         """Each pair of tags in which the second is an I that cannot follow the first. A post begins as if after O."""
-        tags = range(len(self.names))
-        return [(one, other) for one in tags for other in tags if _is_inside(other) and not self.continues(one, other)]
-
-
-def _is_inside(tag: int) -> bool:
-    return tag != OUTSIDE and tag % 2 == 0
+        return [
+            (previous_number, number)
+            for previous_number, previous in enumerate(self.tags)
+            for number, tag in enumerate(self.tags)
+            if tag.prefix == "I" and not _continues(previous, tag)
+        ]
 
 
 def is_toxic(word: Word, offsets: Offsets) -> bool:

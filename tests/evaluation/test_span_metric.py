@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
 from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.token_tags import parse_tag, spaced_words, tagged_post
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
 from sinai_spans.evaluation import span_metric
 from sinai_spans.spans import LabelledSpan, Post
 
@@ -13,7 +13,8 @@ corpora = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=6), max_
 
 
 def as_post(names):
-    return tagged_post(spaced_words(["word"] * len(names)), list(map(parse_tag, names)))
+    words = spaced_words(["word"] * len(names))
+    return tagged_posts([TaggedSentence(text_of(words), words, names, names)])[0]
 
 
 @given(corpora)

@@ -11,9 +11,9 @@ import transformers
 from sinai_spans import InputError, Policy, load
 from sinai_spans.detector import model_of
 from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenClassifier, flair, to_sentence
-from sinai_spans.models.foreign import NamedTags
 from sinai_spans.spans import Post
 from sinai_spans.text.splitters import split_regex
+from sinai_spans.text.tags import TagCodec
 
 TEXT = "\u2764\ufe0f You  are a stupid\nidiot, and the city council is full of fools."
 PLAIN = "You are a stupid idiot and the city council is full of fools"
@@ -133,4 +133,4 @@ def test_evaluate_and_compare_take_any_tagger(cli, sample, stacked, token_classi
     ],
 )
 def test_tags_of_any_scheme(names, spans):
-    assert NamedTags(names).decode([0, 1, 1, 2]) == spans
+    assert TagCodec(names).decode([0, 1, 1, 2]) == spans

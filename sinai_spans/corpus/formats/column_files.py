@@ -1,6 +1,5 @@
 """Column files as other tools write them: a token on each row, with its tag, and a blank line between posts."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,15 +7,25 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple, Self
 
-from sinai_spans.corpus.formats.token_tags import Tag, is_tag, parse_tag, spaced_words, tagged_post
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.spans import Post
+from sinai_spans.text.tags import looks_prefixed
 
-log = logging.getLogger(__name__)
 DOCUMENT_START = "-DOCSTART-"
 SAMPLE_ROWS = 1000  # from which a file's layout is told
 _KEYED_COMMENT = re.compile(r"# ?[\w.]+ ?= ")
+
+
+class SeveralTagColumns(InputError):
+    """A column file has several columns of tags, and none was chosen. `columns` holds their numbers, from 1."""
+
+    columns: Sequence[int] = ()
+
+
+def is_tag(name: str) -> bool:
+    return name == "O" or looks_prefixed(name)
 
 
 class ColumnRow(NamedTuple):
@@ -44,7 +53,7 @@ class Layout:
         ]
         return cls(width, token_column, tag_columns)
 
-    def read(self, row: ColumnRow) -> tuple[str, Tag]:
+    def read(self, row: ColumnRow, tag_index: int) -> tuple[str, str]:
         """Raises ValueError with the cause."""
         if len(row.cells) < 2:
             raise ValueError(f"{excerpt(row.cells[0])} is not a token and its tag, with a tab or a space between them")
@@ -53,7 +62,7 @@ class Layout:
                 f"{excerpt(' '.join(row.cells))} has {len(row.cells)} columns, and other rows have {self.width}. "
                 "Where a token holds a space, put tabs between the columns"
             )
-        return row.cells[self.token_column], parse_tag(row.cells[self.tag_columns[-1] if self.tag_columns else -1])
+        return row.cells[self.token_column], row.cells[tag_index]
 
 
 def _are_numbered(rows: Sequence[ColumnRow]) -> bool:
@@ -77,34 +86,51 @@ def is_column_file(head: str) -> bool:
     return not has_header and 2 * plain_tags > len(sample)
 
 
-def parse(lines: Iterable[str], source: str) -> Iterator[Post]:
-    """A post's text is its tokens, joined by spaces."""
+def parse(lines: Iterable[str], source: str, tag_column: int | None = None) -> list[Post]:
+    """A post's text is its tokens, joined by spaces. `tag_column` counts from 1, or from -1 for the last."""
     rows = _rows(lines)
     if not (sample := list(islice(rows, SAMPLE_ROWS))):
-        return
+        return []
     layout = Layout.of(sample)
-    if len(layout.tag_columns) > 1:
-        log.info("%s has several columns of tags. The last, column %d, is read.", source, layout.tag_columns[-1] + 1)
-    tokens: list[str] = []
-    tags: list[Tag] = []
-    length = 0
+    tag_index = _tag_index(layout, source, tag_column)
+    blocks: list[list[ColumnRow]] = []
     for row in chain(sample, rows):
-        if row.begins_post and tokens:
-            yield tagged_post(spaced_words(tokens), tags)
-            tokens, tags, length = [], [], 0
+        if row.begins_post:
+            blocks.append([])
+        blocks[-1].append(row)
+    return tagged_posts([_sentence(block, layout, tag_index, source) for block in blocks])
+
+
+def _tag_index(layout: Layout, source: str, tag_column: int | None) -> int:
+    if tag_column is not None:
+        if abs(tag_column) > layout.width:
+            raise InputError(f"{source} has {layout.width} columns, so it has no column {tag_column}.")
+        return tag_column - 1 if tag_column > 0 else tag_column
+    if len(layout.tag_columns) > 1:
+        numbers = [index + 1 for index in layout.tag_columns]
+        error = SeveralTagColumns(
+            f"{source} has tags in the columns {' and '.join(map(str, numbers))}. Choose one with --tag-column N."
+        )
+        error.columns = numbers
+        raise error
+    return layout.tag_columns[0] if layout.tag_columns else -1
+
+
+def _sentence(rows: Sequence[ColumnRow], layout: Layout, tag_index: int, source: str) -> TaggedSentence:
+    places = [f"{source}, line {row.line}" for row in rows]
+    pairs = []
+    for row, place in zip(rows, places, strict=True):
         try:
-            token, tag = layout.read(row)
+            pairs.append(layout.read(row, tag_index))
         except ValueError as error:
-            raise InputError(f"{source}, line {row.line}: {error}.") from None
-        tokens.append(token)
-        tags.append(tag)
-        length += len(token) + 1
-        if length > MAX_POST:
-            raise InputError(
-                f"{source}, line {row.line}: the post is longer than the limit of {MAX_POST:,} characters. "
-                "Put a blank line between posts."
-            )
-    yield tagged_post(spaced_words(tokens), tags)
+            raise InputError(f"{place}: {error}.") from None
+    words = spaced_words([token for token, _ in pairs])
+    if words[-1].end > MAX_POST:
+        raise InputError(
+            f"{places[0]}: the post is longer than the limit of {MAX_POST:,} characters. "
+            "Put a blank line between posts."
+        )
+    return TaggedSentence(text_of(words), words, [tag for _, tag in pairs], places)
 
 
 def _rows(lines: Iterable[str]) -> Iterator[ColumnRow]:

@@ -5,13 +5,13 @@ Version 1 has no header, so that other readers take it as it is. A later version
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO
 
 from sinai_spans.corpus.formats import column_files
-from sinai_spans.corpus.formats.token_tags import Tag, bio_tags, parse_tag, tagged_post, tokens_of
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, bio_tags, tagged_posts, text_of, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
@@ -88,17 +88,21 @@ def _match_row(line: str) -> re.Match[str] | None:
 
 
 def read(stream: TextStream, request: Request) -> Table:
-    parse_lines = parse if has_offsets(stream.head) else column_files.parse
+    if has_offsets(stream.head):
+        posts = parse(stream.checked_lines(), stream.source)
+    else:
+        posts = column_files.parse(stream.checked_lines(), stream.source, request.tag_column)
     rows = (
         PostRow(number, 0, {"spans": sorted(post.offsets), "text": post.text}, len(post.text), post=post)
-        for number, post in enumerate(parse_lines(stream.checked_lines(), stream.source), 1)
+        for number, post in enumerate(posts, 1)
     )
     return Table(stream.source, "conll", Shape({"spans": "spans", "text": "text"}), rows)
 
 
-def parse(lines: Iterable[str], source: str) -> Iterator[Post]:
+def parse(lines: Iterable[str], source: str) -> list[Post]:
     """Read posts back. The file does not hold what lay between words, so spaces stand there."""
-    rows: list[tuple[Word, Tag]] = []
+    sentences = []
+    rows: list[tuple[Word, str, str]] = []
     for number, line in enumerate(chain(lines, [""]), 1):
         if number == 1 and (version := _VERSION_LINE.fullmatch(line)):
             if int(version[1]) > FORMAT_VERSION:
@@ -106,18 +110,18 @@ def parse(lines: Iterable[str], source: str) -> Iterator[Post]:
         elif line := line.strip(" \t\r\n"):
             rows.append(_parse_row(line, f"{source}, line {number}", rows[-1][0].end if rows else 0))
         elif rows:
-            yield _rows_to_post(rows)
+            words, tags, places = zip(*rows, strict=True)
+            sentences.append(TaggedSentence(text_of(words), words, tags, places))
             rows = []
+    return list(map(_without_tokens, tagged_posts(sentences)))
 
 
-def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, Tag]:
+def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, str, str]:
     if not (row := _match_row(line)):
         raise InputError(f"{where}: {excerpt(line)} is not a row of four columns: word, start, end, tag.")
     word = Word("" if list(row.groups()) == EMPTY_POST.split() else row[1], int(row[2]), int(row[3]))
-    try:
-        tag = parse_tag(row[4])
-    except ValueError as error:
-        raise InputError(f"{where}: {error}.") from None
+    if not column_files.is_tag(row[4]):
+        raise InputError(f"{where}: unknown tag {excerpt(row[4])}. A tag is O, or a prefix and a label, as in B-PER.")
     if word.end - word.start != len(word.text):
         raise InputError(
             f"{where}: {excerpt(word.text)} has {len(word.text)} characters, but runs from {word.start} to "
@@ -129,11 +133,10 @@ def _parse_row(line: str, where: str, previous_end: int) -> tuple[Word, Tag]:
         raise InputError(f"{where}: the word starts over {MAX_GAP:,} characters after the last. Count from each post.")
     if word.end > MAX_POST:
         raise InputError(f"{where}: the post is longer than the limit of {MAX_POST:,} characters.")
-    return word, tag._replace(label=DEFAULT_LABEL) if tag.label.casefold() == DEFAULT_LABEL else tag
+    return word, re.sub(f"(?i)(?<=^.-){DEFAULT_LABEL}$", DEFAULT_LABEL, row[4]), where
 
 
-def _rows_to_post(rows: list[tuple[Word, Tag]]) -> Post:
+def _without_tokens(post: Post) -> Post:
     """The offsets give the text back, so a model splits it as it will split any other, and the tokens are not kept."""
-    post = tagged_post([word for word, _ in rows], [tag for _, tag in rows])
     offsets_say_all = post.raters == (offsets_to_annotation(post.offsets),)
     return Post(post.text, post.offsets, () if offsets_say_all else post.raters)

@@ -27,8 +27,11 @@ class ReadOptions:
     label_column: str | None = None  # of a verdict on the whole post
     offsets: Unit | None = None  # what a file in doccano's shape counts; None to tell from its spans
     drop_empty_raters: bool = False
+    tag_column: int | None = None  # of a column file, from 1; or from -1, which is the last
 
     def __post_init__(self) -> None:
+        if self.tag_column is not None and (type(self.tag_column) is not int or self.tag_column == 0):
+            raise InputError(f"tag_column is the number of a column, counted from 1, and not {self.tag_column!r}.")
         if self.offsets not in (None, *get_args(Unit)):
             raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
 
@@ -115,7 +118,7 @@ def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
     def is_header(names: set[str]) -> bool:
         return token_records.is_header(names) or (has_text(options.column)(names) and bool(names & label_columns))
 
-    with open_table(path, is_header) as table:
+    with open_table(path, is_header, tag_column=options.tag_column) as table:
         yield LabelledTable.of(table)
 
 

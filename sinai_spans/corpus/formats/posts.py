@@ -15,8 +15,8 @@ from sinai_spans.tables.columns import fold_name
 log = logging.getLogger(__name__)
 
 
-def read_posts(path: Path, *, warn: bool = True) -> list[Post]:
-    return read_corpus(path, warn=warn).posts
+def read_posts(path: Path, options: ReadOptions | None = None, *, warn: bool = True) -> list[Post]:
+    return read_corpus(path, options, warn=warn).posts
 
 
 def read_corpus(path: Path, options: ReadOptions | None = None, *, warn: bool = True) -> Corpus[Post]:

@@ -55,7 +55,7 @@ def read_annotations(path: Path, posts: Sequence[Post] | None = None) -> list[An
     if _is_zip(path) or not (conll.begins_with_row(content) or _has_posts(path, content)):
         return list(map(offsets_to_annotation, _checked(content, path, posts)))
     # A pipe can be read only once, so the table is made from the text that is already here.
-    with read_table(io.BytesIO(content.encode()), str(path), has_text(None)) as table:
+    with read_table(io.BytesIO(content.encode()), str(path), has_text(None), tag_column=-1) as table:
         tagged = span_corpus(LabelledTable.of(table), ReadOptions()).posts
     return [post.spans for post in tagged] if posts is None else aligned_spans(tagged, posts, str(path))
 

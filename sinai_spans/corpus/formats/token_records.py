@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from sinai_spans.corpus.formats.token_tags import parse_tag, spaced_words, tagged_post
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Post
 from sinai_spans.tables import json_records
@@ -27,10 +27,10 @@ def read(table: Table, columns: Mapping[str, str]) -> tuple[list[Post], list[str
         next(key for name in names if (key := find_column(columns, name, table.source)))
         for names in (TOKEN_COLUMNS, TAG_COLUMNS)
     ]
-    return list(_posts(table, *keys)), keys
+    return tagged_posts(list(_sentences(table, *keys))), keys
 
 
-def _posts(table: Table, token_key: str, tag_key: str) -> Iterator[Post]:
+def _sentences(table: Table, token_key: str, tag_key: str) -> Iterator[TaggedSentence]:
     names = _tag_names(table.shape.schema, tag_key)
     for row in table.good_rows():
         try:
@@ -40,7 +40,8 @@ def _posts(table: Table, token_key: str, tag_key: str) -> Iterator[Post]:
             words = spaced_words(list(map(post_text, tokens)))
             if empty := [number for number, word in enumerate(words, 1) if not word.text]:
                 raise ValueError(f"token {empty[0]} is empty. Remove it and its tag")
-            yield tagged_post(words, [parse_tag(_tag_name(tag, names)) for tag in tags])
+            tag_names = [_tag_name(tag, names) for tag in tags]
+            yield TaggedSentence(text_of(words), words, tag_names, [table.where(row)] * len(words))
         except ValueError as error:
             raise InputError(f"{table.where(row)}: {error}.") from None
 

@@ -1,59 +1,53 @@
-"""Tokens with a tag each, in any of the usual schemes: IO, IOB1, BIO, BIOES and BILOU."""
+"""Posts made from tokens with a tag each, and the tokens of a post."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from sinai_spans.errors import excerpt
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post, offsets_of
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.splitters import Word
-from sinai_spans.text.tags import WordSpan, annotation_to_word_spans, word_spans_to_annotation
+from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
 
-_TAG = re.compile(r"O|([BIESLUM])(?:[-_](.+))?", re.IGNORECASE)
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
-_IN_BIOES = {"L": "E", "U": "S", "M": "I"}
 
 
-class Tag(NamedTuple):
-    prefix: str  # one of B, I, O, E and S
-    label: str = ""
+class TaggedSentence(NamedTuple):
+    """A sentence's words with the name of each one's tag. `places` says where each tag is, for messages."""
+
+    text: str
+    words: Sequence[Word]
+    tags: Sequence[str]
+    places: Sequence[str]
 
 
-def is_tag(text: str) -> bool:
-    return _TAG.fullmatch(text) is not None
+def tagged_posts(sentences: Sequence[TaggedSentence]) -> list[Post]:
+    """A post for each sentence of a corpus, which keeps its tokens. All of the tags together tell their scheme.
 
-
-def parse_tag(text: str) -> Tag:
-    """Raises ValueError with the cause."""
-    if not (match := _TAG.fullmatch(text)):
-        raise ValueError(f"unknown tag {excerpt(text)}. A tag is O, or a prefix and a label, such as B-PER or I-PER")
-    if not match[1]:
-        return Tag("O")
-    prefix = match[1].upper()
-    return Tag(_IN_BIOES.get(prefix, prefix), match[2] or DEFAULT_LABEL)
-
-
-def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
-    """The rule of conlleval, which needs no word on the scheme: a tag that cannot continue a span begins one."""
-    spans: list[WordSpan] = []
-    previous = Tag("O")
-    for index, tag in enumerate(tags):
-        if tag.prefix in "IE" and previous.prefix in "BI" and previous.label == tag.label:
-            spans[-1] = spans[-1]._replace(stop=index + 1)
-        elif tag.prefix != "O":
-            spans.append(WordSpan(index, index + 1, tag.label))
-        previous = tag
-    return spans
+    Raises:
+        InputError: A tag lacks the prefix that the corpus's other tags have.
+    """
+    codec = TagCodec(dict.fromkeys(tag for sentence in sentences for tag in sentence.tags))
+    posts = []
+    for sentence in sentences:
+        for tag, place in zip(sentence.tags, sentence.places, strict=True):
+            if tag in codec.unprefixed:
+                raise InputError(
+                    f"{place}: unknown tag {excerpt(tag)}. The file's other tags have a prefix, so write O, or a "
+                    "prefix and a label, such as B-PER or I-PER."
+                )
+        spans = word_spans_to_annotation(codec.decode_names(sentence.tags), sentence.words)
+        tokens = tuple((word.start, word.end) for word in sentence.words)
+        posts.append(Post(sentence.text, offsets_of(spans), (spans,), tokens=tokens))
+    return posts
 
 
 def bio_tags(annotation: Annotation, words: Sequence[Word]) -> list[str]:
-    tags = ["O"] * len(words)
-    for first, stop, label in annotation_to_word_spans(annotation, words):
-        tags[first:stop] = [f"B-{label}"] + [f"I-{label}"] * (stop - first - 1)
-    return tags
+    """Each word's BIO tag. Of two spans that overlap, the earlier or outer keeps a word."""
+    return spans_to_bio(annotation_to_word_spans(annotation, words), len(words))
 
 
 def spaced_words(tokens: Sequence[str]) -> list[Word]:
@@ -65,12 +59,10 @@ def spaced_words(tokens: Sequence[str]) -> list[Word]:
     return words
 
 
-def tagged_post(words: Sequence[Word], tags: Sequence[Tag]) -> Post:
-    """A post that keeps its tokens. Spaces stand for whatever lay between them."""
+def text_of(words: Sequence[Word]) -> str:
+    """The text that has these words at their offsets. Spaces stand for whatever lay between them."""
     ends = [0, *(word.end for word in words)]
-    text = "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
-    spans = word_spans_to_annotation(tags_to_spans(tags), words)
-    return Post(text, offsets_of(spans), (spans,), tokens=tuple((word.start, word.end) for word in words))
+    return "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
 
 
 def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:

@@ -22,6 +22,7 @@ def adapt(
     column: str | None = None,
     label_column: str | None = None,
     input_offsets: Literal["code-points", "utf-16"] | None = None,
+    tag_column: int | None = None,
     threads: int | None = None,
 ) -> Detector:
     """Fit a moderator to a site's judged posts, save it in the new folder `output`, and return it.
@@ -42,6 +43,10 @@ def adapt(
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
     folder = Path(output).expanduser()
     adapt_model(
-        posts, folder, choice, ReadOptions(column=column, label_column=label_column, offsets=input_offsets), rules
+        posts,
+        folder,
+        choice,
+        ReadOptions(column=column, label_column=label_column, offsets=input_offsets, tag_column=tag_column),
+        rules,
     )
     return open_detector(replace(choice, location=folder.resolve(), name=str(output)), rules)

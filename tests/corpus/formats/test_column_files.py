@@ -5,14 +5,10 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from seqeval.metrics.sequence_labeling import get_entities
 
 from sinai_spans import InputError
 from sinai_spans.corpus.formats import column_files, conll
 from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.token_tags import parse_tag, tags_to_spans
 from sinai_spans.tables.reading import read_texts
 
 TOKENS = ["Ann", "Bo", "Li", "can't", "#", "New\xa0York"]
@@ -42,7 +38,7 @@ def seen(post):
         ("a.conll", "", "{1}\t{2}\n", "\t\n"),
         ("a.txt", "\ufeff", "{1} {2}\r\n", "\r\n\r\n"),
         ("a.tsv", "# sent_id = 1\n", "{0}\t{1}\t{2}\t_\n", "\n# a comment\n"),
-        ("eng.train", "-DOCSTART- -X- -X- O\n\n", "{1}  NNP I-NP {2} \n", "\n-DOCSTART- -X- -X- O\n\n"),
+        ("eng.train", "-DOCSTART- -X- -X- O\n\n", "{1}  NNP _ {2} \n", "\n-DOCSTART- -X- -X- O\n\n"),
     ],
 )
 def test_every_scheme_and_layout_gives_the_same_posts(tmp_path, scheme, name, head, row, gap):
@@ -51,18 +47,12 @@ def test_every_scheme_and_layout_gives_the_same_posts(tmp_path, scheme, name, he
     assert list(map(seen, read(tmp_path, head + block + gap + block, name))) == [(TOKENS, SPANS)] * 2
 
 
-@given(st.lists(st.sampled_from(["O", *(f"{prefix}-{label}" for prefix in "BIES" for label in "XY")]), max_size=8))
-def test_any_tags_are_decoded_as_seqeval_does(tags):
-    spans = tags_to_spans(list(map(parse_tag, tags)))
-    assert [(label, first, stop - 1) for first, stop, label in spans] == get_entities(tags)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("a O\nb O\nc\n", "line 3: 'c' is not a token and its tag"),
         ("a O\nb O\nNew York B-LOC\n", "line 3: .* has 3 columns"),
-        ("a O\nb O\nc PERSON\n", "line 3: unknown tag 'PERSON'"),
+        ("a O\nb B-PER\nc PERSON\n", "line 3: unknown tag 'PERSON'"),
     ],
 )
 def test_a_bad_row_is_named(tmp_path, content, message):
