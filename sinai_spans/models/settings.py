@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from sinai_spans.text.analyzer import Analyzer, DisguiseRules
+from sinai_spans.text.analyzer import Analyzer
 
 MAX_PANEL_SIZE = 25
 Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
@@ -249,7 +249,7 @@ class SourceSettings(_Table):
 class ModeratorSettings(RaterNetworkSettings):
     family: Literal["moderator"]
     clean_posts: Literal[False] = False
-    disguises: DisguiseRules = "latin"
+    disguises: Literal["latin", "any-script"] = "latin"
     sources: dict[Name, SourceSettings] = Field(min_length=1)
     teacher: str = ""
     teacher_weight: PositiveFloat = 0.33
@@ -280,15 +280,6 @@ class ModeratorSettings(RaterNetworkSettings):
     @property
     def stages(self) -> int:
         return len(self.exits) + 1
-
-    def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
-        return Analyzer(
-            self.splitter,
-            lowercase=self.lowercase,
-            skip_links=self.skip_links,
-            disguisable=disguisable,
-            disguises=self.disguises,
-        )
 
     @property
     def scored_labels(self) -> tuple[str, ...]:

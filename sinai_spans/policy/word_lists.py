@@ -1,19 +1,21 @@
 """A policy's lists, and the swear words that come with the package, found in a text."""
 
+import re
 import tomllib
 from bisect import bisect_right
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Literal, NamedTuple
 
 from sinai_spans.policy.decisions import Policy
 from sinai_spans.policy.entries import Entries
 from sinai_spans.text.edits import blank
-from sinai_spans.text.links import find_links
 from sinai_spans.text.matching.finder import Match, WordFinder
+from sinai_spans.text.readable import Readable
 
 Marking = Literal["block", "every_swear_word"]
+_NO_WORD = "\0"  # stands for each character of a link, so that no phrase reaches across one
 
 
 class SwearWords(NamedTuple):
@@ -24,11 +26,39 @@ class SwearWords(NamedTuple):
     harmless: WordFinder
 
 
+class SearchedText:
+    """A text without its links, searched both as it is written (`@sshole`, `spam.com`) and as it is read (`&4idiot`)."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def find(self, finder: WordFinder | None) -> list[Match]:
+        """The finder's matches in order, at the source's offsets."""
+        if finder is None:
+            return []
+        matches = finder.find(self._readable.text)
+        if self._readable.text == self._source:
+            return matches
+        read = [Match(*self._readable.in_source(start, end), entry) for start, end, entry in matches]
+        written = finder.find(self._written)
+        read = [match for match in read if not _is_inside(match, written)]
+        return sorted(read + _apart_from(written, read))
+
+    @cached_property
+    def _readable(self) -> Readable:
+        return Readable(self._source, filler=_NO_WORD)
+
+    @cached_property
+    def _written(self) -> str:
+        links = [self._readable.in_source(*link.span()) for link in re.finditer(f"{_NO_WORD}+", self._readable.text)]
+        return blank(self._source, links, _NO_WORD)
+
+
 @dataclass(frozen=True)
 class Listed:
     """What the lists found in one text."""
 
-    text: str
+    text: SearchedText
     allowed: list[Match]
     blocked: list[Match]
     swear_words: SwearWords | None
@@ -37,16 +67,16 @@ class Listed:
         """The matches to mark, in order. A word with a harmless sense counts only in a post that is flagged anyway."""
         rude: list[Match] = []
         if self.swear_words:
-            rude = self._without_harmless(self.swear_words, self.swear_words.always.find(self.text))
+            rude = self._without_harmless(self.swear_words, self.text.find(self.swear_words.always))
             if is_flagged or rude or self.blocked:
-                doubtful = self._without_harmless(self.swear_words, self.swear_words.when_flagged.find(self.text))
+                doubtful = self._without_harmless(self.swear_words, self.text.find(self.swear_words.when_flagged))
                 rude = sorted(rude + _apart_from(doubtful, rude))
         marked: list[tuple[Marking, Match]] = [("block", match) for match in self.blocked]
         marked += [("every_swear_word", match) for match in _apart_from(rude, self.blocked)]
         return sorted(marked, key=lambda one: one[1])
 
     def _without_harmless(self, swear_words: SwearWords, matches: list[Match]) -> list[Match]:
-        return matches and _apart_from(_apart_from(matches, self.allowed), swear_words.harmless.find(self.text))
+        return matches and _apart_from(_apart_from(matches, self.allowed), self.text.find(swear_words.harmless))
 
 
 class WordLists(NamedTuple):
@@ -56,18 +86,13 @@ class WordLists(NamedTuple):
 
     def find(self, text: str) -> Listed:
         """An allowed phrase wins over a blocked one, unless it lies within a longer blocked phrase."""
-        if any(self) and (links := find_links(text, self._is_listed)):
-            text = blank(text, links, "\0")  # which no phrase reaches across
-        allowed = self.allow.find(text) if self.allow else []
-        blocked = self.block.find(text) if self.block else []
+        searched = SearchedText(text)
+        allowed = searched.find(self.allow)
+        blocked = searched.find(self.block)
         if allowed and blocked:
             allowed = [match for match in allowed if not _is_inside(match, blocked)]
             blocked = _apart_from(blocked, allowed)
-        return Listed(text, allowed, blocked, self.swear_words)
-
-    def _is_listed(self, word: str) -> bool:
-        finders = self.block, self.swear_words.always if self.swear_words else None
-        return any(finder.spells(word) for finder in finders if finder)
+        return Listed(searched, allowed, blocked, self.swear_words)
 
 
 def word_lists(policy: Policy) -> WordLists:

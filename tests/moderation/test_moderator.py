@@ -91,6 +91,6 @@ def test_exits_are_a_fixed_part_of_the_model_and_can_be_turned_off(moderators, m
 
 def test_links_are_never_marked_and_never_move_the_score(detector):
     plain = detector.detect("You are an idiot idiot .")
-    linked = detector.detect("@idiot You are an idiot <:idiot:12> idiot https://example.com/idiot .")
+    linked = detector.detect("<@123> You are an idiot idiot@a.org idiot https://example.com/idiot .")
     assert (linked.score, linked.label_scores) == (plain.score, plain.label_scores)
     assert [(span.start, span.text) for span in linked.spans] == [(18, "idiot"), (36, "idiot")]

@@ -79,10 +79,10 @@ def test_a_moderator_takes_a_threshold_for_each_of_its_kinds(exported_moderator)
 
 
 @pytest.mark.parametrize("markup", ["plain", "markdown", "html"])
-def test_links_mentions_and_custom_emoji_are_never_marked(exported_moderator, markup):
+def test_links_and_addresses_are_never_marked(exported_moderator, markup):
     policy = sinai_spans.Policy(threshold=0, markup=markup, block=["idiot"], every_swear_word=True)
     detector = sinai_spans.load(exported_moderator, policy=policy)
-    for link in "https://a.example/you-idiot", "@idiot", "<:idiot:8123>", "<a:idiot:8123>", "<@284>", ":idiot:":
+    for link in "https://a.example/you-idiot", "idiot@a.example", "<@284>":
         text = f"stupid {link} idiot"
         assert link in detector.mask(text)
         assert detector.detect(text).score == detector.detect("stupid idiot").score

@@ -87,6 +87,8 @@ def _is_punctuated(candidate: Candidate, read: str) -> bool:
     stars = len(read) - len(read.rstrip(ANY_LETTER))
     if not stars:
         return False
+    if len(read) < len(candidate.letters):  # only stars inside a word may be too few
+        return True
     if (stars == 1 and len(read) < 4) or read[-1] == "#" or candidate.after[:1].isdigit():
         return True
     return _OPENING_STAR.search(candidate.before + read[0]) is not None

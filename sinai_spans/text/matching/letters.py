@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import regex
 
+from sinai_spans.text.vowel_marks import without_vowel_marks
+
 ANY_LETTER = "*#"
 SIGN_LETTERS = "@$!|+€£¢"
 # Ranges for a character class. Styled letters are small capitals and circled, full-width, mathematical and boxed ones.
@@ -67,7 +69,8 @@ def spelling(text: str) -> str:
     """The form in which a text and a list's entry are compared."""
     if text.isascii():
         return text.lower()
-    return unicodedata.normalize("NFC", text.replace("İ", "i").replace("\u2019", "'").casefold())
+    folded = text.replace("İ", "i").replace("\u2019", "'").casefold()
+    return unicodedata.normalize("NFC", without_vowel_marks(folded))
 
 
 def unstyled(text: str) -> str:

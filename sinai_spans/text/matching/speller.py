@@ -67,10 +67,23 @@ class Speller:
         for index, character in enumerate(characters):
             if not (after := self._step(after, character, is_token, index in stretched)):
                 break
+        if self._disguises and unit.startswith("**"):
+            after |= self._after_miscounted_stars(state, len(unit))
         spelt = self._spelt(after) if after else ()
         if self._disguises and not is_token and not UNSPACED.match(unit):  # a sign may also just part the letters
             after |= self._step(state, " ", False, False)
         return after, spelt
+
+    def _after_miscounted_stars(self, state: State, stars: int) -> State:
+        """People type a star too many or too few: `sh**t`, `f**ing`."""
+        reached = DEAD
+        for letters in range(1, stars + 2):
+            state = self._step(state, "*", False, False)
+            if not state:
+                break
+            if letters >= stars - 1:
+                reached |= state
+        return reached
 
     def _spelling(self, entry: str) -> str:
         spelt = undisguised(entry) if self._disguises else spelling(entry)

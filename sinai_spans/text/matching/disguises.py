@@ -1,4 +1,4 @@
-"""Disguises undone for a model, by the rules that it stores as `disguises = "any-script"`.
+"""Words in disguise, such as `1d10t`, `f*ck`, `stuuupid` and `i d i o t`, read as what they stand for.
 
 Digits, signs, stretching and spacing are undone only where that gives a listed word. Styled letters, invisible
 characters, piled-up marks and stray letters of another script have one reading, so they are undone in any word.
@@ -41,7 +41,7 @@ _WITH_RUSSIAN_ENDING = re.compile("[A-Za-z]+[а-я]{2,}")
 _PARTED_IDEOGRAPHS = regex.compile("(\\p{Han})[*._|](?=\\p{Han})")
 
 
-class AnyScriptDisguises:
+class Disguises:
     def __init__(self, listed: Sequence[str]) -> None:
         """The `listed` words come commonest first. Where a disguise fits several, it stands for the first."""
         self._listed, self._commonest = listed, frozenset(listed[:COMMONEST])
