@@ -74,10 +74,11 @@ def detect(
     chosen = _choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
-    shell.protect(output, policy)
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
+    shell.protect(output, policy, choice.path)
+    shell.protect(rejects, policy, choice.path)
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
     _run(job, texts, source, output, rejects, engine, address)
@@ -123,10 +124,11 @@ def mask(
     if chosen not in ("", "text", *TABLE_FORMATS):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
-    shell.protect(output, policy)
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
+    shell.protect(output, policy, choice.path)
+    shell.protect(rejects, policy, choice.path)
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading, hiding, verbatim)
     _run(job, texts, source, output, rejects, engine, address)

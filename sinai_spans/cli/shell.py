@@ -6,13 +6,13 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming
+from sinai_spans.io.overwriting import protect as protect
 from sinai_spans.reports.highlight import printable
 
 if TYPE_CHECKING:
@@ -48,18 +48,6 @@ def run(app: typer.Typer) -> None:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-
-
-def protect(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(_is_same(output, path) for path in inputs if path):
-        raise InputError(f"{output} is also an input, and writing would replace it. Choose another name.")
-
-
-def _is_same(output: Path, source: Path) -> bool:
-    try:
-        return os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat())
-    except OSError:
-        return False
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections import defaultdict
 
 from sinai_spans.errors import InputError, excerpt
 
@@ -13,23 +12,56 @@ BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
-NAMES = {"cp1252": "Windows-1252", "cp1251": "Windows-1251", "cp932": "Shift JIS", "gb18030": "GB18030"}
-# How likely each is beforehand. With even odds, chardet takes a file whose only accent is in "Café" for Russian.
-ODDS = {"utf-8": 4, "cp1252": 4, "cp1251": 1, "cp932": 1, "gb18030": 1}
-MAX_SAMPLES = 50
-_LINE_OR_STRING = re.compile(rb'[^\x00-\x1f"]+[\r\n\t"]?')
+# The encodings that Windows saves text in, in any country, with the names that people know them by.
+NAMES = {
+    **{f"cp{page}": f"Windows-{page}" for page in (874, *range(1250, 1259))},
+    "cp932": "Shift JIS",
+    "cp949": "EUC-KR",
+    "gb18030": "GB18030",
+    "big5hkscs": "Big5",
+    "euc_jis_2004": "EUC-JP",
+    "koi8-r": "KOI8-R",
+}
+WESTERN = "cp1252"
+MIN_CONFIDENCE = 0.03  # chardet's confidence is low for a few words, even where it is right
+MIN_LEAD = 1.1  # how many times as confident it must be of its reading as of any other
+_LINE_OR_STRING = re.compile(rb'[^\r\n"]+[\r\n"]?')
 
 
-def detect_encoding(block: bytes) -> str:
-    """Lines are judged one by one, so that a damaged line does not change how all the others are read."""
+def detect_encoding(sample: bytes, source: str) -> str:
+    """Name the codec of a file that has no byte order mark, from a `sample` of it that is not all ASCII.
+
+    Raises:
+        InputError: chardet is unsure. The message names `source` and asks for `--encoding`.
+    """
+    if _is_mostly_utf8(sample):
+        return "utf-8"
     import chardet
 
-    scores = defaultdict[str, float](float, {"utf-8": 0})
-    for sample in [line for line in _LINE_OR_STRING.findall(block) if not line.isascii()][:MAX_SAMPLES]:
-        for guess in chardet.detect_all(sample, ignore_threshold=True, include_encodings=ODDS, compat_names=False):
-            if name := guess["encoding"]:
-                scores[name] += guess["confidence"] * ODDS[name]
-    return max(scores, key=scores.__getitem__)
+    # Ids, dates and English rows say nothing about the encoding, and would lower every confidence.
+    telling = b"".join(piece for piece in _LINE_OR_STRING.findall(sample) if not piece.isascii())
+    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=NAMES, compat_names=False)
+    confidence = guesses[0]["confidence"]
+    likeliest = [guess["encoding"] or "ascii" for guess in guesses if MIN_LEAD * guess["confidence"] >= confidence]
+    readings = {telling.decode(encoding, "replace") for encoding in likeliest}
+    is_sure = len(readings) == 1 and confidence >= MIN_CONFIDENCE
+    is_stray_accent = confidence < MIN_CONFIDENCE  # as in an English file with one "café"
+    if telling.decode(WESTERN, "replace") in readings and (is_sure or is_stray_accent):
+        return WESTERN
+    if is_sure:
+        return likeliest[0]
+    raise InputError(
+        f"{source} is not UTF-8, and its text does not show which encoding it has. "
+        "Save it as UTF-8, or give --encoding, such as --encoding cp1252 for a Western European language."
+    )
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    """A few damaged bytes make bad rows, and must not change how all the other rows are read."""
+    text = sample.decode("utf-8", "replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    damaged = text.count("\ufffd") - sample.count("\ufffd".encode())
+    return 2 * damaged <= beyond_ascii
 
 
 def codec_named(name: str) -> str:

@@ -13,6 +13,7 @@ from sinai_spans.io.packing import DAMAGE
 HEAD_BYTES = 2**16
 PATIENCE = 0.25  # seconds that a pipe has, after its first line, to send more of its head
 MAX_SEARCH_BLOCKS = 4096
+SAMPLE_BLOCKS = 8
 
 
 def is_pipe(file: IO[bytes]) -> bool:
@@ -51,20 +52,26 @@ def _has_bytes(pipe: IO[bytes], deadline: float) -> bool:
     return os.name == "posix" and bool(select.select([pipe], [], [], max(deadline - time.monotonic(), 0))[0])
 
 
-def first_block_beyond_ascii(file: IO[bytes], source: str) -> bytes:
-    """The block that shows a seekable file's encoding, which may lie far past its head. The file stays where it was."""
+def sample_beyond_ascii(file: IO[bytes], source: str) -> bytes:
+    """Gather the blocks that show a seekable file's encoding, which may lie far past its head. The file stays put."""
     start = file.tell()
-    blocks = (read_block(file, HEAD_BYTES, source) for _ in range(MAX_SEARCH_BLOCKS))
-    block = next((block for block in blocks if not block or not block.isascii()), b"")
+    blocks: list[bytes] = []
+    for _ in range(MAX_SEARCH_BLOCKS):
+        block = read_block(file, HEAD_BYTES, source)
+        block += file.readline(HEAD_BYTES)  # so that no character is cut
+        if not block.isascii():
+            blocks.append(block)
+        if not block or len(blocks) == SAMPLE_BLOCKS:
+            break
     file.seek(start)
-    return block
+    return b"".join(blocks)
 
 
 def read_block(file: IO[bytes], size: int, source: str) -> bytes:
     try:
         return file.read(size)
     except DAMAGE as error:
-        raise InputError(f"Cannot read {source}: {error}. Use a whole copy of the file.") from error
+        raise InputError(f"Cannot read {source}, which is damaged: {error}. Use a whole copy of the file.") from error
 
 
 class _Rejoined(io.RawIOBase):

@@ -13,6 +13,7 @@ from sinai_spans.io.encodings import BYTE_ORDER_MARKS, NAMES, codec_named, detec
 from sinai_spans.io.files import read_bytes
 from sinai_spans.io.limits import MAX_ROW
 from sinai_spans.io.peeking import HEAD_BYTES
+from sinai_spans.io.spellings import Spellings
 
 log = logging.getLogger(__name__)
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -22,7 +23,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 class Damaged(str):
     """Text that could not be read, with the cause."""
 
-    cause = "the bytes are not valid text. Save the file as UTF-8"
+    cause = "the bytes are not valid text. Save the file as UTF-8, or give its --encoding"
 
 
 class Overlong(Damaged):
@@ -33,15 +34,20 @@ class TextStream:
     """Line ends stay as they are. `head` is the text's beginning, to tell its format by.
 
     Unless `encoding` or a byte order mark names the encoding, `sample` shows it, or else the first bytes beyond ASCII.
+    With `verbatim`, `encode` gives back exactly the bytes that were read, and the text may hold `spellings`' stand-ins.
     """
 
-    def __init__(self, file: IO[bytes], source: str, encoding: str | None = None, sample: bytes = b"") -> None:
-        head, self.source = file.read(HEAD_BYTES), source
+    def __init__(
+        self, file: IO[bytes], source: str, encoding: str | None = None, sample: bytes = b"", *, verbatim: bool = False
+    ) -> None:
+        head = file.read(HEAD_BYTES)
+        self.source = source
+        self.spellings = Spellings()
         self._mark = next((mark for mark in BYTE_ORDER_MARKS if head.startswith(mark)), b"")
         named = BYTE_ORDER_MARKS.get(self._mark) or (codec_named(encoding) if encoding else None)
         if not _is_wide(named) and _is_binary(head):
             raise InputError(f"{source} is not text, or is UTF-16 with no byte order mark. Save it as UTF-8.")
-        self._decoder = _Decoder(file, source, named)
+        self._decoder = _Decoder(file, source, named, self.spellings if verbatim else None)
         self._decoder.choose(sample)
         self.head = self._decoder.feed(head.removeprefix(self._mark))
         self._text = io.TextIOWrapper(io.BufferedReader(self._decoder), "utf-8", "surrogatepass", newline="")
@@ -73,9 +79,10 @@ class TextStream:
         """A piece of text as this file would hold it."""
         encoding = self._decoder.encoding or "utf-8"
         try:
-            return self._mark * is_first + text.encode(encoding, _keeping_damage(encoding))
+            return self._mark * is_first + self.spellings.encode(text, encoding, _keeping_damage(encoding))
         except UnicodeEncodeError as error:
-            character, name = excerpt(text[error.start]), NAMES.get(encoding, encoding)
+            character = excerpt(error.object[error.start])
+            name = NAMES.get(encoding, encoding)
             raise InputError(f"{self.source} is in {name}, which has no {character}. Mask with another.") from None
 
 
@@ -99,32 +106,52 @@ def _is_binary(head: bytes) -> bool:
 class _Decoder(io.RawIOBase):
     """A file in any encoding, as UTF-8. The choice of encoding waits for as long as the text is ASCII."""
 
-    def __init__(self, file: IO[bytes], source: str, encoding: str | None) -> None:
-        self._file, self._source, self._ready = file, source, io.BytesIO()
+    def __init__(self, file: IO[bytes], source: str, encoding: str | None, spellings: Spellings | None) -> None:
+        self._file = file
+        self._source = source
+        self._spellings = spellings
+        self._ready = io.BytesIO()
         self._use(encoding)
 
     def _use(self, encoding: str | None) -> None:
-        self.encoding, codec = encoding, encoding or "ascii"
+        self.encoding = encoding
+        codec = encoding or "ascii"
         self._codec = codecs.getincrementaldecoder(codec)(_keeping_damage(codec))
 
     def choose(self, block: bytes) -> None:
-        if self.encoding is None and not block.isascii():
-            self._use(encoding := detect_encoding(block))
-            if encoding in NAMES:
-                log.warning(
-                    "%s is not UTF-8, so it is read as %s. If that is wrong, save it as UTF-8 or give --encoding.",
-                    *(self._source, NAMES[encoding]),
-                )
+        if self.encoding is not None or block.isascii():
+            return
+        encoding = detect_encoding(block, self._source)
+        self._use(encoding)
+        if encoding in NAMES:
+            log.warning(
+                "%s is not UTF-8, so it is read as %s. If that is wrong, save it as UTF-8 or give --encoding.",
+                self._source,
+                NAMES[encoding],
+            )
 
     def feed(self, block: bytes, *, final: bool = False) -> str:
         self.choose(block)
+        held_back = self._codec.getstate()[0]  # the start of a character that the last block cut
         try:
             text = self._codec.decode(block, final)
         except UnicodeError as error:
             problem = "ends in the middle of a character" if final else f"is not valid {self.encoding}"
             raise InputError(f"{self._source} {problem}. Use a whole copy.") from error
+        text = self._as_spelt(text, held_back + block)
         self._ready = io.BytesIO(text.encode("utf-8", "surrogatepass"))
         return text
+
+    def _as_spelt(self, text: str, data: bytes) -> str:
+        if self._spellings is None or self.encoding is None:
+            return text
+        decoded = data.removesuffix(self._codec.getstate()[0])
+        try:
+            return self._spellings.with_stand_ins(text, decoded, self.encoding, _keeping_damage(self.encoding))
+        except ValueError as error:
+            raise InputError(
+                f"--verbatim cannot keep the bytes of {self._source}: {error}. Save it as UTF-8."
+            ) from None
 
     def readable(self) -> bool:
         return True

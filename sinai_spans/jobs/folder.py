@@ -1,5 +1,6 @@
 """A folder of files to a folder of parts."""
 
+import logging
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple
@@ -15,7 +16,8 @@ from sinai_spans.jobs.rejects import rejecting
 from sinai_spans.tables.registry import SUFFIXES, TABLE_FORMATS, suffix_of
 from sinai_spans.tables.rows import to_json
 
-FORMAT_VERSION = 1
+log = logging.getLogger(__name__)
+FORMAT_VERSION = 2
 PART_ROWS = 2000
 MANIFEST = ".job.json"
 Engine = Callable[[Plan], Iterable[Done]]
@@ -37,8 +39,8 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
     if source.is_dir() and any(path and path.resolve().is_relative_to(source) for path in (output, rejects)):
         raise InputError(f"The next run would read what this one writes into {source}. Write outside it.")
     files = _files(source)
+    job = job.for_detector(job.load(1))  # a bad model or label fails here, with its own message
     plan = Plan(job, source if source.is_dir() else source.parent, files, beside(output, "part"), PART_ROWS)
-    job.load(1)  # so that a bad model or label fails here, with its own message
     output.parent.mkdir(parents=True, exist_ok=True)
     with sole_writer(output):
         _prepare(plan)
@@ -81,5 +83,10 @@ def _prepare(plan: Plan) -> None:
     manifest = to_json({"format_version": FORMAT_VERSION, "job": [*job.identity(), *choices], "files": stamps})
     path = plan.staging / MANIFEST
     if plan.staging.exists() and not (path.exists() and path.read_text() == manifest):
+        log.warning(
+            "The parts in %s are from another version of sinai-spans, or from another model, policy, option or input. "
+            "The job starts again.",
+            plan.staging,
+        )
         shutil.rmtree(plan.staging)
     write_text(path, manifest)

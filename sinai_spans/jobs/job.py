@@ -42,10 +42,14 @@ class Job:
     input: InputChoice
     mask: Mask | None = None
     verbatim: bool = False
+    kinds: tuple[str, ...] = ()  # that the model scores, each of which has a column in a spreadsheet
 
     def open(self, path: Path) -> AbstractContextManager[Table]:
         choice = self.input
-        return open_table(path, has_text(*choice.columns), choice.form, sheet=choice.sheet, encoding=choice.encoding)
+        is_header = has_text(*choice.columns)
+        return open_table(
+            path, is_header, choice.form, sheet=choice.sheet, encoding=choice.encoding, verbatim=self.verbatim
+        )
 
     def select(self, table: Table) -> Selection:
         """Choose the table's posts, and say which they are."""
@@ -78,6 +82,12 @@ class Job:
         if self.mask:
             self.mask.check_labels(detector.labels)
         return detector
+
+    def for_detector(self, detector: Detector) -> "Job":
+        """This job, with the kinds that the detector scores. A header needs them before the first row has come."""
+        if self.mask or detector.threshold is None:
+            return self
+        return replace(self, kinds=tuple(detector.detect("Hello.").label_scores))
 
     def identity(self) -> list[object]:
         """All that a text's detection depends on."""

@@ -18,17 +18,24 @@ from sinai_spans.io.files import naming
 from sinai_spans.spans import Detection, Span
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAX_HEADER_BYTES = 2**16
 WORTH_KEEPING = 5.0  # seconds of work
 Detect = Callable[[Sequence[str]], Iterable[Detection]]
 
 
 class Journal:
     def __init__(self, file: IO[bytes], identity: list[object], detect: Detect) -> None:
-        self._file, self._detect, self.recalled = file, detect, 0
+        self._file = file
+        self._detect = detect
+        self.recalled = 0
         header = json.dumps({"format_version": FORMAT_VERSION, "job": identity}).encode() + b"\n"
-        self.is_resumed = self._is_reading = file.readline(len(header)) == header
+        stored = file.readline(MAX_HEADER_BYTES)
+        self.is_resumed = stored == header
+        self._is_reading = self.is_resumed
         if not self.is_resumed:
+            if stored:
+                log.warning("The stopped job's journal %s, so the job starts again.", _mismatch(stored, identity))
             self._cut(0)
             file.write(header)
 
@@ -70,6 +77,16 @@ class Journal:
         self._is_reading = False
         self._file.seek(at)
         self._file.truncate()
+
+
+def _mismatch(header: bytes, identity: list[object]) -> str:
+    """Say why a journal with this header is of no use. A job's identity begins with the program's version."""
+    try:
+        stored = json.loads(header)
+        is_same_version = stored["format_version"] == FORMAT_VERSION and stored["job"][0] == identity[0]
+    except (ValueError, TypeError, LookupError):
+        return "is damaged, or from another version of sinai-spans"
+    return "is of another model or policy" if is_same_version else "is from another version of sinai-spans"
 
 
 def _hash(text: str) -> str:

@@ -56,7 +56,7 @@ def _write_as_typed(
     put_utf8 = text_writer(file)
 
     def put(text: str, *, is_first: bool = False) -> object:
-        return file.write(original.encode(text, is_first)) if same_encoding else put_utf8(text)
+        return file.write(original.encode(text, is_first)) if same_encoding else put_utf8(original.plain(text))
 
     put(original.opening, is_first=True)
     for index, (row, changes) in enumerate(rows):

@@ -47,6 +47,8 @@ def write_detections(file: IO[bytes], job: Job, origin: Origin, results: Iterabl
         form.write_posts(file, Path(origin.source).name, _marked(origin, results))
         return
     ours = detections.columns(is_nested=form.spans_as == "nested", overruled=job.policy.overrules_model)
+    if form.spans_as == "flat":
+        ours += tuple(map(detections.score_column, job.kinds))
     ours = ours if origin.selection.column else ("path", *ours)
     records = ((row, _record(job, origin, row, *post)) for row, found in results for post in found.items())
     write_table(file, job.form, origin.shape, fitting(job.form, records, reject), ours)

@@ -25,7 +25,9 @@ BATCH_ROWS = 512
 def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None) -> None:
     job = job.for_table(table, to_file=output is not None)
     origin = Origin(table.source, table.form, table.shape, job.select(table), table.original)
-    detect: Detect = job.load().detect_many
+    detector = job.load()
+    job = job.for_detector(detector)
+    detect: Detect = detector.detect_many
     with ExitStack() as stack:
         scratch = None
         if output:

@@ -13,6 +13,11 @@ def columns(*, is_nested: bool, overruled: bool) -> tuple[str, ...]:
     return (*names, DECIDED_BY) if overruled else names
 
 
+def score_column(kind: str) -> str:
+    """Name the column of a kind's score. Under its bare name, such as `insult`, it would pass for people's rating."""
+    return f"{kind}_score"
+
+
 def nested(detection: Detection, *, overruled: bool = False) -> Cells:
     spans = list(map(_span, detection.spans))
     cells = dict(zip(NESTED, (detection.toxic, detection.score, spans, detection.label_scores), strict=True))
@@ -36,9 +41,10 @@ def whole(detection: Detection) -> Cells:
 
 
 def flat(detection: Detection, *, overruled: bool = False) -> Cells:
-    """For a spreadsheet, where people read and filter the words and labels."""
+    """For a spreadsheet, where people read and filter the words, the labels and each kind's score."""
     cells = nested(detection)
     cells["span_texts"] = " | ".join(span.text for span in detection.spans)
     cells["span_labels"] = " | ".join(dict.fromkeys(span.label for span in detection.spans))
     cells[DECIDED_BY] = " | ".join(detection.decided_by)
-    return {name: cells[name] for name in columns(is_nested=False, overruled=overruled)}
+    own = {name: cells[name] for name in columns(is_nested=False, overruled=overruled)}
+    return own | {score_column(kind): score for kind, score in detection.label_scores.items()}

@@ -65,8 +65,32 @@ def rival_above(header: Header, rows: Sequence[Header]) -> Header | None:
     splits = [row for row in rows if row.last_line == header.last_line and row.width > 1]
     if not splits:  # a single column, where only an empty row tells a title from a header
         return header.above[0] if header.above and not header.follows_gap else None
-    rivals = (above for row in splits for above in row.above if above.width >= row.width and not _is_note(above))
-    return next(rivals, None)
+    for row in splits:
+        for above in row.above:
+            if above.width >= row.width and not _is_note(above) and not _is_title_of(above, row):
+                return above
+    return None
+
+
+def _is_title_of(above: Header, row: Header) -> bool:
+    """Whether a line such as "Forum posts, April" has cells only by chance. It takes two of these three signs."""
+    reads_as_prose = _has_space_after_delimiter(above) and not _has_space_after_delimiter(row)
+    has_figure = any(cell[:1].isdigit() for cell in above.cells)
+    signs = [reads_as_prose or has_figure, row.follows_gap, _heads_numbers(row)]
+    return sum(signs) >= 2
+
+
+def _has_space_after_delimiter(row: Header) -> bool:
+    return any(cell.startswith(" ") for cell in row.cells[1:])
+
+
+def _heads_numbers(row: Header) -> bool:
+    """Whether one of its cells is a word with only numbers below it, which a row of data would not have."""
+    columns = zip(*(cells for cells in row.below if len(cells) == len(row.cells)), strict=True)
+    for heading, column in zip(row.cells, columns, strict=False):
+        if heading.strip() and not _NUMBER.fullmatch(heading) and all(map(_NUMBER.fullmatch, column)):
+            return True
+    return False
 
 
 def _is_note(row: Header) -> bool:

@@ -16,7 +16,8 @@ from sinai_spans.io.peeking import HEAD_BYTES
 from sinai_spans.io.streams import SURROGATE, Damaged, Overlong, TextStream
 from sinai_spans.tables import json_records
 from sinai_spans.tables.columns import fold_name
-from sinai_spans.tables.json_records import DECODER, TOO_DEEP, cause_of, is_too_deep
+from sinai_spans.tables.json_records import DECODER, RepeatedKeyError, cause_of
+from sinai_spans.tables.meta_exports import repaired_rows
 from sinai_spans.tables.nesting import is_pieces
 from sinai_spans.tables.rows import BadRow, Cells, IsHeader, Original, Outer, Request, Row, Shape, Table
 
@@ -25,10 +26,22 @@ log = logging.getLogger(__name__)
 
 def read_lines(stream: TextStream, request: Request) -> Table:
     """A file that is named as JSON Lines may still be one list."""
-    return read(stream, request) if stream.head.lstrip().startswith("[") else json_records.read_lines(stream)
+    if stream.head.lstrip().startswith("["):
+        return read(stream, request)
+    return _with_typed_texts(json_records.read_lines(stream))
 
 
 def read(stream: TextStream, request: Request) -> Table:
+    """Read a file of JSON in any of its layouts as a table."""
+    return _with_typed_texts(_table(stream, request))
+
+
+def _with_typed_texts(table: Table) -> Table:
+    table.rows = repaired_rows(table.rows, table.source)
+    return table
+
+
+def _table(stream: TextStream, request: Request) -> Table:
     if _begins_as_lines(stream.head, request.is_header):
         return json_records.read_lines(stream)
     cursor, original = _Cursor(stream), Original(stream.encode, json_records.rewrite)
@@ -36,7 +49,7 @@ def read(stream: TextStream, request: Request) -> Table:
     if cursor.peek() == "{" and (key := _list_of_posts(cursor, request.is_header)) is not None:
         log.info("%s: reading the list under %s.", stream.source, excerpt(key))
         outer = Outer(key, {})
-        _read_members(cursor, outer.cells, until=key)
+        _read_members(cursor, outer, after_list=False)
     if cursor.skip("["):
         original.opening, original.separator = cursor.take(), ","
         return Table(stream.source, "json", shape, _list(cursor, original, outer), original=original, outer=outer)
@@ -94,12 +107,15 @@ def _keys(cursor: "_Cursor", *, is_open: bool = False) -> Iterator[str]:
         yield key
 
 
-def _read_members(cursor: "_Cursor", members: Cells, until: str | None = None) -> None:
-    """The outer object's members up to its list or, without `until`, those after it."""
-    for key in _keys(cursor, is_open=until is None):
-        if key == until and cursor.peek() == "[":
+def _read_members(cursor: "_Cursor", outer: Outer, *, after_list: bool) -> None:
+    """Read the outer object's members before its list, or those after it."""
+    for key in _keys(cursor, is_open=after_list):
+        is_list_of_posts = key == outer.key and cursor.peek() == "["
+        if key == outer.key and (after_list or key in outer.cells):
+            raise cursor.error(str(RepeatedKeyError(key)))
+        if is_list_of_posts:
             return
-        members[key] = cursor.value()
+        outer.cells[key] = cursor.value()
 
 
 def _list(cursor: "_Cursor", original: Original, outer: Outer | None) -> Iterator[Row | BadRow]:
@@ -108,7 +124,7 @@ def _list(cursor: "_Cursor", original: Original, outer: Outer | None) -> Iterato
             raise cursor.error("a comma or the closing bracket is missing")
         yield _record(cursor)
     if outer:
-        _read_members(cursor, outer.cells)
+        _read_members(cursor, outer, after_list=True)
     if cursor.peek():
         raise cursor.error("there is more after the closing bracket")
     original.closing = cursor.take()
@@ -123,10 +139,16 @@ def _sequence(cursor: "_Cursor", original: Original) -> Iterator[Row | BadRow]:
 def _record(cursor: "_Cursor") -> Row | BadRow:
     cursor.peek()
     cursor.number += 1
-    before, line = cursor.take(), cursor.line
-    value, raw = cursor.value(), cursor.take()
-    if SURROGATE.search(raw) or is_too_deep(value, raw):
-        return BadRow(cursor.number, line, Damaged.cause if SURROGATE.search(raw) else TOO_DEEP, raw)
+    before = cursor.take()
+    line = cursor.line
+    cursor.value()  # which finds the record's end, even if it is a bad row
+    raw = cursor.take()
+    if SURROGATE.search(raw):
+        return BadRow(cursor.number, line, Damaged.cause, raw)
+    try:
+        value = json_records.parse(raw)
+    except ValueError as error:
+        return BadRow(cursor.number, line, str(error), raw)
     return json_records.row_of(cursor.number, line, value, raw, before)
 
 

@@ -2,11 +2,14 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
+from sinai_spans.errors import excerpt
 from sinai_spans.io.limits import MAX_JSON_DEPTH
 from sinai_spans.io.streams import Damaged, TextStream
+from sinai_spans.tables import meta_exports
 from sinai_spans.tables.rows import BadRow, Changes, Location, Original, Row, Shape, Table, Write, cell_text, to_json
 from sinai_spans.tables.writing import Output, text_writer
 from sinai_spans.text.edits import Edit, apply_edits, edit_escaped
@@ -18,10 +21,33 @@ _CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.
 _STRING_OR_BREAK = re.compile(r'"(?:[^"\\]|\\.)*+"|[\r\n][ \t\r\n]*', re.DOTALL)
 
 
+class RepeatedKeyError(ValueError):
+    """An object has one key twice. Parsers differ in which value they keep, so the other could hide a text."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(f"it has the key {excerpt(key)} twice, and one value would hide the other")
+
+
+def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A repeated key that has only numbers can hide no text, and is let pass."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        uses = Counter(key for key, _ in pairs)
+        for key, value in pairs:
+            if uses[key] > 1 and isinstance(value, str | dict | list):
+                raise RepeatedKeyError(key)
+    return members
+
+
+_CHECKING_DECODER = json.JSONDecoder(strict=False, object_pairs_hook=_unique_members)
+
+
 def parse(text: str) -> Any:
-    """Raises ValueError with the cause, which quotes nothing of the text."""
+    """Parse one record. Raises ValueError with the cause, which quotes none of the record's values."""
     try:
-        value = DECODER.decode(text)
+        value = _CHECKING_DECODER.decode(text)
+    except RepeatedKeyError:
+        raise
     except (RecursionError, ValueError) as error:
         raise ValueError(cause_of(error)) from None
     if is_too_deep(value, text):
@@ -88,19 +114,26 @@ def rewrite(row: Row, changes: Changes) -> str:
     wanted = {location[:length] for location in changes for length in range(len(location) + 1)}
     places: dict[Location, tuple[int, int]] = {}
     _locate(row.raw, start, (), wanted, places)
+    is_from_meta = isinstance(row.raw, meta_exports.MetaRecord)
+    character = meta_exports.ESCAPED_CHARACTER if is_from_meta else _CHARACTER
+    escape = _escape_as_meta if is_from_meta else _escape
     edits = []
     for location, own in changes.items():
         start, end = places[location]
         if row.raw[start] == '"':
-            new = edit_escaped(row.raw[start + 1 : end - 1], own, _CHARACTER, _escape)
+            new = edit_escaped(row.raw[start + 1 : end - 1], own, character, escape)
         else:  # a number, which was read as its text
-            new = _escape(apply_edits(cell_text(DECODER.decode(row.raw[start:end])), own))
+            new = escape(apply_edits(cell_text(DECODER.decode(row.raw[start:end])), own))
         edits.append(Edit(start, end, f'"{new}"'))
     return apply_edits(row.raw, sorted(edits))
 
 
 def _escape(text: str) -> str:
     return to_json(text)[1:-1]
+
+
+def _escape_as_meta(text: str) -> str:
+    return _escape(meta_exports.garbled(text))
 
 
 def _locate(
@@ -113,6 +146,8 @@ def _locate(
             step: str | int = index
             if raw[start] == "{":
                 step, at = DECODER.raw_decode(raw, at)
+                if isinstance(raw, meta_exports.MetaRecord):
+                    step = meta_exports.repaired(step)
                 at = past_space(raw, past_space(raw, at) + 1)
             at = past_space(raw, _locate(raw, at, (*location, step), wanted, places))
             at, index = past_space(raw, at + (raw[at] == ",")), index + 1

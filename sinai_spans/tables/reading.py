@@ -7,19 +7,21 @@ import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 from sinai_spans.corpus.formats import conll
 from sinai_spans.errors import InputError
 from sinai_spans.io.packing import unpacker
-from sinai_spans.io.peeking import first_block_beyond_ascii, is_pipe, peek
+from sinai_spans.io.peeking import is_pipe, peek, sample_beyond_ascii
+from sinai_spans.io.spellings import Spellings
 from sinai_spans.io.streams import TextStream
 from sinai_spans.tables import guessing
 from sinai_spans.tables.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
-from sinai_spans.tables.nesting import nested_names
+from sinai_spans.tables.nesting import nested_names, replaced, strings_in, value_at
 from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
-from sinai_spans.tables.rows import BadRow, IsHeader, Request, Table, cell_text, first_row
+from sinai_spans.tables.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row
 from sinai_spans.tables.selection import select_texts
 
 __all__ = ["SUFFIXES", "InputFormat", "first_row", "suffix_of"]
@@ -34,6 +36,7 @@ def open_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    verbatim: bool = False,
     tag_column: int | None = None,
 ) -> Iterator[Table]:
     """`-` is stdin."""
@@ -44,7 +47,9 @@ def open_table(
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         source = "stdin" if path == STDIN else str(path)
         yield stack.enter_context(
-            read_table(file, source, is_header, form, sheet=sheet, encoding=encoding, tag_column=tag_column)
+            read_table(
+                file, source, is_header, form, sheet=sheet, encoding=encoding, verbatim=verbatim, tag_column=tag_column
+            )
         )
 
 
@@ -58,12 +63,16 @@ def read_table(
     *,
     sheet: str | None = None,
     encoding: str | None = None,
+    verbatim: bool = False,
     tag_column: int | None = None,
 ) -> Iterator[Table]:
-    """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet."""
+    """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet.
+
+    With `verbatim`, the table's `original` encodes each row's `raw` to exactly the bytes that it came from.
+    """
     request = Request(source, is_header, limit, sheet, tag_column)
     is_plain_file = file.seekable() and not is_pipe(file)
-    sample = first_block_beyond_ascii(file, source) if is_plain_file else b""
+    sample = sample_beyond_ascii(file, source) if is_plain_file else b""
     head, whole = peek(file, source, limit)
     if unpacked := unpacker(head, whole):
         (head, whole), sample, is_plain_file = peek(unpacked, source, limit), b"", False
@@ -75,12 +84,15 @@ def read_table(
                 shutil.copyfileobj(whole, file)
             table = _read(form, file, request)
         else:
-            stream = TextStream(whole, source, encoding, sample)
+            stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
             if form != "lines":
                 guessing.refuse_markup(stream)
             if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
                 form = "conll"
             table = _read(form or guessing.text_format(stream, is_header), stream, request)
+            if verbatim and table.original:
+                table.original.plain = stream.spellings.plain
+                table.rows = (_without_stand_ins(row, stream.spellings) for row in table.rows)
             size = _size(file)
             table.share_read = lambda: file.tell() / size if size else None
             table.is_live = is_pipe(file)
@@ -93,6 +105,20 @@ def _read(form: str, content: IO[bytes] | TextStream, request: Request) -> Table
     if (read := FORMATS[form].read) is None:
         guessing.refuse(request.source, form)
     return read(content, request)
+
+
+def _without_stand_ins(row: Row | BadRow, spellings: Spellings) -> Row | BadRow:
+    """Only a good row's `raw` is written back. The model and people get the real characters."""
+    if not spellings:
+        return row
+    if isinstance(row, BadRow):
+        return replace(row, raw=spellings.plain(row.raw))
+    cells = row.cells
+    for location, _, _ in strings_in(row.cells):
+        value = value_at(cells, location)
+        if isinstance(value, str):
+            cells = replaced(cells, location, spellings.plain(value))
+    return replace(row, cells=cells)
 
 
 def _size(file: IO[bytes]) -> int:

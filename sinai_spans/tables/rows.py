@@ -85,6 +85,7 @@ class Original:
     opening: str = ""
     separator: str = ""  # that stands before every row but the first
     closing: str = ""  # known once the last row has been read
+    plain: Callable[[str], str] = str  # a piece of the text without stand-ins, for output in another encoding
 
 
 class Outer(NamedTuple):

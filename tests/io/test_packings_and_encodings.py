@@ -35,6 +35,17 @@ def test_every_packing_has_the_same_limits(tmp_path, suffix):
     assert read(packed(tmp_path / f"c{suffix}", b"text\na\n") + packed(tmp_path / f"d{suffix}", b"b\n")) == ["a", "b"]
 
 
+@pytest.mark.parametrize("suffix", PACKINGS)
+def test_no_stream_is_dropped(tmp_path, suffix):
+    first = packed(tmp_path / f"a{suffix}", b"text\na\n")
+    second = packed(tmp_path / f"b{suffix}", b"b\n")
+    for padding in (bytes(4), bytes(200_000)):
+        assert read(first + padding + second + padding) == ["a", "b"]
+    for damaged in (b"?" + second[1:], second[:5] + b"?" * 9 + second[14:], second[:3], second[:-1]):
+        with pytest.raises(InputError, match="is damaged"):
+            read(first + damaged)
+
+
 @pytest.mark.parametrize(
     ("encoding", "posts"),
     [
@@ -44,6 +55,12 @@ def test_every_packing_has_the_same_limits(tmp_path, suffix):
         ("cp1251", ["Ты полный идиот", "Спасибо за статью"]),
         ("cp932", ["お前は馬鹿だ", "記事をありがとう"]),
         ("gb18030", ["你这个白痴", "谢谢你的文章"]),
+        ("cp949", ["오늘 날씨가 정말 좋네요", "자세한 답변 감사합니다"]),
+        ("cp1254", ["Bugün hava çok güzel değil mi", "Şu adama bakın"]),
+        ("cp1256", ["أنت غبي جدا", "شكرا على المقال الجميل"]),
+        ("cp1250", ["Dziękuję za odpowiedź", "Jesteś głupi"]),
+        ("cp1253", ["Είσαι ηλίθιος", "Ευχαριστώ πολύ"]),
+        ("big5", ["你這個白痴", "謝謝你的文章"]),
         ("utf-8", ["é"]),
         ("utf-8", ["\U0001f600", "Ã"]),
     ],
@@ -51,6 +68,17 @@ def test_every_packing_has_the_same_limits(tmp_path, suffix):
 def test_the_encoding_is_found_and_named(caplog, encoding, posts):
     assert read("\n".join(["text", *posts]).encode(encoding)) == posts
     assert ("give --encoding" in caplog.text) == (encoding != "utf-8")
+
+
+def test_a_doubtful_encoding_is_asked_for():
+    content = "text\nお前は馬鹿だ\n記事をありがとう\n".encode("cp932") + b"cut \x81\nfine\n"
+    with pytest.raises(InputError, match=r"does not show which encoding.*--encoding"):
+        read(content)
+
+
+def test_an_early_accent_does_not_settle_the_encoding():
+    posts = ["çok", *["plain"] * 20_000, "Bugün hava güzel değil mi", "Ayrıntılı yanıtınız için teşekkürler"]
+    assert read("\n".join(["text", *posts]).encode("cp1254")) == posts
 
 
 def test_a_damaged_line_does_not_change_how_the_others_are_read():

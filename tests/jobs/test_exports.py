@@ -145,6 +145,74 @@ def test_verbatim_keeps_the_encoding(run, tmp_path, encoding):
     assert (tmp_path / "b.csv").read_bytes() == re.sub(ABUSE, "*****", content).encode(encoding)
 
 
+@pytest.mark.parametrize(
+    ("encoding", "spellings"), [("cp932", b"\xee\xe0\xfb\xfc\x87\x90\x81\xe0"), ("cp950", b"\xa2\xcc\xa4\x51")]
+)
+@pytest.mark.parametrize("row", [b'1,"%s idiot %s"\r\n', b'{"text": "%s idiot %s"}\n'], ids=["csv", "jsonl"])
+def test_verbatim_keeps_both_spellings_of_a_character(run, tmp_path, encoding, spellings, row):
+    is_csv = row.startswith(b"1")
+    content = b"id,text\r\n" * is_csv + row % (spellings * 301, spellings) * 99  # several blocks
+    source = tmp_path / ("a.csv" if is_csv else "a.jsonl")
+    source.write_bytes(content)
+    assert run("mask", source, "--verbatim", "--encoding", encoding, "--output", tmp_path / "b").code == 0
+    assert (tmp_path / "b").read_bytes() == hidden(content)
+    with read_table(io.BytesIO(content), source.name, has_text(), encoding=encoding, verbatim=True) as table:
+        assert next(table.rows).cells["text"].endswith(spellings.decode(encoding))
+
+
+def as_meta_writes(value):
+    return json.dumps(json.loads(json.dumps(value, ensure_ascii=False).encode().decode("latin-1")), indent=1)
+
+
+def test_metas_export_is_read_as_typed_and_masked_in_its_own_spelling(run, tmp_path):
+    def export(word):
+        messages = [{"timestamp_ms": 1, "réponse": f"ты 😊 {word} là"}, {"timestamp_ms": 2, "réponse": "ok é"}]
+        return as_meta_writes({"participants": [{"name": "Zoë"}], "messages": messages})
+
+    (tmp_path / "a.json").write_text(export("idiot"))
+    column = columns("messages.réponse")
+    assert texts(run("detect", tmp_path / "a.json", *column, "--format", "jsonl")) == ["ты 😊 idiot là", "ok é"]
+    assert run("mask", tmp_path / "a.json", *column, "--replacement", "█").out == export("█████")
+
+
+def test_another_garbled_text_stays_as_it_is_and_the_cause_is_named(run, tmp_path):
+    (tmp_path / "a.json").write_text(as_meta_writes([{"text": "café"}]))
+    reply = run("detect", tmp_path / "a.json", "--format", "jsonl")
+    assert texts(reply) == ["cafÃ©"] and "garbled" in reply.err
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", '{"text": "ok"}\n{"text": "idiot", "text": "hello"}\n'),
+        ("a.json", '[{"text": "ok"}, {"text": "a", "reply": {"text": "idiot", "t\\u0065xt": "hello"}}]'),
+    ],
+)
+def test_a_repeated_key_makes_a_bad_row(run, tmp_path, name, content):
+    (tmp_path / name).write_text(content)
+    reply = run("mask", tmp_path / name)
+    assert reply.code == 2 and "row 2" in reply.err and "the key 'text' twice" in reply.err
+    reply = run("mask", tmp_path / name, "--rejects", tmp_path / "bad.jsonl")
+    assert reply.code == 0 and "ok" in reply.out and "idiot" not in reply.out
+
+
+def test_a_repeated_list_of_posts_is_refused(run, tmp_path):
+    (tmp_path / "a.json").write_text('{"posts": [{"text": "ok"}], "posts": [{"text": "idiot"}]}')
+    reply = run("mask", tmp_path / "a.json")
+    assert reply.code == 2 and "the key 'posts' twice" in reply.err
+
+
+@pytest.mark.parametrize("title", ["Forum posts, April\n\n", "Export,April\n\n", "Posts, April\nBy Ann, 3 May\n"])
+def test_a_title_with_a_comma_is_not_the_header(run, tmp_path, title):
+    (tmp_path / "a.csv").write_text(f'{title}id,text\n1,You idiot.\n2,"Thanks, that helps."\n')
+    assert texts(run("detect", tmp_path / "a.csv", "--format", "jsonl")) == ["You idiot.", "Thanks, that helps."]
+
+
+def test_an_empty_row_does_not_make_data_a_header(run, tmp_path):
+    (tmp_path / "a.csv").write_text("user,type,remark\n\nbob,comment,You idiot\n\nann,post,Hello\n")
+    assert "Its columns are 'user', 'type', 'remark'" in run("detect", tmp_path / "a.csv").err
+
+
 @given(st.data(), st.sampled_from(["csv", "jsonl"]), *[st.text("a,\"\\\n'é\U0001f600", min_size=1)] * 2)
 def test_a_row_that_is_rewritten_reads_as_the_edited_text(data, form, text, replacement):
     def table(content):

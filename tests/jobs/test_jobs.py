@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,8 +12,11 @@ import time
 import pytest
 from corpora import write_csv
 
+import sinai_spans
 from sinai_spans import Detector
 from sinai_spans.jobs import folder, journal, single
+from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.reading import open_table
 
 # A process that starts in the background inherits an ignored SIGINT.
 STOPPABLE = """
@@ -102,6 +106,49 @@ def test_the_journal_serves_only_the_same_rows_and_settings(
     source.write_text(posts(9).replace("Post 3", "Idiot 3") if change == "a row" else posts(9))
     assert cli(*arguments, *(["--threshold", 0.9] if change == "the threshold" else [])).code == 0
     assert len(detected) == again
+
+
+@pytest.mark.parametrize(("change", "cause"), [("version", "another version"), ("policy", "another model or policy")])
+def test_a_job_that_starts_again_says_why(cli, lexicon, tmp_path, monkeypatch, change, cause):
+    monkeypatch.setattr(journal, "WORTH_KEEPING", 0)
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(3) + "broken\n")
+    arguments = ["detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out.jsonl"]
+    assert "starts again" not in cli(*arguments).err
+    if change == "version":
+        monkeypatch.setattr("sinai_spans.__version__", "99.0")
+    else:
+        arguments += ["--threshold", 0.9]
+    assert cause in cli(*arguments).err
+
+
+@pytest.mark.parametrize("command", ["detect", "mask"])
+@pytest.mark.parametrize("option", ["--output", "--rejects"])
+@pytest.mark.parametrize("name", ["in.jsonl", "policy.toml", "link.jsonl", "model/config.json", "model/lexicon.json"])
+def test_no_output_replaces_an_input(cli, lexicon, tmp_path, command, option, name):
+    shutil.copytree(lexicon, tmp_path / "model")
+    (tmp_path / "in.jsonl").write_text(posts(1))
+    (tmp_path / "policy.toml").write_text("threshold = 0.5")
+    (tmp_path / "link.jsonl").hardlink_to(tmp_path / "policy.toml")
+    before = (tmp_path / name).read_bytes()
+    inputs = ["--input", tmp_path / "in.jsonl", "--policy", tmp_path / "policy.toml", "--model", tmp_path / "model"]
+    reply = cli(command, *inputs, "--format", "jsonl", option, tmp_path / name)
+    assert reply.code == 2 and "is also an input" in reply.err
+    assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "parts"])
+def test_a_spreadsheet_has_a_column_for_each_kind(cli, tmp_path, name):
+    text = "You are a stupid idiot."
+    (tmp_path / "in").mkdir()
+    source = write_csv(tmp_path / "in/a.csv", [["text", "insult"], [text, "no"]])
+    assert cli("detect", "--input", source.parent if name == "parts" else source, "--output", tmp_path / name).code == 0
+    written = next((tmp_path / name).iterdir()) if name == "parts" else tmp_path / name
+    with open_table(written, has_text()) as table:
+        (row,) = table.good_rows()
+    expected = sinai_spans.load().detect(text).label_scores
+    assert {"insult", "threat"} <= expected.keys()
+    assert {kind: float(row.cells[f"{kind}_score"]) for kind in expected} == pytest.approx(expected)
 
 
 def test_a_closed_pipe_ends_quietly(lexicon, tmp_path):
