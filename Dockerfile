@@ -7,7 +7,9 @@ RUN python -m venv /opt/sinai-spans && /opt/sinai-spans/bin/pip install --no-cac
 
 FROM python:3.12-slim
 COPY --from=build /opt/sinai-spans /opt/sinai-spans
-ENV PATH=/opt/sinai-spans/bin:$PATH
+# The user gets a home, since a model from the Hub is kept in ~/.cache.
+RUN install -d -o 65534 -g 65534 /home/sinai-spans /home/sinai-spans/.cache
+ENV PATH=/opt/sinai-spans/bin:$PATH HOME=/home/sinai-spans
 USER 65534:65534
 EXPOSE 8000
 HEALTHCHECK --interval=30s --timeout=5s --start-period=30s \

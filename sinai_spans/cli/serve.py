@@ -6,17 +6,25 @@ from typing import Annotated
 import typer
 
 from sinai_spans.cli import options
-from sinai_spans.errors import require_extra
+from sinai_spans.errors import InputError, excerpt, require_extra
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
 from sinai_spans.server.options import ServerOptions
+from sinai_spans.server.policies import Policies
+from sinai_spans.spans import Markup
 
 
 def serve(
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs an API key.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8000,
     model: options.Model = None,
-    policy: options.PolicyFile = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]FILE",
+            help="A site's thresholds and word lists, in TOML. Repeat it with a NAME for each further community.",
+        ),
+    ] = None,
     markup: options.MarkupOption = None,
     early_exit: options.EarlyExitOption = "safe",
     workers: Annotated[int, typer.Option(metavar="N", min=1, help="Processes, each with a copy of the model.")] = 1,
@@ -42,12 +50,39 @@ def serve(
         int, typer.Option(metavar="SECONDS", min=1, max=3600, help="How long SIGTERM waits for unfinished requests.")
     ] = 8,
 ) -> None:
-    """Start the API, the Perspective and Label Studio routes, and the moderator's page."""
+    """Start the API, the routes for OpenAI's, Perspective's and Label Studio's clients, and the moderator's page."""
     access = choose_access(host, api_key_file, no_key=no_api_key, allowed_hosts=allow_host or [], origins=cors or [])
-    packages = "fastapi", "fastapi_offline", "httptools", "prometheus_client", "uvicorn"
+    packages = "fastapi", "fastapi_offline", "prometheus_client", "uvicorn"
     require_extra("serve", "The server", *packages)
     from sinai_spans.server.run import run_server
 
     choice = ModelChoice.of(model, early_exit=early_exit, threads=threads, device=device, trust_pickle=trust_pickle)
-    rules = options.choose_policy(policy, markup)
-    run_server(ServerOptions(choice, rules, access, max_queue, workers, shutdown_timeout), host, port)
+    policies = read_policies(policy or [], markup)
+    run_server(ServerOptions(choice, policies, access, max_queue, workers, shutdown_timeout), host, port)
+
+
+def read_policies(arguments: list[str], markup: Markup | None) -> Policies:
+    """The policies of `--policy FILE` and each `--policy NAME=FILE`. A given `markup` replaces that of every file.
+
+    Raises `InputError` if a file cannot be read, or if two files are given for one name or for the default.
+    """
+    files: dict[str | None, Path] = {}
+    for argument in arguments:
+        name, file = _split_name(argument)
+        if name in files:
+            which = "without a name" if name is None else f"with the name {excerpt(name)}"
+            raise InputError(f"--policy is given twice {which}. Give each further file its own, as in NAME=FILE.")
+        files[name] = file
+    default = options.choose_policy(files.get(None), markup)
+    named = {name: options.choose_policy(file, markup) for name, file in files.items() if name is not None}
+    return Policies(default, named)
+
+
+def _split_name(argument: str) -> tuple[str | None, Path]:
+    """A file's own path may hold an equals sign too."""
+    if "=" not in argument or Path(argument).exists():
+        return None, Path(argument)
+    name, _, file = argument.partition("=")
+    if not name or not file:
+        raise InputError(f"--policy takes FILE or NAME=FILE, not {excerpt(argument)}.")
+    return name, Path(file)

@@ -17,11 +17,13 @@ from starlette.middleware.cors import CORSMiddleware
 
 import sinai_spans
 from sinai_spans.detector import open_detector
+from sinai_spans.errors import InputError
 from sinai_spans.models.loading import read_own_config
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import Guard
 from sinai_spans.server.label_studio import label_studio_routes
 from sinai_spans.server.metrics import Metrics
+from sinai_spans.server.moderations import moderation_routes
 from sinai_spans.server.native import native_routes
 from sinai_spans.server.options import ServerOptions
 from sinai_spans.server.perspective.routes import perspective_routes
@@ -34,7 +36,8 @@ PROMETHEUS = "text/plain; version=0.0.4"
 
 
 def create_app(options: ServerOptions) -> FastAPI:
-    access, metrics = options.access, Metrics()
+    access = options.access
+    metrics = Metrics()
     service = _open_service(options, metrics)
 
     @asynccontextmanager
@@ -45,7 +48,7 @@ def create_app(options: ServerOptions) -> FastAPI:
     app = FastAPI(
         title="sinai-spans",
         summary="Which characters of a comment make it toxic",
-        description='## Routes\nA refusal is `{"error": {"code", "message", "status"}}`. The server keeps nothing.',
+        description="## Routes\nA refusal has its cause in `error.message`. The server keeps nothing.",
         version=sinai_spans.__version__,
         docs_url=None,
         redoc_url=None,
@@ -54,6 +57,7 @@ def create_app(options: ServerOptions) -> FastAPI:
     )
     app.include_router(native_routes(service))
     app.include_router(upload_routes(service))
+    app.include_router(moderation_routes(service))
     app.include_router(perspective_routes(service, access))
     app.include_router(label_studio_routes(service))
     _add_operations(app, metrics)
@@ -75,15 +79,28 @@ def create_app(options: ServerOptions) -> FastAPI:
 
 
 def _open_service(options: ServerOptions, metrics: Metrics) -> Service:
-    model, config = options.model, read_own_config(options.model)
-    detector = open_detector(replace(model, threads=1), options.policy)
-    if torch := sys.modules.get("torch"):  # a model that is not exported shares each batch among torch's own threads
+    model = options.model
+    config = read_own_config(model)
+    detector = open_detector(replace(model, threads=1), options.policies.default)
+    torch = sys.modules.get("torch")
+    if torch is not None:  # a model that is not exported shares each batch among torch's own threads
         torch.set_num_threads(options.threads)
     first = detector.detect("The first call is the slowest.", mode="benchmark")
-    batcher = Batcher(detector, metrics, options.threads if config and config.export else 1)
-    version = f"{config.recipe if config else model.path.stem}-{model.fingerprint()[:8]}"
-    languages = config.settings.languages if config else ("en",)
-    return Service(detector, batcher, version, languages, tuple(first.label_scores))
+    for name, policy in options.policies.named.items():
+        try:
+            detector.with_policy(policy).detect("")  # which prepares its lists, and finds a misspelt label
+        except InputError as error:
+            raise InputError(f"--policy {name}: {error}") from None
+    is_exported = config is not None and config.export is not None
+    return Service(
+        detector=detector,
+        batcher=Batcher(detector, metrics, options.threads if is_exported else 1),
+        policies=options.policies,
+        version=f"{config.recipe if config else model.path.stem}-{model.fingerprint()[:8]}",
+        model_identity=model.identity(),
+        languages=config.settings.languages if config else ("en",),
+        scored_labels=tuple(first.label_scores),
+    )
 
 
 async def _refuse(request: Request, error: Any) -> Response:

@@ -1,18 +1,21 @@
-"""One client's connection, with the bounds that uvicorn lacks."""
+"""One client's connection, with the time limits that uvicorn lacks.
+
+It is parsed by h11. uvicorn's other parser, httptools, drops the body of a request that offers an upgrade to HTTP/2,
+and Java's client makes that offer by default.
+"""
 
 import asyncio
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
-MAX_HEAD = 2**16
+MAX_HEAD = 2**16  # bytes
 HEAD_SECONDS = 10
 REPLY_SECONDS = 120
 
 
-class BoundedConnection(HttpToolsProtocol):
-    """Whenever no request is being answered, the client has a limited time and space for the next one's headers."""
+class BoundedConnection(H11Protocol):
+    """Whenever no request is being answered, the client has a limited time to send the next one's headers."""
 
-    _head_bytes, _in_head = 0, True
     _deadlines: tuple[asyncio.TimerHandle, ...] = ()
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -23,26 +26,18 @@ class BoundedConnection(HttpToolsProtocol):
         self._clear_deadlines()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
-        if self._in_head and self._head_bytes > MAX_HEAD:
-            self.send_400_response("The headers are too large.")
-            return
-        self._head_bytes += len(data)
-        super().data_received(data)
-
-    def on_headers_complete(self) -> None:
-        self._in_head = False
-        self._clear_deadlines()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes, self._in_head = 0, True
-        super().on_message_complete()
+    def handle_events(self) -> None:
+        super().handle_events()
+        is_answering = self.cycle is not None and not self.cycle.response_complete
+        if is_answering:
+            self._clear_deadlines()
 
     def on_response_complete(self) -> None:
-        if not self.pipeline:
-            self._set_deadlines()
+        self._set_deadlines()
         super().on_response_complete()
+
+    def _unsupported_upgrade_warning(self) -> None:
+        """An offer to upgrade is declined by answering in HTTP/1.1, which deserves no line in the log."""
 
     def _set_deadlines(self) -> None:
         """Closing waits until the client has read the last reply, and aborting does not."""

@@ -103,7 +103,7 @@ def label_studio_routes(service: Service) -> APIRouter:
         body = await read_body(request, lambda _: Predict)
         project = read_project(body.label_config)
         texts = [project.text(task, number) for number, task in enumerate(body.tasks, 1)]
-        found = await service.batcher.detect(texts)
+        found = await service.batcher.detect(texts, service.policies.default)
         return await off_loop(
             sum(map(len, texts)), lambda: json_reply({"results": [prediction(each, project) for each in found]})
         )

@@ -21,7 +21,7 @@ class Metrics:
             multiprocess_mode="livesum",
         )
         self.posts = Counter("sinai_spans_posts", "Posts scored", registry=registry)
-        self.flagged = Counter("sinai_spans_flagged_posts", "Posts that got a span", registry=registry)
+        self.flagged = Counter("sinai_spans_flagged_posts", "Posts flagged", registry=registry)
         self.batches = Counter("sinai_spans_batches", "Batches run", registry=registry)
         if SHARED_FOLDER in os.environ:
             self._registry = CollectorRegistry()

@@ -1,37 +1,30 @@
 """Our own API, under /v1."""
 
+import hashlib
+import json
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
+import sinai_spans
 from sinai_spans.errors import InputError
-from sinai_spans.io.limits import MAX_POST
 from sinai_spans.policy import Mode
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
-from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
+from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body
 from sinai_spans.spans import Detection, PolicyKey, Span
 from sinai_spans.tables import detections
 from sinai_spans.tables.rows import Cells
 from sinai_spans.text.masking import Mask, Style
 
 
-def _within_limit(text: str) -> str:
-    """Pydantic's own `max_length` refuses a lone surrogate."""
-    if len(text) > MAX_POST:
-        raise ValueError(f"a post has {MAX_POST:,} characters at most")
-    return text
-
-
-Text = Annotated[str, AfterValidator(_within_limit), Field(json_schema_extra={"maxLength": MAX_POST})]
-
-
 class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
+    policy: str | None = Field(None, description="The name of one of the server's policies. Default: its unnamed one.")
     mode: Mode = "moderation"
-    threshold: float | None = Field(None, ge=0, le=1, description="The score that flags a post. Default: the model's.")
+    threshold: float | None = Field(None, ge=0, le=1, description="The score that flags a post. Default: the policy's.")
 
 
 class One(_Options):
@@ -84,7 +77,12 @@ class About(BaseModel):
     language: str = Field(description="The first of `languages`.")
     languages: list[str]
     labels: list[str]
+    has_post_score: bool = Field(description="Without one, the model only marks words, and `score` is the best word's.")
     threshold: float | None
+    policies: list[str] = Field(description="The names that a request may give as `policy`.")
+    fingerprint: str = Field(
+        description="Changes with the model, the policy and the release. Stored scores are then old."
+    )
 
 
 def native_routes(service: Service) -> APIRouter:
@@ -93,7 +91,8 @@ def native_routes(service: Service) -> APIRouter:
 
     async def answer(body: One | Many, describe: Callable[[Detection], Cells]) -> Response:
         texts = [body.text] if isinstance(body, One) else body.texts
-        found = await service.batcher.detect(texts, body.mode, body.threshold)
+        policy = service.policy(body.policy).overridden(body.mode, body.threshold)
+        found = await service.batcher.detect(texts, policy)
 
         def reply() -> Response:
             results = list(map(describe, found))
@@ -121,15 +120,20 @@ def native_routes(service: Service) -> APIRouter:
         return await answer(body, lambda found: {"masked": hiding.apply(found)} | detections.whole(found))
 
     @router.get("/model")
-    async def model() -> About:
-        """The model's languages and labels, and the score that flags a post by default."""
+    async def model(policy: str | None = None) -> About:
+        """The model's languages and labels, and the score that flags a post under a policy."""
+        chosen = service.policy(policy)
         detector = service.detector
+        identity = json.dumps([sinai_spans.__version__, service.model_identity, chosen.identity()])
         return About(
             version=service.version,
             language=service.languages[0],
             languages=list(service.languages),
             labels=list(detector.labels),
-            threshold=detector.threshold if detector.policy.threshold is None else detector.policy.threshold,
+            has_post_score=detector.threshold is not None,
+            threshold=detector.threshold if chosen.threshold is None else chosen.threshold,
+            policies=list(service.policies.named),
+            fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16],
         )
 
     return router

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import core_count
 from sinai_spans.server.access import Access
+from sinai_spans.server.policies import Policies
 
 
 @dataclass(frozen=True)
 class ServerOptions:
     model: ModelChoice
-    policy: Policy
+    policies: Policies
     access: Access
     max_queue: int  # in each worker
     workers: int
@@ -19,5 +19,5 @@ class ServerOptions:
 
     @property
     def threads(self) -> int:
-        """How many posts each worker scores at a time. By default the workers share the cores."""
+        """How many batches each worker scores at a time. By default the workers share the cores."""
         return self.model.threads or max(core_count() // self.workers, 1)

@@ -11,7 +11,7 @@ from socket import socket
 import uvicorn
 
 from sinai_spans.server.app import create_app
-from sinai_spans.server.connection import BoundedConnection
+from sinai_spans.server.connection import MAX_HEAD, BoundedConnection
 from sinai_spans.server.options import ServerOptions
 
 log = logging.getLogger(__name__)
@@ -22,12 +22,16 @@ class ServerProcess(uvicorn.Server):
 
     def __init__(self, options: ServerOptions) -> None:
         app = create_app(options)
-        # An access log would hold every `?key=`.
-        super().__init__(
-            uvicorn.Config(
-                app, http=BoundedConnection, ws="none", log_config=None, access_log=False, server_header=False
-            )
+        config = uvicorn.Config(
+            app,
+            http=BoundedConnection,
+            h11_max_incomplete_event_size=MAX_HEAD,
+            ws="none",
+            log_config=None,
+            access_log=False,  # which would hold every `?key=`
+            server_header=False,
         )
+        super().__init__(config)
         self._shutdown_seconds = options.shutdown_seconds
         for name in (
             "sinai_spans.tables",

@@ -1,22 +1,26 @@
-"""What the routes share: the model, and the reading of a JSON body."""
+"""What the routes share: the model, the policies, and the reading of a JSON body."""
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
 from starlette.requests import Request
 
 from sinai_spans.detector import Detector
-from sinai_spans.errors import excerpt
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.limits import MAX_POST
+from sinai_spans.policy import Policy
 from sinai_spans.server.batcher import Batcher
-from sinai_spans.server.guard import SMALL_BODY
+from sinai_spans.server.bodies import SMALL_BODY
+from sinai_spans.server.policies import Policies
 from sinai_spans.server.replies import Refusal
 from sinai_spans.tables import json_records
 
 MAX_BATCH = 1000
 MAX_BRACKETS = 2**21  # in one body: a list or an object costs far more memory than its bytes
+TAGGER_THRESHOLD = 0.5  # stands for the threshold of a model that has no post-level score
 Body = TypeVar("Body", bound=BaseModel)
 Result = TypeVar("Result")
 
@@ -25,9 +29,33 @@ Result = TypeVar("Result")
 class Service:
     detector: Detector
     batcher: Batcher
+    policies: Policies
     version: str
+    model_identity: list[object]  # all that a post's scores depend on, apart from the policy
     languages: tuple[str, ...]
     scored_labels: tuple[str, ...]  # the keys of a detection's `label_scores`
+
+    def policy(self, name: str | None) -> Policy:
+        """The policy that a request names, or the default for None. An unknown name raises a `Refusal`."""
+        try:
+            return self.policies.get(name)
+        except InputError as error:
+            raise Refusal(400, str(error)) from None
+
+    def threshold(self, policy: Policy) -> float:
+        """The score that flags a post under `policy`, unless a list or a label's threshold decides otherwise."""
+        own = self.detector.threshold
+        return policy.threshold_or(TAGGER_THRESHOLD if own is None else own)
+
+
+def _within_limit(text: str) -> str:
+    """Pydantic's own `max_length` refuses a lone surrogate."""
+    if len(text) > MAX_POST:
+        raise ValueError(f"a post has {MAX_POST:,} characters at most")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_within_limit), Field(json_schema_extra={"maxLength": MAX_POST})]
 
 
 async def off_loop(size: int, work: Callable[[], Result]) -> Result:
@@ -60,7 +88,9 @@ def validate_body(
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         place = excerpt(".".join(map(str, problem["loc"])))
-        raise Refusal(400, f"The field {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
+        cause = problem["msg"].removeprefix("Value error, ")
+        field = str(problem["loc"][0]) if problem["loc"] else None
+        raise Refusal(400, f"The field {place}: {cause}.", field=field) from None
 
 
 def _parse(text: str, repair: Callable[[str], str]) -> Any:

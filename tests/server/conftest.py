@@ -1,38 +1,22 @@
-"""Real Chromium, for the stories of the page."""
+"""A server with a stand-in for the model, and real Chromium for the stories of the page."""
 
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from serving import serving
+from stand_in import WORD_LIST
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-# A stand-in for the model, so that a story does not hang on its scores. A post scores as the number that ends it.
-WORD_LIST = r"""
-import re, sinai_spans
-from sinai_spans import Detection, Span
-
-LABELS = {"idiot": "insult", "moron": "insult", "kill": "threat", "\u063a\u0628\u064a": "insult"}
-
-def detect(text, threshold):
-    found = re.finditer("|".join(LABELS), text)
-    spans = tuple(Span(word.start(), word.end(), word[0], 0.75, LABELS[word[0]]) for word in found)
-    score = float(stated[0]) if (stated := re.search(r"0\.\d+$", text)) else 0.9 if spans else 0.01
-    scores = dict.fromkeys(["insult", "threat"], 0.0) | {span.label: score for span in spans}
-    scores["self_harm"] = 0.8 if "myself" in text else 0.0
-    return Detection(text, score >= threshold, score, spans if score >= threshold else (), scores)
-
-def detect_many(self, texts, **options):
-    return (detect(text, self.policy.threshold or 0.5) for text in texts)
-
-sinai_spans.Detector.detect_many, sinai_spans.Detector.threshold = detect_many, 0.5
-"""
+GAMES = 'threshold = 0.6\nblock = ["scrub"]\n[thresholds]\nthreat = 0.2\ninsult = 0.95'
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
-def site():
-    with serving(before=WORD_LIST) as running:
+def site(tmp_path_factory):
+    games = tmp_path_factory.mktemp("policies") / "games.toml"
+    games.write_text(GAMES)
+    with serving("--policy", f"games={games}", before=WORD_LIST) as running:
         yield running
 
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from serving import serving
 
 import sinai_spans
+from sinai_spans import Detection
 from sinai_spans.server.perspective.messages import strict_json
+from sinai_spans.server.perspective.scale import toxicity
 
 TEXT = "\U0001f600\U0001f600 You are a stupid idiot."
 ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENTITY_ATTACK")}
@@ -57,13 +59,54 @@ def run_batch(client, requests):
     return answers
 
 
-def test_scores_are_the_models_own_under_one_span(analyze):
+def test_scores_stand_under_one_span(analyze):
     reply, found = analyze(requestedAttributes=ALL, clientToken="t", doNotStore=True), sinai_spans.load().detect(TEXT)
     assert reply | {"attributeScores": None} == {"attributeScores": None, "languages": ["en"], "clientToken": "t"}
+    scaled = toxicity(found, sinai_spans.load().threshold)
     for name, scores in reply["attributeScores"].items():
-        score = {"value": found.label_scores.get(name.lower(), found.score), "type": "PROBABILITY"}
+        score = {"value": found.label_scores.get(name.lower(), scaled), "type": "PROBABILITY"}
         assert scores == {"summaryScore": score, "spanScores": [{"begin": 0, "end": len(TEXT) + 2, "score": score}]}
     assert list(reply["attributeScores"]) == list(ALL)
+
+
+def summary(reply):
+    return reply["attributeScores"]["TOXICITY"]["summaryScore"]["value"]
+
+
+def test_toxicity_carries_each_communitys_decision(site):
+    least_and_most = {
+        ("You idiot. 0.49", "Coral"): (0.7, 0.8),
+        ("You idiot. 0.5", "Coral"): (0.8, 0.9),
+        ("You scrub.", ""): (0, 0.1),
+        ("You scrub.", "games"): (0.9, 1),
+        ("I will kill you. 0.3", "games"): (0.8, 0.9),  # flagged by a label's low threshold
+        ("You idiot. 0.94", "games"): (0.7, 0.8),  # passed by a label's high one
+    }
+    with connect(site) as client:
+        analyze = client.comments().analyze
+        calls = {text + name: analyze(body=asking(text, communityId=name)) for text, name in least_and_most}
+        answers = run_batch(client, {"failing": analyze(body=asking("fail"))} | calls)
+        for (text, name), (least, most) in least_and_most.items():
+            assert least < summary(answers[text + name]) < most
+            assert calls[text + name].execute() == answers[text + name]
+        above = {"TOXICITY": {"scoreThreshold": 0.9}}
+        assert summary(analyze(body=asking("You scrub.", communityId="games", requestedAttributes=above)).execute())
+    assert answers["failing"].status_code == 500
+
+
+@pytest.mark.parametrize("threshold", [0, 0.01, 0.5, 0.99, 1])
+def test_the_scale_keeps_the_order_of_the_scores(threshold):
+    def scaled(toxic, *decided_by):
+        scores = [step / 200 for step in range(201)]
+        return [toxicity(Detection("", toxic, score, (), decided_by=decided_by), threshold) for score in scores]
+
+    passed = scaled(False, "thresholds")
+    flagged = scaled(True)
+    blocked = scaled(True, "block")
+    assert min(passed) >= 0 and round(max(passed), 2) < 0.8 < min(flagged) and min(blocked) > 0.9
+    assert max(flagged) == max(blocked) == 1
+    for values in (passed, flagged, blocked):
+        assert values == sorted(set(values))
 
 
 def test_word_spans_count_utf_16_units(analyze):
@@ -77,11 +120,10 @@ def test_word_spans_count_utf_16_units(analyze):
 def test_thresholds_and_dropping(analyze):
     asked = {"TOXICITY": {"scoreThreshold": 0.5}, "THREAT": {"scoreThreshold": 0.5}, "FLIRTATION": {}}
     assert list(analyze(requestedAttributes=asked, dropUnsupportedAttributes=True)["attributeScores"]) == ["TOXICITY"]
-    assert analyze(requestedAttributes=ALL, languages=["tlh"], dropUnsupportedAttributes=True)["attributeScores"] == {}
 
 
-@pytest.mark.parametrize(("text", "languages"), [("\U0001f600", None), ("u r dum", []), ("\ud83d", ["en-GB"])])
-def test_no_language_is_guessed(analyze, text, languages):
+@pytest.mark.parametrize(("text", "languages"), [("\U0001f600", None), ("u r dum", []), ("\ud83d", ["en-GB", "tlh"])])
+def test_any_language_is_accepted_and_none_is_guessed(analyze, text, languages):
     reply = analyze(text, requestedAttributes={"TOXICITY": None}, languages=languages)
     assert "TOXICITY" in reply["attributeScores"] and "detectedLanguages" not in reply
 
@@ -92,7 +134,6 @@ def test_no_language_is_guessed(analyze, text, languages):
         ({"text": ""}, "COMMENT_EMPTY"),
         ({"text": "é" * 10_241}, "COMMENT_TOO_LONG"),
         ({"requestedAttributes": {}}, "NO_REQUESTED_ATTRIBUTES"),
-        ({"languages": ["en", "tlh"]}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         ({"requestedAttributes": {"TOXICITY@new": {}}}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         ({"requestedAttributes": {"FLIRTATION@2": {}}}, "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE"),
         ({"requestedAttributes": {"TOXICITY": {"scoreType": "PERCENTILE"}}}, "INVALID_REQUEST"),
@@ -149,9 +190,10 @@ def test_a_batch_answers_each_call_as_if_it_came_alone(client):
     texts = {f"post {number} " + "é" * number: f"{TEXT}\r\n\r\nFrom --{number}" for number in range(40)}
     comments = client.comments()
     calls = {name: comments.analyze(body=asking(text, clientToken=name)) for name, text in texts.items()}
+    unsupported = {"requestedAttributes": {"FLIRTATION": {}}, "languages": ["tlh"], "dropUnsupportedAttributes": True}
     others = {
         "empty": comments.analyze(body=asking("")),
-        "dropped": comments.analyze(body=asking(languages=["tlh"], dropUnsupportedAttributes=True), fields="languages"),
+        "dropped": comments.analyze(body=asking(**unsupported), fields="languages"),
         "suggestion": comments.suggestscore(body={"comment": {"text": "a"}, "attributeScores": {"A": {}}}),
     }
     answers = run_batch(client, others | calls)

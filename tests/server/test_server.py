@@ -14,7 +14,7 @@ from sinai_spans import InputError
 from sinai_spans.models.config import read_config
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
-from sinai_spans.server.guard import MAX_BODY
+from sinai_spans.server.bodies import MAX_BODY
 from sinai_spans.tables.detections import whole
 
 POSTS = ["\U0001f600 You stupid idiot.", "Good morning.", "", "\ud83d \x00 You stupid idiot."]
@@ -24,6 +24,7 @@ ROUTES = [
     "/v1alpha1/comments:analyze",
     "/setup",
     "/predict",
+    "/v1/moderations",
     "/v1/read",
     "/page/open",
     "/page/export",

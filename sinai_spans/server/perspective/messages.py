@@ -64,6 +64,9 @@ class AnalyzeCommentRequest(_Message):
     span_annotations: bool = False
     drop_unsupported_attributes: bool = False
     client_token: str = ""
+    community_id: Annotated[str, BeforeValidator(str)] = Field(
+        "", description="The name of one of the server's policies. Any other gets the default."
+    )
     do_not_store: bool = Field(False, description="Nothing is ever stored.")
 
 

@@ -9,15 +9,15 @@ from urllib.parse import parse_qsl, unquote
 from fastapi import APIRouter, Request, Response
 
 from sinai_spans.server.access import BATCH_PATH, NO_KEY, Access
+from sinai_spans.server.batcher import Outcome, Submission
 from sinai_spans.server.perspective import methods
 from sinai_spans.server.perspective.batch import Call, batch_reply, read_batch
 from sinai_spans.server.perspective.discovery import discovery_document
 from sinai_spans.server.perspective.messages import AnalyzeCommentRequest, SuggestCommentScoreRequest
 from sinai_spans.server.perspective.methods import Accepted
 from sinai_spans.server.perspective.parameters import ReplyForm
-from sinai_spans.server.replies import ERRORS, PERSPECTIVE_PREFIX, Refusal, json_reply
+from sinai_spans.server.replies import ERRORS, PERSPECTIVE_PREFIX, Refusal, failed, json_reply
 from sinai_spans.server.service import Service, documented, off_loop
-from sinai_spans.spans import Detection
 
 ANALYZE, SUGGEST = f"{PERSPECTIVE_PREFIX}comments:analyze", f"{PERSPECTIVE_PREFIX}comments:suggestscore"
 Method = Callable[[bytes, Service], Accepted]
@@ -32,9 +32,11 @@ def perspective_routes(service: Service, access: Access) -> APIRouter:
     router = APIRouter(tags=["Perspective"], responses=ERRORS)
 
     async def answer(request: Request, method: Method) -> Response:
-        form, body = ReplyForm.of(request.query_params), await request.body()
+        form = ReplyForm.of(request.query_params)
+        body = await request.body()
         accepted = await off_loop(len(body), lambda: method(body, service))
-        return form.response(accepted.reply(await service.batcher.detect(accepted.texts)))
+        detections = await service.batcher.detect(accepted.texts, accepted.policy)
+        return form.response(accepted.reply(detections))
 
     @router.post(ANALYZE, openapi_extra=documented(AnalyzeCommentRequest, _ANALYZE_EXAMPLE))
     async def analyze(request: Request) -> Response:
@@ -49,13 +51,15 @@ def perspective_routes(service: Service, access: Access) -> APIRouter:
     @router.post(BATCH_PATH)
     async def batch(request: Request) -> Response:
         """Up to 1,000 calls of the methods above, as `multipart/mixed`. Each call succeeds or fails by itself."""
-        body, headers = await request.body(), dict(request.scope["headers"])
+        body = await request.body()
+        headers = dict(request.scope["headers"])
         calls = await off_loop(len(body), lambda: read_batch(headers.get(b"content-type", b""), body))
         calls = [_within(call, headers, request.scope["query_string"]) for call in calls]
         checked = await off_loop(len(body), lambda: [_check(call, service, access) for call in calls])
-        texts = [text for each in checked if not isinstance(each, Refusal) for text in each[0].texts]
-        found = await service.batcher.detect(texts)
-        return await off_loop(len(body), lambda: batch_reply(zip(calls, _replies(checked, found), strict=True)))
+        accepted = [each[0] for each in checked if not isinstance(each, Refusal)]
+        posts = [Submission(text, each.policy) for each in accepted for text in each.texts]
+        outcomes = await service.batcher.score(posts)
+        return await off_loop(len(body), lambda: batch_reply(zip(calls, _replies(checked, outcomes), strict=True)))
 
     @router.get("/$discovery/rest")
     async def discovery(request: Request, version: Literal["v1alpha1"] = "v1alpha1") -> Response:
@@ -89,12 +93,19 @@ def _check(call: Call, service: Service, access: Access) -> _Checked:
         return refusal
 
 
-def _replies(checked: Sequence[_Checked], found: Sequence[Detection]) -> list[Response]:
-    replies, remaining = [], iter(found)
+def _replies(checked: Sequence[_Checked], outcomes: Sequence[Outcome]) -> list[Response]:
+    """`outcomes` holds those of all the accepted calls' comments, in order."""
+    replies = []
+    remaining = iter(outcomes)
     for each in checked:
         if isinstance(each, Refusal):
             replies.append(each.reply(PERSPECTIVE_PREFIX))
+            continue
+        accepted, form = each
+        own_outcomes = islice(remaining, len(accepted.texts))
+        detections = [outcome for outcome in own_outcomes if outcome is not None]
+        if len(detections) == len(accepted.texts):
+            replies.append(form.response(accepted.reply(detections)))
         else:
-            accepted, form = each
-            replies.append(form.response(accepted.reply(list(islice(remaining, len(accepted.texts))))))
+            replies.append(failed().reply(PERSPECTIVE_PREFIX))
     return replies

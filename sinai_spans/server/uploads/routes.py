@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from sinai_spans.errors import InputError
 from sinai_spans.runtime.cancellation import is_wanted, stop_if_unwanted
-from sinai_spans.server.guard import PAGE_PREFIX
+from sinai_spans.server.bodies import PAGE_PREFIX
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import Service, validate_body
 from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, for_the_page
