@@ -27,7 +27,7 @@ class SwearWords(NamedTuple):
 
 
 class SearchedText:
-    """A text without its links, searched both as it is written (`@sshole`, `spam.com`) and as it is read (`&4idiot`)."""
+    """A text without its links, searched as it is written (`@sshole`, `spam.com`) and as read (`&4idiot`)."""
 
     def __init__(self, source: str) -> None:
         self._source = source
@@ -119,8 +119,11 @@ def swear_word_entries(name: str) -> list[str]:
 
 @cache
 def _swear_words() -> SwearWords:
-    always, when_flagged, harmless = map(swear_word_entries, SwearWords._fields)
-    return SwearWords(WordFinder(always), WordFinder(when_flagged), WordFinder(harmless, disguises=False))
+    return SwearWords(
+        always=WordFinder(swear_word_entries("always"), optional_accents=True),
+        when_flagged=WordFinder(swear_word_entries("when_flagged"), optional_accents=True),
+        harmless=WordFinder(swear_word_entries("harmless"), disguises=False),
+    )
 
 
 def _first_overlap(match: Match, others: list[Match]) -> Match | None:

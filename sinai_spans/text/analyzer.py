@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from sinai_spans.spans import Post
 from sinai_spans.text.edits import blank
-from sinai_spans.text.readable import Readable, nothing_is_listed
-from sinai_spans.text.splitters import SPLITTERS, Word, split_to_texts
-from sinai_spans.text.vowel_marks import without_vowel_marks
+from sinai_spans.text.memo import Memo
+from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
+from sinai_spans.text.splitters import SPLITS_BY_SENTENCE, SPLITTERS, Word, split_to_texts
+from sinai_spans.text.vowel_marks import VOWEL_MARK, without_vowel_marks
 
 
 class Analyzer:
@@ -31,6 +32,7 @@ class Analyzer:
         self._splitter = splitter
         self._lowercase = lowercase
         self._skip_links = skip_links
+        self._texts_by_chunk = Memo(self._chunk_texts)
         self._disguises = None
         if disguisable is not None:
             from sinai_spans.text.matching.disguises import Disguises
@@ -41,41 +43,57 @@ class Analyzer:
         """The post's words in order. A corpus's own tokens are kept as they are given."""
         if post.tokens is not None:
             words = [Word(post.text[start:end], start, end) for start, end in post.tokens]
-        elif self._skip_links:
-            readable = self._readable(post.text)
+        elif self._needs_reading(post.text):
+            readable = Readable(post.text, self._is_listed)
             words = self._split(readable.text, self._disguised_words(readable.text))
             words = [Word(word.text, *readable.in_source(word.start, word.end)) for word in words]
         else:
             words = self._split(post.text, self._disguised_words(post.text))
-        return [Word(self._normalised(word.text), word.start, word.end) for word in words]
+        texts = self._normalised([word.text for word in words])
+        return [Word(text, word.start, word.end) for text, word in zip(texts, words, strict=True)]
 
     def word_texts(self, post: Post) -> list[str]:
         """The same words without their offsets, which cost more than the words and which a clean post never needs."""
-        if post.tokens is not None:
+        if post.tokens is not None or self._splitter in SPLITS_BY_SENTENCE:
             return [word.text for word in self.words(post)]
-        text = self._readable(post.text).text if self._skip_links else post.text
+        text = post.text
+        if self._needs_reading(text):
+            text = Readable(text, self._is_listed).text
         disguised = self._disguised_words(text)
         if disguised:
-            texts = [word.text for word in self._split(text, disguised)]
-        else:
-            texts = split_to_texts(self._splitter, text)
-        return [self._normalised(word) for word in texts]
+            return self._normalised([word.text for word in self._split(text, disguised)])
+        texts: list[str] = []
+        for chunk in text.split():
+            texts += self._texts_by_chunk[chunk]
+        return texts
 
-    def _readable(self, text: str) -> Readable:
-        return Readable(text, self._disguises.spells if self._disguises else nothing_is_listed)
+    def _needs_reading(self, text: str) -> bool:
+        return self._skip_links and MAY_READ_OTHERWISE.search(text) is not None
+
+    def _is_listed(self, word: str) -> bool:
+        return self._disguises is not None and self._disguises.spells(word)
 
     def _disguised_words(self, text: str) -> list[Word]:
         return self._disguises.find(text) if self._disguises else []
 
     def _split(self, text: str, disguised: list[Word]) -> list[Word]:
         """A disguise may be only a part of what the splitter takes for a word, so the rest is split without it."""
+        split = SPLITTERS[self._splitter]
+        if not disguised:
+            return split(text)
         rest = blank(text, ((word.start, word.end) for word in disguised))
-        words = SPLITTERS[self._splitter](rest) + disguised
-        return sorted(words, key=lambda word: word.start)
+        return sorted(split(rest) + disguised, key=lambda word: word.start)
 
-    def _normalised(self, word: str) -> str:
-        if self._skip_links:
-            word = without_vowel_marks(word)
+    def _chunk_texts(self, chunk: str) -> tuple[str, ...]:
+        """The words of a run between white space."""
+        return tuple(self._normalised(split_to_texts(self._splitter, chunk)))
+
+    def _normalised(self, texts: list[str]) -> list[str]:
+        characters = "".join(texts)
+        if self._skip_links and VOWEL_MARK.search(characters):
+            texts = [without_vowel_marks(text) for text in texts]
         if self._lowercase:
-            word = word.replace("İ", "i").lower()  # Python would leave a loose dot after the Turkish capital.
-        return word
+            if "İ" in characters:  # Python would leave a loose dot after the Turkish capital.
+                texts = [text.replace("İ", "i") for text in texts]
+            texts = [text.lower() for text in texts]
+        return texts

@@ -1,5 +1,6 @@
 """A text as its reader takes it in: without links and colour codes, and with the words of each name apart."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from sinai_spans.text.colour_codes import find_colour_codes
@@ -8,8 +9,11 @@ from sinai_spans.text.links import find_links
 from sinai_spans.text.names import spaces_in_names
 from sinai_spans.text.prose import Prose, Rendering
 
+# Every link, name and colour code has one of these. Most sentences have none, and are read as they are written.
+MAY_READ_OTHERWISE = re.compile(r"[@/<&§^{|~\x03\x1b.:](?:(?<![.:])|\S)")
 
-def nothing_is_listed(word: str) -> bool:
+
+def _nothing_is_listed(word: str) -> bool:
     return False
 
 
@@ -22,7 +26,7 @@ class Readable:
         filler: What takes the place of each character of a link.
     """
 
-    def __init__(self, source: str, is_listed: Callable[[str], bool] = nothing_is_listed, filler: str = " ") -> None:
+    def __init__(self, source: str, is_listed: Callable[[str], bool] = _nothing_is_listed, filler: str = " ") -> None:
         self.text = source
         self._steps: list[Prose] = []
         self._render(Rendering(start, end) for start, end in find_colour_codes(self.text, is_listed))

@@ -79,8 +79,9 @@ def split_treebank(text: str) -> list[Word]:
         # NLTK's own span_tokenize fails on some mixtures of quotes, so each token is looked for here.
         for token in words.tokenize(text[start:end]):
             spellings = ('"', "``", "''") if token in ("``", "''") else (token,)
-            places = [(at, at + len(one)) for one in spellings if (at := text.find(one, position, end)) >= 0]
-            first, position = min(places)
+            places = [(text.find(spelling, position, end), len(spelling)) for spelling in spellings]
+            first, length = min(place for place in places if place[0] >= 0)
+            position = first + length
             found.append(Word(text[first:position], first, position))
     return found
 
@@ -95,8 +96,10 @@ def _treebank_tokenizers() -> tuple[Any, Any]:
 
 def split_to_texts(splitter: str, text: str) -> list[str]:
     """A splitter's words without their offsets, which cost more than the words."""
-    if pattern := {"regex": _WORD, "unicode": UNICODE_WORD}.get(splitter):
-        return list(pattern.findall(text))
+    if splitter == "unicode":
+        return list(UNICODE_WORD.findall(text))
+    if splitter == "regex":
+        return _WORD.findall(text)
     return [word.text for word in SPLITTERS[splitter](text)]
 
 
@@ -127,3 +130,5 @@ SPLITTERS: dict[str, Callable[[str], list[Word]]] = {
     "unicode": split_unicode,
     "whitespace": split_whitespace,
 }
+# The others give the same words for a run between white space wherever it stands.
+SPLITS_BY_SENTENCE = {"treebank"}

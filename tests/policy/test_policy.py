@@ -15,7 +15,7 @@ from strategies import texts
 from sinai_spans import InputError, Policy
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import tag_in_batches
-from sinai_spans.policy.word_lists import swear_word_entries
+from sinai_spans.policy.word_lists import swear_word_entries, word_lists
 from sinai_spans.spans import Post
 from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.splitters import split_unicode
@@ -84,7 +84,11 @@ def test_a_blocked_word_is_marked_in_any_case_or_disguise(written):
         ("scrub", "scrubs, scrubbed, descrub, scrub's", ["scrub"]),
         ("feed*", "feed, Feeders, f33ding, underfeed", ["feed", "Feeders", "f33ding"]),
         ("*bot", "bot aimbot bottle", ["bot", "aimbot"]),
-        ("n*b", "noob newb nab, no job", ["noob", "newb", "nab"]),
+        ("f*ck", "flock F*CK frock f*cks", ["F*CK"]),
+        ("f***", "fine fall f***", ["f***"]),
+        ("f*ck*", "flocking f*cking", ["f*cking"]),
+        ("hätte", "hatte Hätte ha\u0308tte", ["Hätte", "ha\u0308tte"]),
+        ("nigger", "Niger, Níger, Nigeria", []),
         ("git gud", "Git  gud, git-gud, gitgud, git is gud", ["Git  gud", "git-gud", "gitgud"]),
         ("лох", "ЛОХ и лохматый", ["ЛОХ"]),
         ("菜鸡", "你真是菜鸡啊", ["菜鸡"]),
@@ -95,7 +99,7 @@ def test_a_blocked_word_is_marked_in_any_case_or_disguise(written):
         ("ass", "@ss, not @ssmith, @ass_man, :ass: or http://a.b/ass", ["@ss", "ass", "ass"]),
     ],
 )
-def test_an_entry_is_a_whole_word_unless_it_has_a_star(entry, text, words):
+def test_an_entry_is_a_whole_word_unless_it_has_a_star_at_its_edge(entry, text, words):
     assert marked(text, block=[entry]) == words
 
 
@@ -119,12 +123,24 @@ def test_block_reads_what_a_reader_reads(entry, text, word):
     assert marked(text, block=[entry]) == [word]
 
 
-@given(st.lists(st.text("ab*", min_size=1, max_size=4), max_size=4), st.lists(st.text("ab", min_size=1, max_size=6)))
-def test_stars_match_what_a_shell_would(entries, words):
-    entries = [entry for entry in entries if entry.strip("*")]
+@given(
+    st.lists(st.from_regex(r"\*?[ab]{1,3}\*?", fullmatch=True), max_size=4),
+    st.lists(st.text("ab", min_size=1, max_size=6)),
+)
+def test_stars_at_the_edges_match_what_a_shell_would(entries, words):
     expected = [word for word in words if any(fnmatchcase(word, entry) for entry in entries)]
     text = ", ".join(words)
     assert [text[start:end] for start, end, _ in WordFinder(entries, disguises=False).find(text)] == expected
+
+
+def test_a_match_names_its_entry_as_the_site_wrote_it():
+    listed = word_lists(Policy(block=["Git-Gud", "FEED*", "Straße"])).find("git gud, @f33der STRASSE")
+    assert [match.entry for match in listed.blocked] == ["Git-Gud", "FEED*", "Straße"]
+
+
+@pytest.mark.parametrize("text", ["Jag fick ett brev", "Il est trop tard", "Phuket, Bitche and Niger", "Pitkin katua"])
+def test_places_and_ordinary_words_of_other_languages_are_no_swear_words(text):
+    assert marked(text, every_swear_word=True) == []
 
 
 def test_the_longer_of_an_allowed_and_a_blocked_phrase_decides():

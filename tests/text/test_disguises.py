@@ -104,7 +104,7 @@ def test_an_ordinary_post_is_not_searched():
 
 
 def test_a_word_list_finds_the_same_disguises():
-    finder = WordFinder(LISTED)
+    finder = WordFinder(LISTED, optional_accents=True)
     for word, disguises in DISGUISES.items():
         for disguise in disguises:
             assert finder.find(f"so, {disguise}.") == [(4, 4 + len(disguise), word)]

@@ -90,6 +90,7 @@ def test_without_skip_links_the_words_are_the_splitters_own(splitter, text):
     [
         ANALYZER,
         Analyzer("unicode", lowercase=True, skip_links=True, disguisable=["idiot", "غبي"]),
+        Analyzer("whitespace", lowercase=True),
         Analyzer("regex", skip_links=True, disguisable=["idiot"]),
     ],
 )

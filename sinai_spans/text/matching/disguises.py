@@ -6,13 +6,13 @@ characters, piled-up marks and stray letters of another script have one reading,
 
 import re
 import unicodedata
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import regex
 
-from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.matching.letters import (
     ACCENTS,
     CYRILLIC_TWINS,
@@ -29,6 +29,9 @@ from sinai_spans.text.matching.letters import (
 from sinai_spans.text.matching.ordinary import FLAG_ROW, unusual_places
 from sinai_spans.text.splitters import Word
 
+if TYPE_CHECKING:
+    from sinai_spans.text.matching.finder import WordFinder
+
 COMMONEST = 300  # listed words, which alone are read through added accents
 _ALPHABETS = {"LATIN", "CYRILLIC", "GREEK"}
 _OTHER_LETTER = "[\u0370-\u052f]"
@@ -44,11 +47,16 @@ _PARTED_IDEOGRAPHS = regex.compile("(\\p{Han})[*._|](?=\\p{Han})")
 class Disguises:
     def __init__(self, listed: Sequence[str]) -> None:
         """The `listed` words come commonest first. Where a disguise fits several, it stands for the first."""
-        self._listed, self._commonest = listed, frozenset(listed[:COMMONEST])
+        self._listed = listed
+        self._commonest = frozenset(listed[:COMMONEST])
 
     @cached_property
-    def _finder(self) -> WordFinder:
-        return WordFinder(filter(_is_plain_word, self._listed))
+    def _finder(self) -> "WordFinder":
+        """It is imported and built on first use, so that a run on ordinary text never waits for it."""
+
+        from sinai_spans.text.matching.finder import WordFinder
+
+        return WordFinder(filter(_is_plain_word, self._listed), optional_accents=True)
 
     def spells(self, text: str) -> bool:
         """Whether the whole text is a listed word."""
@@ -56,23 +64,33 @@ class Disguises:
 
     def find(self, text: str) -> list[Word]:
         """Each disguise as a word, which has the plain spelling and the disguise's offsets. None overlaps another."""
-        if not (places := unusual_places(text.split())):
+        chunks = text.split()
+        places = unusual_places(chunks)
+        if not places:
             return []
-        matches, parts = self._finder.find_with_parts(text, places)
-        words = [Word(entry, start, end) for start, end, entry in matches if self._disguises(text[start:end], entry)]
-        if parts:
-            words = _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
+        words = self._listed_words(text, chunks, self._finder.promising(chunks, places))
         if text.isascii():
             return words
         # Each Chinese character is a word already, so a sign that parts two is only taken into the first.
         parted = [Word(match[1], *match.span()) for match in _PARTED_IDEOGRAPHS.finditer(text)]
         return _with_others(words, [*_restyled(text), *parted])
 
+    def _listed_words(self, text: str, chunks: list[str], places: set[int]) -> list[Word]:
+        """The listed words in disguise, and the other words of a hashtag or of a token that holds one."""
+        if not places:
+            return []
+        matches, parts = self._finder.search(text, chunks, places)
+        words = [Word(entry, start, end) for start, end, entry in matches if self._disguises(text[start:end], entry)]
+        return _with_others(words, [Word(text[start:end], start, end) for start, end in parts])
+
     def _disguises(self, written: str, entry: str) -> bool:
         """A word that differs from a listed one only by letters of its own script is mostly another word: "schön"."""
-        spelt, listed = spelling(written), spelling(entry)
+        spelt = spelling(written)
+        listed = spelling(entry)
+        if spelt == listed:
+            return False
         may_be_a_word = unstyled(written) == written and list(map(script, spelt)) == list(map(script, listed))
-        return spelt != listed and (not may_be_a_word or (entry.isascii() and entry in self._commonest))
+        return not may_be_a_word or (entry.isascii() and entry in self._commonest)
 
 
 def _is_plain_word(word: str) -> bool:
@@ -83,17 +101,22 @@ def _is_plain_word(word: str) -> bool:
 
 def _with_others(words: list[Word], others: list[Word]) -> list[Word]:
     """The `words`, and those `others` that overlap none of them, in order."""
-    ends = [word.end for word in words]
-    places = ((other, bisect_left(ends, other.start + 1)) for other in others)
-    free = [other for other, index in places if index == len(words) or words[index].start >= other.end]
-    return sorted(words + free, key=lambda word: word.start)
+    if not others:
+        return words
+    merged = list(words)
+    for other in others:
+        index = bisect_right(words, other.start, key=lambda word: word.end)
+        if index == len(words) or words[index].start >= other.end:
+            merged.append(other)
+    return sorted(merged, key=lambda word: word.start)
 
 
 def _restyled(text: str) -> Iterator[Word]:
     if not _ODD.search(text):
         return
     for token in TOKEN.finditer(text):
-        if _ODD.search(token[0]) and (plain := _plain(token[0])) != token[0]:
+        plain = _plain(token[0]) if _ODD.search(token[0]) else token[0]
+        if plain != token[0]:
             yield Word(plain, *token.span())
 
 
@@ -103,11 +126,8 @@ def _plain(token: str) -> str:
         return token
     plain = unicodedata.normalize("NFC", unstyled(token))
     letters = [letter for letter in plain if letter.isalpha()]
-    if (
-        not letters
-        or not _ALPHABETS.issuperset(map(script, letters))
-        or any("\u0250" <= one <= "\u02af" for one in letters)
-    ):
+    is_phonetic = any("\u0250" <= letter <= "\u02af" for letter in letters)
+    if not letters or is_phonetic or not _ALPHABETS.issuperset(map(script, letters)):
         return token
     if len(_MARK.findall(plain)) >= min(3, len(letters)):
         plain = unaccented(plain)

@@ -1,101 +1,134 @@
-"""Finds the entries of a list in a text."""
+"""Finds the entries of a list in a text. A chunk is a run between white space, and most are ruled out at a glance."""
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import compress, pairwise
+from functools import lru_cache, partial
+from itertools import accumulate, compress, pairwise
 from typing import NamedTuple
 
 import regex
 
 from sinai_spans.text.matching.guards import Candidate, is_meant
-from sinai_spans.text.matching.letters import HIDDEN, TOKEN, UNIT, undisguised
-from sinai_spans.text.matching.ordinary import LONGEST_REMEMBERED, are_short, stands_alone, unusual_places
+from sinai_spans.text.matching.letters import HIDDEN, TOKEN, UNIT, spelling, undisguised
+from sinai_spans.text.matching.ordinary import stands_alone, unusual_places
 from sinai_spans.text.matching.speller import DEAD, Speller, State
+from sinai_spans.text.memo import Memo
 
 MOST_SIGNS = 6  # units in a row, within a match, that hold no letter
 LONGEST_HASHTAG = 80
+SHORTEST_MEAN_WORD = 2.3  # letters between capitals. Capitals that come more often part no words.
 _MAY_RUN_TOGETHER = regex.compile(r"#\w\w\w|\p{Ll}\p{Lu}")
 _AFTER_HASH = re.compile(r"(?<=#)(?<![A-Za-z]#)")
 _CAMEL_PART = regex.compile(r"\p{Lu}+(?![\p{Ll}\p{M}])|\p{Lu}?[\p{Ll}\p{M}]+|\d+|.")
 _SIGNS_OR_A_SHORT_WORD = re.compile(r"\W+(?:[^\W\d]{1,2})?")
 
+Range = tuple[int, int]
+
 
 class Match(NamedTuple):
+    """The text's `[start, end)` spells `entry`, which is given as it stands in the list."""
+
     start: int
     end: int
-    entry: str  # as it stands in the list
+    entry: str
+
+
+class _Glance(NamedTuple):
+    """What a chunk shows on its own."""
+
+    has_plain_entry: bool
+    may_hold_another: bool  # a disguise, a phrase or a word under a wildcard
+    state: State  # for a match that goes on into the next chunk
 
 
 class WordFinder:
-    """An entry is a word or a phrase, in which `*` stands for any letters. It is found as whole words, in any case."""
+    """Finds entries as whole words, in any case.
 
-    def __init__(self, entries: Iterable[str], *, disguises: bool = True) -> None:
-        """Where a disguise fits several entries, it stands for the first."""
-        self._speller, self._disguises = Speller(entries, disguises=disguises), disguises
-        self._glance = lru_cache(50_000)(self._glance_at)
+    Args:
+        entries: Words and phrases. One `*` at the edge of a word stands for any letters, and any other is a star.
+            Where a disguise fits several entries, it stands for the first.
+        disguises: Without them, only case and the spacing between an entry's words may differ.
+        optional_accents: Whether a longer entry is also found without its accents.
+    """
+
+    def __init__(self, entries: Iterable[str], *, disguises: bool = True, optional_accents: bool = False) -> None:
+        self._speller = Speller(entries, disguises=disguises, optional_accents=optional_accents)
+        self._disguises = disguises
+        self._first_steps = Memo(partial(self._speller.advance, self._speller.start))
+        self._glances = Memo(self._glance)
+        self._may_be_listed = Memo(self._may_be_listed_plainly)
         self._goes_on = lru_cache(50_000)(self._goes_on_with)
-        self._may_be_listed = lru_cache(50_000)(self._may_be_listed_plainly)
 
     def find(self, text: str) -> list[Match]:
         """The matches in order. Of two that overlap, the earlier is kept, and of two that begin together the longer."""
         chunks = text.split()
-        may_be_listed = self._may_be_listed if are_short(chunks) else self._may_be_listed_plainly
-        places = set(compress(range(len(chunks)), map(may_be_listed, chunks)))
-        return self.find_with_parts(text, places | unusual_places(chunks) if self._disguises else places)[0]
+        places = set(compress(range(len(chunks)), map(self._may_be_listed.__getitem__, chunks)))
+        if self._disguises:
+            places |= unusual_places(chunks)
+        plain = {place for place in places if self._glances[chunks[place]].has_plain_entry}
+        return self.search(text, chunks, plain | self.promising(chunks, places))[0]
 
-    def find_with_parts(self, text: str, places: Iterable[int]) -> tuple[list[Match], list[tuple[int, int]]]:
-        """The matches that begin in the items of `text.split()` at `places`.
+    def promising(self, chunks: list[str], places: Iterable[int]) -> set[int]:
+        """Those of the places where a match may begin that is more than an entry in its own spelling."""
+        kept = set()
+        for place in places:
+            _, may_hold_another, state = self._glances[chunks[place]]
+            if may_hold_another or (state and place + 1 < len(chunks) and self._goes_on(state, chunks[place + 1][:3])):
+                kept.add(place)
+        return kept
 
-        With them comes the `[start, end)` of each word in a hashtag or a name whose words run together.
-        """
+    def search(self, text: str, chunks: list[str], places: set[int]) -> tuple[list[Match], list[Range]]:
+        """The matches that begin in the text's chunks at `places`, and the range of each word that runs into others."""
         matches: list[Match] = []
-        parts: list[tuple[int, int]] = []
-        for start, end in self._chunks_to_read(text, places):
-            matches += self._from_each_unit(text, max(start, matches[-1].end if matches else 0), end)
+        parts: list[Range] = []
+        matched_until = 0
+        for start, end in _chunk_ranges(text, chunks, places):
+            start = max(start, matched_until)
+            found = list(self._from_each_unit(text, start, end))
             if self._disguises and _MAY_RUN_TOGETHER.search(text, start, end):
-                self._add_run_together(text, start, end, matches, parts)
-        return sorted(matches), parts
+                taken = {offset for match in found for offset in range(match.start, match.end)}
+                for token in TOKEN.finditer(text, start, end):
+                    if token.start() not in taken and len(token[0]) <= LONGEST_HASHTAG:
+                        inner_matches, inner_parts = self._run_together(text, *token.span())
+                        found += inner_matches
+                        parts += inner_parts
+            if found:
+                matches += sorted(found)
+                matched_until = matches[-1].end
+        return matches, parts
 
     def spells(self, text: str) -> bool:
         """Whether the whole text is one match."""
         match = self._longest(text, 0)
         return match is not None and match.end == len(text)
 
-    def _chunks_to_read(self, text: str, places: Iterable[int]) -> Iterator[tuple[int, int]]:
-        """The runs between white space where a match may begin."""
-        chunks = text.split()
-        wanted = {index for index in places if self._may_begin(chunks, index)}
-        end = 0
-        for index, chunk in enumerate(chunks[: max(wanted, default=-1) + 1]):
-            start = text.index(chunk, end)
-            end = start + len(chunk)
-            if index in wanted:
-                yield start, end
-
     def _may_be_listed_plainly(self, chunk: str) -> bool:
         word = chunk.rstrip(".,").lower()
-        return not (word.isascii() and word.isalpha()) or self._speller.may_begin_in(word)
+        if word.isascii() and word.isalpha():
+            return self._speller.may_begin_in(word)
+        return True
 
-    def _may_begin(self, chunks: list[str], index: int) -> bool:
-        """What was seen of each chunk is kept, so most cost nothing."""
-        if len(chunks[index]) > LONGEST_REMEMBERED:
-            return True
-        may_hold_one, state = self._glance(chunks[index])
-        return may_hold_one or bool(state and index + 1 < len(chunks) and self._goes_on(state, chunks[index + 1][:3]))
-
-    def _glance_at(self, chunk: str) -> tuple[bool, State]:
-        """Whether the chunk may hold a match, and the state that it leaves for a match that goes on past it."""
+    def _glance(self, chunk: str) -> _Glance:
         if self._disguises and not chunk.isalpha() and "#" in chunk:
-            return True, DEAD
+            return _Glance(False, True, DEAD)
         if self._disguises and not chunk[1:].islower() and _MAY_RUN_TOGETHER.search(chunk):
-            return True, DEAD
+            return _Glance(False, True, DEAD)
+        has_plain_entry = False
         state = DEAD
         for unit in _units(chunk):
-            state, spelt = self._speller.advance(state | self._speller.start if state else self._speller.start, unit)
-            if spelt:
-                return True, DEAD
-        return False, self._speller.advance(state, " ")[0] if state else DEAD
+            after, spelt = self._first_steps[unit]
+            if spelt and spelling(unit) not in spelt:
+                return _Glance(False, True, DEAD)
+            has_plain_entry = has_plain_entry or bool(spelt)
+            if state:
+                continued, spelt = self._speller.advance(state, unit)
+                if spelt:
+                    return _Glance(False, True, DEAD)
+                after |= continued
+            state = after
+        if state:
+            state, _ = self._speller.advance(state, " ")
+        return _Glance(has_plain_entry, False, state)
 
     def _goes_on_with(self, state: State, beginning: str) -> bool:
         for unit in _units(beginning):
@@ -108,13 +141,16 @@ class WordFinder:
         while start < end:
             unit = UNIT.match(text, start)
             assert unit
-            match = self._longest(text, start)
+            state, _ = self._first_steps[unit[0]]
+            match = self._longest(text, start) if state else None
             if match:
                 yield match
             start = max(unit.end(), match.end if match else 0)
 
     def _longest(self, text: str, start: int) -> Match | None:
-        best, state, signs = None, self._speller.start, 0
+        best = None
+        state = self._speller.start
+        signs = 0
         for unit in UNIT.finditer(text, start):
             state, spelt = self._speller.advance(state, unit[0])
             if spelt:
@@ -122,43 +158,45 @@ class WordFinder:
                 entry = self._meant(text, start, end, spelt)
                 if entry and not (best and _is_afterthought(text[start:end], best.end - start, entry)):
                     best = Match(start, end, self._speller.entries[entry])
-            signs = 0 if unit[0][0].isalnum() or TOKEN.match(unit[0]) else signs + 1
+            has_letters = unit[0][0].isalnum() or TOKEN.match(unit[0])
+            signs = 0 if has_letters else signs + 1
             if not state or signs > MOST_SIGNS:
                 break
         return best
 
     def _meant(self, text: str, start: int, end: int, spelt: tuple[str, ...]) -> str | None:
+        """The likeliest of the spellings that the guards let pass: the text's own, then one of the same length."""
         if not self._disguises:
             return spelt[0]
         read = undisguised(text[start:end])
-        in_order = sorted(spelt, key=lambda entry: (entry != read, len(entry) != len(read)))
-        return next((entry for entry in in_order if is_meant(Candidate.at(text, start, end, entry))), None)
+        for entry in sorted(spelt, key=lambda entry: (entry != read, len(entry) != len(read))):
+            if is_meant(Candidate.at(text, start, end, entry)):
+                return entry
+        return None
 
-    def _add_run_together(
-        self, text: str, start: int, end: int, matches: list[Match], parts: list[tuple[int, int]]
-    ) -> None:
-        taken = {at for match in matches[start - end :] for at in range(max(match.start, start), min(match.end, end))}
-        found: list[Match] = []
-        for token in TOKEN.finditer(text, start, end):
-            if token.start() in taken or len(token[0]) > LONGEST_HASHTAG:
-                continue
-            is_hashtag = _AFTER_HASH.match(text, token.start()) is not None
-            words = self._words_of(token[0], is_hashtag=is_hashtag)
-            # With spaces between them the words are read like any others. Each space shifts what follows by one.
-            spaced = " ".join(words)
-            inner = list(self._from_each_unit(spaced, 0, len(spaced))) if len(words) > 1 else []
-            for first, stop, entry in inner:
-                shift = token.start() - spaced.count(" ", 0, first)
-                found.append(Match(shift + first, shift + stop - spaced.count(" ", first, stop), entry))
-            if inner or (is_hashtag and len(words) > 1):
-                parts += pairwise(token.start() + len("".join(words[:count])) for count in range(len(words) + 1))
-        matches += found
-        matches[start - end :] = sorted(matches[start - end :])
+    def _run_together(self, text: str, start: int, end: int) -> tuple[list[Match], list[Range]]:
+        """The matches in a token such as `#SoStupid`, and the range of each of its words if it is to be read apart."""
+        is_hashtag = _AFTER_HASH.match(text, start) is not None
+        words = self._words_of(text[start:end], is_hashtag=is_hashtag)
+        if len(words) < 2:
+            return [], []
+        # With spaces between them the words are read like any others. Each space shifts what follows by one.
+        spaced = " ".join(words)
+        matches = []
+        for first, stop, entry in self._from_each_unit(spaced, 0, len(spaced)):
+            first -= spaced.count(" ", 0, first)
+            stop -= spaced.count(" ", 0, stop)
+            matches.append(Match(start + first, start + stop, entry))
+        if not matches and not is_hashtag:
+            return [], []
+        edges = accumulate(map(len, words), initial=start)
+        return matches, list(pairwise(edges))
 
     def _words_of(self, token: str, *, is_hashtag: bool) -> list[str]:
         """Capitals show where the words of `#SoStupid` begin. Without them, only a listed word can."""
         words: list[str] = _CAMEL_PART.findall(token)
-        if len(words) >= (2 if is_hashtag else 3) and token.isalnum() and len(token) >= 2.3 * len(words):
+        fewest_words = 2 if is_hashtag else 3
+        if len(words) >= fewest_words and token.isalnum() and len(token) >= SHORTEST_MEAN_WORD * len(words):
             return words
         lower = token.lower()
         if not is_hashtag or len(lower) != len(token):
@@ -172,8 +210,19 @@ class WordFinder:
         return [token]
 
 
+def _chunk_ranges(text: str, chunks: list[str], places: set[int]) -> Iterator[Range]:
+    end = 0
+    for place in range(max(places, default=-1) + 1):
+        start = text.index(chunks[place], end)
+        end = start + len(chunks[place])
+        if place in places:
+            yield start, end
+
+
 def _units(chunk: str) -> Iterable[str]:
-    return (chunk,) if chunk.isascii() and chunk.isalnum() else (unit[0] for unit in UNIT.finditer(chunk))
+    if chunk.isascii() and chunk.isalnum():
+        return [chunk]
+    return (unit[0] for unit in UNIT.finditer(chunk))
 
 
 def _invisible_tail(unit: str) -> int:

@@ -13,6 +13,7 @@ from sinai_spans.text.matching.letters import (
     MARK,
     SIGN_LETTERS,
     UNSPACED,
+    WILDCARD,
     script,
     undisguised,
     unstyled,
@@ -21,7 +22,7 @@ from sinai_spans.text.matching.ordinary import LOOK_ALIKES, are_flags, is_fragme
 
 WIDEST_GAP = 3  # characters between the pieces of a split word
 CONTEXT = 200  # characters on either side that are looked at
-_GAP = regex.compile(rf"([^\p{{L}}\p{{N}}\p{{M}}{regex.escape(SIGN_LETTERS + ANY_LETTER)}]+)")
+_GAP = regex.compile(rf"([^\p{{L}}\p{{N}}\p{{M}}{regex.escape(SIGN_LETTERS + ANY_LETTER + WILDCARD)}]+)")
 _BETWEEN_WORDS = re.compile(r"\s+|[^\s\0]{1,3}")
 _QUANTITY = re.compile(r"\d+(?:st|nd|rd|th|[ap]m|[kmg][bmg]|cm|ml|er|re|[a-z])|[a-z]{1,3}\d{3,}|[a-z]{2}\d")
 _PUNCTUATION = re.compile("[,;:?()\\[\\]\"'\n\u2014\u2018-\u201f\u2026\u3001-\u3011\uff01-\uff1f]")
@@ -43,14 +44,15 @@ class Candidate(NamedTuple):
 
     @property
     def letters(self) -> str:
-        return self.entry.replace("*", "").replace(" ", "")
+        return self.entry.replace(WILDCARD, "").replace(" ", "")
 
 
 def _is_plainly(entry: str, read: str) -> bool:
     """Whether a spelling is the entry's own, with nothing in place of its letters and nothing between them."""
     if entry.isalpha():
         return read == entry
-    return re.fullmatch(re.escape(entry).replace(r"\*", r"[^\s.,-]*").replace(r"\ ", r"[\s_-]+"), read) is not None
+    pattern = re.escape(entry).replace(WILDCARD, r"[^\s.,-]*").replace(r"\ ", r"[\s_-]+")
+    return re.fullmatch(pattern, read) is not None
 
 
 def is_meant(candidate: Candidate) -> bool:
@@ -74,7 +76,8 @@ def _has_syllables(letters: str) -> bool:
 
 def _is_a_number(candidate: Candidate, read: str) -> bool:
     """Such as 455, A55, 10th and $5."""
-    letters, digits = sum(map(str.isalpha, read)), sum(map(str.isdigit, read))
+    letters = sum(map(str.isalpha, read))
+    digits = sum(map(str.isdigit, read))
     if not digits:
         return not letters
     return letters < 2 or digits > letters + 1 or _QUANTITY.fullmatch(read) is not None
@@ -118,7 +121,8 @@ def _is_accented_word(candidate: Candidate, read: str) -> bool:
 
 def _is_several_words(candidate: Candidate, read: str) -> bool:
     parts = _GAP.split(read)
-    pieces, gaps = parts[::2], parts[1::2]
+    pieces = parts[::2]
+    gaps = parts[1::2]
     if len(gaps) <= len(_GAP.findall(candidate.entry)):  # the gaps of a phrase
         return not all(map(_BETWEEN_WORDS.fullmatch, gaps))
     if max(map(len, gaps)) > WIDEST_GAP or "\0" in read or "'" in read:
@@ -136,26 +140,34 @@ def _is_several_words(candidate: Candidate, read: str) -> bool:
     if any(map(str.isspace, "".join(gaps))):
         return not _is_split_by_spaces(candidate, pieces, gaps)
     # A wildcard would read "finish.It" as a word that ends in a listed one.
-    return "*" in candidate.entry and len(pieces) == 2 and len("".join(pieces)) > len(candidate.letters) + 3
+    return WILDCARD in candidate.entry and len(pieces) == 2 and len("".join(pieces)) > len(candidate.letters) + 3
 
 
 def _is_spelt_out(candidate: Candidate, gaps: list[str]) -> bool:
     """Single letters may be only a part of a longer word that is spelt out."""
     if _has_syllables(candidate.letters):
         return True
-    before = re.match(rf"(?:{re.escape(gaps[0][::-1])}[^\W\d_](?![\w']))*", undisguised(candidate.before)[::-1])
-    after = re.match(rf"(?:{re.escape(gaps[-1])}[^\W\d_](?![\w']))*", undisguised(candidate.after))
-    assert before and after
-    earlier, later = "".join(filter(str.isalpha, before[0][::-1])), "".join(filter(str.isalpha, after[0]))
-    is_open_ended = candidate.entry.endswith("*") or later in ("s", "i", "a")
-    return stands_alone(candidate.letters, "" if candidate.entry[0] == "*" else earlier, "" if is_open_ended else later)
+    earlier = _single_letters(undisguised(candidate.before)[::-1], gaps[0][::-1])[::-1]
+    later = _single_letters(undisguised(candidate.after), gaps[-1])
+    if candidate.entry.startswith(WILDCARD):
+        earlier = ""
+    if candidate.entry.endswith(WILDCARD) or later in ("s", "i", "a"):
+        later = ""
+    return stands_alone(candidate.letters, earlier, later)
+
+
+def _single_letters(text: str, gap: str) -> str:
+    """The letters at the start of the text that each stand alone after `gap`."""
+    row = re.match(rf"(?:{re.escape(gap)}[^\W\d_](?![\w']))*", text)
+    assert row
+    return "".join(filter(str.isalpha, row[0]))
 
 
 def _is_split_by_spaces(candidate: Candidate, pieces: list[str], gaps: list[str]) -> bool:
     """Two words often join into a third, as in "pen is", so one piece must be no word."""
     if not all(gap.isspace() and "\n" not in gap for gap in gaps) or any(piece[-1:] in "!|" for piece in pieces):
         return False
-    if "*" in candidate.entry and len("".join(pieces)) > len(candidate.letters) and len(pieces) < 4:
+    if WILDCARD in candidate.entry and len("".join(pieces)) > len(candidate.letters) and len(pieces) < 4:
         return False
     written = unstyled(candidate.written)
     if not written.isupper() and any(map(str.isupper, written[1:])):  # a name or an abbreviation

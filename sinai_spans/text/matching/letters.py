@@ -9,6 +9,8 @@ import regex
 from sinai_spans.text.vowel_marks import without_vowel_marks
 
 ANY_LETTER = "*#"
+WILDCARD = "\x01"  # stands for any letters in an entry's spelling, where a star is a star
+STRETCH = re.compile(r"(.)\1{2,}")
 SIGN_LETTERS = "@$!|+€£¢"
 # Ranges for a character class. Styled letters are small capitals and circled, full-width, mathematical and boxed ones.
 STYLED = (
@@ -24,7 +26,7 @@ INVISIBLE = (
 )
 # Marks that any letter can carry. The vowel signs of Hindi and Thai are not among them: those are letters.
 ACCENTS = "\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f"
-_OPTIONAL_MARKS = "\u0640\u064b-\u065f\u0670\u093c"  # Arabic's stretching line and vowels, and Hindi's dot
+_OPTIONAL_MARKS = "\u0653-\u0655\u093c"  # Arabic's madda and hamza, and Hindi's dot
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 # Circled and boxed letters are symbols to Unicode, and Korean's invisible fillers are letters.
 _LETTER = rf"[[\p{{L}}\p{{N}}\u249c-\u24e9\U0001f110-\U0001f189]--[{_UNSPACED}\u115f\u1160\u3164\uffa0]]"
@@ -75,12 +77,17 @@ def spelling(text: str) -> str:
 
 def unstyled(text: str) -> str:
     """The text in plain letters, without its invisible characters."""
-    return text if text.isascii() else _STYLED.sub(lambda match: _plain_letter(match[0]), HIDDEN.sub("", text))
+    if text.isascii():
+        return text
+    visible = HIDDEN.sub("", text)
+    return _STYLED.sub(lambda match: _plain_letter(match[0]), visible)
 
 
 def undisguised(text: str) -> str:
     """The spelling that is left when the disguises that have only one reading are taken off."""
-    return text.lower() if text.isascii() else _DIGITS_IN_HANGUL.sub("", spelling(unstyled(text)))
+    if text.isascii():
+        return text.lower()
+    return _DIGITS_IN_HANGUL.sub("", spelling(unstyled(text)))
 
 
 def unaccented(text: str) -> str:

@@ -2,13 +2,13 @@
 
 import re
 import tomllib
-from functools import lru_cache
 from importlib.resources import files
 from itertools import compress
 
 import regex
 
-from sinai_spans.text.matching.letters import CYRILLIC_TWINS, FLAG_LETTERS, LATIN_TWINS, unstyled
+from sinai_spans.text.matching.letters import CYRILLIC_TWINS, FLAG_LETTERS, LATIN_TWINS, STRETCH, unstyled
+from sinai_spans.text.memo import Memo
 
 _LISTS = tomllib.loads((files(__package__) / "ordinary.toml").read_text("utf-8"))
 SHORT_WORDS = frozenset(_LISTS["short"].split())
@@ -16,24 +16,23 @@ LOOK_ALIKES = frozenset(_LISTS["look_alikes"].split())
 _LINKING_WORDS = tuple(_LISTS["linking"].split())
 _FLAGS = frozenset(_LISTS["flags"].split())
 FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
-_OPENING, _CLOSING = "\"'([\u201c\u2018\u201e«¿¡", "\"')].,:;?!\u201d\u2019»\u2026\u060c\u061f\u0964"
+_OPENING = "\"'([\u201c\u2018\u201e«¿¡"
+_CLOSING = "\"')].,:;?!\u201d\u2019»\u2026\u060c\u061f\u0964"
 _ONE_WORD = re.compile("(?:[A-Za-z][a-z]*|[A-Z]+)(?:['\u2019][a-z]{1,2})?|[А-яЁё][а-яё]*|[\u0621-\u063a\u0641-\u064a]+")
 _NO_LETTERS = regex.compile(r"[\d$%&.,:/\p{Dash}]*|[\d\p{Han}\u3000-\u30ff！（），：；？\u201c\u201d]+")
 _TWINS = frozenset(LATIN_TWINS | CYRILLIC_TWINS)
-STRETCH = re.compile(r"(.)\1{2,}")
-LONGEST_REMEMBERED = 40  # characters of a chunk, so that the caches stay small
 PIECES_BEFORE_A_FRAGMENT = 2  # as in "id i ot"
-
-
-def are_short(chunks: list[str]) -> bool:
-    return max(map(len, chunks), default=0) <= LONGEST_REMEMBERED
 
 
 def unusual_places(chunks: list[str]) -> set[int]:
     """The places, among a text's runs between white space, where a disguise may begin. Most posts have few or none."""
-    reaches = list(map(_remembered_reach if are_short(chunks) else _reach, chunks))
-    unusual = compress(range(len(chunks)), reaches)
-    return {place for index in unusual for place in range(max(index + 1 - reaches[index], 0), index + 1)}
+    places: set[int] = set()
+    reaches = list(map(_REACHES.__getitem__, chunks))
+    if any(reaches):
+        for index in compress(range(len(chunks)), reaches):
+            first = max(index + 1 - reaches[index], 0)
+            places.update(range(first, index + 1))
+    return places
 
 
 def _reach(chunk: str) -> int:
@@ -44,11 +43,13 @@ def _reach(chunk: str) -> int:
         return 0
     if is_fragment(core.lower()) or (len(core) == 1 and core not in "aAI"):
         may_be_a_later_piece = core.isalnum() and (core.islower() or len(core) == 1)  # unlike a name or "FBI"
-        return 1 + PIECES_BEFORE_A_FRAGMENT * may_be_a_later_piece
-    return int(not is_word or STRETCH.search(core.lower()) is not None or (len(core) > 2 and _TWINS.issuperset(core)))
+        return 1 + PIECES_BEFORE_A_FRAGMENT if may_be_a_later_piece else 1
+    is_stretched = STRETCH.search(core.lower()) is not None
+    fits_two_scripts = len(core) > 2 and _TWINS.issuperset(core)
+    return 1 if is_stretched or fits_two_scripts or not is_word else 0
 
 
-_remembered_reach = lru_cache(50_000)(_reach)
+_REACHES = Memo(_reach)
 
 
 def are_flags(text: str) -> bool:
