@@ -1,7 +1,7 @@
 """The Python interface to a model. `docs/development.md` follows a post from here to its spans."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, cast
@@ -11,8 +11,9 @@ from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import EarlyExit, ModelChoice
 from sinai_spans.models.loading import load_model
 from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
-from sinai_spans.spans import Detection, Post
+from sinai_spans.spans import Detection, Post, TokenizedText
 from sinai_spans.text.masking import Mask, Style
+from sinai_spans.text.tags import spaced_words
 
 if TYPE_CHECKING:
     from flair.models import SequenceTagger
@@ -56,14 +57,20 @@ class Detector:
         vars(other).update(vars(self), _policy=policy)
         return other
 
-    def detect(self, text: str, *, mode: Mode | None = None, threshold: float | None = None) -> Detection:
-        """The score and spans of one text."""
+    def detect(
+        self, text: str | Sequence[str], *, mode: Mode | None = None, threshold: float | None = None
+    ) -> Detection:
+        """The score and spans of one text, which may be given as a list of tokens.
+
+        The model reads such tokens as they are. The detection's text, in which its offsets count, is the tokens joined
+        by single spaces. An empty token raises `InputError`.
+        """
         return next(self.detect_many([text], mode=mode, threshold=threshold))
 
     def detect_many(
-        self, texts: Iterable[str], *, mode: Mode | None = None, threshold: float | None = None
+        self, texts: Iterable[str | Sequence[str]], *, mode: Mode | None = None, threshold: float | None = None
     ) -> Iterator[Detection]:
-        """Detections in the order of `texts`, which is read one batch at a time."""
+        """Detections in the order of `texts`, which is read one batch at a time. Each may be a list of tokens."""
         if isinstance(texts, str):
             raise TypeError("detect_many takes several texts. For one, use detect.")
         taggings = tag_in_batches(self._model, _as_posts(texts), self._policy.overridden(mode, threshold))
@@ -174,8 +181,22 @@ def _opened(choice: ModelChoice, fingerprint: str) -> Detector:
     return open_detector(choice, Policy())
 
 
-def _as_posts(texts: Iterable[str]) -> Iterator[Post]:
+def _as_posts(texts: Iterable[str | Sequence[str]]) -> Iterator[Post]:
     for index, text in enumerate(texts):
-        if not isinstance(text, str):
-            raise TypeError(f"The text at index {index} is a {type(text).__name__}, not a str.")
-        yield Post(text)
+        if isinstance(text, TokenizedText):
+            yield Post(str(text), tokens=text.tokens)
+        elif isinstance(text, str):
+            yield Post(text)
+        elif isinstance(text, list | tuple):
+            yield _post_of_tokens(text, index)
+        else:
+            raise TypeError(f"The text at index {index} is a {type(text).__name__}, not a str or a list of tokens.")
+
+
+def _post_of_tokens(tokens: Sequence[str], index: int) -> Post:
+    for token in tokens:
+        if not isinstance(token, str):
+            raise TypeError(f"A token of the text at index {index} is a {type(token).__name__}, not a str.")
+        if not token:
+            raise InputError(f"A token of the text at index {index} is empty. Leave it out.")
+    return Post(" ".join(tokens), tokens=tuple((word.start, word.end) for word in spaced_words(tokens)))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 Offsets = frozenset[int]
 DEFAULT_LABEL = "toxic"
@@ -27,12 +27,14 @@ class Post:
     """A text, the offsets of its gold characters and, where they are known, each rater's own labelled spans.
 
     A corpus that comes split into tokens gives the `[start, end)` of each, and they are used in place of a splitter.
+    `document` names the document that the post is, or is a sentence of, in a corpus that has documents.
     """
 
     text: str
     offsets: Offsets = frozenset()
     raters: tuple[Annotation, ...] = ()
     tokens: tuple[tuple[int, int], ...] | None = field(default=None, kw_only=True)
+    document: str = field(default="", kw_only=True)
 
     @property
     def annotations(self) -> tuple[Annotation, ...]:
@@ -41,12 +43,30 @@ class Post:
 
     @property
     def spans(self) -> Annotation:
-        """The gold as labelled spans: those that half of the raters chose exactly, each under its commonest label."""
+        """The gold as labelled spans, which may overlap.
+
+        With several raters, they are those that half of the raters chose exactly, each under its commonest label.
+        """
         annotations = self.annotations
+        if len(annotations) == 1:
+            return tuple(sorted(set(annotations[0])))
         votes = Counter(place for annotation in annotations for place in {span[:2] for span in annotation})
         uses = Counter(span for annotation in annotations for span in annotation)
         commonest = {span[:2]: span for span, _ in reversed(uses.most_common())}
         return tuple(sorted(span for place, span in commonest.items() if 2 * votes[place] >= len(annotations)))
+
+
+class TokenizedText(str):
+    """A text that knows the `[start, end)` of its tokens, so that it can pass through whatever takes plain texts."""
+
+    tokens: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, text: str, tokens: Iterable[tuple[int, int]]) -> Self:
+        """The text, with these tokens."""
+        tokenized = cls(text)
+        tokenized.tokens = tuple(tokens)
+        return tokenized
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,10 +11,9 @@ from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.corpus import fetch as fetching
 from sinai_spans.corpus.check import check_file, overlaps
 from sinai_spans.corpus.convert import Target, convert_corpus, target_of
-from sinai_spans.corpus.formats.doccano import Unit
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import read_corpus
-from sinai_spans.reports.highlight import printable
+from sinai_spans.corpus.formats.labelled import ReadOptions, Unit
+from sinai_spans.corpus.formats.posts import corpus_files, read_corpus
+from sinai_spans.io.terminal import printable
 from sinai_spans.spans import DEFAULT_LABEL
 
 log = logging.getLogger(__name__)
@@ -53,9 +52,13 @@ def check(
     for found in checks:
         print(found.file)
         print(f"  posts: {found.posts} ({found.posts_without_spans} with no span, {found.repeated_texts} repeated)")
+        if found.documents:
+            print(f"  documents: {found.documents}")
         print(f"  spans: {found.spans} ({found.toxic_share:.1%} of characters)")
         if found.labels.keys() - {DEFAULT_LABEL}:
             print(printable("  labels: " + ", ".join(f"{label} {count}" for label, count in found.labels.items())))
+        if found.overlapping_spans:
+            print(f"  spans inside or overlapping another: {found.overlapping_spans}")
         print(f"  offsets out of range: {found.offsets_out_of_range}{_rows(found.rows_out_of_range)}")
         print(f"  spans that cut a word: {found.spans_cutting_a_word}{_rows(found.rows_cutting_a_word)}")
     for overlap in shared:
@@ -102,7 +105,7 @@ def convert(
 ) -> None:
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)
-    shell.protect(output, file)
+    shell.protect(output, *corpus_files(file))
     corpus = read_corpus(
         file,
         ReadOptions(column=column, offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column),

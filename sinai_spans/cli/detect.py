@@ -1,6 +1,7 @@
 """`detect` and `mask`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,13 +13,12 @@ from sinai_spans.corpus.formats.predictions import FILE_NAME
 from sinai_spans.errors import InputError, require_extra
 from sinai_spans.jobs.folder import local_engine, run_folder
 from sinai_spans.jobs.job import InputChoice, Job
+from sinai_spans.jobs.listings import OUTPUT_SUFFIXES, DetectFormat
 from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.tables.reading import STDIN
 from sinai_spans.tables.registry import (
-    OUTPUT_SUFFIXES,
     TABLE_FORMATS,
-    DetectFormat,
     InputFormat,
     MaskFormat,
     suffix_of,
@@ -26,6 +26,7 @@ from sinai_spans.tables.registry import (
 from sinai_spans.tables.rows import Row, Shape, Table
 from sinai_spans.text.masking import Mask, Style
 
+_AMBIGUOUS_FORMATS = ("tsv", "text")  # column files are often named .tsv or .txt
 Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file or folder, or - for stdin.")]
 Columns = Annotated[
@@ -81,7 +82,16 @@ def detect(
     shell.protect(rejects, policy, choice.path)
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
-    _run(job, texts, source, output, rejects, engine, address)
+    _run(
+        job,
+        texts,
+        source,
+        output,
+        rejects,
+        engine,
+        address,
+        follows_input=form is None and chosen in _AMBIGUOUS_FORMATS,
+    )
 
 
 def mask(
@@ -142,7 +152,10 @@ def _run(
     rejects: Path | None,
     engine: str,
     address: str | None,
+    *,
+    follows_input: bool = False,
 ) -> None:
+    """With `follows_input`, a column file is written as one if the output's name ends as its own does."""
     if bool(texts) == (source is not None):
         raise InputError("Give texts as arguments or a file with --input, one or the other. --input - reads stdin.")
     if address and engine != "ray":
@@ -165,6 +178,9 @@ def _run(
         run_folder(job, source, output, rejects, local_engine)
     else:
         with job.open(source) as table:
+            is_named_alike = output is not None and suffix_of(output.name) == suffix_of(source.name)
+            if follows_input and is_named_alike and table.form == "conll":
+                job = replace(job, form="conll")
             run_table(job, table, output, rejects)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.corpus.formats.doccano import Unit
+from sinai_spans.corpus.formats.labelled import Unit
 
 LabelColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column that says whether a post is toxic. Default: label.")

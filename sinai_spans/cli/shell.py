@@ -13,7 +13,7 @@ import typer
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming
 from sinai_spans.io.overwriting import protect as protect
-from sinai_spans.reports.highlight import printable
+from sinai_spans.io.terminal import printable
 
 if TYPE_CHECKING:
     from sinai_spans.evaluation.tables import Table

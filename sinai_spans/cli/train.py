@@ -10,13 +10,14 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import options
+from sinai_spans.cli import labelled_options, options
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import write_json
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import dev_figure
 from sinai_spans.tables.reading import STDIN
 from sinai_spans.training import run
+from sinai_spans.training.data import file_source
 from sinai_spans.training.grid import train_grid
 from sinai_spans.training.recipe import Recipe, load_recipe, recipe_names, split_override
 from sinai_spans.training.seeds import FORMAT_VERSION, SEEDS_FILE, parse_seeds, spread, with_seed
@@ -28,7 +29,7 @@ def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help=f"A .toml file, or: {', '.join(recipe_names())}.")],
     files: Annotated[
         list[Path],
-        typer.Option("--train", metavar="FILE", help="Labelled posts, or a folder of rater files. Repeat for more."),
+        typer.Option("--train", metavar="FILE", help="A file or folder of labelled posts. Repeat for more."),
     ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder.")],
     dev: Annotated[Path | None, typer.Option(metavar="FILE", help="The posts to choose the epoch on.")] = None,
@@ -44,6 +45,7 @@ def train(
     trust_pickle: options.TrustPickle = False,
     grid: options.Grid = False,
     cache: options.Cache = options.DEFAULT_CACHE,
+    tag_column: labelled_options.TagColumn = None,
 ) -> None:
     """Train a recipe into a model folder."""
     loaded = load_recipe(recipe, overrides or [])
@@ -53,16 +55,16 @@ def train(
     if seeds is not None and "seed" in given:
         raise InputError("Give --seeds or --set seed, not both.")
     with ExitStack() as stack:
-        files = [stack.enter_context(_rereadable(path)) for path in files]
-        dev = dev and stack.enter_context(_rereadable(dev))
+        sources = [file_source(stack.enter_context(_rereadable(path)), tag_column) for path in files]
+        dev_source = dev and file_source(stack.enter_context(_rereadable(dev)), tag_column)
         stack.enter_context(_hint_on_interrupt())
 
         def train_into(folder: str, recipe: Recipe) -> float | None:
             trainer: Callable[..., Config] = train_grid if grid else run.train
             config = trainer(
-                *(recipe, files, output / folder),
+                *(recipe, sources, output / folder),
                 cache=cache,
-                dev_file=dev,
+                dev_file=dev_source,
                 replay=replay and replay / folder,
                 resume=resume,
                 start_from=start_from,

@@ -7,8 +7,9 @@ from itertools import combinations
 
 from sinai_spans.corpus.formats.posts import stray_offsets
 from sinai_spans.corpus.formats.token_tags import UNSPACED
-from sinai_spans.spans import Post, offsets_to_ranges
+from sinai_spans.spans import Post
 from sinai_spans.text.splitters import fold
+from sinai_spans.text.tags import overlapped_spans
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class FileCheck:
     offsets_out_of_range: int
     rows_out_of_range: list[int]
     labels: dict[str, int]  # the gold spans under each
+    overlapping_spans: int  # that lie inside or overlap an earlier one
+    documents: int  # 0 in a corpus that marks none
 
 
 @dataclass(frozen=True)
@@ -36,17 +39,17 @@ class Overlap:
 def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
     """Rows count posts from 1."""
     stray = [len(stray_offsets(post)) for post in posts]
-    ranges = [offsets_to_ranges(post.offsets) for post in posts]
+    spans = [post.spans for post in posts]
     cutting = [
-        sum(_cuts(post.text, start) or _cuts(post.text, end) for start, end in post_ranges)
-        for post, post_ranges in zip(posts, ranges, strict=True)
+        sum(_cuts(post.text, start) or _cuts(post.text, end) for start, end, _ in post_spans)
+        for post, post_spans in zip(posts, spans, strict=True)
     ]
     toxic = sum(len(post.offsets) for post in posts) - sum(stray)
     return FileCheck(
         file=name,
         posts=len(posts),
         posts_without_spans=sum(not post.offsets for post in posts),
-        spans=sum(map(len, ranges)),
+        spans=sum(map(len, spans)),
         toxic_share=toxic / max(1, sum(len(post.text) for post in posts)),
         repeated_texts=len(posts) - len({post.text for post in posts}),
         spans_cutting_a_word=sum(cutting),
@@ -54,6 +57,8 @@ def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
         offsets_out_of_range=sum(stray),
         rows_out_of_range=[row for row, count in enumerate(stray, 1) if count],
         labels=dict(Counter(span.label for post in posts for span in post.spans).most_common()),
+        overlapping_spans=sum(len(overlapped_spans(post_spans)) for post_spans in spans),
+        documents=len({post.document for post in posts} - {""}),
     )
 
 

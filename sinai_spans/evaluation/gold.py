@@ -1,27 +1,16 @@
 """The gold that a run is scored against: spans, or verdicts on whole posts."""
 
-import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from sinai_spans.corpus.formats.judged import as_judged, gold_span_key, judged_corpus, verdict_column
-from sinai_spans.corpus.formats.labelled import (
-    REVIEW_COLUMN,
-    Corpus,
-    LabelledTable,
-    ReadOptions,
-    open_labelled,
-    table_of_records,
-)
-from sinai_spans.corpus.formats.posts import span_corpus
-from sinai_spans.corpus.formats.span_rows import span_column
+from sinai_spans.corpus.formats.judged import as_judged, is_mainly_judged, judged_corpus
+from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, table_of_records
+from sinai_spans.corpus.formats.posts import open_labelled, span_corpus
 from sinai_spans.errors import InputError
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.tables.rows import cell_text
 
-log = logging.getLogger(__name__)
 Level = Literal["spans", "posts"]
 GoldSource = str | os.PathLike[str] | Iterable[Any]
 
@@ -60,21 +49,5 @@ def _numbered_tags(dataset: Any) -> dict[str, list[str]]:
 
 
 def _from_table(table: LabelledTable, options: ReadOptions, level: Level | None) -> tuple[Corpus[Post], Level]:
-    level = level or _natural_level(table, options)
+    level = level or ("posts" if is_mainly_judged(table, options) else "spans")
     return (judged_corpus(table, options) if level == "posts" else span_corpus(table, options)), level
-
-
-def _natural_level(table: LabelledTable, options: ReadOptions) -> Level:
-    """Spans, unless the file has verdicts, and does not also have gold spans for every post."""
-    if not (verdict := verdict_column(table, options)):
-        return "spans"
-    spans = span_column(table)
-    if not spans or options.label_column or REVIEW_COLUMN in table.columns:
-        return "posts"
-    name, key = spans
-    if name.endswith("spans") and key != gold_span_key(table, verdict):
-        return "posts"
-    if name != "annotation_id" and not all(cell_text(row.cells.get(key)).strip() for row in table.rows):
-        return "posts"
-    log.info("%s has both spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source)
-    return "spans"

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Iterable, Iterator
 
-from sinai_spans.jobs.job import Reject
+from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.tables.rows import BadRow
 from sinai_spans.tables.selection import Posts
+from sinai_spans.tables.token_lines import SentenceRow
 
 BATCH_SIZE = 2**22  # characters of the rows that are held at once
 Item = Posts | BadRow
@@ -79,5 +80,12 @@ def good(items: Iterable[Item], reject: Reject) -> Iterator[Posts]:
             yield item
 
 
-def texts_of(batch: Iterable[Posts]) -> list[str]:
-    return [text for posts in batch for text in posts.texts.values()]
+def texts_of(batch: Iterable[Posts], job: Job) -> list[str]:
+    """What the model is to read. `detect` keeps a column file's tokens, and `mask` hides whatever it can find."""
+    texts = []
+    for posts in batch:
+        if isinstance(posts.row, SentenceRow) and job.mask is None:
+            texts.append(posts.row.text_for_model())
+        else:
+            texts.extend(posts.texts.values())
+    return texts

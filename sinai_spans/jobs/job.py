@@ -43,6 +43,7 @@ class Job:
     mask: Mask | None = None
     verbatim: bool = False
     kinds: tuple[str, ...] = ()  # that the model scores, each of which has a column in a spreadsheet
+    has_post_score: bool = True
 
     def open(self, path: Path) -> AbstractContextManager[Table]:
         choice = self.input
@@ -85,7 +86,9 @@ class Job:
 
     def for_detector(self, detector: Detector) -> "Job":
         """This job, with the kinds that the detector scores. A header needs them before the first row has come."""
-        if self.mask or detector.threshold is None:
+        if detector.threshold is None:
+            return replace(self, has_post_score=False)
+        if self.mask:
             return self
         return replace(self, kinds=tuple(detector.detect("Hello.").label_scores))
 

@@ -80,7 +80,8 @@ class PartWriter:
 
     def _write(self, file: IO[bytes], part: Part, reject: Reject) -> int:
         if part.items is not None:
-            texts = texts_of(rows := list(good(part.items, reject)))
+            rows = list(good(part.items, reject))
+            texts = texts_of(rows, part.job)
             write_results(file, part.job, part.origin, paired(rows, self._detect(texts)), reject)
             return len(texts)
         counts: list[int] = []

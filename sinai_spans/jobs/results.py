@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from sinai_spans.jobs.job import Job, Reject
+from sinai_spans.jobs.listings import LISTING_FORMATS
 from sinai_spans.spans import Detection
 from sinai_spans.tables import detections
 from sinai_spans.tables.columns import free_names
 from sinai_spans.tables.nesting import location_name, replaced, value_at
 from sinai_spans.tables.registry import FORMATS
-from sinai_spans.tables.rows import Cells, Location, Marked, Original, Row, Shape, spoilt
+from sinai_spans.tables.rows import Cells, Listing, Location, Marked, Original, Row, Shape, spoilt
 from sinai_spans.tables.selection import Posts, Selection
 from sinai_spans.tables.writing import Record, write_table
 
@@ -42,10 +43,11 @@ def paired(batch: Iterable[Posts], found: Iterable[Detection]) -> Iterator[Resul
 
 def write_detections(file: IO[bytes], job: Job, origin: Origin, results: Iterable[Result], reject: Reject) -> None:
     """Each post has a row of its own. Where a row of the input may have several, a `path` tells them apart."""
-    form = FORMATS[job.form]
-    if form.write_posts:
-        form.write_posts(file, Path(origin.source).name, _marked(origin, results))
+    if job.form in LISTING_FORMATS:
+        listing = Listing(Path(origin.source).name, _marked(origin, results), job.has_post_score)
+        LISTING_FORMATS[job.form].write(file, listing)
         return
+    form = FORMATS[job.form]
     ours = detections.columns(is_nested=form.spans_as == "nested", overruled=job.policy.overrules_model)
     if form.spans_as == "flat":
         ours += tuple(map(detections.score_column, job.kinds))
@@ -64,7 +66,7 @@ def fitting(form: str, records: Iterable[tuple[Row, Record]], reject: Reject) ->
             yield cells, added
 
 
-def _own_record(origin: Origin, row: Row, location: Location) -> tuple[Cells, Location]:
+def _own_record(origin: Origin, row: Row, location: Location) -> tuple[Cells, Listing, Location]:
     """The innermost record of a list that holds a post, such as a reply, and the post's location in that record."""
     if origin.shape.columns is None:
         for depth in range(len(location) - 1, 0, -1):
@@ -80,7 +82,7 @@ def _marked(origin: Origin, results: Iterable[Result]) -> Iterator[Marked]:
             others = {name: cell for name, cell in cells.items() if name != key}
             if not origin.selection.column:
                 others = {free_names(["path"], others)[0]: location_name(location)} | others
-            yield Marked(row.sheet_row, others, detection)
+            yield Marked(row, others, detection)
 
 
 def _record(job: Job, origin: Origin, row: Row, location: Location, detection: Detection) -> Record:

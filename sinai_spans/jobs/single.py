@@ -61,7 +61,8 @@ def stream_table(
     def results() -> Iterator[Result]:
         items = watched(table, origin.selection, copies=job.mask is not None)
         for batch in (live_batches if table.is_live else batches)(items, BATCH_ROWS):
-            texts = texts_of(rows := list(good(batch, reject)))
+            rows = list(good(batch, reject))
+            texts = texts_of(rows, job)
             yield from paired(rows, detect(texts))
             after_batch(len(texts))
 

@@ -1,33 +1,43 @@
 """Detections for a person to read, one post to a line."""
 
 import os
-import re
 import sys
-from collections.abc import Iterable
 from typing import IO
 
-from sinai_spans.spans import Detection
-from sinai_spans.tables.rows import Marked
+from sinai_spans.io.terminal import printable
+from sinai_spans.spans import DEFAULT_LABEL, Detection
+from sinai_spans.tables.rows import Listing
 
-# Controls, line separators, direction overrides and lone surrogates: a terminal would obey or choke on them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+BRACKETS = ("[[", "]]")
+RED = ("\x1b[1;7;31m", "\x1b[0m")
+NEUTRAL = ("\x1b[1;7m", "\x1b[0m")
 
 
-def write(file: IO[bytes], source: str, posts: Iterable[Marked]) -> None:
+def write(file: IO[bytes], listing: Listing) -> None:
+    """Write each post on a line, with its spans in colour on a terminal and in brackets elsewhere."""
     colour = file is sys.stdout.buffer and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for post in posts:
-        file.write(line(post.detection, colour=colour).encode())
+    for post in listing.posts:
+        file.write(line(post.detection, colour=colour, has_post_score=listing.has_post_score).encode())
 
 
-def line(detection: Detection, *, colour: bool) -> str:
-    before, after = ("\x1b[1;7;31m", "\x1b[0m") if colour else ("[[", "]]")
-    parts, position = [], 0
+def line(detection: Detection, *, colour: bool, has_post_score: bool = True) -> str:
+    """One post's line.
+
+    A tagger with no post score may mark names or anything else. Its spans are not shown in red, which would call the
+    post toxic, and their labels follow the text.
+    """
+    before, after = BRACKETS
+    if colour:
+        before, after = RED if has_post_score else NEUTRAL
+    parts = []
+    position = 0
     for span in detection.spans:
         parts += [printable(detection.text[position : span.start]), before, printable(span.text), after]
         position = span.end
-    note = f"\t(policy: {', '.join(detection.decided_by)})" if detection.decided_by else ""
-    return "".join(parts) + printable(detection.text[position:]) + note + "\n"
+    parts.append(printable(detection.text[position:]))
+    labels = [span.label for span in detection.spans]
+    if not has_post_score and set(labels) - {DEFAULT_LABEL}:
+        parts.append(f"\t(labels: {printable(', '.join(labels))})")
+    if detection.decided_by:
+        parts.append(f"\t(policy: {', '.join(detection.decided_by)})")
+    return "".join(parts) + "\n"

@@ -10,29 +10,46 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sinai_spans.spans import Detection
-from sinai_spans.tables.rows import Marked, cell_text
+from sinai_spans.tables.rows import Listing, Marked, cell_text
 from sinai_spans.tables.writing import text_writer
 
 
-def write(file: IO[bytes], title: str, posts: Iterable[Marked]) -> None:
-    """Each post comes with its row's number and other cells. They wait on disk to be sorted."""
+def write(file: IO[bytes], listing: Listing) -> None:
+    """Write the page. A tagger with no post score neither flags nor scores a post, so only its spans are shown."""
+    places = array("q")
+    ranks = array("d")
+    marked = 0
+    # The posts wait on disk to be sorted.
     with tempfile.TemporaryFile() as spool:
-        places, ranks = array("q"), array("d")
-        flagged = 0
-        for number, cells, detection in posts:
+        for post in listing.posts:
             places.append(spool.tell())
-            ranks.append(-detection.score - 2 * detection.toxic)
-            flagged += detection.toxic
-            others = [(key, text) for key, cell in cells.items() if (text := cell_text(cell))]
-            post = {"row": number, "toxic": detection.toxic, "score": detection.score, "others": others}
-            post["decided_by"] = detection.decided_by
-            spool.write(json.dumps(post | {"pieces": list(_pieces(detection))}).encode() + b"\n")
+            ranks.append(-post.detection.score - 2 * post.detection.toxic)
+            marked += post.detection.toxic
+            spool.write(json.dumps(_shown(post)).encode() + b"\n")
         ordered = _read(spool, (places[index] for index in np.argsort(ranks, kind="stable")))
         loader = PackageLoader("sinai_spans.reports", "")
         page = Environment(loader=loader, autoescape=True, undefined=StrictUndefined).get_template("review_page.html")
+        pieces = page.generate(
+            title=listing.name, count=len(places), marked=marked, posts=ordered, has_post_score=listing.has_post_score
+        )
         put = text_writer(file)
-        for piece in page.generate(title=title, count=len(places), flagged=flagged, posts=ordered):
+        for piece in pieces:
             put(piece)
+
+
+def _shown(post: Marked) -> dict[str, Any]:
+    """What the template needs of one post."""
+    detection = post.detection
+    others = {key: cell_text(cell) for key, cell in post.others.items()}
+    return {
+        "row": post.row.sheet_row,
+        "toxic": detection.toxic,
+        "score": detection.score,
+        "spans": len(detection.spans),
+        "decided_by": detection.decided_by,
+        "others": [(key, text) for key, text in others.items() if text],
+        "pieces": list(_pieces(detection)),
+    }
 
 
 def _pieces(detection: Detection) -> Iterator[tuple[str, str, float]]:

@@ -4,12 +4,12 @@ import logging
 import re
 from typing import NoReturn
 
-from sinai_spans.corpus.formats import conll
 from sinai_spans.errors import InputError
 from sinai_spans.io.streams import TextStream
 from sinai_spans.tables import headers
 from sinai_spans.tables.registry import FORMATS, READ_FORMATS, suffix_of
 from sinai_spans.tables.rows import IsHeader
+from sinai_spans.tables.token_layout import is_column_file
 
 log = logging.getLogger(__name__)
 _UNREAD = {
@@ -57,7 +57,7 @@ def text_format(stream: TextStream, is_header: IsHeader) -> str:
     """In doubt a file is read as lines, which leaves none of its text unread."""
     if _JSON.match(stream.head):
         return "json"
-    if conll.begins_with_row(stream.head):
+    if is_column_file(stream.head):
         return "conll"
     header = headers.find_header(stream.head, is_header)
     if header is None:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from sinai_spans.corpus.formats import conll
 from sinai_spans.errors import InputError
 from sinai_spans.io.packing import unpacker
 from sinai_spans.io.peeking import is_pipe, peek, sample_beyond_ascii
@@ -23,6 +22,7 @@ from sinai_spans.tables.nesting import nested_names, replaced, strings_in, value
 from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
 from sinai_spans.tables.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row
 from sinai_spans.tables.selection import select_texts
+from sinai_spans.tables.token_layout import is_column_file
 
 __all__ = ["SUFFIXES", "InputFormat", "first_row", "suffix_of"]
 STDIN = Path("-")
@@ -37,7 +37,6 @@ def open_table(
     sheet: str | None = None,
     encoding: str | None = None,
     verbatim: bool = False,
-    tag_column: int | None = None,
 ) -> Iterator[Table]:
     """`-` is stdin."""
     with ExitStack() as stack:
@@ -47,9 +46,7 @@ def open_table(
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         source = "stdin" if path == STDIN else str(path)
         yield stack.enter_context(
-            read_table(
-                file, source, is_header, form, sheet=sheet, encoding=encoding, verbatim=verbatim, tag_column=tag_column
-            )
+            read_table(file, source, is_header, form, sheet=sheet, encoding=encoding, verbatim=verbatim)
         )
 
 
@@ -64,13 +61,12 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     verbatim: bool = False,
-    tag_column: int | None = None,
 ) -> Iterator[Table]:
     """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet.
 
     With `verbatim`, the table's `original` encodes each row's `raw` to exactly the bytes that it came from.
     """
-    request = Request(source, is_header, limit, sheet, tag_column)
+    request = Request(source, is_header, limit, sheet)
     is_plain_file = file.seekable() and not is_pipe(file)
     sample = sample_beyond_ascii(file, source) if is_plain_file else b""
     head, whole = peek(file, source, limit)
@@ -87,7 +83,7 @@ def read_table(
             stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
             if form != "lines":
                 guessing.refuse_markup(stream)
-            if form == "tsv" and conll.begins_with_row(stream.head):  # column files are often named .tsv
+            if form == "tsv" and is_column_file(stream.head):  # column files are often named .tsv
                 form = "conll"
             table = _read(form or guessing.text_format(stream, is_header), stream, request)
             if verbatim and table.original:
@@ -102,9 +98,7 @@ def read_table(
 
 
 def _read(form: str, content: IO[bytes] | TextStream, request: Request) -> Table:
-    if (read := FORMATS[form].read) is None:
-        guessing.refuse(request.source, form)
-    return read(content, request)
+    return FORMATS[form].read(content, request)
 
 
 def _without_stand_ins(row: Row | BadRow, spellings: Spellings) -> Row | BadRow:

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 from sinai_spans.io.packing import PACKINGS
-from sinai_spans.tables.rows import Marked, Request, Table
+from sinai_spans.tables.rows import Request, Table
 
 if TYPE_CHECKING:
     from sinai_spans.tables.writing import Output
@@ -18,13 +18,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Format:
-    """A format has a reader, a writer of either kind, or both."""
+    """A format has a reader, and a writer if it can hold any table."""
 
     name: str
-    suffixes: tuple[str, ...] = ()
-    read: Callable[[Any, Request], Table] | None = None  # given a `TextStream`, or a seekable file if it is binary
+    suffixes: tuple[str, ...]
+    read: Callable[[Any, Request], Table]  # given a `TextStream`, or a seekable file if it is binary
     write_table: Callable[[IO[bytes], "Output"], None] | None = None  # keeps the input's columns
-    write_posts: Callable[[IO[bytes], str, Iterable[Marked]], None] | None = None  # given the input's name
     magic: bytes = b""  # a binary format's first bytes
     spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
     misfit: Callable[[Iterable[Any]], str] | None = None  # why it cannot hold a row's cells, if it cannot
@@ -64,28 +63,20 @@ _ROWS = (
         spans_as="nested",
     ),
     Format("lines", (), _lazy("tables.lines:read")),
-    Format("conll", (".conll",), _lazy("corpus.formats.conll:read"), write_posts=_lazy("corpus.formats.conll:write")),
-    Format("text", (".txt",), write_posts=_lazy("reports.highlight:write")),
-    Format("html", (".html", ".htm"), write_posts=_lazy("reports.review_page:write")),
-    Format("semeval", (), write_posts=_lazy("corpus.formats.submission:write_lines")),
-    Format("zip", (".zip",), write_posts=_lazy("corpus.formats.submission:write_zip")),
+    Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("tables.token_lines:read")),
 )
 FORMATS = {row.name: row for row in _ROWS}
-READ_FORMATS = tuple(row.name for row in _ROWS if row.read)
+READ_FORMATS = tuple(FORMATS)
 TABLE_FORMATS = tuple(row.name for row in _ROWS if row.write_table)
-POST_FORMATS = tuple(row.name for row in _ROWS if row.write_posts)
-SUFFIXES = {suffix: row.name for row in _ROWS if row.read for suffix in row.suffixes}
-OUTPUT_SUFFIXES = {suffix: row.name for row in _ROWS if row.write_table or row.write_posts for suffix in row.suffixes}
+SUFFIXES = {suffix: row.name for row in _ROWS for suffix in row.suffixes}
 
-# The choices of the commands' options. A zip is asked for by its suffix alone.
+# The choices of the commands' options.
 if TYPE_CHECKING:
     InputFormat = str
     MaskFormat = str
-    DetectFormat = str
 else:
     InputFormat = Literal[READ_FORMATS]
     MaskFormat = Literal[("text", *TABLE_FORMATS)]
-    DetectFormat = Literal[tuple(name for name in (*TABLE_FORMATS, *POST_FORMATS) if name != "zip")]
 
 
 def suffix_of(name: str) -> str:

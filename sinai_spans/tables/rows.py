@@ -4,7 +4,7 @@ import base64
 import datetime
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -30,7 +30,6 @@ class Request:
     is_header: IsHeader
     limit: int | None = None  # of the bytes that the file may unpack to
     sheet: str | None = None
-    tag_column: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,11 +95,19 @@ class Outer(NamedTuple):
 
 
 class Marked(NamedTuple):
-    """A post, for a format that does not keep the input's columns."""
+    """A post, for a format that does not keep the input's columns. `others` are the cells beside its text."""
 
-    sheet_row: int
+    row: Row
     others: Cells
     detection: Detection
+
+
+class Listing(NamedTuple):
+    """The posts of a file with their detections, and whether the model scores a post as a whole."""
+
+    name: str
+    posts: Iterable[Marked]
+    has_post_score: bool = True
 
 
 @dataclass

@@ -14,7 +14,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming, replacing
 from sinai_spans.io.packing import PACKINGS
 from sinai_spans.io.streams import encodable
-from sinai_spans.reports.highlight import printable
+from sinai_spans.io.terminal import printable
 from sinai_spans.tables.columns import free_names
 from sinai_spans.tables.registry import FORMATS
 from sinai_spans.tables.rows import Cells, Shape, Write, to_json

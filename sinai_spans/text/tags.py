@@ -92,6 +92,11 @@ def looks_prefixed(name: str) -> bool:
     return _split_prefix(name) is not None
 
 
+def are_parts_of_speech(names: Iterable[str]) -> bool:
+    """Whether these tags are in one of the two usual sets for parts of speech."""
+    return len(_PARTS_OF_SPEECH.intersection(names)) > 1
+
+
 def _split_prefix(name: str) -> Tag | None:
     match = _PREFIX_FIRST.fullmatch(name) or _PREFIX_LAST.fullmatch(name)
     if match is None:
@@ -118,7 +123,7 @@ def _prefixed_tags(names: Sequence[str]) -> dict[str, Tag]:
 
 
 def _tags_every_token(names: Sequence[str]) -> bool:
-    return _OUTSIDE_NAMES.isdisjoint(names) or len(_PARTS_OF_SPEECH.intersection(names)) > 1
+    return _OUTSIDE_NAMES.isdisjoint(names) or are_parts_of_speech(names)
 
 
 def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
@@ -185,6 +190,15 @@ class TagScheme:
         ]
 
 
+def spaced_words(tokens: Sequence[str]) -> list[Word]:
+    """The tokens at the offsets that they have when single spaces join them."""
+    words: list[Word] = []
+    for token in tokens:
+        start = words[-1].end + 1 if words else 0
+        words.append(Word(token, start, start + len(token)))
+    return words
+
+
 def is_toxic(word: Word, offsets: Offsets) -> bool:
     """A span that cuts a word claims it if it covers half of it or more."""
     return 2 * sum(offset in offsets for offset in range(word.start, word.end)) >= word.end - word.start
@@ -216,6 +230,17 @@ def annotation_to_word_spans(annotation: Annotation, words: Sequence[Word]) -> l
         if claimed := [index for index in touched if _covers_half(start, end, words[index])]:
             spans.append(WordSpan(claimed[0], claimed[-1] + 1, label))
     return spans
+
+
+def overlapped_spans(spans: Iterable[LabelledSpan]) -> list[LabelledSpan]:
+    """The spans that lose characters to an earlier or outer one, when each word can have only one tag."""
+    overlapped = []
+    covered_until = None
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if covered_until is not None and span.start < covered_until:
+            overlapped.append(span)
+        covered_until = max(span.end, covered_until or span.end)
+    return overlapped
 
 
 def _covers_half(start: int, end: int, word: Word) -> bool:

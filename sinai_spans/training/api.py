@@ -27,12 +27,14 @@ def train(
     resume: bool = False,
     cache: _Path | None = None,
     trust_pickle: bool = False,
+    tag_column: int | None = None,
 ) -> Detector:
     """Train a recipe into the folder `output`, as `sinai-spans train` does, and open the model.
 
     `train` and `dev` are each a file, or posts in memory in any form that `evaluate` takes. `train` may also be a list
     of files. `settings` holds what `--set` would, such as `{"epochs": 5}`, and `start_from` is `--from`. `cache` is by
-    default `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
+    default `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`. `tag_column`, counted from 1, chooses among the columns
+    of tags in column files.
 
     It prints nothing but warnings. Each epoch is reported to the logger `sinai_spans`, at the level `INFO`.
     """
@@ -43,10 +45,10 @@ def train(
     is_list_of_files = isinstance(train, list | tuple) and train and all(map(_is_path, train))
     run.train(
         load_recipe(os.fspath(recipe), values),
-        list(map(_source, train if is_list_of_files else [train])),  # type: ignore[arg-type]
+        [_source(posts, tag_column) for posts in (train if is_list_of_files else [train])],  # type: ignore[arg-type]
         Path(output).expanduser(),
         cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
-        dev_file=None if dev is None else _source(dev),
+        dev_file=None if dev is None else _source(dev, tag_column),
         replay=None if replay is None else Path(replay).expanduser(),
         resume=resume,
         start_from=None if start_from is None else os.fspath(start_from),
@@ -59,11 +61,12 @@ def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def _source(posts: _Posts) -> "PostSource":
+def _source(posts: _Posts, tag_column: int | None) -> "PostSource":
     from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.evaluation.gold import read_gold
+    from sinai_spans.training.data import file_source
 
     if isinstance(posts, str | os.PathLike):
-        return Path(posts).expanduser()
+        return file_source(Path(posts).expanduser(), tag_column)
     corpus, _ = read_gold(posts, ReadOptions(), "spans")
     return corpus.posts

@@ -10,6 +10,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import replacing, write_json
 from sinai_spans.models.config import CONFIG_FILE, Config
 from sinai_spans.models.settings import WordClassifierSettings
+from sinai_spans.training.data import PostSource
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.run import train
 
@@ -19,7 +20,7 @@ GRID_FOLDER = "grid"
 
 
 def train_grid(
-    recipe: Recipe, train_files: Sequence[Path], output: Path, *, resume: bool = False, **options: Any
+    recipe: Recipe, train_files: Sequence[PostSource], output: Path, *, resume: bool = False, **options: Any
 ) -> Config:
     """Train each rate in `output/grid`, and copy the best model to `output`. The `options` are those of `train`."""
     if not isinstance(recipe.settings, WordClassifierSettings):

@@ -1,6 +1,7 @@
 """Which labels a model learns from a corpus, and whether its words can carry the corpus's spans."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -10,6 +11,7 @@ from sinai_spans.models.settings import BaseSettings, EnsembleSettings, Labelled
 from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.tables.columns import listing
 from sinai_spans.text.splitters import is_blank
+from sinai_spans.text.tags import overlapped_spans
 
 log = logging.getLogger(__name__)
 CHECKED_POSTS = 2000
@@ -75,4 +77,24 @@ def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
             "Check the offsets with `sinai-spans corpus check`."
             if settings.splitter == "unicode"
             else "Name the corpus's language with --set language=CODE, or try --set splitter=unicode.",
+        )
+
+
+def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
+    """A tagger gives each word one tag, so of two gold spans that overlap it learns the earlier or outer one."""
+    labels = settings.labels if isinstance(settings, LabelledSettings) else ()
+    total = 0
+    hidden: Counter[str] = Counter()
+    for post in posts:
+        spans = [span for span in post.spans if not labels or span.label in labels]
+        total += len(spans)
+        hidden.update(span.label for span in overlapped_spans(spans))
+    if hidden:
+        log.warning(
+            "%d of the %d training spans lie inside or overlap another (%s). This tagger gives each word one tag, so "
+            "it leaves them out wherever the earlier or outer span covers them.%s",
+            hidden.total(),
+            total,
+            ", ".join(f"{label} {count}" for label, count in hidden.most_common()),
+            " To learn inner spans, train another model with only their labels: --set labels=[...]." if labels else "",
         )

@@ -11,10 +11,10 @@ from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, re
 from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.models.weights import model_files
-from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_folder, read_source
+from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_rater_folder, read_source
 from sinai_spans.training.fingerprint import extends, require_same_run, stored_config, with_stored_settings
 from sinai_spans.training.fitting import Training
-from sinai_spans.training.labels import warn_of_cut_words, with_labels
+from sinai_spans.training.labels import warn_of_cut_words, warn_of_overlaps, with_labels
 from sinai_spans.training.lock import lock_output
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.schedule import stopped_at_cap
@@ -55,9 +55,10 @@ def train(
 
     dev = [] if dev_file is None else read_source(dev_file)
     data: TrainingData = resolve(family.reader)(train_files, recipe.settings, dev)
-    if not goes_on and not any(map(is_folder, train_files)):
+    if not goes_on and not any(map(is_rater_folder, train_files)):
         recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts, recipe.stated))
         warn_of_cut_words(recipe.settings, data.posts)
+        warn_of_overlaps(recipe.settings, data.posts)
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,

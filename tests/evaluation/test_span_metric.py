@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
 from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
 from sinai_spans.evaluation import span_metric
 from sinai_spans.spans import LabelledSpan, Post
+from sinai_spans.text.tags import spaced_words
 
 tags = st.sampled_from(["O", "B-X", "I-X", "B-Y", "I-Y"])
 corpora = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=6), max_size=4)
@@ -14,7 +15,7 @@ corpora = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=6), max_
 
 def as_post(names):
     words = spaced_words(["word"] * len(names))
-    return tagged_posts([TaggedSentence(text_of(words), words, names, names)])[0]
+    return tagged_posts([TaggedSentence(" ".join(["word"] * len(names)), words, names, names)])[0]
 
 
 @given(corpora)

@@ -1,21 +1,25 @@
-"""Column files as other tools write them: a token on each row, with its tag, and a blank line between posts."""
+"""The tags of a column file: which column holds them, and the spans that they mark.
+
+`tables.token_lines` has already gathered the file's lines into sentences, and found their tokens.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import cast
 
-from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
+from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.limits import MAX_POST
 from sinai_spans.spans import Post
-from sinai_spans.text.tags import looks_prefixed
+from sinai_spans.tables.token_layout import is_plain_tag
+from sinai_spans.tables.token_lines import SentenceRow
+from sinai_spans.text.tags import TagCodec, is_outside, looks_prefixed
 
-DOCUMENT_START = "-DOCSTART-"
-SAMPLE_ROWS = 1000  # from which a file's layout is told
-_KEYED_COMMENT = re.compile(r"# ?[\w.]+ ?= ")
+NO_VALUE = "_"
+Columns = dict[int, list[str]]  # under each column's number, from 1, its cell on every line of the file
+
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 
 
 class SeveralTagColumns(InputError):
@@ -24,133 +28,136 @@ class SeveralTagColumns(InputError):
     columns: Sequence[int] = ()
 
 
-def is_tag(name: str) -> bool:
-    return name == "O" or looks_prefixed(name)
+def fits(table: LabelledTable) -> bool:
+    """Whether a table was read from a column file."""
+    return table.table.form == "conll"
 
 
-class ColumnRow(NamedTuple):
-    line: int
-    cells: list[str]
-    begins_post: bool
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read a post from each sentence. Its text is its tokens, joined by spaces."""
+    columns = columns_of(table)
+    return read_column(table, columns, choose_column(columns, options.tag_column, table.source))
 
 
-@dataclass(frozen=True)
-class Layout:
-    width: int
-    token_column: int
-    tag_columns: list[int]  # the last is the one that is read
+def sentences_of(table: LabelledTable) -> list[SentenceRow]:
+    """The rows of a table that `fits`."""
+    return cast(list[SentenceRow], table.rows)
 
-    @classmethod
-    def of(cls, sample: Sequence[ColumnRow]) -> Self:
-        """What most rows agree on, so that a faulty row is reported as such."""
-        width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
-        rows = [row for row in sample if len(row.cells) == width]
-        token_column = 1 if width > 2 and _are_numbered(rows) else 0
-        tag_columns = [
-            column
-            for column in range(token_column + 1, width)
-            if 2 * sum(is_tag(row.cells[column]) for row in rows) > len(rows)
-        ]
-        return cls(width, token_column, tag_columns)
 
-    def read(self, row: ColumnRow, tag_index: int) -> tuple[str, str]:
-        """Raises ValueError with the cause."""
-        if len(row.cells) < 2:
-            raise ValueError(f"{excerpt(row.cells[0])} is not a token and its tag, with a tab or a space between them")
-        if len(row.cells) != self.width:
-            raise ValueError(
-                f"{excerpt(' '.join(row.cells))} has {len(row.cells)} columns, and other rows have {self.width}. "
-                "Where a token holds a space, put tabs between the columns"
+def columns_of(table: LabelledTable) -> Columns:
+    """The columns after the token, which are those that could hold tags."""
+    sentences = sentences_of(table)
+    layout = sentences[0].layout
+    lines = [line for sentence in sentences for line in sentence.token_lines]
+    return {index + 1: [line.cells[index] for line in lines] for index in range(layout.first_tag_column, layout.width)}
+
+
+def choose_column(
+    columns: Columns, wanted: int | None, source: str, could_be_bare: Callable[[int], bool] = lambda number: True
+) -> int:
+    """Give the number of the column of tags that is to be read.
+
+    Args:
+        columns: The columns after the token.
+        wanted: The user's choice, from 1. A negative number counts back through the columns that hold tags.
+        source: The file's name, for messages.
+        could_be_bare: Whether a column may hold a label for every token, such as its part of speech. Those columns
+            count only where none marks spans.
+
+    Raises:
+        SeveralTagColumns: There is more than one candidate, and none is `wanted`.
+        InputError: There is no candidate, or no such column as the one that is `wanted`.
+    """
+    if not columns:
+        raise InputError(f"{source} has tokens and no column of tags. Put each token's tag after it, on its line.")
+    if wanted is not None and wanted > 0:
+        if wanted not in columns:
+            raise InputError(
+                f"{source} has no tags in column {wanted}. --tag-column counts all columns from 1, and here takes "
+                f"{_described(columns, list(columns))}."
             )
-        return row.cells[self.token_column], row.cells[tag_index]
-
-
-def _are_numbered(rows: Sequence[ColumnRow]) -> bool:
-    """Whether the first column counts each post's tokens, from 0 or 1."""
-    previous = 0
-    for row in rows:
-        if row.cells[0] not in (("0", "1") if row.begins_post else (str(previous + 1),)):
-            return False
-        previous = int(row.cells[0])
-    return True
-
-
-def is_column_file(head: str) -> bool:
-    """Whether a text plainly begins as a column file does. Lines such as "So do I" are not enough."""
-    sample = list(islice(_rows(re.split(r"\r\n|\r|\n", head)), SAMPLE_ROWS))
-    if len(sample) < 2 or not (layout := Layout.of(sample)).tag_columns:
-        return False
-    tags = [row.cells[layout.tag_columns[-1]] for row in sample if len(row.cells) == layout.width]
-    has_header = len(sample[0].cells) != layout.width or not is_tag(tags[0])
-    plain_tags = sum(tag == "O" or (len(tag) > 2 and is_tag(tag)) for tag in tags)
-    return not has_header and 2 * plain_tags > len(sample)
-
-
-def parse(lines: Iterable[str], source: str, tag_column: int | None = None) -> list[Post]:
-    """A post's text is its tokens, joined by spaces. `tag_column` counts from 1, or from -1 for the last."""
-    rows = _rows(lines)
-    if not (sample := list(islice(rows, SAMPLE_ROWS))):
-        return []
-    layout = Layout.of(sample)
-    tag_index = _tag_index(layout, source, tag_column)
-    blocks: list[list[ColumnRow]] = []
-    for row in chain(sample, rows):
-        if row.begins_post:
-            blocks.append([])
-        blocks[-1].append(row)
-    return tagged_posts([_sentence(block, layout, tag_index, source) for block in blocks])
-
-
-def _tag_index(layout: Layout, source: str, tag_column: int | None) -> int:
-    if tag_column is not None:
-        if abs(tag_column) > layout.width:
-            raise InputError(f"{source} has {layout.width} columns, so it has no column {tag_column}.")
-        return tag_column - 1 if tag_column > 0 else tag_column
-    if len(layout.tag_columns) > 1:
-        numbers = [index + 1 for index in layout.tag_columns]
-        error = SeveralTagColumns(
-            f"{source} has tags in the columns {' and '.join(map(str, numbers))}. Choose one with --tag-column N."
-        )
-        error.columns = numbers
-        raise error
-    return layout.tag_columns[0] if layout.tag_columns else -1
-
-
-def _sentence(rows: Sequence[ColumnRow], layout: Layout, tag_index: int, source: str) -> TaggedSentence:
-    places = [f"{source}, line {row.line}" for row in rows]
-    pairs = []
-    for row, place in zip(rows, places, strict=True):
-        try:
-            pairs.append(layout.read(row, tag_index))
-        except ValueError as error:
-            raise InputError(f"{place}: {error}.") from None
-    words = spaced_words([token for token, _ in pairs])
-    if words[-1].end > MAX_POST:
+        return wanted
+    candidates = [number for number, cells in columns.items() if _marks_spans(cells)]
+    if not candidates:
+        candidates = [number for number, cells in columns.items() if could_be_bare(number) and _has_labels(cells)]
+    if len(candidates) < abs(wanted or 1):
         raise InputError(
-            f"{places[0]}: the post is longer than the limit of {MAX_POST:,} characters. "
-            "Put a blank line between posts."
+            f"{source} has {len(candidates) or 'no'} column that plainly holds tags. Choose one with --tag-column N: "
+            f"{_described(columns, list(columns))}."
         )
-    return TaggedSentence(text_of(words), words, [tag for _, tag in pairs], places)
+    if wanted is None and len(candidates) > 1:
+        error = SeveralTagColumns(
+            f"{source} has several columns of tags. Choose one with --tag-column N (tag_column in Python): "
+            f"{_described(columns, candidates)}."
+        )
+        error.columns = candidates
+        raise error
+    return candidates[wanted or 0]
 
 
-def _rows(lines: Iterable[str]) -> Iterator[ColumnRow]:
-    begins_post = True
-    for number, line in enumerate(lines, 1):
-        cells = _cells(line.rstrip(" \t\r\n"))
-        if not cells or cells[0].startswith(DOCUMENT_START):
-            begins_post = True
-        elif not (begins_post and _is_comment(line, cells)):
-            yield ColumnRow(number, cells, begins_post)
-            begins_post = False
+def _marks_spans(cells: Sequence[str]) -> bool:
+    """Whether a column has prefixes, or leaves many tokens outside any span."""
+    if 10 * cells.count("O") >= len(cells) and "O" in cells:
+        return True
+    marking = [cell for cell in cells if not is_outside(cell)]
+    is_mostly_prefixed = 2 * sum(map(looks_prefixed, marking)) > len(marking)
+    has_labels_or_pairs = any(map(is_plain_tag, marking)) or "B" in marking
+    return is_mostly_prefixed and has_labels_or_pairs and TagCodec(set(cells)).has_prefixes
 
 
-def _cells(line: str) -> list[str]:
-    """Only tabs and plain spaces part columns, since a no-break space can be a token. Between tabs, so can a space."""
-    if "\t" in line:
-        return [cell.strip(" ") or cell for cell in line.split("\t") if cell]
-    return [cell for cell in line.split(" ") if cell]
+def _has_labels(cells: Sequence[str]) -> bool:
+    """Numbers are scores or heads, unless they are only 0 and 1."""
+    names = set(cells) - {NO_VALUE}
+    return bool(names) and (names <= {"0", "1"} or not all(map(_NUMBER.fullmatch, names)))
 
 
-def _is_comment(line: str, cells: Sequence[str]) -> bool:
-    """A row whose token is `#` has a tag, and a comment has none."""
-    return bool(_KEYED_COMMENT.match(line)) or (line.startswith(("# ", "#\t")) and not any(map(is_tag, cells[1:])))
+def _described(columns: Columns, numbers: Sequence[int]) -> str:
+    descriptions = []
+    for number in numbers:
+        names = sorted(dict.fromkeys(columns[number]), key=is_outside)
+        descriptions.append(f"column {number} ({', '.join(excerpt(name, 20) for name in names[:3])})")
+    return " or ".join(descriptions)
+
+
+def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[Post]:
+    """Read the spans of the `chosen` column. The corpus's rows keep the other columns, the comments and documents."""
+    sentences = sentences_of(table)
+    tagged = []
+    position = 0
+    for sentence in sentences:
+        stop = position + len(sentence.token_lines)
+        tagged.append(_tagged_sentence(sentence, columns[chosen][position:stop], table.source))
+        position = stop
+    posts = []
+    rows = []
+    for post, sentence in zip(tagged_posts(tagged), sentences, strict=True):
+        posts.append(replace(post, document=sentence.document))
+        rows.append(replace(sentence, cells=_cells(sentence)))
+    names = {key: key for row in rows for key in row.cells}
+    others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
+    unread = [*others, *(name for name in names if name != "text")]
+    return Corpus(posts, unread, LabelledTable(table.table, list(rows), names), list(rows))
+
+
+def _cells(sentence: SentenceRow) -> dict[str, str]:
+    document = {"document": sentence.document} if sentence.document else {}
+    return {**sentence.notes, **document, **sentence.cells}
+
+
+def _tagged_sentence(sentence: SentenceRow, cells: Sequence[str], source: str) -> TaggedSentence:
+    """Where only the line of a written word has a tag, and not the lines of its parts, they take that tag."""
+    tags = list(cells)
+    for position, line in enumerate(sentence.token_lines):
+        parts = slice(position + 1, position + 1 + line.parts)
+        if line.parts and set(tags[parts]) == {NO_VALUE}:
+            continuing = re.sub("^B(?=[-_])", "I", tags[position])
+            tags[parts] = [tags[position]] + [continuing] * (line.parts - 1)
+    words = []
+    kept_tags = []
+    places = []
+    for line, tag in zip(sentence.token_lines, tags, strict=True):
+        if line.word:
+            words.append(line.word)
+            kept_tags.append(tag)
+            places.append(f"{source}, line {line.number}")
+    return TaggedSentence(sentence.cells["text"], words, kept_tags, places)

@@ -3,17 +3,20 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from sinai_spans.corpus.formats.span_cells import parse_annotation
+from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, Unit, WriteOptions
+from sinai_spans.corpus.formats.raters import without_empty_raters
+from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell
+from sinai_spans.corpus.formats.span_rows import MarkedRow, gather_posts, span_key
 from sinai_spans.corpus.formats.token_tags import UNSPACED
 from sinai_spans.errors import InputError
-from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
-from sinai_spans.tables.rows import Cells
+from sinai_spans.spans import Annotation, LabelledSpan, Post
+from sinai_spans.tables.rows import Cells, Shape
+from sinai_spans.tables.writing import write_table
 
 log = logging.getLogger(__name__)
-Unit = Literal["code-points", "utf-16"]
+COLUMNS = ("entities", "label", "labels")
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 _CHOOSE = "To choose, give `evaluate` or `corpus convert` the option --input-offsets code-points or utf-16."
 
@@ -26,7 +29,41 @@ class Line(NamedTuple):
     spans: Annotation
 
 
-def parse_line(spans: Any, text: str, where: str) -> Line:
+def fits(table: LabelledTable) -> bool:
+    """Whether a table has its spans under one of doccano's names."""
+    return span_key(table, COLUMNS) is not None
+
+
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read the lines in code points. Those with the same `id` and text are the raters of one post."""
+    key = span_key(table, COLUMNS) or "label"
+    texts, text_key = table.texts(options.column)
+    lines = []
+    for row, text in zip(table.rows, texts, strict=True):
+        lines.append(_parse_line(row.cells.get(key), key, text, table.table.where(row)))
+    unit = options.offsets or guess_unit(lines, table.source)
+    marked = [
+        MarkedRow(row, line.text, [in_code_points(line, unit)]) for row, line in zip(table.rows, lines, strict=True)
+    ]
+    corpus = gather_posts(table, marked, options, (text_key, key), from_tool=True)
+    warn_of_empty_raters(corpus.posts, table.source)
+    return corpus
+
+
+def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
+    """Write a line for each rater of each post, and yield a sentence if the file could be misread."""
+    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records(posts, options.unit)))
+    unit = options.unit or "code-points"
+    if would_be_misread(posts, unit):
+        yield f"The spans do not show their unit. Read the file with --input-offsets {unit}."
+
+
+def _parse_line(cell: Any, key: str, text: str, where: str) -> Line:
+    spans = parse_cell(cell, where)
+    if isinstance(spans, frozenset):
+        if spans:
+            raise InputError(f"{where}: {key!r} holds numbers, not spans. Name a column of offsets `spans`.")
+        spans = []
     return Line(where, text, parse_annotation(spans, text, where, slack=len(_TWO_UNITS.findall(text))))
 
 
@@ -118,14 +155,6 @@ def _is_inside_word(text: str, offset: int) -> bool:
     """In a script that is written without spaces, a word may end anywhere."""
     pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
     return pair.isalnum() and not UNSPACED.search(pair)
-
-
-def without_empty_raters(post: Post) -> Post:
-    """A post that nobody marked stays as it is, and so counts as clean."""
-    if not any(post.raters):
-        return post
-    post = replace(post, raters=tuple(filter(None, post.raters)))
-    return replace(post, offsets=offsets_of(post.spans))
 
 
 def warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:

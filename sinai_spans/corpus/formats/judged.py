@@ -1,6 +1,7 @@
-"""Posts that are judged as a whole: a table with a text and a `label`, and perhaps spans, a language and kinds."""
+"""Posts that are judged as a whole, from a column of labels, an annotation tool's choices, or the raters' spans."""
 
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,15 +12,17 @@ from sinai_spans.corpus.formats.labelled import (
     VERDICT_COLUMNS,
     Corpus,
     LabelledTable,
+    PostRow,
     ReadOptions,
-    open_labelled,
 )
-from sinai_spans.corpus.formats.posts import span_corpus
-from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell
+from sinai_spans.corpus.formats.posts import open_labelled, span_corpus
+from sinai_spans.corpus.formats.raters import rated_post
+from sinai_spans.corpus.formats.registry import format_of
+from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell, trimmed
 from sinai_spans.corpus.formats.span_rows import span_column
-from sinai_spans.corpus.formats.verdicts import KINDS, holds_verdicts, parse_share, parse_verdict
+from sinai_spans.corpus.formats.verdicts import KINDS, Judgement, holds_verdicts, parse_share, parse_verdict
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import JudgedPost, Post, offsets_of, offsets_to_annotation
+from sinai_spans.spans import Annotation, JudgedPost, Post, offsets_to_annotation
 from sinai_spans.tables.columns import fold_name, listing
 from sinai_spans.tables.rows import Row, cell_text
 
@@ -29,24 +32,64 @@ LANGUAGE_COLUMNS = ("language", "lang")
 
 
 def read_judged(path: Path, column: str | None = None, label_column: str | None = None) -> list[JudgedPost]:
-    """A post with a blank label is left out, with a warning. In a file that has only spans, a marked post is toxic."""
+    """Read the posts of a file as `judged_corpus` does, given the names of its columns of texts and of labels."""
     options = ReadOptions(column=column, label_column=label_column)
     with open_labelled(path, options) as table:
         return judged_corpus(table, options).posts
 
 
 def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPost]:
-    if name := verdict_column(table, options):
-        corpus = _read_verdicts(table, name, options)
-    elif table.rows and not (span_column(table) or _has_tokens(table)):
+    """Read a verdict on each post of an open table, with its language, its group and its kinds of toxicity.
+
+    A post with a blank label is left out, with a warning. In a file that has only spans, a marked post is toxic.
+
+    Raises:
+        InputError: The table has neither labels nor spans, or a label is neither toxic nor clean.
+    """
+    judgements = _judgements_of_tool(table, options)
+    name = verdict_column(table, options)
+    if judgements is None and name:
+        judgements = _judgements_in_column(table, name, options)
+    if judgements is not None:
+        corpus = _counted(table, judgements, name or "label")
+    elif format_of(table) or all(isinstance(row, PostRow) for row in table.rows):
+        marked = span_corpus(table, options)
+        corpus = Corpus(list(map(as_judged, marked.posts)), marked.unread, marked.origin, marked.rows)
+    else:
         raise InputError(
             f"{table.source} has no column of labels or spans. Its columns are {listing(table.columns.values())}. "
             "Name the one that says whether a post is toxic `label`, or give its name with --label-column."
         )
+    return replace(corpus, posts=_with_other_columns(corpus.origin or table, corpus.posts, corpus.rows))
+
+
+def is_mainly_judged(table: LabelledTable, options: ReadOptions) -> bool:
+    """Whether a table has verdicts, and does not also have gold spans for every post."""
+    judgements = _judgements_of_tool(table, options)
+    verdict = verdict_column(table, options)
+    if judgements is None and verdict is None:
+        return False
+    if options.label_column or REVIEW_COLUMN in table.columns:
+        return True
+    if judgements is not None:
+        has_spans = any(any(judgement.raters) for judgement in judgements)
     else:
-        spans = span_corpus(table, options)
-        corpus = Corpus(list(map(as_judged, spans.posts)), spans.unread, table, spans.rows)
-    return replace(corpus, posts=_with_other_columns(table, corpus.posts, corpus.rows))
+        has_spans = _has_spans_throughout(table, verdict or "")
+    if has_spans:
+        log.info(
+            "%s has both spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source
+        )
+    return not has_spans
+
+
+def _has_spans_throughout(table: LabelledTable, verdict: str) -> bool:
+    column = span_column(table)
+    if column is None:
+        return False
+    name, key = column
+    if name.endswith("spans") and key != gold_span_key(table, verdict):
+        return False
+    return name == "annotation_id" or all(cell_text(row.cells.get(key)).strip() for row in table.rows)
 
 
 def as_judged(post: Post) -> JudgedPost:
@@ -55,12 +98,13 @@ def as_judged(post: Post) -> JudgedPost:
         return post
     marked = tuple(filter(None, post.annotations))
     if 2 * len(marked) < len(post.annotations):
-        return JudgedPost(post.text, tokens=post.tokens, toxic=False)
-    return JudgedPost(post.text, post.offsets, marked, tokens=post.tokens)
+        return JudgedPost(post.text, tokens=post.tokens, document=post.document, toxic=False)
+    return JudgedPost(post.text, post.offsets, marked, tokens=post.tokens, document=post.document)
 
 
 def verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
-    if options.label_column or _has_tokens(table):
+    """The name of the column that says whether each post is toxic, if there is one."""
+    if options.label_column or token_records.fits(table):
         return options.label_column
     for name in VERDICT_COLUMNS:
         if table.key(name) is not None:
@@ -76,58 +120,90 @@ def gold_span_key(table: LabelledTable, verdict: str) -> str | None:
     return None if is_detection and REVIEW_COLUMN not in table.columns else table.key("spans")
 
 
-def _has_tokens(table: LabelledTable) -> bool:
-    return token_records.is_header(set(map(fold_name, table.columns.values())))
+def _judgements_of_tool(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
+    form = format_of(table)
+    return form.read_judgements(table, options) if form and form.read_judgements else None
 
 
-def _read_verdicts(table: LabelledTable, name: str, options: ReadOptions) -> Corpus[JudgedPost]:
+def _judgements_in_column(table: LabelledTable, name: str, options: ReadOptions) -> list[Judgement]:
     if name != "label" and not options.label_column:
         log.info("%s: the labels are read from the column %s.", table.source, excerpt(name))
-    cells, span_key = table.cells(name, table.rows), gold_span_key(table, name)
-    texts, text_key = table.texts(options.column)
-    posts, rows, overruled = [], [], 0
+    cells = table.cells(name, table.rows)
+    span_key = gold_span_key(table, name)
+    texts, _ = table.texts(options.column)
+    judgements = []
     for row, text, cell in zip(table.rows, texts, cells, strict=True):
-        where = table.table.where(row)
+        has_spans = span_key and cell_text(cell).strip() and cell_text(row.cells.get(span_key)).strip()
+        raters = [_spans_in_cell(table, row, span_key, text)] if span_key and has_spans else []
+        judgements.append(Judgement(row, text, [cell], raters))
+    return judgements
+
+
+def _spans_in_cell(table: LabelledTable, row: Row, key: str, text: str) -> Annotation:
+    where = table.table.where(row)
+    value = parse_cell(row.cells[key], where)
+    if isinstance(value, frozenset):
+        return parse_annotation(list(map(list, offsets_to_annotation(value))), text, where)
+    return trimmed(parse_annotation(value, text, where), text)
+
+
+def _counted(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> Corpus[JudgedPost]:
+    posts = []
+    rows = []
+    overruled = 0
+    for judgement in judgements:
         try:
-            if not (verdict := parse_verdict(cell)):
-                continue
+            post = _by_majority(judgement)
         except ValueError as error:
-            raise InputError(f"{where}: {error}.") from None
-        toxic, kinds = verdict
-        post = JudgedPost(text, toxic=toxic, kinds=dict.fromkeys(kinds, 1.0))
-        if span_key and cell_text(row.cells.get(span_key)).strip():
-            value = parse_cell(row.cells[span_key], where)
-            value = list(map(list, offsets_to_annotation(value))) if isinstance(value, frozenset) else value
-            if (spans := parse_annotation(value, text, where)) and toxic:
-                post = replace(post, offsets=offsets_of(spans), raters=(spans,))
-            overruled += bool(spans) and not toxic
-        posts.append(post)
-        rows.append(row)
+            raise InputError(f"{table.table.where(judgement.row)}: {error}.") from None
+        if post:
+            posts.append(post)
+            rows.append(judgement.row)
+            overruled += any(judgement.raters) and not post.toxic
     if not posts:
         raise InputError(f"{table.source} holds no posts with a label. Fill in the column {excerpt(name)}.")
-    if blank := len(table.rows) - len(posts):
+    blank = len(judgements) - len(posts)
+    if blank:
         log.warning("%s: left out %d post(s) with no label, and read %d.", table.source, blank, len(posts))
     if overruled:
         log.warning("%s: %d clean post(s) have spans. The label counts, and not the spans.", table.source, overruled)
-    unread = [key for key in table.columns if key not in (text_key, span_key, table.key(name))]
-    return Corpus(posts, unread, table, rows)
+    return Corpus(posts, [], table, rows)
+
+
+def _by_majority(judgement: Judgement) -> JudgedPost | None:
+    """A post is toxic if half of its raters say so. None if nobody has said. Raises ValueError for a bad label."""
+    verdicts = [verdict for verdict in map(parse_verdict, judgement.votes) if verdict]
+    if not verdicts:
+        return None
+    is_toxic = 2 * sum(toxic for toxic, _ in verdicts) >= len(verdicts)
+    mentions = Counter(kind for _, kinds in verdicts for kind in dict.fromkeys(kinds))
+    shares = {kind: count / len(verdicts) for kind, count in mentions.items()}
+    marked = tuple(filter(None, judgement.raters)) if is_toxic else ()
+    offsets = rated_post(judgement.text, marked).offsets if marked else frozenset()
+    return JudgedPost(judgement.text, offsets, marked, toxic=is_toxic, kinds=shares)
 
 
 def _with_other_columns(table: LabelledTable, posts: Sequence[JudgedPost], rows: Sequence[Row]) -> list[JudgedPost]:
-    groups, languages = (list(filter(None, map(table.key, names))) for names in (GROUP_COLUMNS, LANGUAGE_COLUMNS))
-    is_review = REVIEW_COLUMN in table.columns  # whose other columns are the file's own, and not the moderator's
-    kind_keys = {key: kind for name, kind in KINDS.items() if (key := table.key(name)) and not is_review}
+    group_keys = list(filter(None, map(table.key, GROUP_COLUMNS)))
+    language_keys = list(filter(None, map(table.key, LANGUAGE_COLUMNS)))
+    # The other columns of a review are the file's own, and not the moderator's.
+    kind_keys = {} if REVIEW_COLUMN in table.columns else {table.key(name): kind for name, kind in KINDS.items()}
     filled = []
     for post, row in zip(posts, rows, strict=True):
         kinds = dict(post.kinds)
         for key, kind in kind_keys.items():
-            try:
-                if (share := parse_share(row.cells.get(key))) is not None:
-                    kinds[kind] = share
-            except ValueError as error:
-                raise InputError(f"{table.table.where(row)}: in the column {excerpt(key)}, {error}.") from None
-        filled.append(replace(post, group=_first(row, groups), language=_first(row, languages), kinds=kinds))
+            share = _share(table, row, key) if key else None
+            if share is not None:
+                kinds[kind] = share
+        filled.append(replace(post, group=_first(row, group_keys), language=_first(row, language_keys), kinds=kinds))
     return filled
+
+
+def _share(table: LabelledTable, row: Row, key: str) -> float | None:
+    try:
+        return parse_share(row.cells.get(key))
+    except ValueError as error:
+        raise InputError(f"{table.table.where(row)}: in the column {excerpt(key)}, {error}.") from None
 
 
 def _first(row: Row, keys: Sequence[str]) -> str:

@@ -1,26 +1,116 @@
 """Label Studio's tasks, in which each annotation is a rater."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+import re
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import IO, Any, NamedTuple
 
-from sinai_spans.corpus.formats.span_cells import parse_annotation
+from sinai_spans.corpus.formats import label_studio_choices
+from sinai_spans.corpus.formats.label_studio_choices import Choices
+from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions
+from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell, trimmed
+from sinai_spans.corpus.formats.span_rows import MarkedRow, gather_posts, span_key
+from sinai_spans.corpus.formats.verdicts import Judgement
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post
 from sinai_spans.tables import json_records
-from sinai_spans.tables.rows import Cells, cell_text
+from sinai_spans.tables.columns import listing
+from sinai_spans.tables.rows import Cells, Row, Shape, cell_text
+from sinai_spans.tables.writing import write_table
 
+FULL_COLUMN = "annotations"
+SHORT_COLUMN = "annotation_id"  # of JSON-MIN and CSV
 # The keys under which a result's value names its labels.
 LABEL_KEYS = ("labels", "hypertextlabels", "htmllabels", "paragraphlabels", "taxonomy")
+# What a task holds in place of its text, where that is in an uploaded file or in a bucket.
+_FILE_REFERENCE = re.compile(
+    r"(?:https?://[^/\s]+)?/data/(?:upload/[0-9]+/|local-files/?\?d=)[^\n]+"
+    r"|upload/[0-9]+/\S+"
+    r"|(?:s3|gs|azure-blob)://\S+"
+    r"|https?://\S+\.txt"
+)
 
 
-def parse_annotations(annotations: Any, text: str, where: str) -> list[Annotation]:
-    """Skipped annotations are left out, and so are results that mark no text, such as choices."""
-    parsed = []
-    for annotation in _objects(annotations, where):
-        if not annotation.get("was_cancelled"):
-            results = _objects(annotation.get("result"), where)
-            parsed.append(parse_annotation(_spans(results, where), text, where))
-    return parsed
+class _Task(NamedTuple):
+    """A row, with the spans and the choices of each annotation that was not skipped."""
+
+    row: Row
+    text: str
+    raters: list[Annotation]
+    choices: list[Choices]
+
+
+def fits(table: LabelledTable) -> bool:
+    """Whether a table is one of Label Studio's exports."""
+    return span_key(table, (FULL_COLUMN, SHORT_COLUMN)) is not None
+
+
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read the spans of each task.
+
+    Raises:
+        InputError: The export lacks a text, has a span that does not fit its text, or has choices and no spans.
+    """
+    tasks, used = _read_tasks(table, options)
+    controls = {control for task in tasks for choices in task.choices for control in choices}
+    if controls and not _has_spans(tasks):
+        raise InputError(
+            f"{table.source} marks no spans, but has choices under {listing(sorted(controls))}. Posts that are judged "
+            "as a whole serve for `evaluate` and `adapt`."
+        )
+    marked = [MarkedRow(task.row, task.text, task.raters) for task in tasks]
+    return gather_posts(table, marked, options, used, from_tool=True)
+
+
+def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
+    """Read each annotation's choice about the whole post, or give None if there is none about toxicity."""
+    tasks, _ = _read_tasks(table, options)
+    all_choices = [choices for task in tasks for choices in task.choices]
+    control = label_studio_choices.verdict_control(
+        all_choices, options.label_column, table.source, has_spans=_has_spans(tasks)
+    )
+    if control is None:
+        return None
+    judgements: dict[Hashable, Judgement] = {}
+    for row, text, raters, choices in tasks:
+        identity = (cell_text(row.cells.get("id")) or row.number, text)
+        earlier = judgements.get(identity, Judgement(row, text, []))
+        votes = [*earlier.votes, *(chosen.get(control) for chosen in choices)]
+        spans = [*earlier.raters, *(trimmed(annotation, text) for annotation in raters)]
+        judgements[identity] = earlier._replace(votes=votes, raters=spans)
+    return list(judgements.values())
+
+
+def _has_spans(tasks: Sequence[_Task]) -> bool:
+    return any(any(task.raters) for task in tasks)
+
+
+def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task], list[str]]:
+    """Every row's task, and the keys of the columns that were read."""
+    full_key = span_key(table, (FULL_COLUMN,))
+    texts, text_key = table.texts(options.column)
+    tasks = []
+    for row, text in zip(table.rows, texts, strict=True):
+        where = table.table.where(row)
+        if _FILE_REFERENCE.fullmatch(text):
+            raise InputError(
+                f"{where}: the export lacks the task's text, and has only the address of its file, {excerpt(text)}. "
+                "Put each file's text in the place of its address, or import the texts themselves into Label Studio."
+            )
+        if full_key:
+            annotations = _full_annotations(row.cells.get(full_key), where)
+            choices = list(map(label_studio_choices.in_results, annotations))
+        else:
+            annotations = _short_annotations(row.cells, text_key, where)
+            choices = [label_studio_choices.in_short_row(row.cells, text_key) for _ in annotations]
+        raters = [parse_annotation(_spans(results, where), text, where) for results in annotations]
+        tasks.append(_Task(row, text, raters, choices))
+    return tasks, [text_key, full_key or SHORT_COLUMN]
+
+
+def _full_annotations(cell: Any, where: str) -> list[list[Cells]]:
+    """The results of each annotation that was not skipped."""
+    annotations = _objects(parse_cell(cell, where) or [], where)
+    return [_objects(each.get("result"), where) for each in annotations if not each.get("was_cancelled")]
 
 
 def _spans(results: list[Cells], where: str) -> list[Cells]:
@@ -54,7 +144,7 @@ def _label_names(labels: Any) -> Any:
     return [label[-1] if isinstance(label, list) and label else label for label in labels]
 
 
-def short_annotations(cells: Cells, text_key: str, where: str) -> list[Cells]:
+def _short_annotations(cells: Cells, text_key: str, where: str) -> list[list[Cells]]:
     """A row of JSON-MIN or CSV is one annotation, with spans under the name of their control, if it has any."""
     results = []
     for cell in (cell for key, cell in cells.items() if key != text_key):
@@ -65,7 +155,7 @@ def short_annotations(cells: Cells, text_key: str, where: str) -> list[Cells]:
                 raise InputError(f"{where}: cannot read its spans: {error}.") from None
         if isinstance(cell, list):
             results += [{"value": span} for span in cell if isinstance(span, dict) and span.keys() & set(LABEL_KEYS)]
-    return [{"result": results}] if cells.get("annotation_id") else []
+    return [results] if cells.get(SHORT_COLUMN) else []
 
 
 def _objects(value: Any, where: str) -> list[Cells]:
@@ -79,7 +169,13 @@ def result(mark: LabelledSpan, text: str, from_name: str = "label", to_name: str
     return {"from_name": from_name, "to_name": to_name, "type": "labels", "value": value}
 
 
-def records(posts: Iterable[Post]) -> Iterator[Cells]:
+def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
+    """Write a task for each post. Nothing of the spans is lost, so there is nothing to report."""
+    write_table(file, options.table_format, Shape(None), ((record, {}) for record in _records(posts)))
+    return iter(())
+
+
+def _records(posts: Iterable[Post]) -> Iterator[Cells]:
     for number, post in enumerate(posts, 1):
         annotations = [{"result": [result(mark, post.text) for mark in annotation]} for annotation in post.annotations]
         yield {"id": number, "data": {"text": post.text}, "annotations": annotations}

@@ -1,19 +1,18 @@
 """What the readers of labelled posts share: their options, the table that they read, and the corpus that they give."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
-from sinai_spans.corpus.formats import token_records
-from sinai_spans.corpus.formats.doccano import Unit
+from sinai_spans.corpus.formats.span_cells import trimmed
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Post
-from sinai_spans.tables.columns import find_column, fold_name, has_text, listing
-from sinai_spans.tables.reading import open_table, text_column
+from sinai_spans.io.limits import MAX_POST
+from sinai_spans.spans import LabelledSpan, Post, offsets_of
+from sinai_spans.tables.columns import find_column, listing
+from sinai_spans.tables.reading import text_column
 from sinai_spans.tables.rows import Row, Shape, Table, cell_text
 
+Unit = Literal["code-points", "utf-16"]
 AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
 # Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
 SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
@@ -27,13 +26,30 @@ class ReadOptions:
     label_column: str | None = None  # of a verdict on the whole post
     offsets: Unit | None = None  # what a file in doccano's shape counts; None to tell from its spans
     drop_empty_raters: bool = False
-    tag_column: int | None = None  # of a column file, from 1; or from -1, which is the last
+    tag_column: int | None = None  # of a column file, from 1; or back from -1, the last that holds tags
 
     def __post_init__(self) -> None:
         if self.tag_column is not None and (type(self.tag_column) is not int or self.tag_column == 0):
             raise InputError(f"tag_column is the number of a column, counted from 1, and not {self.tag_column!r}.")
         if self.offsets not in (None, *get_args(Unit)):
             raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """What the writer of a corpus format is asked for."""
+
+    target: str  # the format, as the user named it
+    table_format: str  # the kind of file that holds it, such as jsonl
+    labels: bool = False  # whether CoNLL keeps each span's label
+    unit: Unit | None = None  # what doccano's offsets count
+
+
+@dataclass(frozen=True, slots=True)
+class PostRow(Row):
+    """A row for a post that has been read already, from a format that is no table."""
+
+    post: Post = field(kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -54,6 +70,20 @@ class LabelledTable:
             if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
                 raise InputError(f"{table.where(row)}: it comes from a newer review page. Upgrade sinai-spans.")
         return whole
+
+    @classmethod
+    def of_posts(cls, posts: Sequence[Post], source: str) -> "LabelledTable":
+        """A table with the `text` of each post, and its `document` if it has one."""
+        rows = []
+        for number, post in enumerate(posts, 1):
+            document = {"document": post.document} if post.document else {}
+            rows.append(PostRow(number, 0, {"text": post.text} | document, post=post))
+        return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
+
+    def ready_corpus(self) -> "Corpus[Post]":
+        """The corpus of a table that `of_posts` made."""
+        posts = [row.post for row in self.rows if isinstance(row, PostRow)]
+        return Corpus(posts, [key for key in self.columns if key != "text"], self, self.rows)
 
     @property
     def source(self) -> str:
@@ -107,19 +137,23 @@ class Corpus(Generic[AnyPost]):
         if not self.origin:
             return f"post {index + 1}"
         place = self.origin.table.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
-        id_ = cell_text(self.rows[index].cells.get("id")).strip()
-        return f"{place}, id {id_}" if id_ else place
+        for key in ("id", "document"):
+            name = cell_text(self.rows[index].cells.get(key)).strip()
+            if name:
+                return f"{place}, {key} {name}"
+        return place
 
 
-@contextmanager
-def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
-    label_columns = {*SPAN_COLUMNS, *VERDICT_COLUMNS, fold_name(options.label_column or "label")}
+def document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
+    """A post for a whole document, with all of its spans, even those that overlap.
 
-    def is_header(names: set[str]) -> bool:
-        return token_records.is_header(names) or (has_text(options.column)(names) and bool(names & label_columns))
-
-    with open_table(path, is_header, tag_column=options.tag_column) as table:
-        yield LabelledTable.of(table)
+    Raises:
+        InputError: The text is longer than a post may be. `where` begins the message.
+    """
+    if len(text) > MAX_POST:
+        raise InputError(f"{where}: its text has {len(text):,} characters, over the limit of {MAX_POST:,} for a post.")
+    annotation = trimmed(spans, text)
+    return Post(text, offsets_of(annotation), (annotation,), document=document)
 
 
 def table_of_records(records: Iterable[Any]) -> LabelledTable:

@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from sinai_spans.corpus.formats import conll
 from sinai_spans.corpus.formats.alignment import aligned_spans
 from sinai_spans.corpus.formats.labelled import LabelledTable, ReadOptions
 from sinai_spans.corpus.formats.posts import span_corpus, stray_offsets
@@ -23,6 +22,7 @@ from sinai_spans.io.streams import decode, read_text
 from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import read_table
+from sinai_spans.tables.token_layout import is_column_file
 
 log = logging.getLogger(__name__)
 FILE_NAME = "spans-pred.txt"
@@ -52,11 +52,11 @@ def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
 def read_annotations(path: Path, posts: Sequence[Post] | None = None) -> list[Annotation]:
     """The labelled spans of each of `posts`, from any kind of predictions file."""
     content = _content(path)
-    if _is_zip(path) or not (conll.begins_with_row(content) or _has_posts(path, content)):
+    if _is_zip(path) or not (is_column_file(content) or _has_posts(path, content)):
         return list(map(offsets_to_annotation, _checked(content, path, posts)))
     # A pipe can be read only once, so the table is made from the text that is already here.
-    with read_table(io.BytesIO(content.encode()), str(path), has_text(None), tag_column=-1) as table:
-        tagged = span_corpus(LabelledTable.of(table), ReadOptions()).posts
+    with read_table(io.BytesIO(content.encode()), str(path), has_text(None)) as table:
+        tagged = span_corpus(LabelledTable.of(table), ReadOptions(tag_column=-1)).posts
     return [post.spans for post in tagged] if posts is None else aligned_spans(tagged, posts, str(path))
 
 

@@ -27,6 +27,25 @@ def rated_post(text: str, raters: Sequence[Annotation]) -> Post:
     return replace(post, offsets=offsets_of(post.spans))
 
 
+def without_empty_raters(post: Post) -> Post:
+    """The post without the raters who marked nothing. One that nobody marked stays as it is, and so is clean."""
+    if not any(post.raters):
+        return post
+    post = replace(post, raters=tuple(filter(None, post.raters)))
+    return replace(post, offsets=offsets_of(post.spans))
+
+
+def files(path: Path) -> list[Path]:
+    """The three rater files of a folder that has any of them."""
+    paths = [path / name for name in RATER_FILES]
+    return paths if any(file.is_file() for file in paths) else []
+
+
+def read(folder: Path) -> list[Post]:
+    """The posts of a folder of rater files, with the task's gold."""
+    return list(read_rater_folder(folder).values())
+
+
 def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, Post]:
     """Posts by their comment id. As in the task, only raters who marked something count, unless `clean_posts`."""
     if missing := [name for name in RATER_FILES if not (folder / name).is_file()]:

@@ -1,5 +1,6 @@
 """A cell's spans, in any of the spellings that annotation tools use."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from sinai_spans.corpus.formats.semeval_csv import parse_offsets
@@ -30,6 +31,17 @@ def parse_annotation(spans: Any, text: str, where: str, *, slack: int = 0) -> An
     if not isinstance(spans, list):
         raise InputError(f"{where}: {excerpt(cell_text(spans))} is not a list of spans. Write [] for none.")
     return tuple(sorted({mark for span in spans for mark in _marks(span, text, where, slack)}))
+
+
+def trimmed(spans: Iterable[LabelledSpan], text: str) -> Annotation:
+    """The spans without the white space that a mouse takes along, since no tagger's span begins or ends with it."""
+    kept = set()
+    for start, end, label in spans:
+        covered = text[start:end]
+        if covered.strip():
+            first = end - len(covered.lstrip())
+            kept.add(LabelledSpan(first, first + len(covered.strip()), label))
+    return tuple(sorted(kept))
 
 
 def _marks(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:

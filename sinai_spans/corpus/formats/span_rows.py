@@ -1,24 +1,47 @@
-"""A table's rows gathered into posts, each with the spans of its raters."""
+"""Tables with a column of spans: the task's own, and what all of them share with the exports of annotation tools."""
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import IO, NamedTuple
 
-from sinai_spans.corpus.formats import doccano, label_studio
-from sinai_spans.corpus.formats.labelled import REVIEW_COLUMN, SPAN_COLUMNS, Corpus, LabelledTable, ReadOptions
-from sinai_spans.corpus.formats.raters import rated_post
-from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell
+from sinai_spans.corpus.formats.labelled import (
+    REVIEW_COLUMN,
+    SPAN_COLUMNS,
+    Corpus,
+    LabelledTable,
+    ReadOptions,
+    WriteOptions,
+)
+from sinai_spans.corpus.formats.raters import rated_post, without_empty_raters
+from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell, trimmed
 from sinai_spans.corpus.formats.verdicts import holds_verdicts
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
+from sinai_spans.spans import (
+    DEFAULT_LABEL,
+    Annotation,
+    Offsets,
+    Post,
+    offsets_of,
+    offsets_to_annotation,
+    offsets_to_ranges,
+)
 from sinai_spans.tables.columns import listing
-from sinai_spans.tables.rows import Row, cell_text
+from sinai_spans.tables.registry import FORMATS
+from sinai_spans.tables.rows import Cells, Row, Shape, cell_text
+from sinai_spans.tables.writing import write_table
 
 log = logging.getLogger(__name__)
-LABEL_STUDIO_COLUMNS = ("annotations", "annotation_id")
-DOCCANO_COLUMNS = ("entities", "label", "labels")
-# What a row says: offsets, in the task's form, or an annotation for each of its raters.
-RowSpans = Offsets | list[Annotation]
+OWN_COLUMNS = ("spans", "sinai_spans")
+SHARED_WITH_VERDICTS = ("entities", "label", "labels")  # names under which a file may hold verdicts instead
+
+
+class MarkedRow(NamedTuple):
+    """What a row says of its text: offsets, in the task's form, or an annotation for each of its raters."""
+
+    row: Row
+    text: str
+    marks: Offsets | list[Annotation]
 
 
 @dataclass
@@ -33,24 +56,62 @@ def span_column(table: LabelledTable) -> tuple[str, str] | None:
     """Our name for the column that holds spans, and its key."""
     for name in SPAN_COLUMNS:
         key = table.key(name)
-        if key is not None and not (name in DOCCANO_COLUMNS and holds_verdicts(table.cells(name, table.rows))):
+        if key is not None and not (name in SHARED_WITH_VERDICTS and holds_verdicts(table.cells(name, table.rows))):
             return name, key
     return None
 
 
-def read_span_rows(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
-    if not (column := span_column(table)):
-        raise InputError(
-            f"{table.source} has no column of spans. Its columns are {listing(table.columns.values())}. Posts need "
-            "`spans` and `text`, or `tokens` and `ner_tags`, or come from doccano, Label Studio or a column file. "
-            "Posts that are judged as a whole serve for `evaluate` and `adapt`."
-        )
-    kind, key = column
+def span_key(table: LabelledTable, names: Sequence[str]) -> str | None:
+    """The key of the column that holds spans, if it has one of these names."""
+    column = span_column(table)
+    return column[1] if column and column[0] in names else None
+
+
+def fits(table: LabelledTable) -> bool:
+    """Whether a table has its spans under our own name."""
+    return span_key(table, OWN_COLUMNS) is not None
+
+
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read a table whose `spans` are lists of offsets or of labelled spans."""
+    return read_key(table, span_key(table, OWN_COLUMNS) or "spans", options)
+
+
+def read_key(table: LabelledTable, key: str, options: ReadOptions) -> Corpus[Post]:
+    """Read the spans under a key that the caller has chosen."""
     texts, text_key = table.texts(options.column)
-    spans = read_row_spans(table, kind, key, texts, text_key, options)
-    gathered = _gather(table, kind, texts, spans)
-    if unmarked := sum(not post.raters for post in gathered):
-        what = "post(s) whose words nobody has marked" if kind == "spans" else "task(s) that nobody has annotated"
+    marked = []
+    for row, text in zip(table.rows, texts, strict=True):
+        where = table.table.where(row)
+        value = parse_cell(row.cells.get(key), where)
+        if value is None and REVIEW_COLUMN in table.columns:
+            marked.append(MarkedRow(row, text, []))
+        elif isinstance(value, frozenset):
+            marked.append(MarkedRow(row, text, value))
+        else:
+            marked.append(MarkedRow(row, text, [parse_annotation(value, text, where)]))
+    return gather_posts(table, marked, options, (text_key, key), from_tool=False)
+
+
+def gather_posts(
+    table: LabelledTable, marked: Sequence[MarkedRow], options: ReadOptions, used: Iterable[str], *, from_tool: bool
+) -> Corpus[Post]:
+    """Gather rows into posts. Rows are raters of one post if they share its text and have a `rater`.
+
+    Args:
+        table: The table that the rows are in.
+        marked: What each row says.
+        options: What the user has said about the file.
+        used: The keys of the columns that have been read.
+        from_tool: Whether this is the export of an annotation tool, where rows that share an `id` are raters too.
+
+    Raises:
+        InputError: One rater has two different rows for a post.
+    """
+    gathered = _gather(table, _without_padding(marked, table.source), from_tool=from_tool)
+    unmarked = sum(not post.raters for post in gathered)
+    if unmarked:
+        what = "task(s) that nobody has annotated" if from_tool else "post(s) whose words nobody has marked"
         log.warning("%s: left out %d %s.", table.source, unmarked, what)
     gathered = [post for post in gathered if post.raters]
     posts = [
@@ -58,56 +119,92 @@ def read_span_rows(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
         for post in gathered
     ]
     if options.drop_empty_raters:
-        posts = list(map(doccano.without_empty_raters, posts))
-    elif kind in DOCCANO_COLUMNS:
-        doccano.warn_of_empty_raters(posts, table.source)
-    used = (text_key, key, table.key("rater"), table.key("post"))
-    return Corpus(posts, [key for key in table.columns if key not in used], table, [post.row for post in gathered])
+        posts = list(map(without_empty_raters, posts))
+    read_keys = {*used, table.key("rater"), table.key("post")}
+    unread = [key for key in table.columns if key not in read_keys]
+    return Corpus(posts, unread, table, [post.row for post in gathered])
 
 
-def read_row_spans(
-    table: LabelledTable, kind: str, key: str, texts: Sequence[str], text_key: str, options: ReadOptions
-) -> list[RowSpans]:
-    """What each row of the table says, in code points."""
-    lines, is_review = [], REVIEW_COLUMN in table.columns
-    spans: list[RowSpans] = []
-    for row, text in zip(table.rows, texts, strict=True):
-        where, cell = table.table.where(row), row.cells.get(key)
-        if kind == "annotation_id":
-            value = label_studio.short_annotations(row.cells, text_key, where)
-        else:
-            value = parse_cell(cell, where)
-        if value and isinstance(value, frozenset) and not kind.endswith("spans"):
-            raise InputError(f"{where}: {kind!r} holds numbers, not spans. Name a column of offsets `spans`.")
-        if kind in LABEL_STUDIO_COLUMNS:
-            spans.append(label_studio.parse_annotations(value or [], text, where))
-        elif kind in DOCCANO_COLUMNS:
-            lines.append(doccano.parse_line([] if isinstance(value, frozenset) and not value else value, text, where))
-        elif value is None and is_review:
-            spans.append([])
-        else:
-            spans.append(value if isinstance(value, frozenset) else [parse_annotation(value, text, where)])
-    if lines:
-        unit = options.offsets or doccano.guess_unit(lines, table.source)
-        spans = [[doccano.in_code_points(line, unit)] for line in lines]
-    return spans
+def _without_padding(marked: Sequence[MarkedRow], source: str) -> list[MarkedRow]:
+    """Lists of offsets stay as they are, since the task's metric counts every character of them."""
+    rows = []
+    for row in marked:
+        if isinstance(row.marks, list):
+            row = row._replace(marks=[trimmed(annotation, row.text) for annotation in row.marks])
+        rows.append(row)
+    changed = sum(before.marks != after.marks for before, after in zip(marked, rows, strict=True))
+    if changed:
+        log.info("%s: in %d row(s), white space at the edge of a span is left out of it.", source, changed)
+    return rows
 
 
-def _gather(table: LabelledTable, kind: str, texts: Sequence[str], spans: Sequence[RowSpans]) -> list[_Gathered]:
-    """Rows are raters of one post if they share its text and have a `rater`; or, from a tool, share its `id` too."""
-    is_review, from_tool = REVIEW_COLUMN in table.columns, not kind.endswith("spans")
+def _gather(table: LabelledTable, marked: Sequence[MarkedRow], *, from_tool: bool) -> list[_Gathered]:
+    is_review = REVIEW_COLUMN in table.columns
     keys = [table.key(name) for name in ("rater", "post", "id")]
     is_rated = keys[0] is not None and not is_review
     posts: dict[Hashable, _Gathered] = {}
-    for index, (row, text, said) in enumerate(zip(table.rows, texts, spans, strict=True)):
+    for index, (row, text, marks) in enumerate(marked):
         rater, post, id_ = (cell_text(row.cells.get(key or "")).strip() for key in keys)
-        identity = (post, text) if is_rated else (id_, text) if id_ and from_tool else index
-        offsets = said if isinstance(said, frozenset) and not (is_rated or is_review) else None
+        identity: Hashable = index
+        if is_rated:
+            identity = (post, text)
+        elif from_tool and id_:
+            identity = (id_, text)
+        offsets = marks if isinstance(marks, frozenset) and not (is_rated or is_review) else None
         found = posts.setdefault(identity, _Gathered(row, text, offsets))
-        for number, annotation in enumerate([offsets_to_annotation(said)] if isinstance(said, frozenset) else said):
+        annotations = [offsets_to_annotation(marks)] if isinstance(marks, frozenset) else marks
+        for number, annotation in enumerate(annotations):
             if found.raters.setdefault((rater if is_rated else index, number), annotation) != annotation:
                 raise InputError(
                     f"{table.table.where(row)}: rater {excerpt(rater)} has other spans for this text above. "
                     "Keep one row."
                 )
     return list(posts.values())
+
+
+def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
+    """Write lists of offsets in a table, and yield a sentence for each kind of thing that is lost."""
+    is_rated = options.target != "semeval" and any(len(post.raters) > 1 for post in posts)
+    rows = list(_offset_rows(posts, is_rated=is_rated))
+    misfit = FORMATS[options.table_format].misfit
+    for number, row in enumerate(rows, 1):
+        cause = misfit(row.values()) if misfit else ""
+        if cause:
+            raise InputError(f"Row {number}: {cause}.")
+    write_table(file, options.table_format, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))
+    labels = named_labels(posts)
+    if labels:
+        yield f"{options.target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
+    if not is_rated:
+        yield from lost_raters(posts, options.target)
+    yield from lost_edges(posts, options.target)
+
+
+def _offset_rows(posts: Sequence[Post], *, is_rated: bool) -> Iterator[Cells]:
+    for number, post in enumerate(posts, 1):
+        if not is_rated:
+            yield {"spans": sorted(post.offsets), "text": post.text}
+            continue
+        for rater, annotation in enumerate(post.annotations, 1):
+            yield {"spans": sorted(offsets_of(annotation)), "text": post.text, "post": number, "rater": rater}
+
+
+def named_labels(posts: Sequence[Post]) -> list[str]:
+    """The labels other than `toxic` that any rater has used."""
+    labels = {span.label for post in posts for annotation in post.raters for span in annotation}
+    return sorted(label for label in labels if label.lower() != DEFAULT_LABEL)
+
+
+def lost_raters(posts: Sequence[Post], target: str) -> Iterator[str]:
+    """Say what is lost in a format that holds only the gold, if anything is."""
+    rated = sum(len(post.raters) > 1 for post in posts)
+    if rated:
+        yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
+
+
+def lost_edges(posts: Sequence[Post], target: str) -> Iterator[str]:
+    """Say what is lost in a format that holds only which characters are marked, if anything is."""
+    annotations = [annotation for post in posts for annotation in post.raters]
+    merged = sum(len(offsets_to_ranges(offsets_of(annotation))) < len(annotation) for annotation in annotations)
+    if merged:
+        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} annotation(s)."

@@ -1,38 +1,48 @@
 """Records with a list of `tokens` and a list of `ner_tags`, as Hugging Face's datasets hold them."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sinai_spans.corpus.formats.token_tags import TaggedSentence, spaced_words, tagged_posts, text_of
+from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions
+from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Post
 from sinai_spans.tables import json_records
-from sinai_spans.tables.columns import find_column, post_text
-from sinai_spans.tables.rows import Table, cell_text
+from sinai_spans.tables.columns import fold_name, post_text
+from sinai_spans.tables.rows import cell_text
+from sinai_spans.tables.token_words import text_of
+from sinai_spans.text.tags import spaced_words
 
 TOKEN_COLUMNS = ("tokens", "words")
-TAG_COLUMNS = ("ner_tags", "tags", "labels")
+TAG_COLUMNS = ("ner_tags", "tags", "labels", "upos", "pos_tags")  # the first that a file has counts
 
 
 def is_header(names: set[str]) -> bool:
     """Beside a `text`, a column of `labels` holds doccano's spans, and a column of `spans` comes first."""
-    tag_columns = TAG_COLUMNS[:-1] if "text" in names else TAG_COLUMNS
+    tag_columns = set(TAG_COLUMNS) - {"labels"} if "text" in names else set(TAG_COLUMNS)
+    if not names.isdisjoint({"label", "entities", "annotations"}):
+        tag_columns -= {"upos", "pos_tags"}
     return "spans" not in names and not names.isdisjoint(TOKEN_COLUMNS) and not names.isdisjoint(tag_columns)
 
 
-def read(table: Table, columns: Mapping[str, str]) -> tuple[list[Post], list[str]]:
-    """The posts, and the keys of the two columns that they came from."""
-    keys = [
-        next(key for name in names if (key := find_column(columns, name, table.source)))
-        for names in (TOKEN_COLUMNS, TAG_COLUMNS)
-    ]
-    return tagged_posts(list(_sentences(table, *keys))), keys
+def fits(table: LabelledTable) -> bool:
+    """Whether a table has a column of tokens and a column of their tags."""
+    return is_header(set(map(fold_name, table.columns.values())))
 
 
-def _sentences(table: Table, token_key: str, tag_key: str) -> Iterator[TaggedSentence]:
-    names = _tag_names(table.shape.schema, tag_key)
-    for row in table.good_rows():
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read a post from each record. Its text is its tokens, joined by spaces."""
+    token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)))
+    tag_key = next(filter(None, map(table.key, TAG_COLUMNS)))
+    posts = tagged_posts(list(_sentences(table, token_key, tag_key)))
+    unread = [key for key in table.columns if key not in (token_key, tag_key)]
+    return Corpus(posts, unread, table, table.rows)
+
+
+def _sentences(table: LabelledTable, token_key: str, tag_key: str) -> Iterator[TaggedSentence]:
+    names = _tag_names(table.table.shape.schema, tag_key)
+    for row in table.rows:
         try:
             tokens, tags = (_as_list(row.cells.get(key), key) for key in (token_key, tag_key))
             if len(tokens) != len(tags):
@@ -41,9 +51,9 @@ def _sentences(table: Table, token_key: str, tag_key: str) -> Iterator[TaggedSen
             if empty := [number for number, word in enumerate(words, 1) if not word.text]:
                 raise ValueError(f"token {empty[0]} is empty. Remove it and its tag")
             tag_names = [_tag_name(tag, names) for tag in tags]
-            yield TaggedSentence(text_of(words), words, tag_names, [table.where(row)] * len(words))
+            yield TaggedSentence(text_of(words), words, tag_names, [table.table.where(row)] * len(words))
         except ValueError as error:
-            raise InputError(f"{table.where(row)}: {error}.") from None
+            raise InputError(f"{table.table.where(row)}: {error}.") from None
 
 
 def _as_list(cell: Any, key: str) -> list[Any]:

@@ -13,6 +13,8 @@ from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_b
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+# CoNLL-2012 writes `(PERSON*` and WebAnno `PER[1]`. As bare labels, they would give wrong spans.
+_NUMBERED_OR_BRACKETED = re.compile(r"\(\w.*\*\)*|\*\)+|\(\w+\)|.+\[[0-9]+\]")
 
 
 class TaggedSentence(NamedTuple):
@@ -28,41 +30,27 @@ def tagged_posts(sentences: Sequence[TaggedSentence]) -> list[Post]:
     """A post for each sentence of a corpus, which keeps its tokens. All of the tags together tell their scheme.
 
     Raises:
-        InputError: A tag lacks the prefix that the corpus's other tags have.
+        InputError: A tag lacks the prefix that the corpus's other tags have, or is in no scheme that is read.
     """
     codec = TagCodec(dict.fromkeys(tag for sentence in sentences for tag in sentence.tags))
+    unknown = {*codec.unprefixed, *filter(_NUMBERED_OR_BRACKETED.fullmatch, codec.labels)}
     posts = []
     for sentence in sentences:
         for tag, place in zip(sentence.tags, sentence.places, strict=True):
-            if tag in codec.unprefixed:
+            if tag in unknown:
                 raise InputError(
-                    f"{place}: unknown tag {excerpt(tag)}. The file's other tags have a prefix, so write O, or a "
-                    "prefix and a label, such as B-PER or I-PER."
+                    f"{place}: unknown tag {excerpt(tag)}. Write O outside spans. Inside them, write either "
+                    "prefixes throughout, as in B-PER and I-PER, or only bare labels, such as PER."
                 )
         spans = word_spans_to_annotation(codec.decode_names(sentence.tags), sentence.words)
-        tokens = tuple((word.start, word.end) for word in sentence.words)
-        posts.append(Post(sentence.text, offsets_of(spans), (spans,), tokens=tokens))
+        tokens = tuple(dict.fromkeys((word.start, word.end) for word in sentence.words))
+        posts.append(Post(sentence.text, offsets_of(spans), (tuple(sorted(set(spans))),), tokens=tokens))
     return posts
 
 
 def bio_tags(annotation: Annotation, words: Sequence[Word]) -> list[str]:
     """Each word's BIO tag. Of two spans that overlap, the earlier or outer keeps a word."""
     return spans_to_bio(annotation_to_word_spans(annotation, words), len(words))
-
-
-def spaced_words(tokens: Sequence[str]) -> list[Word]:
-    """The tokens at the offsets that they have when single spaces join them."""
-    words: list[Word] = []
-    for token in tokens:
-        start = words[-1].end + 1 if words else 0
-        words.append(Word(token, start, start + len(token)))
-    return words
-
-
-def text_of(words: Sequence[Word]) -> str:
-    """The text that has these words at their offsets. Spaces stand for whatever lay between them."""
-    ends = [0, *(word.end for word in words)]
-    return "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
 
 
 def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:

@@ -1,12 +1,13 @@
 """A verdict on a whole post, as people write it."""
 
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from sinai_spans.errors import excerpt
+from sinai_spans.spans import Annotation
 from sinai_spans.tables.columns import fold_name
-from sinai_spans.tables.rows import cell_text
+from sinai_spans.tables.rows import Row, cell_text
 
 # A spreadsheet writes its true and false in the language of its owner.
 TOXIC = frozenset({"1", "true", "t", "yes", "y", "toxic", "abusive", "offensive", "wahr", "vrai", "verdadero", "vero"})
@@ -18,8 +19,18 @@ KINDS = {
     **{"severe_toxic": "severe", "severe_toxicity": "severe"},
 }
 _NEGATED = re.compile("no[nt]_?(?:toxic|abusive|offensive)")
-_SHARE = re.compile(r"[01]?[.,][0-9]+|[0-9](?:[.,][0-9]+)?e_[0-9]+")  # folding turns an exponent's minus into `_`
+_NAMING_TOXICITY = frozenset({"toxic", "abusive", "offensive", "clean"})
+_NUMBER = re.compile(r"(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
+
+
+class Judgement(NamedTuple):
+    """What a file says of one post: each rater's verdict as it is written there, and any spans that they marked."""
+
+    row: Row
+    text: str
+    votes: Sequence[Any]
+    raters: Sequence[Annotation] = ()
 
 
 def holds_verdicts(cells: Iterable[Any]) -> bool:
@@ -36,7 +47,7 @@ def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
         return None
     verdicts = {word in KINDS or _as_bool(word) for word in words}
     if verdicts not in ({True}, {False}):
-        advice = " Round a share of raters to one of them" if _SHARE.fullmatch(words[0]) else ""
+        advice = " Round a share of raters to one of them" if _share(cell) is not None else ""
         raise ValueError(
             f"the label {excerpt(cell_text(cell))} is neither toxic nor clean. "
             f"Write 1 or 0, true or false, yes or no, or toxic or clean.{advice}".removesuffix(".")
@@ -44,19 +55,48 @@ def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
     return verdicts == {True}, [KINDS[word] for word in words if word in KINDS]
 
 
+def opposite_verdict(cell: Any) -> Any:
+    """The verdict of someone who says that this label does not apply. To deny one kind is no verdict."""
+    word = _word(cell)
+    if word in KINDS:
+        return None
+    verdict = _as_bool(word)
+    return cell if verdict is None else not verdict
+
+
+def names_toxicity(cell: Any) -> bool:
+    """Whether a label is plainly about toxicity, which `yes` and `1` need not be."""
+    word = _word(cell)
+    return word in _NAMING_TOXICITY or word in KINDS or _NEGATED.fullmatch(word) is not None
+
+
 def parse_share(cell: Any) -> float | None:
     """The share of raters who saw a kind of toxicity. None for a blank, which means not rated. Raises ValueError."""
-    if not (word := _word(cell)):
+    word = _word(cell)
+    if not word:
         return None
-    if (verdict := _as_bool(word)) is not None:
+    verdict = _as_bool(word)
+    if verdict is not None:
         return float(verdict)
-    if _SHARE.fullmatch(word) and (share := float(word.replace(",", ".").replace("_", "-"))) <= 1:
-        return share
-    raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
+    share = _share(cell)
+    if share is None:
+        raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
+    return share
+
+
+def _share(cell: Any) -> float | None:
+    """A number from 0 to 1, as any spreadsheet writes it: `0.25`, `,25`, `2.5E-01` or `25%`."""
+    text = cell_text(cell).strip()
+    number = text.removesuffix("%").rstrip()
+    if not _NUMBER.fullmatch(number):
+        return None
+    share = float(number.replace(",", ".")) / (100 if text.endswith("%") else 1)
+    return share if share <= 1 else None
 
 
 def _word(cell: Any) -> str:
-    return re.sub(r"^([01])[.,]0+$", r"\1", fold_name(cell_text(cell)))
+    share = _share(cell)
+    return f"{share:.0f}" if share in (0, 1) else fold_name(cell_text(cell))
 
 
 def _as_bool(word: str) -> bool | None:

@@ -7,9 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats import column_files, conll
+from sinai_spans.corpus.formats import conll
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.tables.reading import read_texts
+from sinai_spans.tables.token_layout import is_column_file
 
 TOKENS = ["Ann", "Bo", "Li", "can't", "#", "New\xa0York"]
 SPANS = [("Ann", "PER"), ("Bo Li", "PER"), ("New\xa0York", "creative-work")]
@@ -61,7 +62,7 @@ def test_a_bad_row_is_named(tmp_path, content, message):
 
 
 def test_ordinary_lines_and_tables_are_not_taken_for_column_files(tmp_path):
-    assert not column_files.is_column_file("So do I\nplan for B\n")
+    assert not is_column_file("So do I\nplan for B\n")
     (tmp_path / "a.tsv").write_text("text\tgroup\nhello\tO\nbye\tO\n")
     assert read_texts(tmp_path / "a.tsv", None) == ["hello", "bye"]
 

@@ -9,7 +9,7 @@ from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.spans import Post
-from sinai_spans.tables.rows import Marked
+from sinai_spans.tables.rows import Listing, Marked, Row
 
 ROWS = "How\t0\t3\tO\nfucking\t4\t11\tB-Toxic\nstupid\t12\t18\tI-Toxic\nare\t19\t22\tO\nyou\t23\t26\tO\n?\t26\t27\tO\n"
 
@@ -39,8 +39,8 @@ def test_round_trip_keeps_every_post_word_and_tag(corpus):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("a\t0\t1\tO\nb\t2\tO\n", "line 2: .* four columns"),
-        ("a\t0\t1\tPER\n", "line 1: unknown tag"),
+        ("a\t0\t1\tO\nb\t2\tO\n", "line 2: .* has 3 columns"),
+        ("a\t0\t1\tPER\nb\t2\t3\tI-PER\n", "line 1: unknown tag"),
         ("abc\t0\t2\tO\n", "line 1: .* end is exclusive"),
         ("a\t0\t1\tO\nb\t0\t1\tO\n", "line 2: .* blank line"),
         ("a\t999999999\t1000000000\tO\n", "line 1: the word starts over"),
@@ -72,7 +72,7 @@ def test_detections_keep_their_labels_and_edges(tmp_path):
     spans = Span(2, 5, "Ada", 1, "PER"), Span(6, 9, "Bob", 1, "PER"), Span(10, 13, "New", 1, "LOC")
     found = [Detection("\U0001f600 Ada Bob\nNewtown", True, 1, spans), Detection("", False, 0, ())]
     with (tmp_path / "found.conll").open("wb") as file:
-        conll.write(file, "in.csv", [Marked(1, {}, detection) for detection in found])
+        conll.write_detections(file, Listing("in.csv", [Marked(Row(1, 1, {}), {}, each) for each in found]))
     first, second = read_posts(tmp_path / "found.conll")
     assert first.spans == ((2, 5, "PER"), (6, 9, "PER"), (10, 13, "LOC"))
     assert (first.text, second) == ("\U0001f600 Ada Bob Newtown", Post(""))
