@@ -101,7 +101,7 @@ def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, targ
         (post.text, len(post.annotations)) for post in posts
     ]
     assert ([post.annotations for post in back] == [post.annotations for post in posts]) == (not losses)
-    assert target == "csv" or all("--input-offsets" in loss for loss in losses)
+    assert target == "csv" or all("--input-offsets" in loss or "white space" in loss for loss in losses)
 
 
 def test_convert_says_what_is_lost(cli, tasks, tmp_path):
