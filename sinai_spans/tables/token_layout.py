@@ -37,6 +37,7 @@ class Layout:
     width: int
     token_column: int
     last_cells: frozenset[str]  # the values that the last column is known to take
+    has_tabs: bool = False
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -46,13 +47,15 @@ class Layout:
         if not rows:
             return cls("plain", 1, 0, frozenset())
         width = Counter(map(len, rows)).most_common(1)[0][0]
-        last_cells = frozenset(cells[-1] for cells in rows if len(cells) == width)
+        tabbed = [split_cells(line) for line in lines if "\t" in line.strip() and not line.startswith("#")]
+        has_tabs = 2 * len(tabbed) > len(rows)
+        last_cells = frozenset(cells[-1] for cells in (tabbed if has_tabs else rows) if len(cells) == width)
         if _has_offsets(rows[0]):
             return cls("offsets", len(rows[0]), 0, last_cells)
         sentences = [[cells for cells in sentence if len(cells) == width] for sentence in sentences]
         if _is_treebank([cells for cells in rows if len(cells) == width]):
             return cls("treebank", width, 1, last_cells)
-        return cls("plain", width, _token_column(sentences, width), last_cells)
+        return cls("plain", width, _token_column(sentences, width), last_cells, has_tabs)
 
     @property
     def first_tag_column(self) -> int:
@@ -60,11 +63,13 @@ class Layout:
         return 3 if self.kind in ("offsets", "treebank") else self.token_column + 1
 
     def cells(self, line: str) -> Cells:
-        """A line's cells. One that mixes tabs and spaces is read if that gives it the file's width."""
+        """A line's cells. In a file with tabs, spaces part the cells only of a line that then ends in a known tag."""
         cells = split_cells(line)
-        if len(cells) >= self.width or self.kind == "treebank":
+        if not cells or self.kind == "treebank" or ("\t" in line and len(cells) >= self.width):
             return cells
         spaced = split_cells(line.replace("\t", " "))
+        if self.has_tabs and not (spaced[-1] in self.last_cells or is_plain_tag(spaced[-1])):
+            return cells if "\t" in line else [line.strip(" \r\n")]
         return spaced if len(spaced) == self.width else cells
 
     def is_comment(self, line: str) -> bool:
@@ -74,12 +79,16 @@ class Layout:
         cells = split_cells(line)
         if self.kind == "offsets":
             return not _has_offsets(cells)
-        if self.token_column > 0 or _KEYED_COMMENT.match(line):
+        if _KEYED_COMMENT.match(line):
             return True
+        if self.token_column > 0:
+            return cells[0] == "#" or len(cells) != self.width or not is_plain_tag(cells[-1])
         if len(cells) != self.width:
             is_hashtag_without_tag = len(cells) == 1 and cells[0][1:].isalnum()
             return not is_hashtag_without_tag
-        if cells[0] != "#" or "\t" in line or self.width == 1:
+        if "\t" in line or self.width == 1:
+            return False
+        if cells[0] != "#" and not self.has_tabs:
             return False
         tag = cells[-1]
         return not (tag in self.last_cells or is_plain_tag(tag) or tag in ("#", "SYM", "PUNCT"))
@@ -192,10 +201,12 @@ def _token_column(sentences: Sequence[Sequence[Cells]], width: int) -> int:
 
 
 def _counts(column: Sequence[Sequence[str]]) -> bool:
-    """Whether a column, given sentence by sentence, numbers the tokens. The numbers may have gaps."""
+    """Whether a column, given sentence by sentence, numbers the tokens. Some numbers may be missing or odd."""
     cells = [cell for sentence in column for cell in sentence]
-    numbers = [cell for cell in cells if _TOKEN_NUMBER.fullmatch(cell)]
-    if 10 * len(numbers) < 9 * len(cells):
+    numbers = [list(map(int, re.findall("[0-9]{1,9}", cell))) for cell in cells if re.match("[0-9]", cell)]
+    if 2 * len(numbers) <= len(cells):
         return False
-    last_parts = [int(re.split("[.-]", number)[-1]) for number in numbers]
-    return last_parts[0] in (0, 1) or any(later == earlier + 1 for earlier, later in pairwise(last_parts))
+    if len(numbers) == len(cells) and numbers[0][-1] in (0, 1):
+        return True
+    steps = sum(later[0] == earlier[0] + 1 or later[-1] == earlier[-1] + 1 for earlier, later in pairwise(numbers))
+    return 3 * steps >= len(numbers)

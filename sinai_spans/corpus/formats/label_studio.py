@@ -63,6 +63,9 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
 
 def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
     """Read each annotation's choice about the whole post, or give None if there is none about toxicity."""
+    full_key = span_key(table, (FULL_COLUMN,))
+    if full_key and not any('"result"' in cell_text(row.cells.get(full_key)) for row in table.rows):
+        return None  # some other table's column of that name
     tasks, _ = _read_tasks(table, options)
     all_choices = [choices for task in tasks for choices in task.choices]
     control = label_studio_choices.verdict_control(
@@ -70,9 +73,10 @@ def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgemen
     )
     if control is None:
         return None
+    id_key = table.key("id") or "id"
     judgements: dict[Hashable, Judgement] = {}
     for row, text, raters, choices in tasks:
-        identity = (cell_text(row.cells.get("id")) or row.number, text)
+        identity = (cell_text(row.cells.get(id_key)) or row.number, text)
         earlier = judgements.get(identity, Judgement(row, text, []))
         votes = [*earlier.votes, *(chosen.get(control) for chosen in choices)]
         spans = [*earlier.raters, *(trimmed(annotation, text) for annotation in raters)]
@@ -87,6 +91,7 @@ def _has_spans(tasks: Sequence[_Task]) -> bool:
 def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task], list[str]]:
     """Every row's task, and the keys of the columns that were read."""
     full_key = span_key(table, (FULL_COLUMN,))
+    short_key = table.key(SHORT_COLUMN) or SHORT_COLUMN
     texts, text_key = table.texts(options.column)
     tasks = []
     for row, text in zip(table.rows, texts, strict=True):
@@ -100,11 +105,11 @@ def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task]
             annotations = _full_annotations(row.cells.get(full_key), where)
             choices = list(map(label_studio_choices.in_results, annotations))
         else:
-            annotations = _short_annotations(row.cells, text_key, where)
+            annotations = [_short_results(row.cells, text_key, where)] if row.cells.get(short_key) else []
             choices = [label_studio_choices.in_short_row(row.cells, text_key) for _ in annotations]
         raters = [parse_annotation(_spans(results, where), text, where) for results in annotations]
         tasks.append(_Task(row, text, raters, choices))
-    return tasks, [text_key, full_key or SHORT_COLUMN]
+    return tasks, [text_key, full_key or short_key]
 
 
 def _full_annotations(cell: Any, where: str) -> list[list[Cells]]:
@@ -144,7 +149,7 @@ def _label_names(labels: Any) -> Any:
     return [label[-1] if isinstance(label, list) and label else label for label in labels]
 
 
-def _short_annotations(cells: Cells, text_key: str, where: str) -> list[list[Cells]]:
+def _short_results(cells: Cells, text_key: str, where: str) -> list[Cells]:
     """A row of JSON-MIN or CSV is one annotation, with spans under the name of their control, if it has any."""
     results = []
     for cell in (cell for key, cell in cells.items() if key != text_key):
@@ -155,7 +160,7 @@ def _short_annotations(cells: Cells, text_key: str, where: str) -> list[list[Cel
                 raise InputError(f"{where}: cannot read its spans: {error}.") from None
         if isinstance(cell, list):
             results += [{"value": span} for span in cell if isinstance(span, dict) and span.keys() & set(LABEL_KEYS)]
-    return [results] if cells.get(SHORT_COLUMN) else []
+    return results
 
 
 def _objects(value: Any, where: str) -> list[Cells]:

@@ -28,7 +28,7 @@ def in_results(results: Iterable[Cells]) -> Choices:
 
 def in_short_row(cells: Cells, text_key: str) -> Choices:
     """A row of JSON-MIN or CSV does not tell choices from the task's own data, so any plain cell could be one."""
-    others = {key: cell for key, cell in cells.items() if key != text_key and key not in _BOOKKEEPING}
+    others = {key: cell for key, cell in cells.items() if key != text_key and fold_name(key) not in _BOOKKEEPING}
     choices = {key: _names(cell) for key, cell in others.items()}
     return {key: names for key, names in choices.items() if names}
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, document_post
 from sinai_spans.errors import InputError, excerpt
@@ -12,12 +13,18 @@ _MENTION = re.compile(r"(\S+)\t([0-9]{1,12})\t([0-9]{1,12})\t([^\t]*)\t([^\t]+)(
 _RELATION = re.compile(r"\S+\t[^\W\d][^\t]*\t.+")
 
 
+class _Mention(NamedTuple):
+    span: LabelledSpan
+    quoted: str
+    where: str
+
+
 @dataclass
 class _Article:
     id: str
-    text: str
     where: str
-    spans: list[LabelledSpan] = field(default_factory=list)
+    passages: list[str]
+    mentions: list[_Mention] = field(default_factory=list)
 
 
 def fits(table: LabelledTable) -> bool:
@@ -42,20 +49,20 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
         passage = _PASSAGE.fullmatch(line)
         mention = _MENTION.fullmatch(line.rstrip())
         if passage and passage[2] == "t":
-            articles.append(_Article(passage[1], passage[3], where))
+            articles.append(_Article(passage[1], where, [passage[3]]))
         elif passage:
             _require_id(articles[-1], passage[1], where)
-            articles[-1].text += " " + passage[3]
+            articles[-1].passages.append(passage[3])
         elif mention:
             _require_id(articles[-1], mention[1], where)
-            articles[-1].spans.append(_span(mention, articles[-1].text, where))
+            span = LabelledSpan(int(mention[2]), int(mention[3]), mention[5].strip())
+            articles[-1].mentions.append(_Mention(span, mention[4], where))
         elif line.strip() and not _RELATION.fullmatch(line):
             raise InputError(
                 f"{where}: {excerpt(line)} is not one of PubTator's lines. A mention has an id, a start, an end, its "
                 "text and its label, with tabs between them."
             )
-    posts = [document_post(article.text, article.spans, article.id, article.where) for article in articles]
-    return LabelledTable.of_posts(posts, table.source).ready_corpus()
+    return LabelledTable.of_posts(list(map(_post, articles)), table.source).ready_corpus()
 
 
 def _require_id(article: _Article, id_: str, where: str) -> None:
@@ -65,17 +72,21 @@ def _require_id(article: _Article, id_: str, where: str) -> None:
         )
 
 
-def _span(mention: re.Match[str], text: str, where: str) -> LabelledSpan:
-    span = LabelledSpan(int(mention[2]), int(mention[3]), mention[5].strip())
-    covered = text[span.start : span.end]
-    # Published corpora sometimes leave quotation marks out of the quoted text.
-    if not span.start <= span.end <= len(text) or _without_quotes(covered) != _without_quotes(mention[4]):
-        raise InputError(
-            f"{where}: the span from {span.start} to {span.end} holds {excerpt(covered)}, not {excerpt(mention[4])}. "
-            "Offsets count through the title, one space and the abstract."
-        )
-    return span
+def _post(article: _Article) -> Post:
+    """The offsets may or may not count the spaces at the end of a title's line, so the quoted texts decide."""
+    as_typed = " ".join(article.passages)
+    for text in (" ".join(passage.rstrip() for passage in article.passages), as_typed):
+        if all(_holds(text, mention) for mention in article.mentions):
+            return document_post(text, [mention.span for mention in article.mentions], article.id, article.where)
+    span, quoted, where = next(mention for mention in article.mentions if not _holds(as_typed, mention))
+    raise InputError(
+        f"{where}: the span from {span.start} to {span.end} holds {excerpt(as_typed[span.start : span.end])}, not "
+        f"{excerpt(quoted)}. Offsets count through the title, one space and the abstract."
+    )
 
 
-def _without_quotes(text: str) -> list[str]:
-    return text.replace('"', " ").split()
+def _holds(text: str, mention: _Mention) -> bool:
+    """A quoted text may have spaces in place of quotation marks."""
+    start, end, _ = mention.span
+    covered = text[start:end].replace('"', " ")
+    return start <= end <= len(text) and covered.split() == mention.quoted.replace('"', " ").split()

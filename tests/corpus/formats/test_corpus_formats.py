@@ -79,6 +79,8 @@ def test_a_column_whose_first_tag_comes_late_still_counts(write):
         ("Write O\na@b.no E-MAIL\n", [("Write a@b.no", ["a@b.no/E-MAIL"])]),
         ("1-1 Ann B-PER\n1-2 left O\n\n2-1 Go O\n", [("Ann left", ["Ann/PER"]), ("Go", [])]),
         ("s7 41 Ann B-PER\ns7 42 left O\n", [("Ann left", ["Ann/PER"])]),
+        ("#N/A Ann B-PER\n2 Lee I-PER\n3a left O\n4 too O\n", [("Ann Lee left too", ["Ann Lee/PER"])]),
+        ("# note\nAnn\tPERSON\nLee PERSON\nleft\tO\n", [("Ann Lee left", ["Ann Lee/PERSON"])]),
         ("1990 CD B-DATE\n2000 CD B-DATE\n", [("1990 2000", ["1990/DATE", "2000/DATE"])]),
         ("# note\n# O\n1 O\n\n#tag B-X\n", [("# 1", []), ("#tag", ["#tag/X"])]),
         ("1-2 don't _\n1 do AUX\n2 n't PART\n", [("don't", ["do/AUX", "n't/PART"])]),
@@ -93,6 +95,7 @@ def test_layouts_of_column_files(write, content, expected):
     [
         ("Ann\nleft\n", "no column of tags"),
         ("1\tAnn\n2\tleft\n", "no column of tags"),
+        ("Ann\tPERSON\nNew York\nleft\tO\n", "line 2: 'New York' is not a token and its tag"),
         ("Ann ann PROPN\nleft leave VERB\n", "several columns"),
         ("Ann (PERSON*\nLee *)\nleft *\n", r"line 1: unknown tag '\(PERSON\*'"),
     ],
@@ -165,6 +168,7 @@ def test_brat_after_its_text_was_changed(tmp_path):
 def test_pubtator_passes_over_relations_and_checks_its_offsets(write):
     content = "7|t|Gout.\n7|a|No | fever.\n7\t11\t16\tfever\tSign\n7\tCID\tD1\tD2\n\n8|t|Rest.\n"
     assert marked(write("a.txt", content)) == [("Gout. No | fever.", ["fever/Sign"]), ("Rest.", [])]
+    assert marked(write("a.txt", content.replace("\n", " \n"))) == marked(write("b.txt", content))
     with pytest.raises(InputError, match=r"line 3: .* not 'fever'"):
         read_posts(write("a.txt", content.replace("11\t16", "5\t10")))
 
@@ -234,9 +238,14 @@ def test_label_studios_raters_vote_and_other_choices_are_no_verdicts(write):
 
 
 def test_label_studios_choices_in_a_short_export(write):
-    rows = "annotation_id,annotator,id,text,verdict\n1,1,1,Idiot.,Toxic\n2,2,1,Idiot.,Toxic\n3,1,2,Hello.,Clean\n"
+    rows = "Annotation ID,Annotator,ID,text,verdict\n1,1,1,Idiot.,Toxic\n2,2,1,Idiot.,Toxic\n3,1,2,Hello.,Clean\n"
     corpus, level = read_gold(write("a.csv", rows), ReadOptions())
     assert (level, [post.toxic for post in corpus.posts]) == ("posts", [True, False])
+
+
+def test_a_column_of_notes_named_annotations_is_not_label_studios(write):
+    posts = read_judged(write("a.csv", "text,label,annotations\nIdiot.,1,asked twice\nHello.,0,\n"))
+    assert [post.toxic for post in posts] == [True, False]
 
 
 def test_an_uploaded_files_path_is_not_taken_for_its_text():
