@@ -12,6 +12,7 @@ class Entries(tuple[str, ...]):
 
     @classmethod
     def of(cls, name: str, entries: Iterable[str]) -> Self:
+        """The entries of the list `name`, sorted and each once. Anything but a list of words raises `InputError`."""
         if isinstance(entries, cls):
             return entries
         if isinstance(entries, str | Mapping) or not isinstance(entries, Iterable):

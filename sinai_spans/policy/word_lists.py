@@ -41,6 +41,8 @@ class SearchedText:
             return matches
         read = [Match(*self._readable.in_source(start, end), entry) for start, end, entry in matches]
         written = finder.find(self._written)
+        # A longer entry wins, but not the same entry with a colour code under its wildcard.
+        written = [match for match in written if not _has_same_entry(match, read)]
         read = [match for match in read if not _is_inside(match, written)]
         return sorted(read + _apart_from(written, read))
 
@@ -67,19 +69,24 @@ class Listed:
         """The matches to mark, in order. A word with a harmless sense counts only in a post that is flagged anyway."""
         rude: list[Match] = []
         if self.swear_words:
-            rude = self._without_harmless(self.swear_words, self.text.find(self.swear_words.always))
+            rude = self._rude(self.swear_words.always, self.swear_words.harmless)
             if is_flagged or rude or self.blocked:
-                doubtful = self._without_harmless(self.swear_words, self.text.find(self.swear_words.when_flagged))
+                doubtful = self._rude(self.swear_words.when_flagged, self.swear_words.harmless)
                 rude = sorted(rude + _apart_from(doubtful, rude))
         marked: list[tuple[Marking, Match]] = [("block", match) for match in self.blocked]
         marked += [("every_swear_word", match) for match in _apart_from(rude, self.blocked)]
-        return sorted(marked, key=lambda one: one[1])
+        return sorted(marked, key=lambda marking_and_match: marking_and_match[1])
 
-    def _without_harmless(self, swear_words: SwearWords, matches: list[Match]) -> list[Match]:
-        return matches and _apart_from(_apart_from(matches, self.allowed), self.text.find(swear_words.harmless))
+    def _rude(self, finder: WordFinder, harmless: WordFinder) -> list[Match]:
+        matches = _apart_from(self.text.find(finder), self.allowed)
+        if not matches:
+            return []
+        return _apart_from(matches, self.text.find(harmless))
 
 
 class WordLists(NamedTuple):
+    """A policy's lists, ready to search. One that the policy lacks is `None`."""
+
     allow: WordFinder | None
     block: WordFinder | None
     swear_words: SwearWords | None
@@ -111,10 +118,12 @@ def _finder(entries: Entries, *, disguises: bool) -> WordFinder:
 
 def swear_word_entries(name: str) -> list[str]:
     """The entries of one of the three lists, in every language."""
-    paths = sorted((files(__package__) / "swear_words").iterdir(), key=lambda path: path.name)
-    languages = [tomllib.loads(path.read_text("utf-8")) for path in paths if path.name.endswith(".toml")]
-    items = (item for language in languages for item in language.get(name, "").replace("\n", ",").split(","))
-    return [item.strip() for item in items if item.strip()]
+    entries = []
+    for path in sorted((files(__package__) / "swear_words").iterdir(), key=lambda path: path.name):
+        if path.name.endswith(".toml"):
+            lists = tomllib.loads(path.read_text("utf-8"))
+            entries += [item.strip() for item in re.split("[,\n]", lists.get(name, ""))]
+    return [entry for entry in entries if entry]
 
 
 @cache
@@ -131,10 +140,18 @@ def _first_overlap(match: Match, others: list[Match]) -> Match | None:
     return others[index] if index < len(others) and others[index].start < match.end else None
 
 
+def _has_same_entry(match: Match, others: list[Match]) -> bool:
+    other = _first_overlap(match, others)
+    return other is not None and other.entry == match.entry
+
+
 def _apart_from(matches: list[Match], others: list[Match]) -> list[Match]:
     return [match for match in matches if not _first_overlap(match, others)]
 
 
 def _is_inside(match: Match, others: list[Match]) -> bool:
+    """Whether the match lies within a longer one."""
     other = _first_overlap(match, others)
-    return other is not None and other.start <= match.start and match.end <= other.end and other[:2] != match[:2]
+    if other is None or (other.start, other.end) == (match.start, match.end):
+        return False
+    return other.start <= match.start and match.end <= other.end

@@ -1,5 +1,6 @@
 """From a post to its words. Training and prediction both go through here, so they always see the same words."""
 
+import re
 from collections.abc import Sequence
 
 from sinai_spans.spans import Post
@@ -8,6 +9,8 @@ from sinai_spans.text.memo import Memo
 from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
 from sinai_spans.text.splitters import SPLITS_BY_SENTENCE, SPLITTERS, Word, split_to_texts
 from sinai_spans.text.vowel_marks import VOWEL_MARK, without_vowel_marks
+
+_CLOSING_STARS = re.compile(r"(?<=[^*]{3})\*{1,3}\Z")
 
 
 class Analyzer:
@@ -78,15 +81,19 @@ class Analyzer:
 
     def _split(self, text: str, disguised: list[Word]) -> list[Word]:
         """A disguise may be only a part of what the splitter takes for a word, so the rest is split without it."""
-        split = SPLITTERS[self._splitter]
-        if not disguised:
-            return split(text)
         rest = blank(text, ((word.start, word.end) for word in disguised))
-        return sorted(split(rest) + disguised, key=lambda word: word.start)
+        words = SPLITTERS[self._splitter](rest)
+        if self._skip_links and "*" in rest:
+            words = [part for word in words for part in _apart_from_emphasis(word)]
+        return sorted(words + disguised, key=lambda word: word.start)
 
     def _chunk_texts(self, chunk: str) -> tuple[str, ...]:
         """The words of a run between white space."""
-        return tuple(self._normalised(split_to_texts(self._splitter, chunk)))
+        if "*" in chunk:
+            texts = [word.text for word in self._split(chunk, [])]
+        else:
+            texts = split_to_texts(self._splitter, chunk)
+        return tuple(self._normalised(texts))
 
     def _normalised(self, texts: list[str]) -> list[str]:
         characters = "".join(texts)
@@ -97,3 +104,12 @@ class Analyzer:
                 texts = [text.replace("İ", "i") for text in texts]
             texts = [text.lower() for text in texts]
         return texts
+
+
+def _apart_from_emphasis(word: Word) -> list[Word]:
+    """The stars that close `**idiot**` are no part of the word, unlike those of `sh**`."""
+    stars = _CLOSING_STARS.search(word.text)
+    if stars is None:
+        return [word]
+    middle = word.start + stars.start()
+    return [Word(word.text[: stars.start()], word.start, middle), Word(stars[0], middle, word.end)]

@@ -14,7 +14,8 @@ class Edit(NamedTuple):
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
-    parts, position = [], 0
+    parts = []
+    position = 0
     for start, end, new in edits:
         parts += [text[position:start], new]
         position = end
@@ -33,7 +34,8 @@ def edits_of_piece(edits: Sequence[Edit], begin: int, length: int) -> Iterator[E
     A replacement as long as its span is shared out by character. Any other goes whole to the piece where it starts.
     """
     for start, end, new in edits:
-        first, last = max(start, begin), min(end, begin + length)
+        first = max(start, begin)
+        last = min(end, begin + length)
         if first < last:
             if len(new) == end - start:
                 yield Edit(first - begin, last - begin, new[first - start : last - start])

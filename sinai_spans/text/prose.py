@@ -24,16 +24,20 @@ class Prose:
         self.source = source
         self.edits: list[Rendering] = []  # in order, and without overlaps
         self._places: list[int] = []  # where each edit begins in the text
-        pieces, position, length = [], 0, 0
+        pieces = []
+        position = 0  # in the source
+        length = 0  # of the text so far
         for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end, edit.reads_as != GAP)):
-            if edit.end <= position:  # it lies within an earlier one
+            if edit.end <= position:  # It lies within an earlier one.
                 continue
-            edit = edit._replace(start=position) if edit.start < position else edit
+            if edit.start < position:
+                edit = edit._replace(start=position)
             length += edit.start - position
             pieces += [source[position : edit.start], edit.reads_as]
             self.edits.append(edit)
             self._places.append(length)
-            position, length = edit.end, length + len(edit.reads_as)
+            position = edit.end
+            length += len(edit.reads_as)
         self.text = "".join(pieces) + source[position:]
         self._markup_starts = [edit.start for edit in self.edits if not edit.is_text]
 
@@ -49,10 +53,12 @@ class Prose:
         """Each character of text in the source's `[start, end)`, with its place there."""
         index = bisect_right(self.edits, start, key=lambda edit: edit.end)
         while start < end:
-            if index < len(self.edits) and (edit := self.edits[index]).start <= start:
+            if index < len(self.edits) and self.edits[index].start <= start:
+                edit = self.edits[index]
                 if edit.is_text:
                     yield edit
-                start, index = edit.end, index + 1
+                start = edit.end
+                index += 1
             else:
                 yield Rendering(start, start + 1, self.source[start], is_text=True)
                 start += 1

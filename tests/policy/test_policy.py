@@ -112,6 +112,7 @@ def test_an_entry_is_a_whole_word_unless_it_has_a_star_at_its_edge(entry, text, 
         ("scrub", "scrub.net, not scrub@example.org or scrub.net/a", "scrub"),
         ("scrub", "&4scrub", "scrub"),
         ("scrub", "§cscr§4ub§r", "scr§4ub"),
+        ("*scrub", "&4scrub", "scrub"),
         ("camper", "you &camper", "camper"),
         ("spam.com", "see spam.com", "spam.com"),
         ("badguy", "ask @BadGuy", "BadGuy"),
@@ -138,8 +139,18 @@ def test_a_match_names_its_entry_as_the_site_wrote_it():
     assert [match.entry for match in listed.blocked] == ["Git-Gud", "FEED*", "Straße"]
 
 
-@pytest.mark.parametrize("text", ["Jag fick ett brev", "Il est trop tard", "Phuket, Bitche and Niger", "Pitkin katua"])
-def test_places_and_ordinary_words_of_other_languages_are_no_swear_words(text):
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Jag fick ett brev",
+        "Il est trop tard",
+        "Phuket, Bitche and Niger",
+        "Pitkin katua",
+        "thanks @dick_hansen",
+        "you **two**",
+    ],
+)
+def test_places_handles_and_ordinary_words_are_no_swear_words(text):
     assert marked(text, every_swear_word=True) == []
 
 

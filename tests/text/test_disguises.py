@@ -81,6 +81,12 @@ def test_ordinary_text_is_read_as_it_is_written(text):
     assert read(text) == read(text, PLAIN)
 
 
+def test_a_star_too_many_is_assumed_only_for_a_far_commoner_word():
+    fillers = [f"word{'x' * length}" for length in range(20)]
+    reader = analyzer(["shit", *fillers, "crook", "cock", "shoot"])
+    assert reader.word_texts(Post("sh**t c**k")) == ["shit", "cock"]
+
+
 def test_accents_disguise_only_the_commonest_words():
     fillers = [f"word{'x' * length}" for length in range(300)]
     assert analyzer(["على", *fillers, "schon"]).word_texts(Post("so schön علي")) == ["so", "schön", "علي"]
@@ -92,7 +98,8 @@ def test_a_mention_is_no_disguise(mention):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"), [("&fuck", "& fuck"), ("@assh0l3", "@ asshole"), ("@big_1d10t", "@ big idiot")]
+    ("text", "words"),
+    [("&fuck", "& fuck"), ("l**t l**r", "l**t loser"), ("@assh0l3", "@ asshole"), ("@big_1d10t", "@ big idiot")],
 )
 def test_a_listed_word_is_not_cut(text, words):
     assert ANALYZER.word_texts(Post(text)) == words.split()

@@ -11,45 +11,51 @@ from sinai_spans.text.masking import Mask
 
 RENDERER = MarkdownIt("commonmark").enable("strikethrough")
 PIECES = [
+    *("idiot", "you", " ", " ", "\n", "\n\n", "\r\n", "\t", "    ", "é", "\U0001f600", "\0", "\\", "\\*", "&amp;"),
+    *("&#105;", "*", "**", "_", "~~", "||", "`", "```", "> ", "- ", "1. ", "# ", "[", "](http://a.b)", "![", "|"),
+    *("---", ">!", "!<", "<b>", "</b>", "<p>", "</p>", "<code>", "</code>", "<blockquote>", "<!--", "-->", "<", ">"),
+    "<a href='x'>",
+]
+ODD_PIECES = [
+    "\xa0",
+    "\u3000",
+    "\x85",
+    "\u2028",
+    "\f",
+    "\v",
+    "\x1c",
+    "\r",
+    "]",
+    "[a]: /b",
+    "[a]",
+    "=",
+    "&#0;",
+    "<![",
+    "<?",
+]
+HTML_PIECES = [
     *(
         "idiot",
-        "you",
+        "idiot",
         " ",
-        " ",
-        "\n",
-        "\n\n",
-        "\r\n",
-        "\t",
-        "    ",
-        "é",
-        "\U0001f600",
-        "\0",
-        "\\",
-        "\\*",
-        "&amp;",
-        "&#105;",
+        "<",
+        ">",
+        "/",
+        "=",
+        "'",
+        '"',
+        "-",
+        "!",
+        "<!--",
+        "-->",
+        "--!>",
+        "<!",
+        "<?",
+        "</",
+        "<b",
+        " a=",
     ),
-    *(
-        "*",
-        "**",
-        "_",
-        "~~",
-        "||",
-        "`",
-        "```",
-        "> ",
-        "- ",
-        "1. ",
-        "# ",
-        "[",
-        "](http://a.b)",
-        "![",
-        "|",
-        "---",
-        ">!",
-        "!<",
-    ),
-    *("<b>", "</b>", "<p>", "</p>", "<code>", "</code>", "<blockquote>", "<!--", "-->", "<", ">", "<a href='x'>"),
+    *("<script>", "</script", "</SCRIPT>", "<style>", "</style>", "<textarea>", "</textarea>", "<xmp>", "</xmp>"),
 ]
 documents = st.lists(st.sampled_from(PIECES), max_size=16).map("".join)
 
@@ -76,6 +82,17 @@ def masked(text, markup, *options):
         ("markdown", "| a | b |\n|---|---|\n| c|d |", "a b c d"),
         ("markdown", "f*ck this sh*t", "f*ck this sh*t"),
         ("markdown", "<you idiot> [Ann]: idiot", "<you idiot> [Ann]: idiot"),
+        ("markdown", "a f***ing a**hole", "a f***ing a**hole"),
+        ("markdown", "**Hello**\n\n\xa0\n\n> \u3000\n\nidiot", "Hello idiot"),
+        ("markdown", "See [the plot][idiot].\n\n[idiot]: https://a.b/", "See the plot."),
+        ("markdown", "[Ann]: id**io**t\n\n[idiot]: https://a.b/", "[Ann]: idiot [idiot]: https://a.b/"),
+        ("markdown", "[![alt](a.png)](http://a.b/idiot) ![![![![", "alt ![![![!["),
+        ("markdown", "a <!-- b --!>idiot<!-- -->", "a idiot"),
+        ("html", "<!-->you <!--->big <!-- a --!>idiot<!-- -->", "you big idiot"),
+        ("html", "<script>x</script y>id<script></script>iot", "idiot"),
+        ("html", "<script><!--<script></script><!--</script>idiot-->", "idiot-->"),
+        ("html", "<textarea><!--idiot--></textarea>", "<!--idiot-->"),
+        ("html", "<svg><style><p>idiot</style>", "<p>idiot"),
         ("html", "<p>An id<b></b>iot.</p><p>Yes</p>", "An idiot. Yes"),
         ("html", '<a href="/idiot" title="a > b">x</a><!-- idiot --><script>idiot</script>', "x"),
         ("html", "&lt;b&gt; &#x69;diot &amp", "<b> idiot &"),
@@ -111,6 +128,7 @@ def test_each_part_is_skipped_only_on_request(markup, text):
         ),
         ("markdown", "an idiot, `idiot`", (), r"an \*\*\*\*\*, `*****`"),
         ("markdown", "an id**io**t", ("character", "x"), "an xx**xx**x"),
+        ("markdown", r"*you \idiot", (), r"*you \\\*\*\*\*\*"),
         ("markdown", "idiot(s)", ("placeholder",), r"\[removed\](s)"),
     ],
 )
@@ -124,6 +142,28 @@ def test_each_letter_leads_back_to_its_place(text, markup, skip):
     places = [prose.in_source(at, at + 1) for at, character in enumerate(prose.text) if character.isalpha()]
     assert places == sorted(set(places))
     assert [text[start:end].replace("&#105;", "i") for start, end in places] == list(filter(str.isalpha, prose.text))
+
+
+@given(st.lists(st.sampled_from(PIECES + ODD_PIECES + HTML_PIECES) | st.text(max_size=2), max_size=16).map("".join))
+@pytest.mark.parametrize("markup", ["markdown", "html"])
+def test_no_markup_raises(markup, text):
+    prose = read_prose(text, markup, ["code", "quotes"])
+    assert all(0 <= edit.start <= edit.end <= len(text) for edit in prose.edits)
+    assert "idiot" not in read_prose(masked(text, markup), markup).text
+
+
+@given(st.lists(st.sampled_from(HTML_PIECES), max_size=12).map("".join))
+def test_html_shows_what_an_html5_tokenizer_shows(text):
+    etree = pytest.importorskip("lxml.etree")
+    if etree.LIBXML_VERSION < (2, 14):
+        pytest.skip("libxml2 follows HTML5 from version 2.14")
+    page = etree.HTML(f"<body>start {text} end")
+    shown = "".join(page.xpath("//text()[not(parent::script or parent::style)]"))
+    read = read_prose(f"start {text} end", "html").text
+    if shown.endswith(" end"):
+        assert "".join(read.split()) == "".join(shown.split())
+    else:  # A browser drops what never ends, but here it is read.
+        assert "".join(read.split()).startswith("".join(shown.split()))
 
 
 @given(documents)

@@ -53,6 +53,7 @@ def test_chinese_ends_a_link():
         ("<@idiot>", "< @ idiot >"),
         ("bare.net", "bare net"),
         ("&4word §cword§r ^1word {FF0000}word &l&cword&r &#ff0000word ~r~word", "word " * 7),
+        ("**big fool** *pig* sh** f*ck", "** big fool ** * pig * sh** f*ck"),
         ("&4@big_fool", "@ big fool"),
     ],
 )
@@ -70,7 +71,7 @@ def test_what_is_dropped_from_a_word_is_within_its_offsets(text, word):
 @pytest.mark.parametrize(
     "text",
     [
-        "you idiot.it is bad, b@stard, f@@k and/or note:idiot: at 10:30:15",
+        "you idiot.it is bad, b@stard, f@@k, fool.and/or note:idiot: at 10:30:15",
         "R&D, Q&A, AT&T, r&b, rock&roll, B&Bs, this &amp; that",
         "x^2 + 10^6m in §12 and § 3a",
     ],

@@ -3,10 +3,12 @@
 import re
 from bisect import bisect_right
 from collections.abc import Collection
+from typing import Any
 
 from markdown_it.token import Token
 
-from sinai_spans.text.markup.html_tags import USUAL_TAGS, Piece, entities, scan, tag_edits
+from sinai_spans.text.markup.html_tags import USUAL_TAGS, entities, tag_edits
+from sinai_spans.text.markup.html_tokens import Tag, find_tags
 from sinai_spans.text.markup.markdown_tokens import PARSER
 from sinai_spans.text.markup.structure import Region, Structure
 from sinai_spans.text.prose import GAP, Rendering
@@ -16,6 +18,7 @@ _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _QUOTED = re.compile(r"[\s*+\d.)-]*>(?!!)")
 _FENCE = re.compile(r"[^`~]*[`~]+\s*(?:[\w+#.-]+\s*\Z)?")  # with the name of the code's language
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s>|:-]+")
+_CELL_BORDER = re.compile(r"(?<![\\|])\|(?!\|)")
 _STARS_IN_A_WORD = re.compile(r"(?:(?<=[^\W_])|(?<=[^\W_]\*)|(?<=[^\W_]\*\*))\*+[^\W_]")
 _SPOILER_SIGN = re.compile(r"\|\||>!|!<")
 
@@ -32,9 +35,10 @@ class _Content:
         self.placed: list[tuple[int, int, int]] = []  # each line's start in the source, and its content's range
         self._offsets: list[int] = []
         remaining = iter(lines)
-        for match in re.finditer(r"\S(?:[^\n]*\S)?", content):
+        for match in re.finditer(r"[^ \t\n](?:[^\n]*[^ \t\n])?", content):
             for line_start, line_end in remaining:
-                if (start := source.rfind(match[0], line_start, line_end)) >= 0:
+                start = source.rfind(match[0], line_start, line_end)
+                if start >= 0:
                     self.placed.append((line_start, start, start + len(match[0])))
                     self._offsets.append(match.start())
                     break
@@ -50,13 +54,17 @@ class _Content:
 
 class _Reader:
     def __init__(self, text: str, skip: Collection[str]) -> None:
-        self._source, self._skip = text.replace("\0", "\ufffd"), skip  # as the parser reads it
+        self._source = text.replace("\0", "\ufffd")  # as the parser reads it
+        self._skip = skip
         self._lines = [match.span(1) for match in _LINE.finditer(text)]
-        self._found, self._tags = Structure(), list[Piece]()
+        self._found = Structure()
+        self._tags: list[Tag] = []
+        self._link_targets: set[object] = set()
         self._lines_with_content: set[int] = set()
 
     def read(self) -> Structure:
-        for token in PARSER.parse(self._source):
+        environment: dict[str, Any] = {}
+        for token in PARSER.parse(self._source, environment):
             lines = self._lines[slice(*token.map)] if token.map else []
             if token.type == "blockquote_open" and "quotes" in self._skip and lines:
                 # CommonMark goes on quoting in a line that lacks the sign, but chat does not, and there a reply begins.
@@ -67,6 +75,9 @@ class _Reader:
                 self._read_html_block(self._content(token, lines))
             elif token.type == "inline" and token.content:
                 self._read_inline(token.children or [], self._content(token, lines), lines)
+        for definition in environment.get("references", {}).values():
+            if definition["href"] in self._link_targets:  # Chat shows one that no link uses.
+                self._add(*(Rendering(*line, GAP) for line in self._lines[slice(*definition["map"])]))
         for start, end in self._lines:  # such as rules, underlines and the ends of fences
             if start < end and start not in self._lines_with_content and _is_only_signs(self._source[start:end]):
                 self._add(Rendering(start, end))
@@ -85,30 +96,39 @@ class _Reader:
         return content
 
     def _read_code(self, token: Token, lines: list[tuple[int, int]]) -> None:
-        start, end = lines[0][0], lines[-1][1]
+        start = lines[0][0]
+        end = lines[-1][1]
         self._found.regions.append(Region(start, end, "code"))
         if "code" in self._skip:
             self._add(Rendering(start, end, GAP))
-        if token.type == "fence" and (fence := _FENCE.match(self._source, *lines[0])):
+        fence = _FENCE.match(self._source, *lines[0]) if token.type == "fence" else None
+        if fence:
             self._add(Rendering(*fence.span()))
         self._content(token, lines[1:] if token.type == "fence" else lines)
 
     def _read_html_block(self, content: _Content) -> None:
         self._found.regions.append(Region(*content.range(0, len(content.text.rstrip())), "html"))
         self._read_tags(content, 0, len(content.text))
-        self._add(*(Rendering(*content.range(*edit[:2]), *edit[2:]) for edit in entities(content.text)))
+        for entity in entities(content.text):
+            start, end = content.range(entity.start, entity.end)
+            self._add(entity._replace(start=start, end=end))
 
     def _read_tags(self, content: _Content, start: int, end: int) -> None:
         """Chat shows `<you idiot>` as it is typed, so only the usual tags count as tags."""
-        for piece in scan(content.text[start:end]):
-            is_comment = content.text.startswith("<!--", start + piece.start) and piece.kind == "comment"
-            if is_comment or (piece.tag in USUAL_TAGS and not piece.has_loose_words):
-                first, stop = content.range(start + piece.start, start + piece.end)
-                self._tags.append(piece._replace(start=first, end=stop))
+        for tag in find_tags(content.text[start:end]):
+            is_comment = content.text.startswith("<!--", start + tag.start)
+            if is_comment or (tag.name in USUAL_TAGS and not tag.has_loose_words):
+                first, stop = content.range(start + tag.start, start + tag.end)
+                self._tags.append(tag._replace(start=first, end=stop))
 
     def _read_inline(self, tokens: list[Token], content: _Content, lines: list[tuple[int, int]]) -> None:
-        first_edit, openers = len(self._found.edits), list[Rendering]()
-        for token in (token for token in tokens if "range" in token.meta):
+        first_edit = len(self._found.edits)
+        openers: list[Rendering] = []
+        for token in tokens:
+            if token.type in ("link_open", "image"):
+                self._link_targets.update(token.attrs.values())
+            if "range" not in token.meta:
+                continue
             start, end = content.range(*token.meta["range"])
             if token.type in ("em_open", "strong_open", "s_open"):
                 openers.append(Rendering(end - len(token.markup), end))
@@ -132,8 +152,10 @@ class _Reader:
     def _read_leaf(self, token: Token, start: int, end: int) -> None:
         if token.type == "code_inline":
             self._found.regions.append(Region(start, end, "code"))
-            signs = Rendering(start, start + len(token.markup)), Rendering(end - len(token.markup), end)
-            self._add(*([Rendering(start, end, GAP)] if "code" in self._skip else signs))
+            if "code" in self._skip:
+                self._add(Rendering(start, end, GAP))
+            else:
+                self._add(Rendering(start, start + len(token.markup)), Rendering(end - len(token.markup), end))
         elif token.type == "text_special" and token.content != token.markup:  # an entity or an escape
             self._add(Rendering(start, end, token.content[:1], is_text=True))
         elif token.type == "hardbreak":
@@ -158,7 +180,9 @@ class _Reader:
         ranges = [edit[:2] for edit in edits] + [region[:2] for region in code]
         taken = {offset for first, stop in ranges for offset in range(first, stop)}
         waiting: dict[str, Rendering] = {}  # each opener, by the sign that closes it
-        for sign in (sign for sign in signs if sign.start() not in taken):
+        for sign in signs:
+            if sign.start() in taken:
+                continue
             opener = waiting.pop(sign[0], None)
             if opener and opener.end < sign.start():
                 self._add_emphasis(opener, Rendering(*sign.span()))
@@ -170,7 +194,7 @@ class _Reader:
             if _TABLE_RULE.fullmatch(self._source, start, end):
                 self._add(Rendering(start, end))
             else:
-                bars = re.compile(r"(?<![\\|])\|(?!\|)").finditer(self._source, start, end)
+                bars = _CELL_BORDER.finditer(self._source, start, end)
                 self._add(*(Rendering(*bar.span(), "\n") for bar in bars))
 
 

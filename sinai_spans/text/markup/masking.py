@@ -3,7 +3,7 @@
 import html
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sinai_spans.spans import Markup, Span
 from sinai_spans.text.markup.structure import Region, parse
@@ -21,10 +21,26 @@ def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide)
     changes = []
     for span in spans:
         characters = list(prose.characters(span.start, span.end))
-        for old, new in zip(characters, hide([character.reads_as for character in characters]), strict=True):
+        hidden = hide([character.reads_as for character in characters])
+        for old, new in zip(characters, hidden, strict=True):
             if new != old.reads_as or _PUNCTUATION.match(new):
                 changes.append(Rendering(old.start, old.end, _escaped(new, old.start, regions)))
+    if markup == "markdown":
+        changes += _escapes_beside(spans, prose, regions)
     return _with_whole_emphasis(text, changes, structure.emphasis, spans)
+
+
+def _escapes_beside(spans: Sequence[Span], prose: Prose, regions: list[Region]) -> Iterator[Rendering]:
+    """A backslash or a star that was text beside a word could become markup beside its mask."""
+    masked = {offset for span in spans for offset in range(span.start, span.end)}
+    for span in spans:
+        for offsets in range(span.start - 1, -1, -1), range(span.end, len(prose.source)):
+            for offset in offsets:
+                sign = prose.source[offset]
+                is_text = Rendering(offset, offset + 1, sign, is_text=True) in prose.characters(offset, offset + 1)
+                if sign not in "\\*_~" or offset in masked or not is_text:
+                    break
+                yield Rendering(offset, offset + 1, _escaped(sign, offset, regions))
 
 
 def _escaped(text: str, place: int, regions: list[Region]) -> str:

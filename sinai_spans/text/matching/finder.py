@@ -16,6 +16,7 @@ from sinai_spans.text.memo import Memo
 
 MOST_SIGNS = 6  # units in a row, within a match, that hold no letter
 LONGEST_HASHTAG = 80
+OTHER_LENGTH_PENALTY = 10  # `sh**t` is "shit" only if that comes this many times earlier in the list than "shoot"
 SHORTEST_MEAN_WORD = 2.3  # letters between capitals. Capitals that come more often part no words.
 _MAY_RUN_TOGETHER = regex.compile(r"#\w\w\w|\p{Ll}\p{Lu}")
 _AFTER_HASH = re.compile(r"(?<=#)(?<![A-Za-z]#)")
@@ -165,11 +166,18 @@ class WordFinder:
         return best
 
     def _meant(self, text: str, start: int, end: int, spelt: tuple[str, ...]) -> str | None:
-        """The likeliest of the spellings that the guards let pass: the text's own, then one of the same length."""
+        """The likeliest of the spellings that the guards let pass."""
         if not self._disguises:
             return spelt[0]
         read = undisguised(text[start:end])
-        for entry in sorted(spelt, key=lambda entry: (entry != read, len(entry) != len(read))):
+
+        def unlikeliness(entry: str) -> int:
+            if entry == read:
+                return 0
+            rank = self._speller.ranks[entry] + 1
+            return rank if len(entry) == len(read) else rank * OTHER_LENGTH_PENALTY
+
+        for entry in sorted(spelt, key=unlikeliness):
             if is_meant(Candidate.at(text, start, end, entry)):
                 return entry
         return None

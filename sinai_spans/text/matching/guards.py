@@ -87,10 +87,14 @@ def _is_punctuated(candidate: Candidate, read: str) -> bool:
     """A sign at the end is more often an exclamation, emphasis or a footnote than a letter."""
     if read[-1] in "!|+" or (read[0] in "!|+" and read[1] in " !|+"):
         return True
+    if read[0] == "@" and candidate.entry.startswith("a "):  # a mention: "@dick" is not "a dick"
+        return True
     stars = len(read) - len(read.rstrip(ANY_LETTER))
     if not stars:
         return False
-    if len(read) < len(candidate.letters):  # only stars inside a word may be too few
+    if len(read.replace(" ", "")) < len(candidate.letters):  # Only stars inside a word may be too few.
+        return True
+    if read[:-stars].endswith(" "):  # They open the next word: "you **two**".
         return True
     if (stars == 1 and len(read) < 4) or read[-1] == "#" or candidate.after[:1].isdigit():
         return True
@@ -166,6 +170,8 @@ def _single_letters(text: str, gap: str) -> str:
 def _is_split_by_spaces(candidate: Candidate, pieces: list[str], gaps: list[str]) -> bool:
     """Two words often join into a third, as in "pen is", so one piece must be no word."""
     if not all(gap.isspace() and "\n" not in gap for gap in gaps) or any(piece[-1:] in "!|" for piece in pieces):
+        return False
+    if any("**" in piece for piece in pieces):  # Stars fit too many words: "c**t c**k" is not "crotch".
         return False
     if WILDCARD in candidate.entry and len("".join(pieces)) > len(candidate.letters) and len(pieces) < 4:
         return False

@@ -43,7 +43,7 @@ class Speller:
             for spelt, entry in list(self.entries.items()):
                 if not spelt.isascii() and len(spelt.strip(WILDCARD)) >= SAFE_WITHOUT_ACCENTS:
                     self.entries.setdefault(unaccented(spelt), entry)
-        self._ranks = {spelt: rank for rank, spelt in enumerate(self.entries)}
+        self.ranks = {spelt: rank for rank, spelt in enumerate(self.entries)}
         self._sorted = sorted(self.entries)
 
         # A wildcard may stand for nothing, and in a disguise so may a space.
@@ -149,8 +149,8 @@ class Speller:
             index = bisect_left(self._sorted, longer + "\U0010ffff", index + 1)
 
     def _whole_entries(self, state: State) -> tuple[str, ...]:
-        whole = [prefix for prefix in state if prefix in self._ranks]
-        return tuple(sorted(whole, key=self._ranks.__getitem__))
+        whole = [prefix for prefix in state if prefix in self.ranks]
+        return tuple(sorted(whole, key=self.ranks.__getitem__))
 
 
 def _repeats(characters: str) -> set[int]:
