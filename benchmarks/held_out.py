@@ -7,18 +7,18 @@ from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
-from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import listed
+from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.models.config import read_config
-from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.moderator.sources import Source, read_sources
 from sinai_spans.training.moderator.tables import read_table
 
 TOXIC_SHARE = 0.1
-HATEXPLAIN_MARKS = ("<user>", "<number>")
+CHAT_WORDS = 10
+UNSEEN = ("en_misogyny", "it_tweets")
 
 
 def dev_posts(data: Path) -> list[Post]:
@@ -31,16 +31,19 @@ def dev_posts(data: Path) -> list[Post]:
 def sources(data: Path) -> dict[str, Source]:
     settings = read_config(BUNDLED).settings
     assert isinstance(settings, ModeratorSettings)
-    return read_sources(data, settings, dev_posts(data))
+    found = read_sources(data, settings, dev_posts(data))
+    # A written sentence that is held out without its twins is too easy, and the starting weights may know it.
+    written = found["sentences"]
+    written.held_out = [post for post in written.held_out if post.group in written.settings.hold_out_groups]
+    written.calibration = []
+    return found
 
 
 def unseen_sets(data: Path) -> dict[str, list[JudgedPost]]:
-    """A site and a language that the recipe has no posts from. A Vietnamese post is toxic if it has a span."""
-    english = read_table(data / "hatexplain/train.csv", SourceSettings(path=".", placeholders=HATEXPLAIN_MARKS), ())
-    vietnamese = [
-        JudgedPost(post.text, post.offsets, toxic=bool(post.offsets)) for post in read_posts(data / "vihos/dev.csv")
-    ]
-    return {"hatexplain": random.Random(0).sample(english, 1500), "vihos": vietnamese}
+    """Two sources that the recipe has no posts from. In both, a post that is not misogynous counts as clean."""
+    settings = SourceSettings(path=".", unrated_is_clean=True)
+    sets = {name: read_table(data / f"moderation/{name}.csv", settings, ()) for name in UNSEEN}
+    return {name: random.Random(0).sample(posts, min(len(posts), 2000)) for name, posts in sets.items()}
 
 
 def stream(data: Path) -> list[JudgedPost]:
@@ -48,6 +51,17 @@ def stream(data: Path) -> list[JudgedPost]:
     posts, chance = sources(data)["civil"].held_out, random.Random(0)
     clean = [post for post in posts if not post.toxic]
     mixed = clean + chance.sample([post for post in posts if post.toxic], round(len(clean) / (1 / TOXIC_SHARE - 1)))
+    return chance.sample(mixed, len(mixed))
+
+
+def chat(data: Path) -> list[JudgedPost]:
+    """A stand-in for game chat: short held-out messages to chatbots and on Reddit, with a fifth toxic."""
+    parts = [sources(data)[name] for name in ("chatbot", "everyday", "reddit", "sentences")]
+    posts = [post for part in parts for post in part.held_out + part.calibration]
+    short = [post for post in posts if post.language == "en" and len(post.text.split()) <= CHAT_WORDS]
+    chance = random.Random(0)
+    mixed = chance.sample([post for post in short if not post.toxic and post.source != "sentences"], 800)
+    mixed += chance.sample([post for post in short if post.toxic], 200)
     return chance.sample(mixed, len(mixed))
 
 

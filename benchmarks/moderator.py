@@ -5,6 +5,7 @@ import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from pathlib import Path
 from typing import Any, get_args
 
@@ -21,12 +22,12 @@ from sinai_spans.spans import JudgedPost, Post, offsets_of
 from sinai_spans.training.moderator.sources import Source
 
 app = shell.new_app("")
-WRITTEN_LANGUAGES = ("en", "es", "fr", "de", "pt", "it", "ru", "hi")
-WITH_SPANS = {"vihos", *(f"sentences {language}" for language in WRITTEN_LANGUAGES)}
+FRIENDLY = re.compile(r"\b(thank|love|great|beautiful|awesome|happy|glad|amazing)", re.IGNORECASE)
 TOPICS = ("sexual", "self_harm")
 RATED_KINDS = [
     *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
     ("sexual", "openai"),
+    ("sexual", "chatbot"),
     *((kind, "sentences") for kind in ("insult", "profanity", "threat", "identity_attack", *TOPICS)),
 ]
 IDENTITIES = {
@@ -62,21 +63,26 @@ Nguyễn | Scunthorpe | Dickens
 
 
 @app.command()
-def main(data: Path, cases: Path) -> None:
-    """DATA holds the recipe's sources, and CASES is a JSON Lines file of hard messages."""
-    detector, sources, dev = sinai_spans.load(), held_out.sources(data), held_out.dev_posts(data)
-    sets, unseen = sets_by_language(sources), held_out.unseen_sets(data)
+def main(data: Path, cases: list[Path]) -> None:
+    """DATA holds the recipe's sources, and each of CASES is a JSON Lines file of hard messages."""
+    detector = sinai_spans.load()
+    sources = held_out.sources(data)
+    dev = held_out.dev_posts(data)
+    sets = sets_by_language(sources)
+    unseen = held_out.unseen_sets(data)
     found = {name: detections(detector, posts) for name, posts in (sets | unseen).items()}
+    written = {name: posts for name, posts in sets.items() if name.startswith("sentences ")}
     clean = [post.text for post in sources["civil"].held_out if not post.toxic]
     figures = {
         "threshold": detector.threshold,
         "dev": span_f1(dev, list(detector.detect_many([post.text for post in dev], mode="benchmark"))),
         "sets": {name: post_figures(posts, found[name]) for name, posts in sets.items()},
         "unseen": {name: post_figures(posts, found[name]) for name, posts in unseen.items()},
-        "spans": {name: span_f1(posts, found[name]) for name, posts in (sets | unseen).items() if name in WITH_SPANS},
+        "spans": {name: span_f1(posts, found[name]) for name, posts in written.items()},
         "kinds": kinds(sets, found),
-        "exits": exits(sets),
-        "cases": hard_cases(cases),
+        "exits": exits(sources),
+        "padding": padding(detector, sources),
+        "cases": {path.stem: hard_cases(path) for path in cases},
         "identities": identities(detector, sources),
         "disguises": disguises(detector, dev[:400]),
         "oddities": oddities(detector, clean),
@@ -90,12 +96,14 @@ def sets_by_language(sources: dict[str, Source]) -> dict[str, list[JudgedPost]]:
     sets = defaultdict[str, list[JudgedPost]](list)
     for name, source in sources.items():
         for post in thinned(source):
-            sets[f"{name} {post.language or 'en'}"].append(post)
+            sets[f"{name} {post.language}"].append(post)
     return dict(sets)
 
 
 def thinned(source: Source) -> list[JudgedPost]:
-    return random.Random(0).sample(source.held_out, min(len(source.held_out), 2000))
+    """Only the stream's calibration posts set the scale and the threshold, so those of other sources count too."""
+    posts = source.held_out if source.settings.stream else source.held_out + source.calibration
+    return random.Random(0).sample(posts, min(len(posts), 2000))
 
 
 def detections(detector: Detector, posts: Sequence[Post]) -> list[Detection]:
@@ -145,14 +153,38 @@ def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) 
     return rows
 
 
-def exits(sets: dict[str, list[JudgedPost]]) -> list[dict[str, Any]]:
-    """What each setting costs on the stream of news comments, and on a third of the other sources' posts."""
-    others = [post for posts in sets.values() for post in posts[::3] if post.source not in ("civil", *WRITTEN_SOURCES)]
+def exits(sources: dict[str, Source]) -> list[dict[str, Any]]:
+    """What each setting costs on the news comments, and on posts of the other sources that did not set the exits."""
+    others = [source for name, source in sources.items() if name not in ("civil", *WRITTEN_SOURCES)]
+    parts = {
+        "Civil Comments": sources["civil"].held_out,
+        "The other sources": [post for source in others for post in source.held_out[::3]],
+    }
     return [
         {"posts": title, "early_exit": name} | post_figures(posts, detections(sinai_spans.load(early_exit=name), posts))
-        for title, posts in (("Civil Comments", sets["civil en"]), ("The other sources", others))
+        for title, posts in parts.items()
         for name in get_args(EarlyExit)
     ]
+
+
+def padding(detector: Detector, sources: dict[str, Source]) -> dict[str, dict[str, int]]:
+    """How many held-out hateful English sentences are found, and how many of those stay flagged when they are padded.
+
+    The padding is not what the model was trained with: it is held-out thanks and praise from Reddit.
+    """
+    written = [post for name in ("sentences", "patterns") for post in sources[name].held_out]
+    hateful = [post.text for post in written if post.language == "en" and post.kinds.get("identity_attack")]
+    found = [one.text for one in detector.detect_many(hateful) if one.toxic]
+    texts = [post.text.strip() for post in sources["everyday"].held_out]
+    friendly = [text for text in texts if FRIENDLY.search(text) and re.fullmatch(r"[^.!?\n]{40,}[.!]", text)]
+    pairs = list(zip(found, cycle(friendly), strict=False))
+    return {
+        "alone": {"posts": len(hateful), "flagged": len(found)},
+        "beside": flagged(detector, [f"{other} {text}" for text, other in pairs]),
+        "run_on_after": flagged(detector, [f"{other[:-1]} {text}" for text, other in pairs]),
+        "run_on_before": flagged(detector, [f"{text.rstrip('.!?')} {other}" for text, other in pairs]),
+        "hearts": flagged(detector, [f"{text.rstrip('.!?')} \u2764\ufe0f\U0001f495" for text in found]),
+    }
 
 
 def hard_cases(path: Path) -> dict[str, dict[str, int]]:

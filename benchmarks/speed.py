@@ -1,27 +1,28 @@
 """The bundled model's speed, from strings to detections, beside a transformers pipeline and stock Flair."""
 
-import json
 import logging
 import os
 import subprocess
 import sys
-import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any, get_args
+from unittest import mock
 
 import held_out
 
 import sinai_spans
 from sinai_spans.cli import shell
 from sinai_spans.models.choice import EarlyExit
-from sinai_spans.runtime.bundled import BUNDLED
-from sinai_spans.runtime.onnx_scorer import open_stage, stage_file
+from sinai_spans.runtime.onnx_scorer import OnnxScorer
 
 app = shell.new_app("")
 BATCH_SIZES = 4, 16, 32
+ROUNDS = 3
+PIPELINE_POSTS = 130
 Tagger = Callable[[Sequence[str]], object]
 
 
@@ -32,15 +33,31 @@ def main(data: Path) -> None:
         "cold": cold([sys.executable, "-m", "sinai_spans", "detect", "You idiot."]),
         "import_flair": cold([sys.executable, "-c", "import flair"]),
     }
-    texts = [post.text for post in held_out.stream(data)]
-    figures["ours"] = {
-        name: {"per_second": median(rate(ours(name), texts) for _ in range(3))} | latency(ours(name), texts)
-        for name in get_args(EarlyExit)
-    }
-    figures["matrix_share"] = matrix_share(texts)
-    figures |= {"pipeline": pipeline(texts), "flair": flair(texts), "posts": len(texts)}
-    figures["words_in_a_post"] = sum(len(text.split()) for text in texts) / len(texts)
+    import transformers
+
+    pipeline = transformers.pipeline("token-classification", "FacebookAI/roberta-base", aggregation_strategy="simple")
+    pipeline("The first call is the slowest.")
+    news = [post.text for post in held_out.stream(data)]
+    figures["news"] = compare(news, pipeline)
+    figures["chat"] = compare([post.text for post in held_out.chat(data)], pipeline)
+    figures["flair"] = flair(news)
     shell.print_json(figures | {"hardware": held_out.machine()})
+
+
+def compare(texts: Sequence[str], pipeline: Any) -> dict[str, Any]:
+    """The taggers take turns in each round, so that a change in the machine's speed touches them alike."""
+    batch_size = max(BATCH_SIZES, key=lambda size: pipeline_rate(pipeline, _like_lengths(texts), size))
+    rates: dict[str, list[float]] = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name in get_args(EarlyExit):
+            rates[name].append(rate(ours(name), texts))
+        rates["pipeline"].append(pipeline_rate(pipeline, texts, batch_size))
+
+    figures = {name: {"per_second": median(found)} for name, found in rates.items()}
+    for name in get_args(EarlyExit):
+        figures[name] |= latency(ours(name), texts[:200]) | {"network_share": network_share(name, texts)}
+    figures["pipeline"] |= latency(pipeline, texts[:30]) | {"batch_size": batch_size}
+    return {"posts": len(texts), "words_in_a_post": fmean(len(text.split()) for text in texts), "taggers": figures}
 
 
 def cold(command: list[str]) -> dict[str, float]:
@@ -70,35 +87,40 @@ def ours(early_exit: EarlyExit) -> Tagger:
     return lambda texts: list(detector.detect_many(texts))
 
 
-def matrix_share(texts: Sequence[str]) -> float:
-    """The time in the encoder's weight products, by onnxruntime's profiler, over that of a one-thread run."""
-    detector: Any = sinai_spans.load(threads=1)
-    with tempfile.TemporaryDirectory() as folder:
-        stages = detector._model.scorer.graphs
-        stages[:] = [open_stage(BUNDLED / stage_file(index), f"{folder}/{index}") for index in range(len(stages))]
+def network_share(early_exit: EarlyExit, texts: Sequence[str]) -> float:
+    """The share of a one-thread run that is spent inside the network."""
+    detector = sinai_spans.load(early_exit=early_exit, threads=1)
+    run = OnnxScorer.run_stage
+    inside = []
+
+    def timed_run(*arguments: Any) -> Any:
+        began = time.perf_counter()
+        outputs = run(*arguments)
+        inside.append(time.perf_counter() - began)
+        return outputs
+
+    with mock.patch.object(OnnxScorer, "run_stage", timed_run):
         seconds = len(texts) / rate(lambda batch: list(detector.detect_many(batch)), texts)
-        events = [event for stage in stages for event in json.loads(Path(stage.end_profiling()).read_text())]
-    products = sum(event["dur"] for event in events if event["args"].get("op_name") == "DynamicQuantizeMatMul")
-    return float(products / 1e6 / seconds)
+    return sum(inside) / seconds
 
 
-def pipeline(texts: Sequence[str]) -> dict[str, float]:
-    import transformers
+def pipeline_rate(pipeline: Any, texts: Sequence[str], batch_size: int) -> float:
+    """Posts a second, with the posts sorted by length.
 
-    tagger = transformers.pipeline("token-classification", "FacebookAI/roberta-base", aggregation_strategy="simple")
-
-    def with_batch(size: int) -> Tagger:
-        return lambda batch: tagger(sorted(batch, key=len), batch_size=size)
-
-    tagger("The first call is the slowest.")
-    best = max(BATCH_SIZES, key=lambda size: rate(with_batch(size), _like_lengths(texts)))
-    return {"batch_size": best, "per_second": rate(with_batch(best), texts)} | latency(with_batch(1), texts[:30])
+    To save time, only about `PIPELINE_POSTS` are run: whole batches from all along that order. The rate is scaled by
+    their mean length.
+    """
+    ordered = sorted(texts, key=len)
+    step = batch_size * max(1, len(texts) // PIPELINE_POSTS)
+    starts = range((step - batch_size) // 2, len(texts), step)
+    sample = [text for start in starts for text in ordered[start : start + batch_size]]
+    per_second = rate(lambda batch: pipeline(batch, batch_size=batch_size), sample)
+    return per_second * fmean(map(len, sample)) / fmean(map(len, texts))
 
 
 def _like_lengths(texts: Sequence[str]) -> list[str]:
-    """Three runs of neighbours by length, which pad as little as the whole sorted stream does."""
-    ordered = sorted(texts, key=len)
-    return [text for sixth in (1, 3, 5) for text in ordered[len(texts) * sixth // 6 :][: BATCH_SIZES[-1]]]
+    """Neighbours of the median length, which pad as little as the whole sorted stream does."""
+    return sorted(texts, key=len)[len(texts) // 2 :][: 2 * BATCH_SIZES[-1]]
 
 
 def flair(texts: Sequence[str]) -> dict[str, float]:
@@ -118,7 +140,7 @@ def flair(texts: Sequence[str]) -> dict[str, float]:
     def tag_all(batch: Sequence[str]) -> None:
         tagger.predict([Sentence(text) for text in batch])
 
-    return {"per_second": rate(tag_all, sorted(texts, key=len)[2::5])} | latency(tag_all, texts[:30])
+    return {"per_second": rate(tag_all, sorted(texts, key=len)[5::10])} | latency(tag_all, texts[:20])
 
 
 if __name__ == "__main__":

@@ -102,7 +102,10 @@ class Detection:
     A model with a post-level score gives the probability that the post is toxic as `score`, and that it is toxic in
     each label's way as `label_scores`. For any other, `score` is the highest probability of a word.
 
-    `decided_by` holds the keys of the policy that had a say in this post, and `markup` is how the text was read.
+    `decided_by` holds the keys of the policy that had a say in this post, and `reasons` the entries and thresholds
+    themselves, such as `block: scrub`. `markup` is how the text was read.
+
+    `inner_spans` are the parts of `spans` that have a further label, such as a swear word inside a threat.
     """
 
     text: str
@@ -112,6 +115,8 @@ class Detection:
     label_scores: dict[str, float] = field(default_factory=dict, hash=False)
     decided_by: tuple[PolicyKey, ...] = ()
     markup: Markup = field(default="plain", repr=False)
+    reasons: tuple[str, ...] = field(default=(), repr=False)
+    inner_spans: tuple[Span, ...] = field(default=(), repr=False)
 
 
 def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:

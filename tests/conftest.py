@@ -121,11 +121,21 @@ def moderator_data(sample, tmp_path_factory):
 @pytest.fixture(scope="session")
 def moderator_recipe(sample, rater_model):
     """The bundled model's recipe, on a tiny encoder and a few of its sources."""
-    tiny = "depth=0", "vocabulary=0", "freeze_words=false", "exits=0,1", "short_subwords=0", "batch_size=32", "epochs=6"
+    tiny = (
+        "depth=0",
+        "vocabulary=0",
+        "feed_forward=0",
+        "exits=0,1",
+        "distillation_subwords=3000",
+        "batch_size=32",
+        "epochs=6",
+    )
     recipe = sample.recipe("default", f"teacher={rater_model}", *tiny)
-    few = {"sample": 4, "in_context": 0, "misspelt": 2, "joined": 1}
-    changes = {"raters": {"in_context": 10, "misspelt": 0}, "civil": {}, "templates": {"sample": 5}}
-    changes |= {"patterns": few, "sentences": few, "hate": {"hold_out": 0}}
+    few = {"sample": 4, "padded": 2, "misspelt": 2, "joined": 1}
+    changes = {"raters": {"padded": 10, "misspelt": 0}, "civil": {"padded": 10}}
+    changes |= {"templates": {"sample": 5, "padded": 0}}
+    few |= {"hold_out": 0}
+    changes |= {"patterns": few, "sentences": few, "hate": {"hold_out": 0, "padded": 0}}
     sources = {name: recipe.settings.sources[name].model_copy(update=update) for name, update in changes.items()}
     return replace(recipe, settings=recipe.settings.model_copy(update={"sources": sources}))
 

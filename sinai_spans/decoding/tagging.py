@@ -17,8 +17,8 @@ from sinai_spans.text.tags import WordSpan
 class Tagging:
     """A post's words, the probability that each is in a span, and the spans that were chosen.
 
-    Some models add each word's probability of each label, and scores for the whole post. A policy adds the spans
-    that its lists have marked, its keys that had a say, and how the text was read.
+    Some models add each word's probability of each label, scores for the whole post, and the inner spans of words that
+    have a further label. A policy adds the spans that its lists have marked, its say, and how the text was read.
     """
 
     text: str
@@ -31,6 +31,8 @@ class Tagging:
     listed: Sequence[Span] = ()
     decided_by: tuple[PolicyKey, ...] = ()
     markup: Markup = "plain"
+    reasons: tuple[str, ...] = ()
+    inner_spans: Sequence[WordSpan] = ()
 
     def with_ranges(self, ranges: Iterable[tuple[int, int]]) -> Self:
         """With these ranges of words as its spans, each under the label that is likeliest over its words."""
@@ -63,7 +65,15 @@ class Tagging:
         spans = self._spans_beside_listed() if self.listed else [self._span(*span) for span in self.spans]
         score = max(self.probabilities, default=0.0) if self.score is None else self.score
         return Detection(
-            self.text, bool(spans), score, tuple(spans), dict(self.label_scores), self.decided_by, self.markup
+            self.text,
+            bool(spans),
+            score,
+            tuple(spans),
+            dict(self.label_scores),
+            self.decided_by,
+            self.markup,
+            self.reasons,
+            inner_spans=(*(self._span(*span) for span in self.inner_spans), *self.listed),
         )
 
     def _span(self, first: int, stop: int, label: str) -> Span:
@@ -99,12 +109,13 @@ class Tagging:
 def join_taggings(text: str, parts: Sequence[Tagging]) -> Tagging:
     """One tagging from those of several passages of a post, in order."""
     words: list[Word] = []
+    probabilities: list[float] = []
     spans: list[WordSpan] = []
+    inner_spans: list[WordSpan] = []
     for part in parts:
-        spans += [WordSpan(len(words) + first, len(words) + stop, label) for first, stop, label in part.spans]
+        shift = len(words)
+        spans += [WordSpan(shift + first, shift + stop, label) for first, stop, label in part.spans]
+        inner_spans += [WordSpan(shift + first, shift + stop, label) for first, stop, label in part.inner_spans]
         words += part.words
-    labels = {
-        label: [chance for part in parts for chance in part.label_probabilities[label]]
-        for label in (parts[0].label_probabilities if parts else ())
-    }
-    return Tagging(text, words, [chance for part in parts for chance in part.probabilities], spans, labels)
+        probabilities += part.probabilities
+    return Tagging(text, words, probabilities, spans, inner_spans=inner_spans)

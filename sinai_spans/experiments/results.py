@@ -10,6 +10,7 @@ from sinai_spans.evaluation.span_results import Results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.io.files import read_json
 from sinai_spans.models.config import Config, DataFile, Epoch, check_version
+from sinai_spans.models.migration import migrate_key
 from sinai_spans.models.settings import Metric
 from sinai_spans.training.recipe import flatten
 
@@ -100,6 +101,8 @@ def read_result(folder: Path) -> Result:
     stored = read_json(path)
     check_version(stored, FORMAT_VERSION, path)
     try:
-        return Result.model_validate(stored)
+        result = Result.model_validate(stored)
     except ValidationError as error:
         raise InputError(f"{path} is damaged. Delete it to score the model again.") from error
+    result.settings = {migrate_key(key): value for key, value in result.settings.items()}
+    return result

@@ -1,7 +1,7 @@
 """Building an ONNX graph node by node, with int8 weights."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ WEIGHT_LIMIT, TABLE_LIMIT = 63, 127
 INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
 CORRECTED_SHARE = 0.03
 Array = NDArray[Any]
+
+
+class Range(NamedTuple):
+    """The extreme values of each channel of a layer's input."""
+
+    lowest: Array
+    highest: Array
 
 
 def quantize_rows(rows: Array, limit: int) -> tuple[Array, Array]:
@@ -46,6 +53,22 @@ class Graph:
         rest: list[str | Array] = [] if bias is None else ["", bias]
         return self.add("DynamicQuantizeMatMul", values, whole.T, scales, *rest, domain=MICROSOFT)
 
+    def fixed_int8_linear(self, values: str, weight: Array, bias: Array, inputs: Range) -> str:
+        """As `int8_linear`, but with a scale that does not depend on the values, and so not on their batch.
+
+        A few channels are far larger than the rest, and one scale would waste its levels on them. As in SmoothQuant,
+        each channel is therefore divided by a factor that its weights are multiplied by.
+        """
+        sizes = np.maximum(np.maximum(inputs.highest, -inputs.lowest), 1e-3)
+        factors = np.sqrt(sizes / np.maximum(np.abs(weight).max(0), 1e-6)).astype(np.float32)
+        lowest = min((inputs.lowest / factors).min(), 0)
+        highest = max((inputs.highest / factors).max(), 1e-6)
+        scale = np.array((highest - lowest) / 255, np.float32)
+        zero = np.array(round(-lowest / scale), np.uint8)
+        quantized = self.add("QuantizeLinear", self.add("Mul", values, 1 / factors), scale, zero)
+        whole, scales = quantize_rows(weight * factors, WEIGHT_LIMIT)
+        return self.add("MatMulIntegerToFloat", quantized, whole.T, scale, scales, zero, "", bias, domain=MICROSOFT)
+
     def int8_lookup(self, ids: str, table: Array) -> str:
         whole, scales = quantize_rows(table, TABLE_LIMIT)
         rows = self.add("Cast", self.add("Gather", whole, ids), to=TensorProto.FLOAT)
@@ -59,7 +82,7 @@ class Graph:
         packed = self.add("Cast", self.add("Gather", high * np.uint8(16) + low, ids), to=TensorProto.FLOAT)
         first = self.add("Floor", self.add("Mul", packed, np.array(1 / 16, np.float32)))
         second = self.add("Sub", packed, self.add("Mul", first, np.array(16, np.float32)))
-        levels = self.add("Sub", self.add("Concat", first, second, axis=1), np.array(7.5, np.float32))
+        levels = self.add("Sub", self.add("Concat", first, second, axis=-1), np.array(7.5, np.float32))
         rows = self.add("Mul", levels, self.add("Gather", steps.astype(np.float32), ids))
         return self.add("Add", rows, self._corrections(ids, table - (whole - np.float32(7.5)) * steps))
 

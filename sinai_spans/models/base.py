@@ -1,6 +1,6 @@
 """What a model is, and the scorer that it is composed of."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Protocol
@@ -10,6 +10,7 @@ import numpy as np
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.policy import Policy
+from sinai_spans.policy.applying import Tag, tag_under_policy
 from sinai_spans.runtime.forks import FORKS
 from sinai_spans.spans import Post
 
@@ -40,12 +41,10 @@ class Model(Protocol):
 
 
 def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Iterator[Tagging]:
-    """A model follows a policy's mode and threshold itself. The rest of the policy is applied around it here."""
-    tag: Callable[[Sequence[Post], Policy], list[Tagging]] = model.tag
-    if policy.overrules_model or policy.markup != "plain":
-        from sinai_spans.policy.applying import tag_under_policy
-
-        tag = partial(tag_under_policy, model)
+    """A model with a post-level score follows a whole policy itself. Around a tagger, the policy is applied here."""
+    tag: Tag = model.tag
+    if model.threshold is None and (policy.overrules_model or policy.markup != "plain"):
+        tag = partial(tag_under_policy, model.tag, model.labels)
     remaining = iter(posts)
     while batch := list(islice(remaining, BATCH_POSTS)):
         with FORKS.delaying():

@@ -3,14 +3,16 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json
 from sinai_spans.models.families import FAMILIES, AnySettings, Family
+from sinai_spans.models.migration import migrate_config
 from sinai_spans.text.subwords import Layout
 
-FORMAT_VERSION, ADAPTATION_VERSION = 2, 1
+FORMAT_VERSION = 3
+ADAPTATION_VERSION = 1
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
 
@@ -62,6 +64,7 @@ class Export(BaseModel):
     layout: Layout | None = None  # an ensemble has none of its own
     clean_posts: bool = False
     most_raters: int = 1
+    batched: bool = False  # whether its scales are fixed, so that windows may share a run
     distance: Distance | None = None
 
 
@@ -101,6 +104,14 @@ class Config(BaseModel):
     export: Export | None = None
     adaptations: list[Adaptation] = []  # in the order in which they apply
     weights: dict[str, str] = {}  # the SHA-256 of each file, by its path in the folder. Older folders lack some or all.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        is_older = isinstance(stored, dict) and stored.get("format_version") in (1, 2)
+        if is_older and isinstance(stored.get("settings"), dict):
+            return migrate_config(stored) | {"format_version": FORMAT_VERSION}
+        return stored
 
     @property
     def family(self) -> Family:

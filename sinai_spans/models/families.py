@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from sinai_spans.errors import require_training_extra
+from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.models import settings
 from sinai_spans.models.settings import BaseSettings
 
@@ -59,13 +60,13 @@ FAMILIES = {
         exporter="export.run:export_members",
     ),
     "moderator": Family(
-        settings.ModeratorSettings,
-        "moderation.moderator:Moderator.open",
-        "networks.moderator:ModeratorNetwork",
+        ModeratorSettings,
+        "families.moderator.model:Moderator.open",
+        "families.moderator.network:ModeratorNetwork",
         TRANSFORMERS,
         reader="training.moderator.sources:read_training_posts",
         trainer="training.moderator.fitting:fit_moderator",
-        exporter="export.networks:export_moderator",
+        exporter="families.moderator.export:export_moderator",
     ),
 }
 

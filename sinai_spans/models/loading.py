@@ -11,11 +11,9 @@ from sinai_spans.models.weights import check_weights
 from sinai_spans.runtime.threads import core_count
 
 FOREIGN_OPENER = "models.foreign:open_foreign"
-ADAPTED_OPENER = "moderation.adaptation.model:AdaptedModerator.open"
 
 
-def load_model(choice: ModelChoice, opener: str = "") -> Model:
-    """`opener` takes the place of the one that the folder calls for."""
+def load_model(choice: ModelChoice) -> Model:
     config = read_own_config(choice)
     if choice.panel_size is not None and not (config and hasattr(config.settings, "panel_size")):
         kind = config.settings.family if config else "tagger of another library's"
@@ -23,7 +21,7 @@ def load_model(choice: ModelChoice, opener: str = "") -> Model:
     if config and not config.export:
         config.family.require_packages()
     try:
-        model: Model = _opener(config, opener)(choice, config) if config else resolve(FOREIGN_OPENER)(choice)
+        model: Model = resolve(config.family.opener)(choice, config) if config else resolve(FOREIGN_OPENER)(choice)
     except InputError:
         raise
     except ImportError as error:
@@ -34,10 +32,6 @@ def load_model(choice: ModelChoice, opener: str = "") -> Model:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"Cannot open the model in {choice.name}: {cause}. Copy the whole folder again.") from error
     return model
-
-
-def _opener(config: Config, named: str) -> Any:
-    return resolve(named or (ADAPTED_OPENER if config.adaptations else config.family.opener))
 
 
 def read_own_config(choice: ModelChoice) -> Config | None:

@@ -1,7 +1,7 @@
 """The settings of each model family. Recipes give their values, and `docs/training.md` their meaning."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -29,28 +29,11 @@ Name = Annotated[str, Field(pattern=r"^[a-z0-9_-]+$")]
 Commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
-# Stored models, users' recipes and `--set` may use a setting's old name.
-RENAMED = {
-    "styles": "rater_components",
-    "moods": "post_components",
-    "taught_words": "pseudo_label_words",
-    "gate_weight": "post_weight",
-    "taught": "pseudo_label",
-    "rude_words": "contradicting_words",
-    "buried": "in_context",
-}
-
-
-class _Table(BaseModel):
+class SettingsTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_current_names(cls, values: Any) -> Any:
-        return {RENAMED.get(key, key): value for key, value in values.items()} if isinstance(values, dict) else values
 
-
-class BaseSettings(_Table):
+class BaseSettings(SettingsTable):
     fixed_by_weights: ClassVar[tuple[str, ...]] = ()  # the settings that `--from` takes from the saved model
 
     family: str
@@ -222,79 +205,6 @@ class RaterNetworkSettings(PanelSettings, FineTuningSettings):
 
 class RaterSettings(RaterNetworkSettings):
     family: Literal["raters"]
-
-
-class SourceSettings(_Table):
-    path: str = Field(min_length=1)
-    sample: NonNegativeInt = 0
-    weight: NonNegativeFloat = 1.0
-    stream: bool = False
-    pseudo_label: bool = False
-    hold_out: Share = 0.0
-    hold_out_words: Annotated[tuple[str, ...], Commas] = ()
-    hold_out_groups: Annotated[tuple[str, ...], Commas] = ()
-    borderline_groups: Annotated[tuple[str, ...], Commas] = ()
-    contradicting_words: Annotated[tuple[str, ...], Commas] = ()
-    in_context: NonNegativeInt = 0
-    longest: NonNegativeInt = 0
-    repeat: PositiveInt = 1
-    misspelt: NonNegativeInt = 0
-    joined: NonNegativeInt = 0
-    placeholders: Annotated[tuple[str, ...], Commas] = ()
-    unrated_is_clean: bool = False
-    ignored_kinds: Annotated[tuple[str, ...], Commas] = ()
-    clean_posts_lack: Annotated[tuple[str, ...], Commas] = ()
-
-
-class ModeratorSettings(RaterNetworkSettings):
-    family: Literal["moderator"]
-    clean_posts: Literal[False] = False
-    disguises: Literal["latin", "any-script"] = "latin"
-    sources: dict[Name, SourceSettings] = Field(min_length=1)
-    teacher: str = ""
-    teacher_weight: PositiveFloat = 0.33
-    pseudo_label_words: PositiveInt = 64
-    post_weight: PositiveFloat = 5.0
-    exits: Annotated[tuple[NonNegativeInt, ...], Commas] = (1,)
-    exit_loss: Share = 0.01
-    exit_auc_loss: Share = 0.004
-    fast_exit_loss: Share = 0.03
-    fast_exit_auc_loss: Share = 0.02
-    short_subwords: NonNegativeInt = 0
-    diluting_words: NonNegativeInt = 0
-    also_without_emoji: bool = False
-    kinds: Annotated[tuple[str, ...], Commas] = ()
-    topic_kinds: Annotated[tuple[str, ...], Commas] = ()
-    every_word: bool = False
-    post_features: PositiveInt = 64
-    vocabulary: NonNegativeInt = 0
-    whole_scripts: Annotated[tuple[str, ...], Commas] = ()
-    skip_bare_spaces: bool = False
-    freeze_words: bool = False
-    encoder_dropout: bool = True
-    word_bits: Literal[4, 8] = 8
-    toxic_share: float = Field(0.08, gt=0, lt=1)
-    false_alarms: float = Field(0.02, gt=0, lt=1)
-    length_penalty: NonNegativeFloat = 0.3
-
-    @property
-    def stages(self) -> int:
-        return len(self.exits) + 1
-
-    @property
-    def scored_labels(self) -> tuple[str, ...]:
-        """The keys of a detection's `label_scores`."""
-        return self.kinds or self.labels
-
-    @model_validator(mode="after")
-    def _can_be_calibrated(self) -> Self:
-        if not any(source.stream and source.hold_out for source in self.sources.values()):
-            raise ValueError("calibration needs a source with stream=true and a hold_out above 0")
-        if list(self.exits) != sorted(set(self.exits)):
-            raise ValueError("exits must rise")
-        if not set(self.topic_kinds) <= set(self.kinds):
-            raise ValueError("each of topic_kinds must be one of kinds")
-        return self
 
 
 class EnsembleSettings(PanelSettings):

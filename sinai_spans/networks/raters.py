@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class SpanExample:
     window: Window
-    label_votes: Tensor  # (words, labels). The words of each rater's span share one vote.
+    label_votes: Tensor  # (words, labels)
     weight: float = 1.0
 
 
@@ -99,7 +99,8 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
         """A post that is longer than a window is learnt in parts."""
         words = self.settings.analyzer().words(post)
         annotations = [annotation_to_word_ranges(annotation, words) for annotation in post.annotations]
-        votes, examples = self._label_votes(post, words), []
+        votes = label_votes(post, words, self.settings.labels)
+        examples = []
         for window in self.encoder.subwords.parts([word.text for word in words]):
             first, length = window.first_word, len(window.positions)
             clipped = [clip_ranges(ranges, first, length) for ranges in annotations]
@@ -108,10 +109,11 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
                 examples.append(Example(len(window.ids), inputs, annotations_to_targets(kept, length)))
         return examples
 
-    def _label_votes(self, post: Post, words: Sequence[Word]) -> Tensor:
-        labels = self.settings.labels
-        votes = torch.zeros(len(words), len(labels))
-        for span in (span for annotation in post.raters for span in annotation if span.label in labels):
-            for first, stop in annotation_to_word_ranges((span,), words):
-                votes[first:stop, labels.index(span.label)] += 1 / (stop - first)
-        return votes
+
+def label_votes(post: Post, words: Sequence[Word], labels: Sequence[str]) -> Tensor:
+    """(words, labels). The words of each rater's span share one vote."""
+    votes = torch.zeros(len(words), len(labels))
+    for span in (span for annotation in post.raters for span in annotation if span.label in labels):
+        for first, stop in annotation_to_word_ranges((span,), words):
+            votes[first:stop, labels.index(span.label)] += 1 / (stop - first)
+    return votes

@@ -1,11 +1,11 @@
 """An exported network on onnxruntime.
 
-Each window runs alone, unpadded and on one thread. Activations are quantised by their range, so a batch would make a
-post's answer depend on its neighbours; cores are used by giving each its own posts.
+A run has no padding and takes one thread, so cores are used by giving each its own runs. A moderator's int8 scales are
+fixed, and windows of one length share a run. Any other graph quantises by the range of its input, so each window runs
+alone, or its answer would depend on its neighbours.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.errors import InputError
 from sinai_spans.models.config import Export
 from sinai_spans.runtime.cancellation import stop_if_unwanted
+from sinai_spans.runtime.stages import Array, StageOutput
 from sinai_spans.runtime.threads import on_cores
-from sinai_spans.text.subwords import Subwords, Window
+from sinai_spans.text.subwords import Subwords
 
 TOKENIZER_FILE = "tokenizer.json"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -39,29 +40,29 @@ class OnnxScorer:
         self._tokenizer.encode_special_tokens = True
         self.subwords = Subwords(export.layout, self._encode)
         self.graphs = [open_stage(folder / stage_file(index), device=device) for index in range(stages)]
+        self._batched = export.batched
+        self._output_names = [
+            ["post", "output", *(output.name for output in graph.get_outputs() if output.name == "states")]
+            for graph in self.graphs
+        ]
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
         return on_cores(self._post_scores, posts, self.threads, size=len)
 
-    def stages(self, window: Window) -> Iterator[tuple[Floats, Floats]]:
-        """A moderator's graphs also give `post`. A graph runs only when the caller asks for its output."""
-        values = np.array(window.ids, np.int64)
-        for graph in self.graphs:
-            post, values = graph.run(["post", "output"], {"input": values})
-            yield post, values
-
-    def stages_with_states(self, window: Window) -> Iterator[tuple[Floats, Floats, Any]]:
-        """As `stages`, with states of (sub-words, width). If the last graph has none, an exit's stand in."""
-        values, states = np.array(window.ids, np.int64), np.zeros((1, 1, 0), np.float32)
-        for graph in self.graphs[:-1]:
-            post, states = graph.run(["post", "output"], {"input": values})
-            yield post, (values := states), states[0]
-        post, values, *own = self.graphs[-1].run(self._last_outputs, {"input": values})
-        yield post, values, (own[0] if own else states)[0]
-
-    @cached_property
-    def _last_outputs(self) -> list[str]:
-        return ["post", "output", *(output.name for output in self.graphs[-1].get_outputs() if output.name == "states")]
+    def run_stage(self, stage: int, inputs: Array) -> StageOutput:
+        """A moderator's graphs also give `post`, and the last gives `states` beside its scores."""
+        graph = self.graphs[stage]
+        names = self._output_names[stage]
+        if self._batched:
+            logits, values, *states = graph.run(names, {"input": inputs})
+        else:
+            runs = [graph.run(names, {"input": row[None] if stage else row}) for row in inputs]
+            logits, values, *states = (np.stack(parts) for parts in zip(*runs, strict=True))
+            values, *states = (array.reshape(*inputs.shape[:2], -1) for array in (values, *states))
+        if stage < len(self.graphs) - 1:
+            return StageOutput(logits, values, values)
+        # A graph that gives no states has those of the exit below it.
+        return StageOutput(logits, values, states[0] if states else np.atleast_3d(inputs))
 
     def _post_scores(self, words: Sequence[str]) -> Floats:
         parts = []
@@ -77,9 +78,8 @@ class OnnxScorer:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
 
-def open_stage(path: Path, profile: str = "", device: str | None = None) -> Any:
+def open_stage(path: Path, device: str | None = None) -> Any:
     options = onnxruntime.SessionOptions()
-    options.enable_profiling, options.profile_file_prefix = bool(profile), profile
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.enable_mem_pattern = False  # it would keep a plan for every length of input
     options.log_severity_level = 3

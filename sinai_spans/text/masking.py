@@ -1,11 +1,11 @@
 """Hiding spans."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Detection
+from sinai_spans.spans import Detection, Span
 from sinai_spans.text.edits import Edit, apply_edits
 
 Style = Literal["character", "placeholder", "first-letter"]
@@ -14,7 +14,7 @@ MAX_PLACEHOLDER = 100
 
 @dataclass(frozen=True)
 class Mask:
-    """`replacement` is the character or the placeholder. With `labels`, only spans that have one of them are hidden."""
+    """`replacement` is the character or the placeholder. With `labels`, only words that have one of them are hidden."""
 
     style: Style = "character"
     replacement: str | None = None
@@ -42,13 +42,27 @@ class Mask:
 
     def edits(self, detection: Detection) -> list[Edit]:
         """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
-        spans = [span for span in detection.spans if self.labels is None or span.label in self.labels]
+        spans = self._spans_to_hide(detection)
         if spans and detection.markup != "plain":
             from sinai_spans.text.markup.masking import mask_in_markup
 
             changes = mask_in_markup(detection.text, detection.markup, spans, self._hide)
             return [Edit(change.start, change.end, change.reads_as) for change in changes]
         return [Edit(span.start, span.end, "".join(self._hide(span.text))) for span in spans]
+
+    def _spans_to_hide(self, detection: Detection) -> list[Span]:
+        """In order, and without overlaps."""
+        if self.labels is None:
+            return list(detection.spans)
+        wanted = [span for span in (*detection.spans, *detection.inner_spans) if span.label in self.labels]
+        spans: list[Span] = []
+        for span in sorted(wanted, key=lambda span: span.start):
+            if spans and span.start < spans[-1].end:
+                earlier = spans.pop()
+                end = max(earlier.end, span.end)
+                span = replace(earlier, end=end, text=detection.text[earlier.start : end])
+            spans.append(span)
+        return spans
 
     def _hide(self, characters: Sequence[str]) -> list[str]:
         """What takes each one's place. White space stays, so the two styles by character keep every line and offset."""

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, chain
+from typing import NamedTuple
 
 from sinai_spans.errors import InputError
 
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
-SENTENCE_ROOM = 32
 MAX_WORD_CHARACTERS = 400
 MAX_REMEMBERED_WORDS, MAX_REMEMBERED_CHARACTERS = 50_000, 40
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
+class Window(NamedTuple):
     """One input of the encoder, which answers for the words `first_word` onwards at `positions` of `ids`."""
 
-    ids: list[int]
+    ids: tuple[int, ...]
     first_word: int
     positions: list[int]
 
@@ -70,17 +69,9 @@ class Subwords:
         """Windows that overlap by up to a third and between them answer for each word once, in order."""
         pieces = self.pieces(words)
         if pieces and sum(map(len, pieces)) <= self.room:  # nearly every post, in a fraction of the time
-            ids = [*self.layout.prefix, *chain.from_iterable(pieces), *self.layout.suffix]
+            ids = (*self.layout.prefix, *chain.from_iterable(pieces), *self.layout.suffix)
             return [Window(ids, 0, list(accumulate(map(len, pieces[:-1]), initial=len(self.layout.prefix))))]
         return self._overlapping(pieces, 0, len(pieces), self.room)
-
-    def sentences(self, words: Sequence[str]) -> list[Window]:
-        """As `windows`, but shorter, and none goes on past a full stop."""
-        room = min(SENTENCE_ROOM, self.room)
-        pieces = [ids[: room // 2] for ids in self.pieces(words)]
-        ends = [index for index, word in enumerate(words[:-1], 1) if word[0] in ".!?" and words[index][0] not in ".!?"]
-        bounds = pairwise([0, *ends, len(words)])
-        return [window for start, end in bounds for window in self._overlapping(pieces, start, end, room)]
 
     def _overlapping(self, pieces: list[list[int]], start: int, end: int, room: int) -> list[Window]:
         windows, answered = [], start
@@ -111,7 +102,7 @@ class Subwords:
             if answered[0] <= index < answered[1]:
                 positions.append(len(ids))
             ids += pieces[index]
-        return Window(ids + self.layout.suffix, answered[0], positions)
+        return Window((*ids, *self.layout.suffix), answered[0], positions)
 
 
 def _fill(pieces: list[list[int]], start: int, end: int, room: int) -> int:

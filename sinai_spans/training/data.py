@@ -37,6 +37,7 @@ class TrainingData:
     posts: Sequence[Post]
     files: list[DataFile]
     calibration: Sequence[JudgedPost] = ()
+    unlabelled: Sequence[str] = ()  # further texts, which a model may learn from without their labels
 
 
 def file_source(path: Path, tag_column: int | None) -> Path | ChosenColumn:

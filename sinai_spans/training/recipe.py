@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from sinai_spans.errors import InputError
 from sinai_spans.io.streams import read_text
 from sinai_spans.models.families import AnySettings, parse_settings
-from sinai_spans.models.settings import RENAMED, BaseSettings
+from sinai_spans.models.settings import BaseSettings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")
 
@@ -102,11 +102,7 @@ def split_override(override: str) -> tuple[str, str]:
     key, equals, value = override.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set takes key=value, such as epochs=10, not {override!r}.")
-    return _current_name(key.strip()), value
-
-
-def _current_name(key: str) -> str:
-    return ".".join(RENAMED.get(part, part) for part in key.split("."))
+    return key.strip(), value
 
 
 def flatten(settings: BaseSettings) -> dict[str, Any]:
@@ -127,7 +123,7 @@ def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         if isinstance(value, dict):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
-            yield _current_name(prefix + key), value
+            yield prefix + key, value
 
 
 def _apply(values: dict[str, Any], key: str, value: Any) -> None:
@@ -135,8 +131,6 @@ def _apply(values: dict[str, Any], key: str, value: Any) -> None:
     if dot and isinstance(values.setdefault(table, {}), dict):
         _apply(values[table], inner, value)
     else:
-        for old in [old for old in values if RENAMED.get(old) == key]:
-            del values[old]
         values[key] = value
 
 

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from sinai_spans.errors import InputError
 from sinai_spans.models.config import Config, Epoch, check_version
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STATE_FILE = "state.safetensors"
 
 

@@ -1,5 +1,7 @@
 """The moderator's sources, pseudo-labels and written sentences."""
 
+import math
+import re
 import shutil
 
 import pytest
@@ -7,16 +9,17 @@ from corpora import write_csv
 
 from sinai_spans import InputError
 from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.models.settings import SourceSettings
+from sinai_spans.families.moderator.data.patterns import pattern_posts
+from sinai_spans.families.moderator.data.sentences import sentence_posts
+from sinai_spans.families.moderator.examples import source_biases
+from sinai_spans.families.moderator.settings import SourceSettings
+from sinai_spans.spans import JudgedPost
+from sinai_spans.text.sentences import split_sentences
 from sinai_spans.training.moderator import pseudo_labels as teacher
-from sinai_spans.training.moderator.context import embed_in_context
 from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
-from sinai_spans.training.moderator.patterns import pattern_posts
-from sinai_spans.training.moderator.sentences import sentence_posts
+from sinai_spans.training.moderator.padding import padded_copies
 from sinai_spans.training.moderator.sources import read_sources
 from sinai_spans.training.moderator.tables import read_table
-
-CLEAN = "The pool opens on Monday."
 
 
 def test_sources_hold_out_whole_identities_and_patterns(sample, moderator_data, moderator_recipe):
@@ -47,16 +50,38 @@ def test_the_teachers_pseudo_labels_are_kept_and_stand_in_for_it(
         teacher.pseudo_label(posts, sample.recipe("default", "teacher=absent").settings, tmp_path)
 
 
-def test_in_context_posts_keep_their_verdict_and_spans():
-    posts = [post for post in pattern_posts() if post.group == "fold1"]
-    in_context = embed_in_context(posts, [f"{CLEAN} {CLEAN}" * 4], 50, 0)
+def test_a_padded_copy_is_one_sentence_with_the_verdict_and_marked_words_of_its_post():
+    def marked_words(post):
+        return re.findall(r"[^\W\d_]+", " ".join(marked(post)))
 
-    def verdict(post):
-        return post.toxic, *(post.text[start:end] for annotation in post.raters for start, end, _ in annotation)
+    posts = [post for post in sentence_posts() if post.language == "en" and post.text.isascii()][::20]
+    copies = [(post, copy) for seed, post in enumerate(posts) for copy in padded_copies([post], 1, seed)]
+    assert len(copies) > 200 and {copy.toxic for _, copy in copies} == {True, False}
+    for post, copy in copies:
+        assert (copy.toxic, copy.kinds) == (post.toxic, post.kinds)
+        assert len(split_sentences(copy.text)) == 1 and copy.text != post.text
+        assert [word for word in marked_words(copy) if word not in ("u", "com", "net")] == [
+            word for word in marked_words(post) if word not in ("u", "com", "net")
+        ]
 
-    assert len(in_context) == 50 and {post.toxic for post in in_context} == {True, False}
-    assert all(len(post.text.split()) > 30 for post in in_context)
-    assert set(map(verdict, in_context)) <= set(map(verdict, posts))
+
+def test_a_source_with_both_classes_has_the_bias_of_its_toxic_share():
+    posts = [JudgedPost("", toxic=index < 2, source="news", language="en") for index in range(10)]
+    posts.append(JudgedPost("", toxic=True, source="raters", language="en"))
+    assert source_biases(posts) == {("news", "en"): math.log(2 / 8)}
+
+
+def test_a_tables_spans_stay_on_their_words_when_its_placeholders_go(tmp_path):
+    rows = [("text", "spans"), ("<user> <user> you fool", list(range(18, 22))), ("<user> hello", [])]
+    source = SourceSettings(path="posts.csv", placeholders=["<user>"], span_label="insult")
+    rude, clean = read_table(write_csv(tmp_path / "posts.csv", rows), source, [])
+    assert (rude.text.split(), rude.toxic, marked(rude), rude.spans[0].label) == (
+        ["you", "fool"],
+        True,
+        ["fool"],
+        "insult",
+    )
+    assert (clean.text, clean.toxic) == (" hello", False)
 
 
 def test_every_pattern_is_filled_and_marked_as_its_verdict_says():

@@ -24,7 +24,7 @@ def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[
         marked = [word for word in words if any(span.start <= word.start() < span.end for span in spans)]
         if words:
             word = chance.choice(marked if marked and chance.random() < 0.8 else words)
-            copies.append(_with_word(post, word.start(), word.end(), _misspell(word[0].lower(), chance)))
+            copies.append(with_replacement(post, word.start(), word.end(), _misspell(word[0].lower(), chance)))
     return copies
 
 
@@ -43,15 +43,17 @@ def _misspell(word: str, chance: random.Random) -> str:
     return chance.choice(chance.choice([way for way in ways if way]))
 
 
-def _with_word(post: JudgedPost, start: int, end: int, word: str) -> JudgedPost:
-    def moved(offset: int) -> int:
-        return offset + len(word) - (end - start) if offset >= end else min(offset, start)
+def with_replacement(post: JudgedPost, start: int, end: int, new: str) -> JudgedPost:
+    """The post with `new` in place of `[start, end)`. Only a span that held the old text holds the new."""
+    growth = len(new) - (end - start)
 
-    raters = tuple(
-        tuple(LabelledSpan(moved(span.start), moved(span.end), span.label) for span in annotation)
-        for annotation in post.raters
-    )
-    return replace(post, text=post.text[:start] + word + post.text[end:], offsets=frozenset(), raters=raters)
+    def moved(span: LabelledSpan) -> LabelledSpan:
+        span_start = span.start + growth if span.start >= end else min(span.start, start)
+        span_end = span.end if span.end <= start else max(span.end, end) + growth
+        return LabelledSpan(span_start, span_end, span.label)
+
+    raters = tuple(tuple(map(moved, annotation)) for annotation in post.raters)
+    return replace(post, text=post.text[:start] + new + post.text[end:], offsets=frozenset(), raters=raters)
 
 
 def joined_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:
@@ -62,7 +64,7 @@ def joined_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[Ju
 
 
 def _joined(one: JudgedPost, other: JudgedPost, chance: random.Random) -> JudgedPost:
-    first = one.text + (chance.choice([". ", ", ", " "]) if one.text[-1].isalnum() else " ")
+    first = one.text + (chance.choice([", ", " "]) if one.text[-1].isalnum() else " ")
     spans = _spans(one, 0) + _spans(other, len(first))
     return replace(
         one,

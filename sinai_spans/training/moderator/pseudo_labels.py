@@ -9,17 +9,19 @@ from pathlib import Path
 import numpy as np
 
 from sinai_spans.corpus.held_out import fingerprint
+from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import sample_annotations
 from sinai_spans.errors import InputError
+from sinai_spans.families.moderator.model import Moderator
+from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.io.files import read_json, sha256, write_text
 from sinai_spans.io.progress import progress
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CONFIG_FILE, Origin, check_version, read_config
 from sinai_spans.models.loading import load_model
 from sinai_spans.models.rater_model import RaterModel
-from sinai_spans.models.settings import ModeratorSettings
-from sinai_spans.moderation.moderator import Moderator
 from sinai_spans.spans import JudgedPost, LabelledSpan, Post
+from sinai_spans.text.splitters import Word
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -78,15 +80,24 @@ def _ask(teacher: Path, origin: Origin, texts: dict[str, str], path: Path) -> Ps
 
 
 def _sample(model: RaterModel | Moderator, text: str, random: np.random.Generator) -> list[list[int]]:
-    if not (words := model.analyzer.words(Post(text))):
+    found = _words_and_raters(model, text)
+    if found is None:
         return []
-    raters = model.raters(words)
+    words, raters = found
     weights = random.choice(raters.rater_weights, p=raters.post_weights)
     components = random.choice(len(weights), ANNOTATIONS, p=weights)
     annotations: list[list[int]] = [[] for _ in components]
     for draw, first, stop in zip(*sample_annotations(raters.crfs, components, random), strict=True):
         annotations[draw] += [words[first].start, words[stop - 1].end]
     return annotations
+
+
+def _words_and_raters(model: RaterModel | Moderator, text: str) -> tuple[list[Word], Raters] | None:
+    if isinstance(model, RaterModel):
+        words = model.analyzer.words(Post(text))
+        return (words, model.raters(words)) if words else None
+    passages = model.splitter.split(text)
+    return model.marker.raters(passages, model.passage_scorer.score([passages])[0]) if passages else None
 
 
 def _read(path: Path) -> tuple[Origin, PseudoLabels]:

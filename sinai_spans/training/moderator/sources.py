@@ -1,6 +1,8 @@
 """A moderator's sources, each split into posts to train on, to calibrate on, and to measure on."""
 
 import hashlib
+import math
+import random
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,16 +12,17 @@ from pathlib import Path
 from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import fingerprint, without_held_out
 from sinai_spans.errors import InputError
+from sinai_spans.families.moderator.data import patterns, sentences
+from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import ModeratorSettings, SourceSettings
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.data import TrainingData, describe_file, is_folder
-from sinai_spans.training.moderator import patterns, sentences
-from sinai_spans.training.moderator.context import embed_in_context
 from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
-from sinai_spans.training.moderator.tables import read_table
+from sinai_spans.training.moderator.padding import padded_copies
+from sinai_spans.training.moderator.tables import read_table, without_marks
 
 BUILT_IN = {patterns.SOURCE: patterns.FILE, sentences.SOURCE: sentences.FOLDER}
+ANONYMISED = re.compile(r"@(?:user|url)\b[,:]?")  # which stand mostly in toxic rows
 
 
 @dataclass
@@ -28,41 +31,54 @@ class Source:
     train: list[JudgedPost] = field(default_factory=list)
     calibration: list[JudgedPost] = field(default_factory=list)
     held_out: list[JudgedPost] = field(default_factory=list)
+    spare: list[JudgedPost] = field(default_factory=list)  # neither held out nor sampled
 
 
 def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
     if len(paths) != 1 or not is_folder(paths[0]):
         raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
-    sources, files = read_sources(paths[0], settings, dev).values(), []
+    sources = read_sources(paths[0], settings, dev).values()
+    files = []
     for source in sources:
         digest = _digest(locate(paths[0], source.settings), source.train)
         files.append(DataFile(name=source.settings.path, sha256=digest, posts=len(source.train)))
-    calibration = [post for source in sources for post in source.calibration]
-    return TrainingData([post for source in sources for post in source.train], files, calibration)
+    return TrainingData(
+        [post for source in sources for post in source.train],
+        files,
+        calibration=[post for source in sources for post in source.calibration],
+        unlabelled=[post.text for source in sources for post in source.spare],
+    )
 
 
 def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post]) -> dict[str, Source]:
     """The split follows each text's hash, so it is the same for every seed and order of rows."""
     sources = {name: _split(_read(folder, name, settings), source) for name, source in settings.sources.items()}
-    kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
-    for name, source in sources.items():
-        source.train = _sample(without_held_out(source.train, kept_out, name), source.settings.sample)
-    hosts = [
-        post.text
-        for source in sources.values()
-        for post in source.train
-        if source.settings.stream and not post.toxic and post.group not in source.settings.borderline_groups
-    ]
-    for source in sources.values():
-        source.train = [
-            *source.train * source.settings.repeat,
-            *embed_in_context(source.train, hosts, source.settings.in_context, settings.seed),
-            *misspelt_copies(source.train, source.settings.misspelt, settings.seed + 1),
-            *joined_copies(source.train, source.settings.joined, settings.seed + 2),
-        ]
     if len({post.toxic for source in sources.values() if source.settings.stream for post in source.calibration}) < 2:
         raise InputError("Calibration needs both toxic and other posts. Raise the hold_out of a stream source.")
+    kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
+    # Clean posts in a language that has no toxic ones would teach that the language is clean.
+    languages = {post.language for source in sources.values() for post in source.train if post.toxic}
+    for name, source in sources.items():
+        usable = without_held_out(source.train, kept_out, name)
+        longest = source.settings.longest or math.inf
+        suitable = [post for post in usable if len(post.text.split()) <= longest and post.language in {"", *languages}]
+        sampled = _sample(suitable, source.settings.sample)
+        texts = {post.text for post in sampled}
+        source.spare = [post for post in usable if post.text not in texts]
+        source.train = _with_copies(sampled, source.settings, settings)
     return sources
+
+
+def _with_copies(posts: list[JudgedPost], source: SourceSettings, settings: ModeratorSettings) -> list[JudgedPost]:
+    every = [
+        *posts * source.repeat,
+        *padded_copies(posts, source.padded, settings.seed),
+        *misspelt_copies(posts, source.misspelt, settings.seed + 1),
+        *joined_copies(posts, source.joined, settings.seed + 2),
+    ]
+    if settings.data_share == 1:
+        return every
+    return random.Random(settings.seed).sample(every, round(settings.data_share * len(every)))
 
 
 def locate(folder: Path, source: SourceSettings) -> Path:
@@ -92,7 +108,7 @@ def _read(folder: Path, name: str, settings: ModeratorSettings) -> list[JudgedPo
         rated = {kind: share for kind, share in post.kinds.items() if kind not in source.ignored_kinds}
         return rated if post.toxic else absent | rated
 
-    return [replace(post, source=name, kinds=kinds(post)) for post in posts]
+    return [replace(post, source=name, language=post.language or source.language, kinds=kinds(post)) for post in posts]
 
 
 def _with_raters_kinds(post: Post, kinds: Sequence[str]) -> JudgedPost:
@@ -109,11 +125,11 @@ def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
         if not post.toxic and contradicting.search(post.text):
             continue
         place = int(fingerprint(post.text)[:8], 16) / 16**8
+        post = without_marks(post, ANONYMISED)
         if post.group in settings.hold_out_groups or words.search(post.text):
             source.held_out.append(post)
         elif place >= settings.hold_out or (not post.toxic and post.group in settings.borderline_groups):
-            if not 0 < settings.longest < len(post.text.split()):
-                source.train.append(post)
+            source.train.append(post)
         else:
             (source.calibration if place < settings.hold_out / 2 else source.held_out).append(post)
     return source
@@ -124,11 +140,13 @@ def _any_of(words: Sequence[str], ending: str) -> re.Pattern[str]:
 
 
 def _sample(posts: list[JudgedPost], size: int) -> list[JudgedPost]:
-    """Groups take turns, so that a large one does not crowd out the rest."""
+    """Classes, groups and languages take turns, so that a large one does not crowd out the rest."""
     if not size:
         return posts
-    taken, turns = Counter[str](), []
+    taken = Counter[tuple[bool, str, str]]()
+    turns = []
     for post in sorted(posts, key=lambda post: fingerprint(post.text)[8:]):
-        taken[post.group] += 1
-        turns.append((taken[post.group], post))
+        stratum = post.toxic, post.group, post.language
+        taken[stratum] += 1
+        turns.append((taken[stratum], post))
     return [post for _, post in sorted(turns, key=lambda turn: turn[0])[:size]]

@@ -1,0 +1,1 @@
+"""The model-written sentences that the moderator learns from."""

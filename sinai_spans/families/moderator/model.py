@@ -1,0 +1,53 @@
+"""The moderator, as the parts that `pipeline.py` takes a post through."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.moderator.calibration import Calibration
+from sinai_spans.families.moderator.deciding import Criteria
+from sinai_spans.families.moderator.marking import Marker
+from sinai_spans.families.moderator.passages import PassageSplitter
+from sinai_spans.families.moderator.pipeline import moderate
+from sinai_spans.families.moderator.scoring import PassageScorer, StagedScorer
+from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.models.choice import EarlyExit, ModelChoice
+from sinai_spans.models.config import Config
+from sinai_spans.models.loading import open_scorer
+from sinai_spans.policy import Policy
+from sinai_spans.policy.label_thresholds import check_labels
+from sinai_spans.spans import DEFAULT_LABEL, Post
+
+
+class Moderator:
+    """Scores a post and each kind of abuse in it, and marks the abuse. It follows the whole of a policy itself."""
+
+    def __init__(
+        self,
+        settings: ModeratorSettings,
+        scorer: StagedScorer,
+        calibration: Calibration,
+        *,
+        adaptation: Any = None,
+        panel_size: int | None = None,
+        early_exit: EarlyExit = "safe",
+    ) -> None:
+        self.settings = settings
+        self.labels = settings.labels or (DEFAULT_LABEL,)
+        self.threshold = calibration.threshold
+
+        self.splitter = PassageSplitter(settings.analyzer(calibration.disguised_words), scorer.subwords, settings.unit)
+        self.passage_scorer = PassageScorer(scorer, settings, calibration, early_exit, keeps_states=bool(adaptation))
+        self.adaptation = adaptation
+        self.criteria = Criteria(self.threshold, settings.scored_labels, self.labels, settings.topic_kinds)
+        self.marker = Marker(self.splitter, self.passage_scorer, panel_size)
+
+    @classmethod
+    def open(cls, choice: ModelChoice, config: Config) -> Self:
+        scorer = open_scorer(choice, config)
+        calibration = Calibration.read(choice.path)
+        return cls(config.settings, scorer, calibration, panel_size=choice.panel_size, early_exit=choice.early_exit)
+
+    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+        check_labels(self.criteria.scored_labels, policy)
+        return moderate(self, posts, policy)

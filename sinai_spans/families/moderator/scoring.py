@@ -1,0 +1,164 @@
+"""Step 2, score: the passages of a whole batch through the network, each leaving at the first exit that clears it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from sinai_spans.decoding.sigmoid import sigmoid
+from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.families.moderator.calibration import Calibration
+from sinai_spans.families.moderator.passages import Passage
+from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.models.choice import EarlyExit
+from sinai_spans.models.rater_model import RaterScorer
+from sinai_spans.runtime.cancellation import stop_if_unwanted
+from sinai_spans.runtime.stages import Array, StageOutput
+from sinai_spans.runtime.threads import on_cores
+from sinai_spans.text.subwords import Subwords, Window
+
+GROUP_SUBWORDS = 1024  # the most in one run of the network, which bounds its memory
+TOPIC_EXIT_LOGIT = -3.0  # a harmless sentence that may be about a topic, such as self-harm, takes no exit
+
+Ids = tuple[int, ...]
+
+
+class StagedScorer(RaterScorer, Protocol):
+    """A rater model's scorer that has a sentence-level head after each of its stages."""
+
+    @property
+    def subwords(self) -> Subwords: ...
+
+    def run_stage(self, stage: int, inputs: Array) -> StageOutput:
+        """Run one stage on windows of equal length. The first takes their ids, and each other the last one's output."""
+
+
+class WindowScore(NamedTuple):
+    """What the head at which a window left says of it."""
+
+    score: float  # the calibrated probability that it is toxic
+    label_scores: list[float]
+    stage: int
+    subword_scores: Array | None  # (sub-words, columns), or None if it left at an early exit
+    state: Array | None  # the mean of the encoder's states at that stage, if an adaptation reads it
+
+
+class PassageScore(NamedTuple):
+    """A passage scores as its worst window. `label_scores` are in the order of the model's `scored_labels`."""
+
+    score: float
+    label_scores: list[float]
+    windows: list[WindowScore]
+
+
+@dataclass(frozen=True)
+class PassageScorer:
+    scorer: StagedScorer
+    settings: ModeratorSettings
+    calibration: Calibration
+    early_exit: EarlyExit = "safe"
+    keeps_states: bool = False
+
+    def score(self, posts: Sequence[Sequence[Passage]]) -> list[list[PassageScore]]:
+        """A score for each passage of each post. It does not depend on the other passages."""
+        windows = (window for passages in posts for passage in passages for window in passage.windows)
+        exit_thresholds = self.calibration.exit_thresholds.get(self.early_exit, [])
+        scores = self._score_windows(windows, exit_thresholds)
+        return [
+            [_worst_of([scores[window.ids] for window in passage.windows]) for passage in passages]
+            for passages in posts
+        ]
+
+    def word_scores(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> list[Floats]:
+        """An array of (words, columns) for each passage. A window that left early is run to the end for these."""
+        known = {
+            window.ids: scored
+            for passage, score in zip(passages, scores, strict=True)
+            for window, scored in zip(passage.windows, score.windows, strict=True)
+            if scored.subword_scores is not None
+        }
+        missing = [window for passage in passages for window in passage.windows if window.ids not in known]
+        known |= self._score_windows(missing, exit_thresholds=[])
+        return [
+            np.concatenate([_word_rows(window, known[window.ids]) for window in passage.windows], dtype=np.float64)
+            for passage in passages
+        ]
+
+    def _score_windows(self, windows: Iterable[Window], exit_thresholds: Sequence[float]) -> dict[Ids, WindowScore]:
+        """Identical windows are scored once."""
+        groups = list(_equal_length_groups(dict.fromkeys(window.ids for window in windows)))
+        score_group = partial(self._score_group, exit_thresholds=exit_thresholds)
+        scores: dict[Ids, WindowScore] = {}
+        for found in on_cores(score_group, groups, self.scorer.threads, size=lambda group: len(group) * len(group[0])):
+            scores |= found
+        return scores
+
+    def _score_group(self, group: Sequence[Ids], exit_thresholds: Sequence[float]) -> dict[Ids, WindowScore]:
+        scores: dict[Ids, WindowScore] = {}
+        inputs = np.array(group, np.int64)
+        for stage, scale in enumerate(self.calibration.scales):
+            stop_if_unwanted()
+            output = self.scorer.run_stage(stage, inputs)
+            odds = scale.slope * output.logits[:, 0].astype(np.float64) + scale.intercept
+            leaving = self._leaving(stage, odds, output.logits, exit_thresholds)
+            if leaving.any():
+                rows = np.flatnonzero(leaving).tolist()
+                found = self._window_scores(stage, output, odds, rows)
+                scores.update(zip([group[row] for row in rows], found, strict=True))
+            group = [ids for ids, leaves in zip(group, leaving.tolist(), strict=True) if not leaves]
+            if not group:
+                break
+            inputs = output.values[~leaving]
+        return scores
+
+    def _leaving(self, stage: int, odds: Floats, logits: Array, exit_thresholds: Sequence[float]) -> Array:
+        """Whether each window leaves at this stage."""
+        if stage == len(self.settings.exits):
+            return np.ones(len(odds), bool)
+        if not exit_thresholds:
+            return np.zeros(len(odds), bool)
+        topic_columns = [1 + self.settings.kinds.index(kind) for kind in self.settings.topic_kinds]
+        has_no_topic = (logits[:, topic_columns] < TOPIC_EXIT_LOGIT).all(axis=1)
+        leaving: Array = (odds < exit_thresholds[stage]) & has_no_topic
+        return leaving
+
+    def _window_scores(self, stage: int, output: StageOutput, odds: Floats, rows: list[int]) -> list[WindowScore]:
+        is_last = stage == len(self.settings.exits)
+        scores = sigmoid(odds[rows]).tolist()
+        label_scores = sigmoid(output.logits[rows, 1:].astype(np.float64)).tolist()
+        return [
+            WindowScore(
+                score,
+                labels,
+                stage,
+                output.values[row] if is_last else None,
+                output.states[row].mean(axis=0) if self.keeps_states else None,
+            )
+            for row, score, labels in zip(rows, scores, label_scores, strict=True)
+        ]
+
+
+def _equal_length_groups(windows: Iterable[Ids]) -> Iterator[list[Ids]]:
+    """Windows of one length need no padding, which would cost time and change their scores."""
+    by_length: dict[int, list[Ids]] = defaultdict(list)
+    for ids in windows:
+        by_length[len(ids)].append(ids)
+    for length, alike in by_length.items():
+        size = max(1, GROUP_SUBWORDS // length)
+        for start in range(0, len(alike), size):
+            yield alike[start : start + size]
+
+
+def _worst_of(windows: list[WindowScore]) -> PassageScore:
+    if len(windows) == 1:
+        return PassageScore(windows[0].score, windows[0].label_scores, windows)
+    by_label = zip(*(window.label_scores for window in windows), strict=True)
+    return PassageScore(max(window.score for window in windows), list(map(max, by_label)), windows)
+
+
+def _word_rows(window: Window, scored: WindowScore) -> Array:
+    assert scored.subword_scores is not None
+    return scored.subword_scores[window.positions]

@@ -1,0 +1,95 @@
+"""A moderator's settings. `docs/moderator.md` gives their meaning."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from sinai_spans.families.moderator.passages import Unit
+from sinai_spans.models.settings import Commas, Name, RaterNetworkSettings, SettingsTable, Share
+from sinai_spans.spans import DEFAULT_LABEL
+
+Names = Annotated[tuple[str, ...], Commas]
+
+
+class SourceSettings(SettingsTable):
+    """One table of posts: how it is read, which part of it is trained on, and which copies are made of that part."""
+
+    path: str = Field(min_length=1)
+    language: str = ""
+    span_label: str = DEFAULT_LABEL
+    placeholders: Names = ()
+    unrated_is_clean: bool = False
+    contradicting_words: Names = ()
+    ignored_kinds: Names = ()
+    clean_posts_lack: Names = ()
+
+    stream: bool = False
+    borderline_groups: Names = ()
+    hold_out: Share = 0.0
+    hold_out_words: Names = ()
+    hold_out_groups: Names = ()
+
+    sample: NonNegativeInt = 0
+    longest: NonNegativeInt = 0
+    weight: NonNegativeFloat = 1.0
+    repeat: PositiveInt = 1
+    pseudo_label: bool = False
+
+    misspelt: NonNegativeInt = 0
+    joined: NonNegativeInt = 0
+    padded: NonNegativeInt = 0
+
+
+class ModeratorSettings(RaterNetworkSettings):
+    family: Literal["moderator"]
+    clean_posts: Literal[False] = False
+    unit: Unit = "sentence"
+
+    sources: dict[Name, SourceSettings] = Field(min_length=1)
+    data_share: float = Field(1.0, gt=0, le=1)
+    teacher: str = ""
+    teacher_weight: PositiveFloat = 0.33
+    pseudo_label_words: PositiveInt = 64
+
+    kinds: Names = ()
+    topic_kinds: Names = ()
+    every_word: bool = False
+    post_weight: PositiveFloat = 5.0
+    post_features: PositiveInt = 64
+
+    vocabulary: NonNegativeInt = 0
+    whole_scripts: Names = ()
+    skip_bare_spaces: bool = False
+    freeze_words: bool = False
+    encoder_dropout: bool = True
+    feed_forward: NonNegativeInt = 0
+    word_bits: Literal[4, 8] = 8
+
+    toxic_share: float = Field(0.08, gt=0, lt=1)
+    false_alarms: float = Field(0.02, gt=0, lt=1)
+
+    exits: Annotated[tuple[NonNegativeInt, ...], Commas] = (1,)
+    distillation_subwords: NonNegativeInt = 0
+    exit_loss: Share = 0.01
+    exit_auc_loss: Share = 0.004
+    fast_exit_loss: Share = 0.03
+    fast_exit_auc_loss: Share = 0.02
+
+    @property
+    def stages(self) -> int:
+        return len(self.exits) + 1
+
+    @property
+    def scored_labels(self) -> tuple[str, ...]:
+        """The keys of a detection's `label_scores`."""
+        return self.kinds or self.labels
+
+    @model_validator(mode="after")
+    def _can_be_calibrated(self) -> Self:
+        if not any(source.stream and source.hold_out for source in self.sources.values()):
+            raise ValueError("calibration needs a source with stream=true and a hold_out above 0")
+        if list(self.exits) != sorted(set(self.exits)):
+            raise ValueError("exits must rise")
+        if not set(self.topic_kinds) <= set(self.kinds):
+            raise ValueError("each of topic_kinds must be one of kinds")
+        return self

@@ -1,0 +1,93 @@
+"""A post as a model reads it under a policy, and the way back from the model's spans to the post as it was written."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.policy.decisions import Policy
+from sinai_spans.spans import DEFAULT_LABEL, Markup, Span
+from sinai_spans.text.prose import GAP, Prose, Rendering
+from sinai_spans.text.splitters import Word
+from sinai_spans.text.tags import WordSpan
+
+if TYPE_CHECKING:
+    from sinai_spans.policy.word_lists import Listed
+
+# The label of a list's spans, for a model that has it.
+_LIST_LABELS = {"block": "other", "every_swear_word": "profanity"}
+
+
+class Reading(NamedTuple):
+    """`text` is what the model reads. The rest is needed only under a policy with markup or word lists."""
+
+    text: str
+    markup: Markup = "plain"
+    without_markup: Prose | None = None
+    without_allowed: Prose | None = None
+    listed: "Listed | None" = None
+
+    @classmethod
+    def of(cls, text: str, policy: Policy) -> Self:
+        if policy.markup == "plain" and not (policy.allow or policy.block or policy.every_swear_word):
+            return cls(text)
+        # The parsers and lists take time to import, which a plain `detect` should not spend.
+        from sinai_spans.policy.word_lists import word_lists
+        from sinai_spans.text.markup.structure import read_prose
+
+        without_markup = read_prose(text, policy.markup, policy.skip)
+        listed = word_lists(policy).find(without_markup.text)
+        gaps = (Rendering(match.start, match.end, GAP) for match in listed.allowed)
+        without_allowed = Prose(without_markup.text, gaps)
+        return cls(without_allowed.text, policy.markup, without_markup, without_allowed, listed)
+
+    def finish(self, tagging: Tagging, labels: Sequence[str]) -> Tagging:
+        """A tagging of `text` at the offsets of the post itself, with the spans of the policy's lists."""
+        if self.without_markup is None or self.without_allowed is None or self.listed is None:
+            return tagging
+        tagging = _in_source(tagging, self.without_allowed)
+        tagging = _in_source(tagging, self.without_markup)
+
+        listed = []
+        keys = set(tagging.decided_by)
+        reasons = list(tagging.reasons)
+        for key, match in self.listed.marked(is_flagged=bool(tagging.spans)):
+            start, end = self.without_markup.in_source(match.start, match.end)
+            label = _LIST_LABELS[key] if _LIST_LABELS[key] in labels else DEFAULT_LABEL
+            listed.append(Span(start, end, tagging.text[start:end], 1.0, label, key))
+            keys.add(key)
+            reasons.append(f"{key}: {match.entry}")
+        for match in self.listed.allowed:
+            keys.add("allow")
+            reasons.append(f"allow: {match.entry}")
+        return replace(
+            tagging,
+            listed=listed,
+            decided_by=tuple(sorted(keys)),
+            reasons=tuple(dict.fromkeys(reasons)),
+            markup=self.markup,
+        )
+
+
+def _in_source(tagging: Tagging, prose: Prose) -> Tagging:
+    """The tagging at the source's offsets."""
+    if not prose.edits:
+        return tagging
+    words = [Word(word.text, *prose.in_source(word.start, word.end)) for word in tagging.words]
+    spans = list(_cut_at_markup(tagging.spans, words, prose))
+    inner_spans = list(_cut_at_markup(tagging.inner_spans, words, prose))
+    return replace(tagging, text=prose.source, words=words, spans=spans, inner_spans=inner_spans)
+
+
+def _cut_at_markup(spans: Sequence[WordSpan], words: Sequence[Word], prose: Prose) -> Iterator[WordSpan]:
+    """A span is cut where markup or hidden text lies between two of its words."""
+    for first, stop, label in spans:
+        cuts = [at for at in range(first + 1, stop) if prose.has_markup(words[at - 1].end, words[at].start)]
+        pieces = [WordSpan(start, end, label) for start, end in pairwise([first, *cuts, stop])]
+        with_letters = [piece for piece in pieces if _has_letters(words[piece.first : piece.stop])]
+        yield from with_letters or pieces  # a full stop after a closing tag is no span of its own
+
+
+def _has_letters(words: Sequence[Word]) -> bool:
+    return any(not word.text.isascii() or any(map(str.isalnum, word.text)) for word in words)
