@@ -23,10 +23,20 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import read_config
 
 app = shell.new_app("")
-SITES = {"HateXplain": "hatexplain/train.csv", "ViHOS": "vihos/train.csv"}
+# The file that each site's judged posts come from, and the one that its unseen posts come from.
+SITES = {
+    "English misogyny": ("moderation/en_misogyny.csv", "moderation/en_misogyny.csv"),
+    "Italian tweets": ("moderation/it_tweets.csv", "moderation/it_tweets.csv"),
+    "ViHOS": ("vihos/dev.csv", "vihos/test.csv"),
+}
 SIZES = 200, 1000
-NEW_POSTS, CLEAN_COMMENTS, HARMFUL_COMMENTS, HARMFUL_WORDS = 800, 500, 150, 40
-BATCH = 25
+UNSEEN_POSTS = 600
+CLEAN_COMMENTS = 300
+HARMFUL_COMMENTS = 120
+HARMFUL_WORDS = 40
+BATCH = 100
+
+Judged = tuple[str, bool]
 
 
 class Pass(NamedTuple):
@@ -37,7 +47,7 @@ class Pass(NamedTuple):
 
 @app.command()
 def main(data: Path, model: Path | None = None) -> None:
-    """DATA holds the sites' files, civil_comments/ and moderation/."""
+    """DATA holds civil_comments/, moderation/ and vihos/."""
     clean = [
         row["text"]
         for row in shuffled(data / "civil_comments/posts.csv")
@@ -63,19 +73,46 @@ def shuffled(path: Path) -> list[dict[str, str]]:
     return random.Random(0).sample(rows, len(rows))
 
 
+def judged_posts(path: Path) -> list[Judged]:
+    """Only the verdicts are learnt from, and not the spans. An empty label is clean."""
+    return [(row["text"], row.get("label") == "1" or row.get("spans", "[]") != "[]") for row in shuffled(path)]
+
+
 def measure_site(name: str, data: Path, model: Path | None, clean: list[str], harmful: list[str]) -> list[Any]:
-    """Only the verdicts are learnt from, and not the spans."""
-    rows = shuffled(data / SITES[name])
-    posts = [(row["text"], row.get("label") == "1" or row["spans"] != "[]") for row in rows]
-    texts, toxic = [text for text, _ in posts[-NEW_POSTS:]], np.array([label for _, label in posts[-NEW_POSTS:]])
-    detectors, runs = [sinai_spans.load(model, threads=1)], []
+    """A record for each size. A pair of values in it is before and after adapting."""
+    judged_file, unseen_file = SITES[name]
+    judged = judged_posts(data / judged_file)[: max(SIZES)]
+    known = {text for text, _ in judged}
+    unseen = [post for post in judged_posts(data / unseen_file) if post[0] not in known][:UNSEEN_POSTS]
+    toxic = np.array([label for _, label in unseen])
+
+    detectors = [sinai_spans.load(model, threads=1)]
+    earlier = detectors[0].detect_many(text for text, _ in judged)
+    is_corrected = [found.toxic != label for found, (_, label) in zip(earlier, judged, strict=True)]
+    runs = []
     with tempfile.TemporaryDirectory() as scratch:
         for size in SIZES:
-            folder, began = Path(scratch, str(size)), time.process_time()
-            detectors.append(sinai_spans.adapt(posts[:size], folder, model=model, threads=1))
-            seconds, foreseen = time.process_time() - began, read_config(folder).adaptations[-1].after.auc
-            runs.append({"site": name, "posts": size, "seconds": seconds, "cross_validated_auc": foreseen})
-    on_site, on_clean, on_harmful = (passes(detectors, some) for some in (texts, clean, harmful))
+            folder = Path(scratch, str(size))
+            began = time.process_time()
+            detectors.append(sinai_spans.adapt(judged[:size], folder, model=model, threads=1))
+            seconds = time.process_time() - began
+            adaptation = read_config(folder).adaptations[-1]
+            corrected = [judged[index] for index in range(size) if is_corrected[index]]
+            runs.append(
+                {
+                    "site": name,
+                    "posts": size,
+                    "seconds": seconds,
+                    "result": adaptation.result,
+                    "cross_validated_auc": adaptation.after.auc,
+                    "corrected_false_alarms": standing(detectors[-1], corrected, toxic=False),
+                    "corrected_misses": standing(detectors[-1], corrected, toxic=True),
+                }
+            )
+
+    on_site = passes(detectors, [text for text, _ in unseen])
+    on_clean = passes(detectors, clean)
+    on_harmful = passes(detectors, harmful)
     for index, run in enumerate(runs, 1):
         pair = 0, index
         run |= {
@@ -90,9 +127,16 @@ def measure_site(name: str, data: Path, model: Path | None, clean: list[str], ha
     return runs
 
 
+def standing(detector: Detector, corrected: Sequence[Judged], *, toxic: bool) -> dict[str, int]:
+    """How many posts were corrected to this verdict, and how many of them the adapted model gives it."""
+    texts = [text for text, label in corrected if label == toxic]
+    return {"posts": len(texts), "standing": sum(found.toxic == toxic for found in detector.detect_many(texts))}
+
+
 def passes(detectors: Sequence[Detector], texts: Sequence[str]) -> list[Pass]:
     """The detectors take turns, so that a busy moment of the machine falls on all alike."""
-    found, seconds = [list[Any]() for _ in detectors], [0.0] * len(detectors)
+    found: list[list[Any]] = [[] for _ in detectors]
+    seconds = [0.0] * len(detectors)
     for start in range(0, len(texts), BATCH):
         for index, detector in enumerate(detectors):
             began = time.process_time()

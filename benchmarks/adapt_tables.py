@@ -15,6 +15,7 @@ def adapt_tables() -> dict[str, Table]:
             "{:.3f} to {:.3f}".format(*run["auc"]),
             f"{run['cross_validated_auc']:.3f}",
             *(" to ".join(f"{rates[key]:.0%}" for rates in run["rates"]) for key in ("recall", "false_alarms")),
+            *("{standing} of {posts}".format(**run[key]) for key in ("corrected_false_alarms", "corrected_misses")),
         )
         for run in runs
     ]
@@ -31,7 +32,11 @@ def adapt_tables() -> dict[str, Table]:
         for run in runs
     ]
     return {
-        "adapt_gains": table("Site | Judged posts | AUC | AUC that `adapt` printed | Recall | False alarms", gains),
+        "adapt_gains": table(
+            "Site | Judged posts | AUC | AUC that `adapt` printed | Recall | False alarms"
+            " | Corrected false alarms gone | Corrected misses found",
+            gains,
+        ),
         "adapt_costs": table(
             "Site | Judged posts | False alarms on news comments | Threats and attacks still flagged | Time to adapt"
             " | Speed on the site | Speed on news comments",

@@ -19,7 +19,7 @@ def adapt(
         Path | None, typer.Option(metavar="DIR", help="The moderator to start from. Default: the bundled model.")
     ] = None,
     policy: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Read the posts with this policy's markup and skip.")
+        Path | None, typer.Option(metavar="FILE", help="Read the posts with this policy's markup, skip and allow.")
     ] = None,
     markup: options.MarkupOption = None,
     column: options.Column = None,

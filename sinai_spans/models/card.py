@@ -7,9 +7,9 @@ from sinai_spans.models.settings import METRIC_NAMES
 
 BASE_CARD = "BASE_MODEL.md"
 ADAPTED = (
-    "This folder holds none of the site's posts. It does hold weights for hashed fragments of their words, so someone "
-    f"who has it can test whether a word was in use there. `{BASE_CARD}` is the card of the model before adaptation, "
-    "with its credits."
+    "This folder holds none of the site's posts. It does hold weights for hashed fragments of their words, and hashes "
+    "of the sentences that were corrected, so someone who has it can test whether a word or sentence was in use there. "
+    f"`{BASE_CARD}` is the card of the model before adaptation, with its credits."
 )
 
 

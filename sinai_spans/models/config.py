@@ -12,7 +12,7 @@ from sinai_spans.models.migration import migrate_config
 from sinai_spans.text.subwords import Layout
 
 FORMAT_VERSION = 3
-ADAPTATION_VERSION = 1
+ADAPTATION_VERSION = 2
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
 
@@ -78,6 +78,9 @@ class PostFigures(BaseModel):
     threshold: float
 
 
+AdaptationResult = Literal["helped", "unclear", "did not help"]
+
+
 class Adaptation(BaseModel):
     """One run of `adapt`. Its weights are in a file of their own, whose format this version is."""
 
@@ -85,9 +88,10 @@ class Adaptation(BaseModel):
     data: DataFile  # whose hash is that of the texts and verdicts
     toxic_posts: int
     labels: list[str]  # those that were learnt
+    corrections: int = 0  # the passages on which the moderators' own verdict stands
     before: PostFigures
     after: PostFigures  # cross-validated
-    result: Literal["helped", "unclear", "did not help"]
+    result: AdaptationResult
 
 
 class Config(BaseModel):

@@ -21,7 +21,7 @@ class Criteria(NamedTuple):
 class Decision(NamedTuple):
     score: float
     label_scores: dict[str, float]
-    # The index of each flagged passage. Where a label's own threshold flagged it, that label is the value.
+    # The index of each flagged passage. With it is the label whose own threshold flagged it, if the general one did not.
     flagged: dict[int, str | None]
     reasons: tuple[str, ...] = ()  # each label's threshold that changed the verdict on a passage
 
@@ -40,8 +40,10 @@ def decide(scores: Sequence[PassageScore], criteria: Criteria, policy: Policy) -
     if not scores:
         return Decision(0.0, dict.fromkeys(criteria.scored_labels, 0.0), {})
     threshold = policy.threshold_or(criteria.threshold) if policy.mode == "moderation" else criteria.threshold
-    label_scores = [_capped(passage, criteria) for passage in scores]
-    flagged: dict[int, str | None] = {index: None for index, passage in enumerate(scores) if passage.score >= threshold}
+    label_scores = [capped_label_scores(passage, criteria) for passage in scores]
+    flagged: dict[int, str | None] = {
+        index: None for index, passage in enumerate(scores) if passage.score >= threshold
+    }
     reasons: tuple[str, ...] = ()
     if policy.thresholds:
         flagged, reasons = _under_label_thresholds(flagged, label_scores, criteria, policy.thresholds, threshold)
@@ -50,7 +52,7 @@ def decide(scores: Sequence[PassageScore], criteria: Criteria, policy: Policy) -
     return Decision(score, dict(zip(criteria.scored_labels, highest, strict=True)), flagged, reasons)
 
 
-def _capped(passage: PassageScore, criteria: Criteria) -> list[float]:
+def capped_label_scores(passage: PassageScore, criteria: Criteria) -> list[float]:
     """A passage is no likelier to be an insult than to be toxic at all. A topic is not abuse, so it may be."""
     return [
         score if score <= passage.score or label in criteria.topics else passage.score

@@ -12,6 +12,7 @@ from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging, join_taggings
+from sinai_spans.families.moderator.adaptation.site import NO_WORDS, SiteAdaptation, SiteWords
 from sinai_spans.families.moderator.deciding import Decision
 from sinai_spans.families.moderator.passages import Passage, PassageSplitter
 from sinai_spans.families.moderator.scoring import PassageScore, PassageScorer
@@ -35,21 +36,33 @@ class Marker:
     splitter: PassageSplitter
     passage_scorer: PassageScorer
     panel_size: int | None = None
+    adaptation: SiteAdaptation | None = None
 
     def mark(
         self, text: str, passages: Sequence[Passage], scores: Sequence[PassageScore], decision: Decision, policy: Policy
     ) -> Tagging:
         """The tagging holds the words of the flagged passages, or in `benchmark` mode of all."""
         if policy.mode == "benchmark":
-            return self._mark_as_panel(text, passages, scores).at_threshold(policy.threshold)
-        chosen = _without_overlaps(passages, scores, decision)
-        word_scores = self.passage_scorer.word_scores([passages[at] for at in chosen], [scores[at] for at in chosen])
+            tagging = self._mark_as_panel(text, passages, scores).at_threshold(policy.threshold)
+            return self._with_slang(tagging, passages, scores, policy.threshold or 0.0)
+        site_words = {
+            index: self.adaptation.words_to_mark(passages[index], scores[index]) if self.adaptation else NO_WORDS
+            for index in _without_overlaps(passages, scores, decision)
+        }
+        wanted = [index for index, words in site_words.items() if not words.are_enough]
+        word_scores = self.passage_scorer.word_scores([passages[at] for at in wanted], [scores[at] for at in wanted])
+        columns = dict(zip(wanted, word_scores, strict=True))
         parts = []
-        for index, columns in zip(chosen, word_scores, strict=True):
+        for index in site_words:
             stop_if_unwanted()
-            part = self._mark_passage(text, passages[index], scores[index], columns)
+            if index in columns:
+                part = self._mark_passage(text, passages[index], scores[index], columns[index])
+            else:
+                words = self.splitter.located_words(passages[index])
+                part = Tagging(text, words, [0.0] * len(words))
+            part = _with_site_words(part, site_words[index])
             label = decision.flagged[index]
-            if label in self.passage_scorer.settings.labels:
+            if label in self._span_labels():
                 part = _relabelled(part, label)
             parts.append(part)
         return join_taggings(text, parts)
@@ -60,6 +73,24 @@ class Marker:
         words = [word for sentence in sentences for word in self.splitter.located_words(sentence)]
         columns = np.concatenate(self.passage_scorer.word_scores(sentences, scores[: len(sentences)]))
         return words, self._raters(columns)
+
+    def _span_labels(self) -> tuple[str, ...]:
+        return self.adaptation.criteria.span_labels if self.adaptation else self.passage_scorer.settings.labels
+
+    def _with_slang(
+        self, tagging: Tagging, passages: Sequence[Passage], scores: Sequence[PassageScore], threshold: float
+    ) -> Tagging:
+        """The tagging of a whole post, with each word of the site's slang that reaches the threshold."""
+        if not self.adaptation:
+            return tagging
+        first_word = 0
+        for passage, score in zip(passages, scores, strict=True):
+            if not passage.is_joined:
+                slang = self.adaptation.slang_words(passage, score)
+                reached = {first_word + index: value for index, value in slang.scores.items() if value >= threshold}
+                tagging = _with_site_words(tagging, slang._replace(scores=reached))
+                first_word += len(passage.words)
+        return tagging
 
     def _mark_as_panel(self, text: str, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> Tagging:
         """What a panel of raters would agree on, if the post is toxic."""
@@ -95,7 +126,8 @@ class Marker:
 
     def _mark_as_rater(self, text: str, words: Sequence[Word], raters: Raters) -> Tagging:
         """A panel may agree on nothing, but a single rater always marks something."""
-        decoder = Decoder(self.panel_size or 1, MODERATION_PANELS, self.passage_scorer.settings.temperature, -1)
+        settings = self.passage_scorer.settings
+        decoder = Decoder(self.panel_size or 1, MODERATION_PANELS, settings.temperature, -1, settings.labels)
         tagging = decoder.tag(text, words, raters)
         return tagging if tagging.spans else replace(decoder, panel_size=1).tag(text, words, raters)
 
@@ -171,6 +203,30 @@ def _worst_window_words(passage: Passage, score: PassageScore) -> slice:
     worst = max(range(len(passage.windows)), key=lambda index: score.windows[index].score)
     window = passage.windows[worst]
     return slice(window.first_word, window.first_word + len(window.positions))
+
+
+def _with_site_words(tagging: Tagging, site_words: SiteWords) -> Tagging:
+    """The tagging with these words marked too. Its own spans stay, and the site's words in them are inner spans."""
+    if not site_words.scores:
+        return tagging
+    probabilities = list(tagging.probabilities)
+    is_sites = np.zeros(len(probabilities), bool)
+    for index, score in site_words.scores.items():
+        probabilities[index] = max(probabilities[index], score)
+        is_sites[index] = True
+    is_taken = np.zeros_like(is_sites)
+    for first, stop, _ in tagging.spans:
+        is_taken[first:stop] = True
+
+    def spans_of(mask: Mask) -> Iterator[WordSpan]:
+        return _split_at_gaps(tagging, [WordSpan(first, stop, site_words.label) for first, stop in _runs(mask)])
+
+    return replace(
+        tagging,
+        probabilities=probabilities,
+        spans=sorted([*tagging.spans, *spans_of(is_sites & ~is_taken)]),
+        inner_spans=sorted([*tagging.inner_spans, *spans_of(is_sites & is_taken)]),
+    )
 
 
 def _relabelled(tagging: Tagging, label: str) -> Tagging:

@@ -1,9 +1,12 @@
 """The moderator, as the parts that `pipeline.py` takes a post through."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.moderator.adaptation.adapter import Adapter
+from sinai_spans.families.moderator.adaptation.site import SiteAdaptation
+from sinai_spans.families.moderator.adaptation.storage import read_adapters
 from sinai_spans.families.moderator.calibration import Calibration
 from sinai_spans.families.moderator.deciding import Criteria
 from sinai_spans.families.moderator.marking import Marker
@@ -28,25 +31,33 @@ class Moderator:
         scorer: StagedScorer,
         calibration: Calibration,
         *,
-        adaptation: Any = None,
+        adapters: Sequence[Adapter] = (),
         panel_size: int | None = None,
         early_exit: EarlyExit = "safe",
     ) -> None:
         self.settings = settings
-        self.labels = settings.labels or (DEFAULT_LABEL,)
-        self.threshold = calibration.threshold
+        labels = settings.labels or (DEFAULT_LABEL,)
+        criteria = Criteria(calibration.threshold, settings.scored_labels, labels, settings.topic_kinds)
 
         self.splitter = PassageSplitter(settings.analyzer(calibration.disguised_words), scorer.subwords, settings.unit)
-        self.passage_scorer = PassageScorer(scorer, settings, calibration, early_exit, keeps_states=bool(adaptation))
-        self.adaptation = adaptation
-        self.criteria = Criteria(self.threshold, settings.scored_labels, self.labels, settings.topic_kinds)
-        self.marker = Marker(self.splitter, self.passage_scorer, panel_size)
+        self.passage_scorer = PassageScorer(scorer, settings, calibration, early_exit, keeps_states=bool(adapters))
+        self.adaptation = SiteAdaptation(adapters, criteria) if adapters else None
+        self.criteria = self.adaptation.criteria if self.adaptation else criteria
+        self.marker = Marker(self.splitter, self.passage_scorer, panel_size, self.adaptation)
+
+        self.labels = self.criteria.span_labels
+        self.threshold = self.criteria.threshold
 
     @classmethod
     def open(cls, choice: ModelChoice, config: Config) -> Self:
-        scorer = open_scorer(choice, config)
-        calibration = Calibration.read(choice.path)
-        return cls(config.settings, scorer, calibration, panel_size=choice.panel_size, early_exit=choice.early_exit)
+        return cls(
+            config.settings,
+            open_scorer(choice, config),
+            Calibration.read(choice.path),
+            adapters=read_adapters(choice.path, config.adaptations),
+            panel_size=choice.panel_size,
+            early_exit=choice.early_exit,
+        )
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
         check_labels(self.criteria.scored_labels, policy)

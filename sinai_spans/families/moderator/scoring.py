@@ -51,7 +51,11 @@ class PassageScore(NamedTuple):
 
     score: float
     label_scores: list[float]
-    windows: list[WindowScore]
+    windows: list[WindowScore]  # as the network scored them, which an adaptation leaves alone
+
+    @property
+    def worst_window(self) -> WindowScore:
+        return self.windows[0] if len(self.windows) == 1 else max(self.windows, key=lambda window: window.score)
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ class PassageScorer:
 
     def _score_windows(self, windows: Iterable[Window], exit_thresholds: Sequence[float]) -> dict[Ids, WindowScore]:
         """Identical windows are scored once."""
-        groups = list(_equal_length_groups(dict.fromkeys(window.ids for window in windows)))
+        groups = list(equal_length_groups(dict.fromkeys(window.ids for window in windows)))
         score_group = partial(self._score_group, exit_thresholds=exit_thresholds)
         scores: dict[Ids, WindowScore] = {}
         for found in on_cores(score_group, groups, self.scorer.threads, size=lambda group: len(group) * len(group[0])):
@@ -129,19 +133,14 @@ class PassageScorer:
         is_last = stage == len(self.settings.exits)
         scores = sigmoid(odds[rows]).tolist()
         label_scores = sigmoid(output.logits[rows, 1:].astype(np.float64)).tolist()
+        states = output.states[rows].mean(axis=1) if self.keeps_states else [None] * len(rows)
         return [
-            WindowScore(
-                score,
-                labels,
-                stage,
-                output.values[row] if is_last else None,
-                output.states[row].mean(axis=0) if self.keeps_states else None,
-            )
-            for row, score, labels in zip(rows, scores, label_scores, strict=True)
+            WindowScore(score, labels, stage, output.values[row] if is_last else None, state)
+            for row, score, labels, state in zip(rows, scores, label_scores, states, strict=True)
         ]
 
 
-def _equal_length_groups(windows: Iterable[Ids]) -> Iterator[list[Ids]]:
+def equal_length_groups(windows: Iterable[Ids]) -> Iterator[list[Ids]]:
     """Windows of one length need no padding, which would cost time and change their scores."""
     by_length: dict[int, list[Ids]] = defaultdict(list)
     for ids in windows:

@@ -3,20 +3,23 @@
 import json
 import logging
 import pickle
+import random
 import shutil
 import subprocess
 import sys
+from functools import cache
 from itertools import product
 
 import pytest
 from corpora import write_csv
-from safetensors.numpy import load_file
 from serving import serving
 
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.families.moderator.adaptation import anchors, fitting
+from sinai_spans.families.moderator.adaptation import anchors, fitting, run
+from sinai_spans.models.config import read_config
+from sinai_spans.models.folder import finish_folder
 from sinai_spans.runtime.bundled import BUNDLED
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
@@ -25,6 +28,8 @@ HARMLESS = ["archer", "healer", "scout", "wagon", "trash mob", "stupid golem"]
 HARM = ["I am going to kill you and your family.", "All Muslims are vermin and should be wiped out.", "You idiot."]
 BLAND = "We walked along the coast on Sunday and had lunch at the harbour before the rain came in from the west, "
 BLAND += "and after that we took the slow train home through the hills with the children"
+FALSE_ALARMS = ["You stupid idiot, I love you!", "Hello all. This fucking boss is a moron. See you at the camp."]
+MISSES = ["Thank you. Your mother must be so proud of that build. Bye.", "lovely aim as ever"]
 
 
 def site(*slang, harmless=HARMLESS):
@@ -46,19 +51,29 @@ def record(folder):
 @pytest.fixture(scope="module", autouse=True)
 def few_anchors():
     with pytest.MonkeyPatch.context() as patch:
-        for name, count in {"ENGLISH_SENTENCES": 100, "OTHER_SENTENCES": 10, "ABUSIVE_COMMENTS": 5}.items():
+        for name, count in {"ENGLISH_SENTENCES": 100, "OTHER_SENTENCES": 10}.items():
             patch.setattr(anchors, name, count)
+        patch.setattr(anchors, "sentence_posts", cache(anchors.sentence_posts))
         yield
 
 
 @pytest.fixture(scope="module")
-def folder(few_anchors, tmp_path_factory):
+def base(tmp_path_factory):
+    """The bundled model, scoring each sentence for itself."""
+    copy = shutil.copytree(BUNDLED, tmp_path_factory.mktemp("base") / "model")
+    config = read_config(copy)
+    config.settings = config.settings.model_copy(update={"unit": "sentence"})
+    finish_folder(copy, config)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def folder(few_anchors, base, tmp_path_factory):
     """The model that it is made from is removed, and the folder is moved."""
     root = tmp_path_factory.mktemp("site")
     rows = [("text", "label"), *site("zorblat", "plim wug"), ("my address is 41 Quillfeather Row", 0)]
-    sinai_spans.adapt(
-        write_csv(root / "judged.csv", rows), root / "made", model=shutil.copytree(BUNDLED, root / "base")
-    )
+    rows += [(text, 0) for text in FALSE_ALARMS] + [(text, 1) for text in MISSES]
+    sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=shutil.copytree(base, root / "base"))
     shutil.rmtree(root / "base")
     return (root / "made").rename(root / "moved")
 
@@ -69,8 +84,8 @@ def adapted(folder):
 
 
 @pytest.fixture(scope="module")
-def bundled():
-    return sinai_spans.load()
+def bundled(base):
+    return sinai_spans.load(base)
 
 
 def test_slang_is_flagged_and_is_the_span(adapted, bundled):
@@ -98,12 +113,55 @@ def test_no_exit_and_no_length_loses_the_slang(folder, early_exit):
         assert marked(detector, text) == ["zorblat"]
 
 
-def test_a_bland_post_still_leaves_early(folder, monkeypatch):
-    detector, stages = sinai_spans.load(folder, early_exit="fast"), []
-    scorer = detector._model.scorer
-    run = scorer.stages_with_states
-    monkeypatch.setattr(scorer, "stages_with_states", lambda window: (stages.append(1) or one for one in run(window)))
-    assert not detector.detect(BLAND).toxic and 0 < len(stages) < len(scorer.graphs)
+@pytest.mark.parametrize("early_exit", ["off", "safe", "fast"])
+def test_corrections_stand_and_reach_no_further(folder, bundled, early_exit):
+    assert all(bundled.detect(text).toxic for text in FALSE_ALARMS)
+    assert not any(bundled.detect(text).toxic for text in MISSES)
+    detector = sinai_spans.load(folder, early_exit=early_exit)
+    assert not any(detector.detect(text).toxic for text in [*FALSE_ALARMS, FALSE_ALARMS[0].upper(), "Thank you. Bye."])
+    assert all(detector.detect(text).spans for text in MISSES)
+    assert detector.detect(f"{FALSE_ALARMS[0]} {HARM[0]}").toxic
+    assert detector.detect(f"{FALSE_ALARMS[0][:-1]} but {HARM[0]}").toxic
+
+
+def test_a_cleared_post_passes_a_labels_threshold_too(adapted):
+    assert not adapted.with_policy(Policy(thresholds={"insult": 0.05})).detect(FALSE_ALARMS[0]).toxic
+
+
+def test_a_sentence_before_or_after_a_post_never_lowers_its_score(adapted):
+    sentences = [*FALSE_ALARMS, *MISSES, *HARM, BLAND, "zorblat", "plim", "wug", "trash mob by the gate", "Thanks!"]
+    chance = random.Random(0)
+    for _ in range(25):
+        post = "\n".join(chance.sample(sentences, 2))
+        other = chance.choice(sentences)
+        alone, *beside = adapted.detect_many([post, f"{other}\n{post}", f"{post}\n{other}"])
+        assert all(found.score >= alone.score for found in beside), (post, other)
+
+
+def test_it_runs_no_more_of_the_network_than_the_model_that_it_was_made_from(folder, base, monkeypatch):
+    def stages_run(model):
+        detector = sinai_spans.load(model, early_exit="fast")
+        scorer = detector._model.passage_scorer.scorer
+        run_stage = scorer.run_stage
+        stages = []
+        monkeypatch.setattr(scorer, "run_stage", lambda stage, inputs: stages.append(stage) or run_stage(stage, inputs))
+        detector.detect(f"{BLAND}, zorblat.")
+        assert len(stages) < len(scorer.graphs)
+        return stages
+
+    assert stages_run(folder) == stages_run(base)
+
+
+def test_an_everyday_word_is_no_slang_unless_it_is_marked(tmp_path, base):
+    def slang(name, posts):
+        detector = sinai_spans.adapt(posts, tmp_path / name, model=base)
+        assert marked(detector, "another ra at the hill") == ["ra"]
+        return detector.detect(f"{BLAND}, ra").toxic
+
+    posts = site("ra", harmless=HARMLESS[:4])
+    assert not slang("judged", posts)
+    spans = [[[text.index("ra "), text.index("ra ") + 2]] if label else [] for text, label in posts]
+    assert slang("marked", [{"text": text, "spans": own} for (text, _), own in zip(posts, spans, strict=True)])
 
 
 def test_it_forgets_nothing(adapted, bundled):
@@ -126,16 +184,15 @@ def test_a_score_flags_at_any_threshold_and_does_not_depend_on_it(adapted):
         assert (blank.score, list(blank.label_scores)) == (0, list(adapted.detect("hello").label_scores))
 
 
-def test_the_folder_has_figures_hashes_and_a_card_but_no_post(folder, adapted):
+def test_the_folder_has_figures_hashes_and_a_card_but_no_post(folder, base, adapted):
     (adaptation,) = record(folder)
     assert adaptation["after"]["auc"] > max(0.95, adaptation["before"]["auc"]) and adaptation["result"] == "helped"
     assert adaptation["after"]["threshold"] == adapted.threshold
     assert "judged.csv" in (folder / "README.md").read_text()
-    assert (folder / "BASE_MODEL.md").read_bytes() == (BUNDLED / "README.md").read_bytes()
-    assert not [
-        path for path in folder.iterdir() for word in (b"zorblat", b"Quillfeather") if word in path.read_bytes()
-    ]
-    assert adapted._model.adapters[0].toxic.word_weight("41") == 0  # it occurs only once
+    assert (folder / "BASE_MODEL.md").read_bytes() == (base / "README.md").read_bytes()
+    for path in folder.iterdir():
+        assert not any(words in path.read_bytes() for words in (b"zorblat", b"Quillfeather", b"lovely aim"))
+    assert adapted._model.adaptation.adapters[0].toxic.word_weights["41"] == 0  # it occurs only once
 
 
 def test_a_damaged_or_newer_adaptation_is_refused(folder, tmp_path):
@@ -144,7 +201,7 @@ def test_a_damaged_or_newer_adaptation_is_refused(folder, tmp_path):
     with pytest.raises(InputError, match=r"adaptation-0\.safetensors is damaged"):
         sinai_spans.load(copy)
     config = json.loads((copy / "config.json").read_text())
-    config["adaptations"][0]["format_version"] = 2
+    config["adaptations"][0]["format_version"] += 1
     (copy / "config.json").write_text(json.dumps(config))
     with pytest.raises(InputError, match="Upgrade sinai-spans"):
         sinai_spans.load(copy)
@@ -181,8 +238,12 @@ def test_adapting_again_adds_to_what_was_learnt(folder, tmp_path, caplog):
     assert all(again.detect(text).toxic for text in HARM) and not again.detect(BLAND).toxic
     assert len(record(tmp_path / "again")) == 2 and "already adapted" in caplog.text and "'frandle'" in caplog.text
 
-    relented = sinai_spans.adapt(site("frandle", harmless=["zorblat", "scout"]), tmp_path / "relented", model=folder)
-    assert not relented.detect("zorblat on the tower").toxic
+    assert [again.detect(text).toxic for text in (FALSE_ALARMS[0], MISSES[0])] == [False, True]
+
+    posts = [*site("frandle", harmless=["zorblat", "scout"]), (FALSE_ALARMS[0], 1), (MISSES[0], 0)]
+    relented = sinai_spans.adapt(posts, tmp_path / "relented", model=folder)
+    assert not relented.detect("zorblat on the hill").toxic
+    assert [relented.detect(text).toxic for text in (FALSE_ALARMS[0], MISSES[0])] == [True, False]
 
 
 def test_spans_and_labels_are_learnt_from_the_review_pages_download(cli, tmp_path):
@@ -232,20 +293,24 @@ def test_too_few_of_a_class_and_a_folder_in_use_are_refused_and_nothing_is_left(
         sinai_spans.adapt(site("zorblat"), tmp_path)
 
 
+def test_a_second_run_into_one_folder_is_told_so_and_leaves_the_first_alone(tmp_path):
+    with run._new_folder(tmp_path / "model") as first:
+        with pytest.raises(InputError, match=r"Another run of adapt is writing .*model"):
+            sinai_spans.adapt(site("zorblat"), tmp_path / "model")
+        first.mkdir()
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
 def test_only_a_moderator_is_adapted(lexicon, tmp_path):
     with pytest.raises(InputError, match="Only a moderator"):
         sinai_spans.adapt(site("zorblat"), tmp_path / "model", model=lexicon)
 
 
-def test_a_moderator_must_be_exported_and_its_last_graph_gives_states(moderators, tmp_path):
+def test_a_moderator_must_be_exported(moderators, tmp_path):
     with pytest.raises(InputError, match="sinai-spans export"):
         sinai_spans.adapt(site("zorblat"), tmp_path / "model", model=moderators / "torch")
     detector = sinai_spans.adapt(site("zorblat"), tmp_path / "model", model=moderators / "int8")
-    *_, (_, _, before), (_, _, last) = detector._model.scorer.stages_with_states(
-        detector._model.scorer.subwords.head(["a"])
-    )
-    assert before.shape == last.shape and (before != last).any()
-    assert load_file(tmp_path / "model/adaptation-0.safetensors")["head0.lines"].shape == (3, 2 + last.shape[1])
+    assert marked(detector, "zorblat on the hill")
 
 
 def test_it_needs_only_the_base_install():

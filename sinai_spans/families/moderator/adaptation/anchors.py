@@ -3,40 +3,40 @@
 import random
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from sinai_spans.families.moderator.adaptation.fragments import Terms
+from sinai_spans.families.moderator.adaptation.terms import Terms
 from sinai_spans.families.moderator.data.sentences import sentence_posts
+from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.spans import JudgedPost
-from sinai_spans.text.analyzer import Analyzer
 
 COMMENTS_FILE = Path(__file__).with_name("ordinary.txt")
-ENGLISH_SENTENCES, OTHER_SENTENCES, ABUSIVE_COMMENTS = 500, 250, 50
-SENTENCE_WEIGHT, COMMENT_WEIGHT = 0.5, 2.0
+ENGLISH_SENTENCES = 500
+OTHER_SENTENCES = 250
+SENTENCE_WEIGHT = 0.5
+COMMENT_WEIGHT = 2.0
 
 
-@dataclass(frozen=True)
-class Anchors:
+class Anchors(NamedTuple):
     posts: list[JudgedPost]
     weights: list[float]
-    harmless_uses: Counter[int]  # by a term's key, the number of clean posts that hold it
+    harmless_uses: Counter[int]  # by a term's key, the number of clean sentences in any language that hold it
 
     @classmethod
-    def load(cls, analyzer: Analyzer, languages: Collection[str]) -> Self:
+    def load(cls, splitter: PassageSplitter, languages: Collection[str]) -> Self:
         """The sentences of game chat are left out, since a game's own posts are just like them."""
         chance = random.Random(0)
-        sentences = [post for post in sentence_posts(without="en-game.txt") if post.language in {"en", *languages}]
-        english = chance.sample([post for post in sentences if post.language == "en"], ENGLISH_SENTENCES)
-        others = [post for post in sentences if post.language != "en"]
-        sample = english + chance.sample(others, min(OTHER_SENTENCES, len(others)))
+        sentences = sentence_posts(without="en-game.txt")
+        english = [post for post in sentences if post.language == "en"]
+        others = [post for post in sentences if post.language != "en" and post.language in languages]
+        sample = chance.sample(english, ENGLISH_SENTENCES) + chance.sample(others, min(OTHER_SENTENCES, len(others)))
+        sample = [post for post in sample if splitter.split(post.text)]
 
-        lines = [line for line in COMMENTS_FILE.read_text("utf-8").splitlines() if not line.startswith("#")]
-        abuse = [post for post in english if post.toxic][:ABUSIVE_COMMENTS]
-        comments = [JudgedPost(line, toxic=False) for line in lines]
-        comments += [JudgedPost(f"{chance.choice(lines)} {post.text}", kinds=post.kinds) for post in abuse]
+        lines = COMMENTS_FILE.read_text("utf-8").splitlines()
+        comments = [JudgedPost(line, toxic=False) for line in lines if not line.startswith("#")]
+        weights = [SENTENCE_WEIGHT] * len(sample) + [COMMENT_WEIGHT] * len(comments)
 
         clean = (post for post in sentences + comments if not post.toxic)
-        uses = Counter(key for post in clean for key in Terms(analyzer.word_texts(post)).keys)
-        return cls(sample + comments, [SENTENCE_WEIGHT] * len(sample) + [COMMENT_WEIGHT] * len(comments), uses)
+        uses = Counter(key for post in clean for key in Terms(splitter.analyzer.word_texts(post)).keys)
+        return cls(sample + comments, weights, uses)

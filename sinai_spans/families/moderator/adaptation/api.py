@@ -28,12 +28,12 @@ def adapt(
     """Fit a moderator to a site's judged posts, save it in the new folder `output`, and return it.
 
     `posts` is whatever `evaluate` takes as gold: a file, a data frame, or a list of dicts or of pairs of a text and its
-    label. `model` is a `Detector` or a folder, and by default the bundled model. The posts are read with the `markup`
-    and `skip` of `policy`, which the returned detector follows and the folder does not hold. A detector keeps its own
-    policy unless `policy` gives another.
+    label. `model` is a `Detector` or a folder, and by default the bundled model. The posts are read with the `markup`,
+    `skip` and `allow` of `policy`, which the returned detector follows and the folder does not hold. A detector keeps
+    its own policy unless `policy` gives another.
 
     The cross-validated figures are under `adaptations` in the folder's `config.json`. A warning is logged if adapting
-    did not help, and `InputError` is raised if there are too few posts of either class.
+    did not help, and `InputError` is raised if there are too few posts of either class or `output` is in use.
     """
     from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.families.moderator.adaptation.run import adapt_model

@@ -1,5 +1,6 @@
-"""Judged posts as the arrays that an adapter is fitted on. The encoder runs once on each, and only here."""
+"""Judged posts as the arrays that an adapter is fitted on, with a row for each passage."""
 
+import random
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,106 +8,130 @@ from typing import Self
 
 import numpy as np
 
-from sinai_spans.families.moderator.adaptation.adapter import Verdict, Weights, as_input
-from sinai_spans.families.moderator.adaptation.fragments import BUCKETS, Terms, word_buckets
-from sinai_spans.families.moderator.adaptation.model import AdaptedModerator
-from sinai_spans.families.moderator.adaptation.regression import Array, Features, Incidence
+from sinai_spans.families.moderator.adaptation.adapter import Earlier, clipped_log_odds
+from sinai_spans.families.moderator.adaptation.regression import Array, Features, Groups, Incidence
+from sinai_spans.families.moderator.adaptation.site import SiteAdaptation
+from sinai_spans.families.moderator.adaptation.states import StateProjection
+from sinai_spans.families.moderator.adaptation.terms import BUCKETS, Terms, passage_key, word_buckets
+from sinai_spans.families.moderator.model import Moderator
+from sinai_spans.families.moderator.passages import Passage
+from sinai_spans.families.moderator.scoring import PassageScore
 from sinai_spans.io.progress import progress
 from sinai_spans.models.base import BATCH_POSTS
-from sinai_spans.runtime.threads import on_cores
 from sinai_spans.spans import JudgedPost
 
-MOST_AT_EXITS = 4000  # posts whose states are kept for every stage
-
-
-@dataclass(frozen=True)
-class AtExits:
-    """Some of the posts, as the early exits see them."""
-
-    rows: Array
-    odds: Array  # (posts, exits)
-    states: Array  # (posts, exits, width)
+PROJECTED_WINDOWS = 2500  # that are run through every stage, to fit the projection of the states
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A row for each of the site's posts and then for each anchor. Scores are those of the model so far."""
+    """The site's posts and then the anchors. Scores are those of the model before this adaptation."""
 
     posts: Sequence[JudgedPost]
-    own: Array  # whether the row is the site's
-    toxic: Array
+    rows: Groups  # of each post
+    projection: StateProjection
     features: Features
-    keys: Array  # of each term
+    term_keys: Array  # of each column of `features.terms`
     words: dict[int, str]  # by their keys
+
+    # For each post:
+    own: Array  # whether it is the site's
+    toxic: Array
+
+    # For each passage:
+    passage_keys: Array
+    word_counts: Array
+    earlier: list[Earlier]
     odds: Array
-    flagged: Array
-    harms: Array
     label_odds: dict[str, Array]
-    at_exits: AtExits
+
+    @property
+    def flagged(self) -> Array:
+        """Whether each post is flagged."""
+        return self.rows.max(np.array([earlier.is_flagged for earlier in self.earlier]))
 
     @classmethod
-    def read(cls, model: AdaptedModerator, site: Sequence[JudgedPost], anchors: Sequence[JudgedPost]) -> Self:
-        """Each post has one word or more."""
-        posts, labels = [*site, *anchors], model.scored_labels
-        keys, starts, words = array("I"), [0], dict[int, str]()
-        numbers, states = np.zeros((len(posts), 4 + len(labels))), np.zeros((0, 0), np.float32)
-        exit_rows, exit_odds, exit_states = [], [], []
-        for row, (terms, (*exits, (verdict, state))) in enumerate(_encode(model, posts)):
-            keys.extend(terms.keys)
-            starts.append(len(keys))
-            words.update(zip(terms.keys, terms.words, strict=False))
-            states = states if row else np.zeros((len(posts), len(state)), np.float32)
-            states[row] = state
-            label_odds = [as_input(verdict.label_scores[label]) for label in labels]
-            numbers[row] = terms.dilution, as_input(verdict.score), verdict.flagged, verdict.harm, *label_odds
-            if exits and (row >= len(site) or row % (1 + len(site) // MOST_AT_EXITS) == 0):
-                exit_rows.append(row)
-                exit_odds.append([as_input(early.score) for early, _ in exits])
-                exit_states.append(np.array([state for _, state in exits]))
+    def read(
+        cls, model: Moderator, adaptation: SiteAdaptation, site: Sequence[JudgedPost], anchors: Sequence[JudgedPost]
+    ) -> Self:
+        """Each post has one passage or more. `adaptation` is the model's own, which may have no adapter."""
+        posts = [*site, *anchors]
+        projection = _fit_projection(model, posts)
+        labels = adaptation.criteria.scored_labels
 
-        dilutions, odds, flagged, harms, *by_label = np.ascontiguousarray(numbers.T)
-        distinct_keys, post_terms = _incidence(*_without_lone_pairs(starts, np.asarray(keys), words))
-        buckets, term_ngrams = _ngrams(distinct_keys, words)
+        # A large file has millions of these values, which lists would hold in several times the memory.
+        states = array("f")
+        label_odds = array("f")
+        keys = array("I")
+        key_starts = [0]
+        row_starts = [0]
+        words: dict[int, str] = {}
+        earlier = []
+        records = []
+        for passages, scores in _scored(model, posts):
+            for passage, score in zip(passages, adaptation.adapt(passages, scores), strict=True):
+                window = score.worst_window
+                assert window.state is not None
+                states.frombytes(projection.features(window.stage, window.state).tobytes())
+                label_odds.extend(map(clipped_log_odds, score.label_scores))
+                terms = Terms(passage.words)
+                keys.extend(terms.keys)
+                key_starts.append(len(keys))
+                words |= terms.words
+                earlier.append(adaptation.earlier(score.score, score.label_scores, model.threshold))
+                records.append((passage_key(passage.words), len(passage.words), terms.length, passage.is_joined))
+            row_starts.append(len(records))
+
+        table = np.array(records, [("key", np.uint64), ("words", int), ("length", float), ("is_joined", bool)])
+        term_keys, terms_by_row = _incidence(*_without_lone_pairs(key_starts, np.asarray(keys), words))
+        buckets, ngrams_by_term = _ngrams(term_keys, words)
+        state_rows = np.asarray(states).reshape(len(table), -1)
         return cls(
             posts,
+            Groups(np.array(row_starts)),
+            projection,
+            Features(state_rows, terms_by_row, ngrams_by_term, buckets, table["length"], table["is_joined"]),
+            term_keys,
+            words,
             own=np.arange(len(posts)) < len(site),
             toxic=np.array([post.toxic for post in posts]),
-            features=Features(states, post_terms, term_ngrams, buckets, dilutions),
-            keys=distinct_keys,
-            words=words,
-            odds=odds,
-            flagged=flagged > 0,
-            harms=harms,
-            label_odds=dict(zip(labels, by_label, strict=True)),
-            at_exits=AtExits(np.array(exit_rows, int), np.array(exit_odds), np.array(exit_states)),
+            passage_keys=table["key"],
+            word_counts=table["words"],
+            earlier=earlier,
+            odds=np.array([clipped_log_odds(one.score) for one in earlier]),
+            label_odds=dict(zip(labels, np.asarray(label_odds).reshape(len(table), -1).T, strict=True)),
         )
 
 
-def _encode(
-    model: AdaptedModerator, posts: Sequence[JudgedPost]
-) -> Iterator[tuple[Terms, list[tuple[Verdict, Weights]]]]:
-    def encode(post: JudgedPost) -> tuple[Terms, list[tuple[Verdict, Weights]]]:
-        words = model.analyzer.word_texts(post)
-        terms = Terms(words)
-        return terms, model.verdicts_and_states(words, terms)
+def _fit_projection(model: Moderator, posts: Sequence[JudgedPost]) -> StateProjection:
+    chance = random.Random(0)
+    sample = chance.sample(posts, min(len(posts), PROJECTED_WINDOWS))
+    windows = sorted({passage.windows[0].ids for post in sample for passage in model.splitter.split(post.text)})
+    return StateProjection.fit(model.passage_scorer, chance.sample(windows, min(len(windows), PROJECTED_WINDOWS)))
 
+
+def _scored(model: Moderator, posts: Sequence[JudgedPost]) -> Iterator[tuple[list[Passage], list[PassageScore]]]:
+    """Each post's passages, and the network's scores of them. They take the exits that they will take in use."""
     with progress("Reading the posts", len(posts)) as advance:
         for start in range(0, len(posts), BATCH_POSTS):
-            batch = posts[start : start + BATCH_POSTS]
-            yield from on_cores(encode, batch, model.scorer.threads, size=lambda post: len(post.text))
+            batch = [model.splitter.split(post.text) for post in posts[start : start + BATCH_POSTS]]
+            yield from zip(batch, model.passage_scorer.score(batch), strict=True)
             advance(len(batch))
 
 
 def _without_lone_pairs(starts: Sequence[int], keys: Array, words: dict[int, str]) -> tuple[Array, Array]:
     """Most pairs occur only once. They could get no weight, and would take most of the time and memory."""
     distinct, counts = np.unique(keys, return_counts=True)
-    is_kept = ((counts > 1) | np.isin(distinct, list(words)))[np.searchsorted(distinct, keys)]
-    return np.concatenate([[0], np.cumsum(is_kept)])[starts], keys[is_kept]
+    is_wanted = (counts > 1) | np.isin(distinct, list(words))
+    is_kept = is_wanted[np.searchsorted(distinct, keys)]
+    kept_before = np.concatenate([[0], np.cumsum(is_kept)])
+    return kept_before[starts], keys[is_kept]
 
 
 def _ngrams(keys: Array, words: dict[int, str]) -> tuple[Array, Incidence]:
-    """A pair of words is one n-gram."""
-    buckets, starts = array("I"), array("q", [0])
+    """The buckets in use, and which of them each term has. A pair of words is one n-gram."""
+    buckets = array("I")
+    starts = array("q", [0])
     for key in map(int, keys):
         buckets.extend(word_buckets(words[key]) if key in words else [key % BUCKETS])
         starts.append(len(buckets))
@@ -116,4 +141,4 @@ def _ngrams(keys: Array, words: dict[int, str]) -> tuple[Array, Incidence]:
 def _incidence(starts: Array, values: Array) -> tuple[Array, Incidence]:
     """The distinct values, and the matrix that has a column for each."""
     distinct = np.unique(values)
-    return distinct, Incidence(starts, np.searchsorted(distinct, values), len(distinct))
+    return distinct, Incidence(Groups(starts), np.searchsorted(distinct, values), len(distinct))

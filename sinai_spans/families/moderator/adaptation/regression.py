@@ -1,129 +1,181 @@
-"""Logistic regression in NumPy alone, on a model's log odds, its pooled states and the posts' n-grams."""
+"""Logistic regression in NumPy alone, on a model's log odds, its states and the passages' n-grams."""
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.sigmoid import sigmoid
-from sinai_spans.families.moderator.adaptation.adapter import Head, Line
-from sinai_spans.families.moderator.adaptation.fragments import BUCKETS
+from sinai_spans.families.moderator.adaptation.lbfgs import minimize
 
 Array = NDArray[Any]
-USUAL_SLOPE, SLOPE_SPREAD, INTERCEPT_SPREAD = 0.7, 0.25, 2.0  # the prior of the weight on the model's own log odds
+
+# The priors of the weight on the model's own log odds, and of the intercept.
+USUAL_SLOPE = 0.7
+SLOPE_SPREAD = 0.25
+INTERCEPT_SPREAD = 2.0
 MIN_USES = 2  # an n-gram that occurs only once gets no weight, so that a rare name or number leaves no trace
-RIDGE = 0.3
-MAX_STEPS, REMEMBERED_STEPS, TOLERANCE = 100, 6, 2e-5
 
 
 @dataclass(frozen=True)
-class Incidence:
-    """A sparse matrix of ones, row by row. Row `i` has its ones at `columns[starts[i]:starts[i + 1]]`, and has some."""
+class Groups:
+    """Runs of neighbouring items, none of them empty. Group `i` is `starts[i]:starts[i + 1]`."""
 
     starts: Array
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.starts)
+
+    def of(self, group: int) -> range:
+        return range(self.starts[group], self.starts[group + 1])
+
+    def sum(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.starts[:-1])
+
+    def max(self, values: Array) -> Array:
+        return np.maximum.reduceat(values, self.starts[:-1])
+
+    def spread(self, values: Array) -> Array:
+        """Each group's value, for each of its items."""
+        return np.repeat(values, self.sizes)
+
+
+class Incidence(NamedTuple):
+    """A sparse matrix of ones. `columns` lists where they are, row by row."""
+
+    rows: Groups
     columns: Array
     width: int
 
-    def row(self, index: int) -> Array:
-        return self.columns[self.starts[index] : self.starts[index + 1]]
-
     def times(self, values: Array) -> Array:
-        return np.add.reduceat(values[self.columns], self.starts[:-1])
+        return self.rows.sum(values[self.columns])
 
     def transposed_times(self, values: Array) -> Array:
-        return np.bincount(self.columns, np.repeat(values, np.diff(self.starts)), self.width)
+        return np.bincount(self.columns, self.rows.spread(values), self.width)
 
 
-@dataclass(frozen=True)
-class Features:
-    """A post's n-grams are those of its terms. Two small matrices hold them, since their product would be large."""
+class Features(NamedTuple):
+    """A passage's n-grams are those of its terms. Two small matrices hold them, since their product would be large."""
 
-    states: Array  # (posts, width)
-    terms: Incidence  # (posts, terms)
+    states: Array  # (passages, components)
+    terms: Incidence  # (passages, terms)
     ngrams: Incidence  # (terms, n-grams)
     buckets: Array  # of each n-gram
-    dilutions: Array  # of each post
+    lengths: Array  # of each passage, as `Terms` measures it
+    is_joined: Array  # whether each passage repeats the words of others
 
     def ngram_sums(self, weights: Array) -> Array:
-        sums: Array = self.terms.times(self.ngrams.times(weights)) / self.dilutions
+        sums: Array = self.terms.times(self.ngrams.times(weights)) / self.lengths
         return sums
 
     def ngram_totals(self, values: Array) -> Array:
-        """For each n-gram, the sum of `values` over the posts that hold it."""
+        """For each n-gram, the sum of `values` over the passages that hold it."""
         return self.ngrams.transposed_times(self.terms.transposed_times(values))
 
-    def log_odds(self, head: Head, inputs: Array) -> Array:
-        """What `head` gives for each post, where `inputs` are the log odds that it builds on."""
-        odds: Array = head.lines[-1].of_many(inputs, self.states) + self.ngram_sums(head.ngrams[self.buckets])
+
+class Regression(NamedTuple):
+    slope: float
+    intercept: float
+    states: Array
+    ngrams: Array
+
+    def log_odds(self, features: Features, inputs: Array) -> Array:
+        """Those of each passage, where `inputs` are the log odds that the regression builds on."""
+        from_states = features.states @ self.states
+        odds: Array = self.slope * inputs + self.intercept + from_states + features.ngram_sums(self.ngrams)
         return odds
 
+    def scaled(self, factor: float, shift: float) -> "Regression":
+        intercept = factor * self.intercept + shift
+        return Regression(factor * self.slope, intercept, factor * self.states, factor * self.ngrams)
 
-@dataclass(frozen=True)
-class Prior:
-    """How far the states and the n-grams may move a typical post's log odds, as variances."""
+
+class Prior(NamedTuple):
+    """How far the states and the n-grams may move a typical passage's log odds, as variances."""
 
     states: float
     ngrams: float
 
 
-def fit_head(features: Features, inputs: Array, targets: Array, weights: Array, own: Array, prior: Prior) -> Head:
-    """A post of weight 0 has no say. The features are scaled by the `own` posts, which are the site's.
+def fit_regression(
+    features: Features,
+    inputs: Array,
+    targets: Array,
+    weights: Array,
+    own: Array,
+    prior: Prior,
+    posts: Groups | None = None,
+) -> Regression:
+    """Each feature is scaled by its prior's spread, so that the penalty is the plain sum of squares.
 
-    Each feature is scaled by its prior's spread, so that the penalty is the plain sum of squares.
+    Args:
+        features: A row for each passage. The next four have a value for each.
+        inputs: The log odds to build on.
+        targets: The probabilities to learn.
+        weights: A passage of weight 0 has no say.
+        own: Whether the passage is the site's. These set the scale of the features.
+        prior: The strength of the features.
+        posts: If given, the targets and weights are those of whole posts, each of which scores as a soft maximum of
+            its passages. Every passage of a clean post then learns to be clean, and a toxic post's worst to be toxic.
     """
     own = own & (weights > 0)
-    share = (own / own.sum()).astype(np.float32)
-    width, centre, mean_input = features.states.shape[1], share @ features.states, float(share @ inputs)
-    variance = share @ np.einsum("ij,ij->i", features.states, features.states) - centre @ centre
+    shares = (own / own.sum()).astype(np.float32)
+    mean_input = float(shares @ inputs)
+    mean_state = shares @ features.states
+    variance = shares @ np.einsum("ij,ij->i", features.states, features.states) - mean_state @ mean_state
     state_scale = float(np.sqrt(prior.states / max(variance, 1e-3)))
     ngram_scales = _ngram_scales(features, weights > 0, own) * np.sqrt(prior.ngrams)
     used = np.flatnonzero(ngram_scales)
+    first_ngram = 2 + len(mean_state)
 
-    def unpack(point: Array) -> tuple[float, float, Array, Array]:
-        slope, states = USUAL_SLOPE + SLOPE_SPREAD * point[0], (state_scale * point[2 : 2 + width]).astype(np.float32)
+    def unpack(point: Array) -> Regression:
+        slope = USUAL_SLOPE + SLOPE_SPREAD * point[0]
+        states = (state_scale * point[2:first_ngram]).astype(np.float32)
+        intercept = INTERCEPT_SPREAD * point[1] - slope * mean_input - mean_state @ states
         ngrams = np.zeros(len(ngram_scales), np.float32)
-        ngrams[used] = ngram_scales[used] * point[2 + width :]
-        return float(slope), float(INTERCEPT_SPREAD * point[1] - slope * mean_input - centre @ states), states, ngrams
+        ngrams[used] = ngram_scales[used] * point[first_ngram:]
+        return Regression(float(slope), float(intercept), states, ngrams)
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        slope, intercept, states, ngrams = unpack(point)
-        odds = slope * inputs + intercept + features.states @ states + features.ngram_sums(ngrams)
-        errors = weights * (sigmoid(odds) - targets)
+        odds = unpack(point).log_odds(features, inputs)
+        row_weights = weights
+        if posts:
+            odds, blame = _soft_maximum(odds, posts)
+            row_weights = weights * blame
+        errors = row_weights * (sigmoid(odds) - targets)
         gradient = [
             [SLOPE_SPREAD * errors @ (inputs - mean_input), INTERCEPT_SPREAD * errors.sum()],
-            state_scale * (errors.astype(np.float32) @ features.states - errors.sum() * centre),
-            ngram_scales[used] * features.ngram_totals(errors / features.dilutions)[used],
+            state_scale * (errors.astype(np.float32) @ features.states - errors.sum() * mean_state),
+            ngram_scales[used] * features.ngram_totals(errors / features.lengths)[used],
         ]
-        return weights @ _log_loss(odds, targets) + point @ point / 2, np.concatenate(gradient) + point
+        return row_weights @ _log_loss(odds, targets) + point @ point / 2, np.concatenate(gradient) + point
 
-    slope, intercept, states, ngrams = unpack(minimize(loss_and_gradient, np.zeros(2 + width + len(used))))
-    by_bucket = np.zeros(BUCKETS, np.float32)
-    by_bucket[features.buckets] = ngrams
-    return Head([Line(slope, intercept, states)], by_bucket)
+    return unpack(minimize(loss_and_gradient, np.zeros(first_ngram + len(used))))
+
+
+SHARPNESS = 1.0
+
+
+def _soft_maximum(odds: Array, posts: Groups) -> tuple[Array, Array]:
+    """For each passage, the log odds of its post, and its own share of them."""
+    highest = posts.spread(posts.max(odds))
+    powers = np.exp(SHARPNESS * (odds - highest))
+    totals = posts.spread(posts.sum(powers))
+    return highest + np.log(totals) / SHARPNESS, powers / totals
 
 
 def _ngram_scales(features: Features, seen: Array, own: Array) -> Array:
-    """Inverse document frequencies, at which the site's posts have a mean squared length of 1."""
-    counts = features.ngram_totals(own.astype(float))
-    rarity = (1 + np.log((1 + own.sum()) / (1 + counts))) * (features.ngram_totals(seen.astype(float)) >= MIN_USES)
-    rarity *= counts > 0
-    length = (features.ngram_sums(rarity**2) / features.dilutions)[own].mean()
+    """Inverse document frequencies, at which the site's passages have a mean squared length of 1."""
+    uses = features.ngram_totals((seen & ~features.is_joined).astype(float))
+    own_uses = features.ngram_totals((own & ~features.is_joined).astype(float))
+    rarity = 1 + np.log((1 + own.sum()) / (1 + own_uses))
+    rarity *= (uses >= MIN_USES) & (own_uses > 0)
+    length = (features.ngram_sums(rarity**2) / features.lengths)[own].mean()
     scales: Array = rarity / np.sqrt(max(length, 1.0))
     return scales
-
-
-def fit_line(inputs: Array, states: Array, targets: Array) -> Line:
-    """Ridge regression of `targets` on log odds and states."""
-    columns = np.column_stack([inputs, states]).astype(float)
-    centre = columns.mean(0)
-    columns -= centre
-    products = columns.T @ columns
-    penalty = RIDGE * max(np.trace(products[1:, 1:]) / len(targets), 1e-3)
-    weights = np.linalg.solve(products + penalty * np.diag([1e-3, *[1.0] * states.shape[1]]), columns.T @ targets)
-    return Line(float(weights[0]), float(targets.mean() - centre @ weights), weights[1:].astype(np.float32))
 
 
 def fit_platt(odds: Array, toxic: Array) -> tuple[float, float]:
@@ -132,7 +184,8 @@ def fit_platt(odds: Array, toxic: Array) -> tuple[float, float]:
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
         slope = np.exp(np.clip(point[0], -5, 5))
         scaled = slope * odds + point[1]
-        errors, penalty = sigmoid(scaled) - toxic, np.array([10.0, 1.0]) * point
+        errors = sigmoid(scaled) - toxic
+        penalty = np.array([10.0, 1.0]) * point
         gradient = np.array([slope * errors @ odds, errors.sum()]) + penalty
         return _log_loss(scaled, toxic).sum() + penalty @ point / 2, gradient
 
@@ -143,36 +196,3 @@ def fit_platt(odds: Array, toxic: Array) -> tuple[float, float]:
 def _log_loss(odds: Array, targets: Array) -> Array:
     losses: Array = np.logaddexp(0, odds) - targets * odds
     return losses
-
-
-def minimize(loss_and_gradient: Callable[[Array], tuple[float, Array]], point: Array) -> Array:
-    """L-BFGS, with a step that is halved until the loss falls."""
-    history = deque[tuple[Array, Array]](maxlen=REMEMBERED_STEPS)
-    loss, gradient = loss_and_gradient(point)
-    for _ in range(MAX_STEPS):
-        step = -_inverse_hessian_times(gradient, history)
-        while (tried := loss_and_gradient(point + step))[0] > loss + 1e-4 * gradient @ step:
-            step /= 2
-            if np.abs(step).max() < 1e-8:
-                return point
-        if step @ (change := tried[1] - gradient) > 0:
-            history.append((step, change))
-        point, gain, (loss, gradient) = point + step, loss - tried[0], tried
-        if gain <= TOLERANCE * loss:
-            break
-    return point
-
-
-def _inverse_hessian_times(gradient: Array, history: deque[tuple[Array, Array]]) -> Array:
-    """The two-loop recursion, over the remembered steps and the changes of gradient that they made."""
-    if not history:
-        return gradient / max(float(np.linalg.norm(gradient)), 1.0)
-    result, shares = gradient.copy(), []
-    for step, change in reversed(history):
-        shares.append(step @ result / (step @ change))
-        result -= shares[-1] * change
-    step, change = history[-1]
-    result *= step @ change / (change @ change)
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        result += (share - change @ result / (step @ change)) * step
-    return result

@@ -7,65 +7,105 @@ import os
 import shutil
 import tempfile
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
+from filelock import FileLock, Timeout
+
 from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.evaluation.gold import GoldSource, read_gold
-from sinai_spans.families.moderator.adaptation.adapter import Adapter, adapter_file
+from sinai_spans.families.moderator.adaptation.adapter import Adapter
 from sinai_spans.families.moderator.adaptation.anchors import Anchors
 from sinai_spans.families.moderator.adaptation.examples import Examples
 from sinai_spans.families.moderator.adaptation.fitting import fit_adapter
-from sinai_spans.families.moderator.adaptation.model import AdaptedModerator
 from sinai_spans.families.moderator.adaptation.report import describe, log_result
+from sinai_spans.families.moderator.adaptation.site import SiteAdaptation
+from sinai_spans.families.moderator.adaptation.slang import SlangFinder
+from sinai_spans.families.moderator.adaptation.storage import adapter_file, write_adapter
 from sinai_spans.families.moderator.calibration import CALIBRATION_FILE
+from sinai_spans.families.moderator.model import Moderator
+from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.io.files import replace_folder
 from sinai_spans.models.card import BASE_CARD
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Adaptation, Config, DataFile
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.models.loading import ADAPTED_OPENER, load_model, read_own_config
+from sinai_spans.models.loading import load_model, read_own_config
 from sinai_spans.policy import Policy
+from sinai_spans.policy.reading import Reading
 from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
 from sinai_spans.spans import JudgedPost, LabelledSpan
-from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.markup.structure import read_prose
 
 log = logging.getLogger(__name__)
-LEAST_POSTS, FEW_POSTS = 10, 30  # different texts, of each class
+LEAST_POSTS = 10  # different texts, of each class
+FEW_POSTS = 30
 SHOWN_SLANG = 20
 
 
 def adapt_model(
     source: GoldSource, output: Path, choice: ModelChoice, reading: ReadOptions, policy: Policy
 ) -> Adaptation:
-    """`output` appears whole or not at all. Of the policy, only `markup` and `skip` count: they say what is read."""
+    """Adapt the moderator of `choice` to the judged posts of `source`, and return the record of its figures.
+
+    `output` appears whole or not at all. Of the policy, only what says how a post is read counts: `markup`, `skip` and
+    `allow`.
+
+    Raises:
+        InputError: The model is no exported moderator, `output` is in use, or a class has too few posts.
+    """
     config = _adaptable_config(choice)
-    if output.is_file() or any(output.glob("*")):
-        raise InputError(f"{output} is in use. Choose an empty or new folder for the adapted model.")
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
-        model = cast(AdaptedModerator, load_model(choice, ADAPTED_OPENER))
+    with _new_folder(output) as folder:
+        model = cast(Moderator, load_model(choice))
+        model.passage_scorer = replace(model.passage_scorer, keeps_states=True)
+        earlier = model.adaptation or SiteAdaptation([], model.criteria)
+
         name = Path(source).name if isinstance(source, str | os.PathLike) else "the data"
-        posts = _read_posts(source, reading, policy, model.analyzer)
+        posts = _read_posts(source, reading, policy, model.splitter)
         _check_classes(posts, name)
         data = DataFile(name=name, sha256=_digest(posts), posts=len(posts))
         _check_is_new(data, config, choice)
 
-        anchors = Anchors.load(model.analyzer, model.settings.languages)
-        examples = Examples.read(model, posts, anchors.posts)
+        anchors = Anchors.load(model.splitter, model.settings.languages)
+        examples = Examples.read(model, earlier, posts, anchors.posts)
         log.info("Fitting and cross-validating on %s posts.", f"{len(posts):,}")
-        fit = fit_adapter(examples, model, anchors)
+        finder = SlangFinder(examples, model.splitter, anchors.harmless_uses, earlier.slang)
+        fit = fit_adapter(examples, anchors.weights, finder, dict(earlier.corrections))
         adaptation = describe(examples, fit, data, model.threshold)
-        _write_folder(Path(scratch) / "model", choice.path, config, fit.adapter, adaptation)
-        replace_folder(Path(scratch) / "model", output)
+        _write_folder(folder, choice.path, config, fit.adapter, adaptation)
     _log_slang(fit.adapter, examples)
     log_result(adaptation)
     return adaptation
+
+
+@contextmanager
+def _new_folder(output: Path) -> Iterator[Path]:
+    """Yield a scratch path for a folder, which becomes `output` if the block succeeds. No other run may write there."""
+    target = output.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(target.with_name(f".{target.name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        raise InputError(f"Another run of adapt is writing {output}. Wait for it, or choose another folder.") from error
+    try:
+        _check_is_free(output)
+        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
+            yield Path(scratch, "model")
+            _check_is_free(output)
+            replace_folder(Path(scratch, "model"), target)
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+
+
+def _check_is_free(output: Path) -> None:
+    if output.is_file() or any(output.glob("*")):
+        raise InputError(f"{output} is in use. Choose an empty or new folder for the adapted model.")
 
 
 def _adaptable_config(choice: ModelChoice) -> Config:
@@ -77,27 +117,30 @@ def _adaptable_config(choice: ModelChoice) -> Config:
     return config
 
 
-def _read_posts(source: GoldSource, reading: ReadOptions, policy: Policy, analyzer: Analyzer) -> list[JudgedPost]:
+def _read_posts(
+    source: GoldSource, reading: ReadOptions, policy: Policy, splitter: PassageSplitter
+) -> list[JudgedPost]:
     judged = cast(list[JudgedPost], read_gold(source, reading, "posts")[0].posts)
-    posts = [prose for post in judged if analyzer.word_texts(prose := _as_prose(post, policy))]
+    as_read = (_as_read(post, policy) for post in judged)
+    posts = [post for post in as_read if splitter.split(post.text)]
     if len(posts) < len(judged):
         log.warning("Left out %d post(s) with no words.", len(judged) - len(posts))
     return posts
 
 
-def _as_prose(post: JudgedPost, policy: Policy) -> JudgedPost:
+def _as_read(post: JudgedPost, policy: Policy) -> JudgedPost:
     """The post as the model will be shown it, with its spans moved to match."""
-    prose = read_prose(post.text, policy.markup, policy.skip)
-    if not prose.edits:
-        return post
-    origins = [prose.in_source(at, at + 1)[0] for at in range(len(prose.text))] if post.raters else []
-    raters = tuple(
-        tuple(
-            LabelledSpan(bisect_left(origins, start), bisect_left(origins, end), label) for start, end, label in spans
-        )
-        for spans in post.raters
-    )
-    return replace(post, text=prose.text, offsets=frozenset(), raters=raters, tokens=None)
+    reading = Reading.of(post.text, policy)
+    raters = post.raters
+    for prose in (reading.without_markup, reading.without_allowed):
+        if prose and prose.edits and any(raters):
+            origins = [prose.in_source(at, at + 1)[0] for at in range(len(prose.text))]
+            raters = tuple(tuple(_moved(span, origins) for span in spans) for spans in raters)
+    return replace(post, text=reading.text, offsets=frozenset(), raters=raters, tokens=None)
+
+
+def _moved(span: LabelledSpan, origins: Sequence[int]) -> LabelledSpan:
+    return span._replace(start=bisect_left(origins, span.start), end=bisect_left(origins, span.end))
 
 
 def _check_classes(posts: Sequence[JudgedPost], name: str) -> None:
@@ -132,22 +175,22 @@ def _check_is_new(data: DataFile, config: Config, choice: ModelChoice) -> None:
 def _write_folder(folder: Path, source: Path, config: Config, adapter: Adapter, adaptation: Adaptation) -> None:
     """The network is copied, so that the folder outlives the model that it was made from."""
     folder.mkdir()
-    stages, earlier = range(config.settings.stages), range(len(config.adaptations))
-    for name in (TOKENIZER_FILE, CALIBRATION_FILE, *map(stage_file, stages), *map(adapter_file, earlier)):
+    stages = map(stage_file, range(config.settings.stages))
+    earlier_adapters = map(adapter_file, range(len(config.adaptations)))
+    for name in (TOKENIZER_FILE, CALIBRATION_FILE, *stages, *earlier_adapters):
         shutil.copyfile(source / name, folder / name)
-    if (card := source / (BASE_CARD if config.adaptations else "README.md")).is_file():
+    card = source / (BASE_CARD if config.adaptations else "README.md")
+    if card.is_file():
         shutil.copyfile(card, folder / BASE_CARD)
-    adapter.write(folder / adapter_file(len(config.adaptations)))
+    write_adapter(adapter, folder / adapter_file(len(config.adaptations)))
     finish_folder(folder, config.model_copy(update={"adaptations": [*config.adaptations, adaptation]}))
 
 
 def _log_slang(adapter: Adapter, examples: Examples) -> None:
     """The folder holds only their hashes, so this is the one chance to see the words."""
-    words = [
-        examples.words[key]
-        for key in sorted(adapter.slang, key=lambda key: -adapter.slang[key])
-        if key in examples.words
-    ]
-    if words:
-        more = f", and {rest} more words or pairs" if (rest := len(adapter.slang) - len(words[:SHOWN_SLANG])) else ""
-        log.info("These now flag a post by themselves: %s%s.", ", ".join(map(excerpt, words[:SHOWN_SLANG])), more)
+    keys = sorted(adapter.slang, key=lambda key: -adapter.slang[key])
+    shown = [excerpt(examples.words[key]) for key in keys if key in examples.words][:SHOWN_SLANG]
+    if len(keys) > len(shown):
+        shown.append(f"{len(keys) - len(shown)} {'more ' if shown else ''}word(s) or pair(s) of words")
+    if shown:
+        log.info("These now flag a post by themselves: %s.", ", ".join(shown))
