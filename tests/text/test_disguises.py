@@ -81,8 +81,8 @@ def test_ordinary_text_is_read_as_it_is_written(text):
     assert read(text) == read(text, PLAIN)
 
 
-def test_a_star_too_many_is_assumed_only_for_a_far_commoner_word():
-    fillers = [f"word{'x' * length}" for length in range(20)]
+def test_a_star_too_many_is_assumed_only_for_the_commonest_words():
+    fillers = [f"word{'x' * length}" for length in range(30)]
     reader = analyzer(["shit", *fillers, "crook", "cock", "shoot"])
     assert reader.word_texts(Post("sh**t c**k")) == ["shit", "cock"]
 

@@ -16,7 +16,7 @@ from sinai_spans.text.memo import Memo
 
 MOST_SIGNS = 6  # units in a row, within a match, that hold no letter
 LONGEST_HASHTAG = 80
-OTHER_LENGTH_PENALTY = 10  # `sh**t` is "shit" only if that comes this many times earlier in the list than "shoot"
+FIRST_ENTRIES = 30  # which beat a later entry that fits the stars better: `sh**t` is "shit", not "shoot"
 SHORTEST_MEAN_WORD = 2.3  # letters between capitals. Capitals that come more often part no words.
 _MAY_RUN_TOGETHER = regex.compile(r"#\w\w\w|\p{Ll}\p{Lu}")
 _AFTER_HASH = re.compile(r"(?<=#)(?<![A-Za-z]#)")
@@ -171,11 +171,9 @@ class WordFinder:
             return spelt[0]
         read = undisguised(text[start:end])
 
-        def unlikeliness(entry: str) -> int:
-            if entry == read:
-                return 0
-            rank = self._speller.ranks[entry] + 1
-            return rank if len(entry) == len(read) else rank * OTHER_LENGTH_PENALTY
+        def unlikeliness(entry: str) -> tuple[bool, bool]:
+            has_likely_length = len(entry) == len(read) or self._speller.ranks[entry] < FIRST_ENTRIES
+            return entry != read, not has_likely_length
 
         for entry in sorted(spelt, key=unlikeliness):
             if is_meant(Candidate.at(text, start, end, entry)):
