@@ -13,7 +13,7 @@ from sinai_spans.models.loading import load_model
 from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
 from sinai_spans.spans import Detection, Post, TokenizedText
 from sinai_spans.text.masking import Mask, Style
-from sinai_spans.text.tags import spaced_words
+from sinai_spans.text.tokens import spaced_words
 
 if TYPE_CHECKING:
     from flair.models import SequenceTagger
@@ -62,8 +62,8 @@ class Detector:
     ) -> Detection:
         """The score and spans of one text, which may be given as a list of tokens.
 
-        The model reads such tokens as they are. The detection's text, in which its offsets count, is the tokens joined
-        by single spaces. An empty token raises `InputError`.
+        The model does not split such tokens further. The detection's text, in which its offsets count, is the
+        tokens joined by single spaces. An empty token raises `InputError`.
         """
         return next(self.detect_many([text], mode=mode, threshold=threshold))
 

@@ -8,6 +8,7 @@ from sinai_spans.text.edits import blank
 from sinai_spans.text.memo import Memo
 from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
 from sinai_spans.text.splitters import SPLITS_BY_SENTENCE, SPLITTERS, Word, split_to_texts
+from sinai_spans.text.tokens import given_words
 from sinai_spans.text.vowel_marks import VOWEL_MARK, without_vowel_marks
 
 _CLOSING_STARS = re.compile(r"(?<=[^*]{3})\*{1,3}\Z")
@@ -45,7 +46,7 @@ class Analyzer:
     def words(self, post: Post) -> list[Word]:
         """The post's words in order. A corpus's own tokens are kept as they are given."""
         if post.tokens is not None:
-            words = [Word(post.text[start:end], start, end) for start, end in post.tokens]
+            words = given_words(post, self.words if self._disguises else None)
         elif self._needs_reading(post.text):
             readable = Readable(post.text, self._is_listed)
             words = self._split(readable.text, self._disguised_words(readable.text))

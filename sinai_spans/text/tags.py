@@ -190,15 +190,6 @@ class TagScheme:
         ]
 
 
-def spaced_words(tokens: Sequence[str]) -> list[Word]:
-    """The tokens at the offsets that they have when single spaces join them."""
-    words: list[Word] = []
-    for token in tokens:
-        start = words[-1].end + 1 if words else 0
-        words.append(Word(token, start, start + len(token)))
-    return words
-
-
 def is_toxic(word: Word, offsets: Offsets) -> bool:
     """A span that cuts a word claims it if it covers half of it or more."""
     return 2 * sum(offset in offsets for offset in range(word.start, word.end)) >= word.end - word.start

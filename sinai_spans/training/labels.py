@@ -96,5 +96,5 @@ def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
             hidden.total(),
             total,
             ", ".join(f"{label} {count}" for label, count in hidden.most_common()),
-            " To learn inner spans, train another model with only their labels: --set labels=[...]." if labels else "",
+            " To learn inner spans, train another model with only their labels: --set labels=NAME." if labels else "",
         )

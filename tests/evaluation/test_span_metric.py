@@ -7,7 +7,7 @@ from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
 from sinai_spans.evaluation import span_metric
 from sinai_spans.spans import LabelledSpan, Post
-from sinai_spans.text.tags import spaced_words
+from sinai_spans.text.tokens import spaced_words
 
 tags = st.sampled_from(["O", "B-X", "I-X", "B-Y", "I-Y"])
 corpora = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=6), max_size=4)

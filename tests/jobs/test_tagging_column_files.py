@@ -11,6 +11,7 @@ from sinai_spans import InputError, detector, load
 from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.spans import Post
 from sinai_spans.tables.token_layout import is_column_file
 from sinai_spans.tables.token_lines import sentences
 from sinai_spans.text.analyzer import Analyzer
@@ -100,6 +101,12 @@ def test_a_detector_takes_tokens(capitals):
         tagger.detect(["a", ""])
     with pytest.raises(TypeError, match="token"):
         tagger.detect(["a", 1])
+
+
+def test_a_disguise_is_undone_within_a_token():
+    post = Post("1d10t New York", tokens=((0, 5), (6, 14)))
+    assert Analyzer("regex", disguisable=["idiot"]).words(post) == [("idiot", 0, 5), ("New York", 6, 14)]
+    assert Analyzer("regex").word_texts(post) == ["1d10t", "New York"]
 
 
 def test_a_tagger_without_a_post_score_shows_spans_and_no_verdict(cli, capitals):

@@ -12,7 +12,7 @@ from sinai_spans.tables import json_records
 from sinai_spans.tables.columns import fold_name, post_text
 from sinai_spans.tables.rows import cell_text
 from sinai_spans.tables.token_words import text_of
-from sinai_spans.text.tags import spaced_words
+from sinai_spans.text.tokens import spaced_words
 
 TOKEN_COLUMNS = ("tokens", "words")
 TAG_COLUMNS = ("ner_tags", "tags", "labels", "upos", "pos_tags")  # the first that a file has counts
