@@ -174,7 +174,7 @@ def test_pubtator_passes_over_relations_and_checks_its_offsets(write):
 
 
 def test_docbin_as_spacy_writes_it(tmp_path):
-    import spacy
+    spacy = pytest.importorskip("spacy", reason="the spacy extra is not installed")
     from spacy.tokens import DocBin, Span
 
     nlp = spacy.blank("xx")
