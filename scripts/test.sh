@@ -3,9 +3,12 @@
 set -eo pipefail
 EXTRA=test
 . "$(dirname "$0")/setup.sh"
-# The page's tests need Chromium, and skip without it.
-if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
+# The page's tests need Chromium and Firefox, and skip without them.
+missing=()
+command -v chromium >/dev/null || missing+=(chromium)
+command -v firefox-esr >/dev/null || command -v firefox >/dev/null || missing+=(firefox-esr)
+if [ "${#missing[@]}" -gt 0 ] && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" fonts-dejavu-core >/dev/null
 fi
 python -m pytest --numprocesses 2 --dist loadfile "$@"

@@ -6,6 +6,16 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 MARKUP = "\U0001f600\U0001f468\u200d\U0001f467 <img src=x onerror=alert(1)>"
+RUDE = f"{MARKUP} You are an idiot. 0.95"
+FORUM = f"""id,author,comment
+71,ann,"The pool opens
+on Monday. 0.1"
+
+72,bob,{RUDE}
+73,cy,I will kill the weeds. 0.8
+74,dee,Go back where you came from. 0.45
+75,eve,What a moron. 0.6
+"""
 
 
 def drop(page, name, content):

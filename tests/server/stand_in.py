@@ -34,3 +34,18 @@ def detect_many(self, texts, **options):
 sinai_spans.Detector.detect_many = detect_many
 sinai_spans.Detector.threshold = 0.5
 """
+
+# A tagger of names, which has no post-level score.
+TAGGER = """
+import sinai_spans
+from sinai_spans import Detection, Span
+
+def detect_many(self, texts, **options):
+    for text in texts:
+        spans = (Span(0, 4, "Mira", 0.9, "person"),) if text.startswith("Mira") else ()
+        yield Detection(text, bool(spans), 0.9 if spans else 0.1, spans)
+
+sinai_spans.Detector.detect_many = detect_many
+sinai_spans.Detector.threshold = None
+sinai_spans.Detector.labels = ("person", "place")
+"""

@@ -53,6 +53,27 @@ def test_a_verdict_is_never_shown_under_another_text(visit):
     expect(page.locator("#marked")).to_have_text("You idiot.")
 
 
+def test_a_server_that_hangs_is_named_and_asked_again(visit):
+    page = visit("/")
+    page.clock.install()
+    page.route("**/v1/mask", lambda route: None, times=1)
+    with page.expect_request("**/v1/mask"):
+        page.fill("#text", "You idiot.")
+    page.clock.fast_forward(6000)
+    expect(page.locator("#verdict")).to_have_text("Not checked yet. The server is slow to answer. Still trying.")
+    page.clock.fast_forward(10_000)
+    expect(page.locator("#verdict")).to_contain_text("Flagged: insult")
+
+
+def test_a_comment_is_tried_under_a_communitys_policy(visit):
+    page = visit("/")
+    page.fill("#text", "You scrub.")
+    expect(page.locator("#verdict")).to_contain_text("Not flagged")
+    page.select_option("#policy", "games")
+    expect(page.locator("#masked")).to_have_text("You *****.")
+    expect(page.get_by_role("slider")).to_have_value("0.6")
+
+
 def test_a_label_stays_beside_its_word_in_right_to_left_text(visit):
     page, rude = visit("/"), "\u063a\u0628\u064a"
     you, very = "\u0623\u0646\u062a", "\u062c\u062f\u0627"

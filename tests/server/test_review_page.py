@@ -3,10 +3,12 @@
 import csv
 import io
 import json
+import re
 
 import openpyxl
 from browsing import (
-    MARKUP,
+    FORUM,
+    RUDE,
     card,
     check_accessibility,
     download,
@@ -19,21 +21,12 @@ from browsing import (
     word,
 )
 from playwright.sync_api import expect
+from serving import serving
+from stand_in import TAGGER
 
 import sinai_spans
 from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.posts import read_posts
-
-RUDE = f"{MARKUP} You are an idiot. 0.95"
-FORUM = f"""id,author,comment
-71,ann,"The pool opens
-on Monday. 0.1"
-
-72,bob,{RUDE}
-73,cy,I will kill the weeds. 0.8
-74,dee,Go back where you came from. 0.45
-75,eve,What a moron. 0.6
-"""
 
 
 def marked(posts):
@@ -117,7 +110,7 @@ def test_undo_the_models_spans_filters_and_order(visit):
 
 def test_selecting_text_changes_nothing_until_a_label_is_picked(visit):
     page = visit(permissions=["clipboard-read"])
-    review(page, "a.txt", "go away you idiot and f*ck off")
+    review(page, "a.txt", "go away you idiot and f*ck off, **dolt**")
     post = card(page, 1)
 
     def drag(first, last):
@@ -137,7 +130,9 @@ def test_selecting_text_changes_nothing_until_a_label_is_picked(visit):
     drag("go", "away")
     expect(page.locator("#chosen")).to_have_text("go away")
     press(page, "1")
-    expect(post.locator("mark")).to_have_text(["go away", "idiot", "f*ck"])
+    word(post, "dolt").click()  # without Markdown's stars
+    press(page, "1")
+    expect(post.locator("mark")).to_have_text(["go away", "idiot", "f*ck", "dolt"])
 
 
 def test_reviewing_by_touch_on_a_phone(visit):
@@ -185,6 +180,36 @@ def test_choosing_the_sheet_and_column(visit, tmp_path):
         .index(page.locator("#saved option", has_text="“body”").inner_text()),
     )
     expect(page.locator("#count")).to_have_text("1 of 2 done")
+
+
+def test_the_page_asks_for_an_encoding_and_whether_there_is_a_header(visit, tmp_path):
+    page = visit()
+    drop(page, "a.csv", "7,바보 idiot\n8,Hello".encode("cp949"))
+    page.select_option("#encoding", label="Korean (EUC-KR)")
+    expect(page.locator("#problem")).to_contain_text("a header, or a post? It has '7', '바보 idiot'.")
+    check_accessibility(page)
+    page.select_option("#layout", label="The first row is a post")
+    page.select_option("#column", "Column 2")
+    expect(page.locator(".card .post")).to_have_text(["바보 idiot", "Hello"])
+    expect_rows(page, 1, 2)
+    assert "7,바보 idiot,,true,0.9,바보 *****" in download(page, "w", tmp_path).read_text("utf-8-sig")
+    review(page, "b.csv", "You idiot\nGood morning\nSee you soon\n")
+    expect_rows(page, 1, 2, 3)
+    expect(page.locator("#encoding")).to_be_hidden()
+
+
+def test_a_tagger_does_not_call_a_post_toxic(visit):
+    with serving(before=TAGGER) as server:
+        page = visit("/", server)
+        page.fill("#text", "Mira left.")
+        expect(page.locator("#verdict")).to_have_text("Marked: person.")
+        shown = page.inner_text("body")
+        page.get_by_role("link", name="Review a file").click()
+        review(page, "a.txt", "Mira left.\nIt rained.")
+        press(page, "Enter")
+        expect(page.locator(".card .chips")).to_have_text(["Marked", "Nothing marked"])
+        expect(page.locator("[aria-pressed=true]")).to_have_text("Has spans")
+        assert not re.search("toxic|flag", shown + page.inner_text("body"), re.IGNORECASE)
 
 
 def test_a_file_that_cannot_be_read_is_named_and_costs_no_work(visit):

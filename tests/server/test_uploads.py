@@ -1,5 +1,6 @@
 """What the review page is given of a file, and the whole file that it gets back."""
 
+import hashlib
 import io
 import json
 from pathlib import Path
@@ -13,15 +14,16 @@ from sinai_spans import InputError
 from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.server.replies import Refusal
-from sinai_spans.server.uploads.opening import Upload, for_the_page
+from sinai_spans.server.uploads.opening import for_the_page
+from sinai_spans.server.uploads.upload import Upload
 from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
 
 RELEASED = Path(__file__).parents[1] / "release/v1/download.jsonl"
 INSULT = {"flagged": True, "score": 0.9, "decision": "toxic", "spans": [[4, 9, "insult"]]}
 
 
-def upload(name, content):
-    return Upload(content.encode() if isinstance(content, str) else content, name, None, None)
+def upload(name, content, **answers):
+    return Upload(content.encode() if isinstance(content, str) else content, name, **answers)
 
 
 def given_back(name, content):
@@ -120,3 +122,86 @@ def test_a_bad_row_is_named_and_the_columns_are_still_offered():
 def test_outcomes_must_fit_the_file():
     with pytest.raises(InputError, match="no longer reads"):
         given_back("a.txt", "You idiot\nHello")
+
+
+def rows_and_texts(opened):
+    return [(post["row"], post["text"]) for post in opened["posts"]]
+
+
+@pytest.mark.parametrize("first", ["You idiot", "Idiot", "Stupid comment", "Not this time", "你好", "=1+1", "42"])
+def test_a_lone_column_without_a_header_keeps_its_first_post(first):
+    opened = for_the_page(upload("a.csv", f'{first}\n"Good, morning"\nSee you soon\n'))
+    assert rows_and_texts(opened) == [(1, first), (2, "Good, morning"), (3, "See you soon")]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("1,You idiot\n2,Hello\n", ["You idiot", "Hello"]),
+        ("ann;idiot\nbob;hello\n", ["idiot", "hello"]),
+        ('1,"You\nare an\nidiot"\n2,Hello\n', ["You\nare an\nidiot", "Hello"]),
+        (",You idiot,\n2,Hello,x\n3,Bye,y\n", ["You idiot", "Hello", "Bye"]),
+        ("1,You idiot\n2,comment\n3,Hello\n", ["You idiot", "comment", "Hello"]),
+        ("ann,2 idiots\nbob,Hello\ncy,Bye\n", ["2 idiots", "Hello", "Bye"]),
+    ],
+)
+def test_a_first_row_that_may_be_a_post_is_asked_about(content, texts):
+    asked = for_the_page(upload("a.csv", content))
+    assert asked["problem"].startswith("Is the first row of a.csv a header, or a post?")
+    assert (asked["layout"], asked["columns"]) == ("", ())
+    assert "Column 2" in for_the_page(upload("a.csv", content, layout="no-header"))["columns"]
+    opened = for_the_page(upload("a.csv", content, layout="no-header", column="Column 2"))
+    assert rows_and_texts(opened) == list(enumerate(texts, 1))
+
+
+@pytest.mark.parametrize("header", ["id,said", "Post ID,What was said", ",tweet", "user_name,feedback"])
+def test_a_plain_header_is_not_asked_about(header):
+    opened = for_the_page(upload("a.csv", f"{header}\n1,You idiot\n"))
+    assert opened["layout"] == "header" and len(opened["columns"]) == 2
+
+
+def test_lines_with_bare_commas_can_be_read_as_lines():
+    content = "Well, you idiot\nHello\nYes, no, maybe\n"
+    assert "lines" in for_the_page(upload("a.csv", content))["layouts"]
+    opened = for_the_page(upload("a.csv", content, layout="lines"))
+    assert rows_and_texts(opened) == list(enumerate(content.splitlines(), 1))
+
+
+def test_a_sheet_without_a_header_is_given_back_whole():
+    book = openpyxl.Workbook()
+    book.active.append(["You idiot"])
+    content = io.BytesIO()
+    book.save(content)
+    assert rows_and_texts(for_the_page(upload("a.xlsx", content.getvalue()))) == [(1, "You idiot")]
+    sent = upload("a.xlsx", content.getvalue(), layout="no-header", column="text")
+    whole, _ = whole_file(sent, Outcomes(style="character", posts=[INSULT]), "plain")
+    rows = list(openpyxl.load_workbook(io.BytesIO(whole)).active.values)
+    assert rows[1:] == [("You idiot", "toxic", True, 0.9, "You *****")]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp949", "너는 정말 바보 같은 사람이야"),
+        ("cp949", "바보"),
+        ("cp1254", "Sen aptals\u0131n, ba\u015fka bir \u015fey de\u011fil"),
+        ("cp1256", "أنت شخص غبي ولا تفهم شيئا"),
+        ("cp1256", "غبي"),
+    ],
+)
+def test_a_windows_encoding_is_read_rightly_or_asked_for(encoding, text):
+    content = f'id,text\r\n1,"{text}"\r\n'.encode(encoding)
+    opened = for_the_page(upload("a.csv", content))
+    assert opened["offers_encoding"]
+    if "problem" in opened:
+        assert opened["problem"].endswith("or choose its encoding from the list.")
+    else:
+        assert rows_and_texts(opened) == [(2, text)]
+    assert rows_and_texts(for_the_page(upload("a.csv", content, encoding=encoding))) == [(2, text)]
+
+
+def test_a_review_that_a_browser_saved_is_found_under_its_id():
+    content = b"id,text\n1,You idiot\n"
+    opened = for_the_page(upload("a.csv", content))
+    assert opened["id"] == hashlib.sha256(content + b'[null, "text"]').hexdigest()
+    assert not opened["offers_encoding"]

@@ -1,6 +1,7 @@
 // One post of the queue. Clicking, dragging and the arrow keys only choose words; a label or a key then marks them.
-import { button, element, labelName, ruleName } from "./dom.js";
+import { button, element, labelName, policyNotes } from "./dom.js";
 import { drawMarked, overlaps, splitWords } from "./marked.js";
+import { wording } from "./wording.js";
 
 const CELLS_SHOWN = 6;
 const cell = ([name, value]) => element("div", {}, element("dt", { dir: "auto" }, name), element("dd", { dir: "auto" }, value));
@@ -21,9 +22,10 @@ export class Card {
     this.characters = Array.from(this.post.text);
     this.text = element("p", { className: "post", dir: "auto" });
     this.chips = element("p", { className: "chips" });
-    this.buttons = ["Toxic", "Clean"].map((name) => {
-      const value = name.toLowerCase();
-      return button(name, name[0], { value, className: value, onclick: () => decide(this, value) });
+    this.wording = wording(review.content.scoring);
+    this.buttons = ["toxic", "clean"].map((value) => {
+      const key = value[0].toUpperCase();
+      return button(this.wording[value], key, { value, className: value, onclick: () => decide(this, value) });
     });
     const name = `Row ${this.post.row}`;
     const head = element("div", { className: "head" }, element("h3", {}, name), ...cellLists(this.post.cells));
@@ -43,10 +45,11 @@ export class Card {
     this.canRestore = JSON.stringify(spans) !== JSON.stringify(post.spans);
     this.root.dataset.decision = decision ?? "";
     for (const one of this.buttons) one.ariaPressed = String(one.value === decision);
+    const answer = this.wording[post.flagged ? "flagged" : "not flagged"];
     this.chips.replaceChildren(
-      chip(`${post.flagged ? "Flagged" : "Not flagged"} ${post.score.toFixed(2)}`, post.flagged ? "flagged" : ""),
+      chip(review.content.scoring.hasPostScore ? `${answer} ${post.score.toFixed(2)}` : answer, post.flagged ? "flagged" : ""),
       ...post.likely.map((label) => chip(labelName(label))),
-      ...post.decidedBy.map((key) => chip(ruleName(key), "rule")),
+      ...policyNotes(post.reasons, post.decidedBy).map((note) => chip(note, "rule")),
       isEdited ? chip("spans edited") : "",
     );
   }

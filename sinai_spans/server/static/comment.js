@@ -1,8 +1,10 @@
 // The box in which a comment is tried. A verdict is shown only while the text and settings are those that it is for.
 import { call } from "./api.js";
-import { byId, element, labelName, ruleName } from "./dom.js";
+import { byId, element, labelName, reporting, ruleName } from "./dom.js";
 import { drawMarked } from "./marked.js";
+import { describeModel, offerPolicies } from "./model.js";
 import { changeSettings, settings } from "./settings.js";
+import { wording } from "./wording.js";
 
 const TYPING_PAUSE = 60;
 let model = null;
@@ -25,16 +27,18 @@ function scoreRow([label, score]) {
 const listed = (names) => new Intl.ListFormat("en").format(names);
 const spanNote = (span) => `${labelName(span.label)} ${span.decided_by ? `(${ruleName(span.decided_by)})` : span.score.toFixed(2)}`;
 
-function explanation({ toxic, score, decided_by: decidedBy, label_scores: labelScores }) {
-  const sentences = [`The comment's score is ${score.toFixed(2)}.`];
-  if (decidedBy?.length) sentences.push(`This site's ${listed(decidedBy.map(ruleName))} had a say.`);
-  if (!toxic && labelScores?.self_harm >= 0.5) sentences.push("Its author may be telling of self-harm.");
+function explanation(found) {
+  const sentences = model.has_post_score ? [`The comment's score is ${found.score.toFixed(2)}.`] : [];
+  if (found.reasons?.length) sentences.push(`This site's policy decided: ${found.reasons.join("; ")}.`);
+  else if (found.decided_by?.length) sentences.push(`This site's ${listed(found.decided_by.map(ruleName))} had a say.`);
+  if (!found.toxic && found.label_scores?.self_harm >= 0.5) sentences.push("Its author may be telling of self-harm.");
   return sentences.join(" ");
 }
 
 function showFound(found) {
   const labels = [...new Set(found.spans.map((span) => labelName(span.label)))].join(", ");
-  const heading = found.toxic ? `Flagged${labels && ": "}${labels}.` : "Not flagged.";
+  const words = wording({ hasPostScore: model.has_post_score, labels: model.labels });
+  const heading = found.toxic ? `${words.flagged}${labels && ": "}${labels}.` : `${words["not flagged"]}.`;
   showState(found.toxic ? "flagged" : "clear", heading, explanation(found));
   drawMarked(byId("marked"), Array.from(found.text), found.spans, found.spans, spanNote);
   byId("masked").textContent = found.masked;
@@ -43,10 +47,12 @@ function showFound(found) {
 }
 
 async function check(signal) {
-  const body = { text: byId("text").value, threshold: settings.threshold, style: settings.style };
-  const onWait = (reason) => showState("waiting", "Not checked yet.", reason);
+  const options = { signal, onWait: (reason) => showState("waiting", "Not checked yet.", reason) };
   try {
-    showFound(await call("v1/mask", { body, signal, onWait }));
+    if (model?.policy !== settings.policy) showModel(await describeModel(settings.policy, options));
+    const { policy, threshold, style } = settings;
+    const body = { text: byId("text").value, policy, threshold, style };
+    showFound(await call("v1/mask", { ...options, body }));
   } catch (error) {
     if (!signal.aborted) showState("refused", "Not checked.", error.message);
   }
@@ -74,18 +80,32 @@ function change(changes) {
   checkSoon();
 }
 
-export function describeModel(about) {
+function showModel(about) {
   model = about;
-  const hasPostScore = about.threshold !== null;
-  byId("post-threshold-note").hidden = !hasPostScore;
-  byId("word-threshold-note").hidden = hasPostScore;
+  changeSettings({ policy: about.policy });
+  offerPolicies(byId("policy"), about.policies, about.policy);
+  byId("comment-view").classList.toggle("tagger", !about.has_post_score);
   const names = new Intl.DisplayNames(["en"], { type: "language" });
   const languages = about.languages.map((code) => (/^[a-z]{2,3}$/.test(code) ? names.of(code) : code));
   byId("languages").textContent = `This model is meant for comments in ${listed(languages)}.`;
   showThreshold();
 }
 
+// Asks the server about its model. If that has changed, so may the default threshold and the verdict on show.
+export async function keepCommentCurrent() {
+  const { policy } = settings;
+  const about = await describeModel(policy);
+  if (policy !== settings.policy || JSON.stringify(about) === JSON.stringify(model)) return;
+  const isChange = model !== null;
+  showModel(about);
+  if (isChange) checkSoon();
+}
+
 export function startCommentBox() {
+  byId("policy").addEventListener("change", ({ target }) => {
+    change({ policy: target.value || null });
+    reporting(keepCommentCurrent)();
+  });
   byId("text").addEventListener("input", checkSoon);
   byId("retry").addEventListener("click", checkSoon);
   byId("style").addEventListener("change", ({ target }) => change({ style: target.value }));

@@ -1,8 +1,9 @@
-// The two downloads. docs/review.md describes both, and formats/review_file.py reads the first back.
+// The two downloads. docs/review.md describes both, and corpus/formats/review_file.py reads the first back.
 import { request } from "./api.js";
 import { byId, element, reporting, showProblem } from "./dom.js";
 import { queue } from "./queue.js";
 import { settings } from "./settings.js";
+import { readingQuery } from "./source.js";
 
 const VERSION = 2;
 const triples = (spans) => spans?.map(({ start, end, label }) => [start, end, label]) ?? null;
@@ -35,15 +36,15 @@ function downloadReview() {
 
 async function downloadWhole() {
   const { review } = queue;
-  const { file, name, sheet, column, origin } = review.content;
+  const { file, origin, scoring } = review.content;
   const posts = review.posts.map(({ flagged, score }, index) => {
     return { flagged, score, decision: review.judgements[index].decision, spans: triples(review.spans(index)) };
   });
-  const body = new Blob([JSON.stringify({ style: settings.style, posts }), "\n", file]);
+  const body = new Blob([JSON.stringify({ style: settings.style, policy: scoring.policy, posts }), "\n", file]);
   const onWait = (reason) => showProblem(new Error(`The download of ${origin.file} is waiting. ${reason}`));
   byId("download-whole").disabled = true;
   try {
-    const reply = await request(`page/export?${new URLSearchParams({ name, sheet, column })}`, { body, onWait });
+    const reply = await request(`page/export?${readingQuery(review.content)}`, { body, onWait });
     showProblem(null);
     offer([reply.content], `${stem(origin.file)}-moderated.${reply.headers.get("X-Format")}`);
   } finally {

@@ -1,7 +1,7 @@
 // The review's keys. The list in index.html describes them.
 import { announce, byId, labelName } from "./dom.js";
 import { queue } from "./queue.js";
-import { markAs, restoreSpans, toggleMark, unmark } from "./tools.js";
+import { clearDecision, markAs, restoreSpans, toggleMark, unmark } from "./tools.js";
 
 function moveChoice(card, rightwards, extend) {
   getSelection().removeAllRanges();
@@ -10,7 +10,7 @@ function moveChoice(card, rightwards, extend) {
   if (card.range) announce([card.chosenText, ...labels].join(", "));
 }
 
-const acceptAsShown = () => queue.card && queue.decideAndGoOn(queue.review.spans(queue.card.index).length ? "toxic" : "clean");
+const acceptAsShown = () => queue.card && queue.decideAndGoOn(queue.review.decisionAsShown(queue.card.index));
 
 // These may be held down.
 const MOVES = {
@@ -31,6 +31,7 @@ const CHANGES = {
   " ": () => queue.act(toggleMark),
   x: () => queue.act(unmark),
   r: () => queue.act(restoreSpans),
+  n: () => queue.act(clearDecision),
   u: () => queue.undo(),
   d: () => byId("download-review").click(),
   w: () => byId("download-whole").click(),
@@ -53,9 +54,15 @@ function actionFor(event) {
   return label ? () => queue.act(markAs, label) : CHANGES[name];
 }
 
+// A filter keeps only the keys that move through its list, so a letter judges a post even while it has the focus.
+function belongsToField({ target, key }) {
+  if (target.matches("#filters select")) return key.length > 1;
+  return target.matches("input, select, textarea");
+}
+
 export function startKeys() {
   addEventListener("keydown", (event) => {
-    if (!queue || document.body.dataset.view !== "review" || event.target.matches("input, select, textarea")) return;
+    if (!queue || document.body.dataset.view !== "review" || belongsToField(event)) return;
     const action = actionFor(event);
     if (!action) return;
     event.preventDefault();

@@ -1,6 +1,7 @@
 // The reviews that this browser holds. Opening one never discards another.
 import { byId, reporting } from "./dom.js";
 import { queue, showQueue } from "./queue.js";
+import { followShownReview } from "./rescoring.js";
 import { otherTabs, Review, title } from "./review.js";
 import { showSource } from "./source.js";
 import { erase, loadReview, loadSummaries } from "./storage.js";
@@ -30,6 +31,7 @@ export async function addReview(content) {
 export function showReview(review, source = review?.content) {
   showSource(source);
   showQueue(review);
+  followShownReview();
   byId("saved").value = review?.id ?? "";
   byId("clear").hidden = !review;
 }

@@ -2,21 +2,38 @@
 import { element } from "./dom.js";
 
 const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}]/u;
-const DISGUISED = /[*@$#][\p{L}\p{N}*@$#]|[\p{L}\p{N}][*@$#]/u; // two characters that belong together, as in f*ck
+// A word with signs for letters, as in f*ck or $crub. Stars at its edges are not part of it, since they may be Markdown's.
+const DISGUISED = /[\p{L}\p{N}@$#]+(?:\*+[\p{L}\p{N}@$#]+)*/gu;
+const SIGN = /[*@$#]/;
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+
+// The places, in UTF-16 units, at which the browser would begin a new word inside a disguised one.
+function insideDisguises(text) {
+  const places = new Set();
+  for (const { 0: word, index } of text.matchAll(DISGUISED)) {
+    for (let at = 1; at < word.length; at++) {
+      if (SIGN.test(word[at - 1]) || SIGN.test(word[at])) places.add(index + at);
+    }
+  }
+  return places;
+}
 
 // The browser's words, cut again at the edges of `spans` so that those can be shown exactly.
 export function splitWords(text, spans) {
   const cuts = new Set(spans.flatMap((span) => [span.start, span.end]));
+  const joins = insideDisguises(text);
   const words = [];
-  let [at, word, last] = [0, null, ""];
-  for (const { segment } of segmenter.segment(text)) {
-    if (!DISGUISED.test(last + segment[0])) word = null;
-    last = segment.at(-1);
+  let at = 0;
+  let word = null;
+  for (const { segment, index } of segmenter.segment(text)) {
+    if (!joins.has(index)) word = null;
     for (const character of segment) {
       if (/\s/.test(character)) word = null;
       else if (word && !cuts.has(at)) word.end++;
-      else words.push((word = { start: at, end: at + 1 }));
+      else {
+        word = { start: at, end: at + 1 };
+        words.push(word);
+      }
       at++;
     }
   }

@@ -1,16 +1,17 @@
-// From a dropped file to a review: the server reads it, and then scores its posts a batch at a time.
+// From a dropped file to a review: the server reads it, and then scores its posts.
 import { call } from "./api.js";
 import { byId, number, reporting, showProblem } from "./dom.js";
 import { addReview, showReview } from "./library.js";
+import { describeModel } from "./model.js";
 import { queue } from "./queue.js";
 import { title } from "./review.js";
+import { scorePosts } from "./scoring.js";
 import { settings } from "./settings.js";
-import { showSource, source } from "./source.js";
+import { readingQuery, showSource, source } from "./source.js";
 
 const MAX_BYTES = 48 * 2 ** 20;
-const BATCH_POSTS = 200;
-const BATCH_CHARACTERS = 200_000;
-const LIKELY = 0.5; // a label with this score is named, even on a post that is not flagged
+// The lists that say how a file is read. A change to one keeps the answers before it, and asks those after it anew.
+const CHOICES = ["encoding", "sheet", "layout", "column"];
 let running = null;
 
 // `action` is the name and the work of the button beside the message.
@@ -27,42 +28,13 @@ function cancel() {
   showProgress("");
 }
 
-function* batches(posts) {
-  let [batch, size] = [[], 0];
-  for (const post of posts) {
-    if (batch.length === BATCH_POSTS || (batch.length && size + post.text.length > BATCH_CHARACTERS)) {
-      yield batch;
-      [batch, size] = [[], 0];
-    }
-    batch.push(post);
-    size += post.text.length;
-  }
-  if (batch.length) yield batch;
-}
-
-function withScore(post, { toxic, score, spans, label_scores: labelScores = {}, decided_by: decidedBy = [] }) {
-  const likely = Object.keys(labelScores).filter((label) => labelScores[label] >= LIKELY);
-  const places = spans.map(({ start, end, label }) => ({ start, end, label }));
-  return { ...post, flagged: toxic, score, likely, decidedBy, spans: places };
-}
-
-async function scorePosts(table, threshold, options) {
-  const scored = [];
-  for (const batch of batches(table.posts)) {
-    const counts = `${number(scored.length)} of ${number(table.posts.length)} posts`;
-    showProgress(`Scoring ${title(table)}: ${counts}.`, scored.length / table.posts.length);
-    const body = { texts: batch.map((post) => post.text), threshold };
-    const { results } = await call("v1/detect", { ...options, body });
-    scored.push(...batch.map((post, index) => withScore(post, results[index])));
-  }
-  return scored;
-}
-
 async function reviewOf(table, options) {
-  const { threshold } = settings;
-  const model = await call("v1/model", options);
-  const scoring = { labels: model.labels, threshold: threshold ?? model.threshold };
-  return addReview({ ...table, scoring, openedAt: Date.now(), posts: await scorePosts(table, threshold, options) });
+  const { policy, threshold } = settings;
+  const total = table.posts.length;
+  const onProgress = (done) => showProgress(`Scoring ${title(table)}: ${number(done)} of ${number(total)} posts.`, done / total);
+  const model = await describeModel(policy, options);
+  const scored = await scorePosts(table.posts, model, threshold, { ...options, onProgress });
+  return addReview({ ...table, ...scored, openedAt: Date.now() });
 }
 
 async function read(file, choice, signal) {
@@ -73,7 +45,7 @@ async function read(file, choice, signal) {
   const bytes = await file.arrayBuffer().catch(() => Promise.reject(new Error(`${name} is a folder, or cannot be read.`)));
   const copy = new File([bytes], name);
   const options = { signal, onWait: (reason) => showProgress(`${name} is waiting. ${reason}`) };
-  const table = await call(`page/open?${new URLSearchParams({ name, ...choice })}`, { ...options, body: copy });
+  const table = await call(`page/open?${readingQuery({ name, ...choice })}`, { ...options, body: copy });
   return [{ ...table, name, file: copy }, options];
 }
 
@@ -105,8 +77,11 @@ async function open(file, choice = {}) {
   }
 }
 
-function openOtherPart(choice) {
-  showSource(source); // the lists name what is on show until the other part is ready
+function openAnotherWay({ target }) {
+  const earlier = CHOICES.slice(0, CHOICES.indexOf(target.id));
+  const choice = Object.fromEntries(earlier.map((name) => [name, source[name]]));
+  choice[target.id] = target.value;
+  showSource(source); // the lists name what is on show until the other reading is ready
   return open(source.file, choice);
 }
 
@@ -122,8 +97,7 @@ export function startOpening(showView) {
     if (target.files.length) openFirst([...target.files]);
     target.value = ""; // so that the same file can be chosen again
   });
-  byId("sheet").addEventListener("change", reporting(({ target }) => openOtherPart({ sheet: target.value })));
-  byId("column").addEventListener("change", reporting(({ target }) => openOtherPart({ sheet: source.sheet, column: target.value })));
+  for (const name of CHOICES) byId(name).addEventListener("change", reporting(openAnotherWay));
   for (const kind of ["dragover", "dragleave", "drop"]) {
     addEventListener(kind, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;

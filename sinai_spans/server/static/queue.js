@@ -3,11 +3,13 @@ import { Card } from "./card.js";
 import { announce, byId, labelName, number } from "./dom.js";
 import { arrange } from "./ordering.js";
 import { buildTools, showTools } from "./tools.js";
+import { wording } from "./wording.js";
 
 const PAGE = 25;
 const FILTERS = ["flagged", "label", "status", "order"];
 const SAVE_STATES = { saving: "Saving…", saved: "Saved in this browser", failed: "Not saved: download your work" };
 export let queue = null;
+let listUnderKeys = null; // the element in which a key was pressed last, unless a pointer was used since
 
 class Queue {
   cards = [];
@@ -24,6 +26,22 @@ class Queue {
     this.indices = arrange(this.review);
     this.#drawPage(Math.max(this.indices.indexOf(this.review.view.at), 0));
     this.#showCounts();
+  }
+
+  // The current post stays the current one, so that the next key is not meant for one post and lands on another.
+  showNewScores() {
+    const hadFocus = byId("queue").contains(document.activeElement);
+    const current = this.card?.index;
+    describe(this.review);
+    this.indices = arrange(this.review);
+    if (this.card && !this.indices.includes(current)) this.indices.unshift(current);
+    this.#drawPage(Math.max(this.indices.indexOf(current), 0));
+    if (hadFocus) this.focus();
+  }
+
+  // After a choice from a list, the keys go back to the posts. Someone who is arrowing through the list stays in it.
+  followList(list) {
+    if (list !== listUnderKeys) this.focus();
   }
 
   goTo(position) {
@@ -82,14 +100,17 @@ class Queue {
   #decide(card, decision) {
     this.makeCurrent(card);
     this.review.decide(card.index, decision);
-    announce(`Row ${card.post.row} is ${decision ?? "undecided"}.`);
+    announce(`Row ${card.post.row}: ${card.wording[decision]}.`);
   }
 
   #drawPage(position) {
-    const toggle = (card, decision) => this.#decide(card, card.root.dataset.decision === decision ? null : decision);
+    const decide = (card, decision) => {
+      this.#decide(card, decision);
+      card.root.focus({ preventScroll: true });
+    };
     const total = this.indices.length;
     this.first = position - (position % PAGE);
-    this.cards = this.indices.slice(this.first, this.first + PAGE).map((index) => new Card(this.review, index, toggle));
+    this.cards = this.indices.slice(this.first, this.first + PAGE).map((index) => new Card(this.review, index, decide));
     byId("queue").replaceChildren(...this.cards.map((card) => card.root));
     const last = this.first + this.cards.length;
     byId("place").textContent = total ? `${number(this.first + 1)}–${number(last)} of ${number(total)}` : "No post fits these filters.";
@@ -118,10 +139,14 @@ class Queue {
   }
 }
 
+// Fills in all that depends on the review's scoring: the count of flags, the filters and the labels' buttons.
 function describe({ posts, content: { scoring }, view }) {
-  const flagged = posts.filter((post) => post.flagged).length;
+  const words = wording(scoring);
+  const flagged = `${number(posts.filter((post) => post.flagged).length)} of ${number(posts.length)} posts`;
   const threshold = scoring.threshold === null ? "" : ` at a score of ${scoring.threshold.toFixed(2)}`;
-  byId("flagged-count").textContent = `${number(flagged)} of ${number(posts.length)} posts flagged${threshold}.`;
+  byId("flagged-count").textContent = `${flagged} ${words.flagged.toLowerCase()}${threshold}.`;
+  for (const node of document.querySelectorAll("[data-wording]")) node.textContent = words[node.dataset.wording];
+  buildTools(scoring.labels, (...call) => queue.act(...call));
   const labels = new Set([...scoring.labels, ...posts.flatMap((post) => post.likely), view.label]);
   labels.delete("");
   byId("filter-label").replaceChildren(new Option("Any", ""), ...[...labels].map((label) => new Option(labelName(label), label)));
@@ -133,7 +158,6 @@ export function showQueue(review) {
   document.body.classList.toggle("reviewing", Boolean(review));
   if (!review) return byId("queue").replaceChildren();
   describe(review);
-  buildTools(review.content.scoring.labels, (...call) => queue.act(...call));
   queue.rearrange();
   queue.focus();
 }
@@ -172,8 +196,11 @@ export function startQueue() {
     byId(`filter-${name}`).addEventListener("change", ({ target }) => {
       queue.review.changeView({ [name]: target.value, at: null });
       queue.rearrange();
+      queue.followList(target);
     });
   }
+  addEventListener("keydown", ({ target }) => (listUnderKeys = target));
+  addEventListener("pointerdown", () => (listUnderKeys = null));
   byId("previous").addEventListener("click", () => queue.goTo(queue.first - PAGE));
   byId("next").addEventListener("click", () => queue.goTo(queue.first + PAGE));
   byId("undo").addEventListener("click", () => queue.undo());

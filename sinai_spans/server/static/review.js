@@ -23,6 +23,7 @@ export class Review {
 
   constructor(content, view = FIRST_VIEW, stored = []) {
     Object.assign(this, { content, id: content.id, posts: content.posts, view: { ...view } });
+    this.policy = content.scoring.policy; // the one to score under, which the moderator may change
     this.judgements = content.posts.map((post) => post.judgement ?? UNTOUCHED);
     for (const { index, decision, spans } of stored) this.judgements[index] = { decision, spans };
   }
@@ -44,6 +45,14 @@ export class Review {
   spans(index) {
     const { decision, spans } = this.judgements[index];
     return decision === "clean" ? [] : (spans ?? this.posts[index].spans);
+  }
+
+  // The decision that agrees with what the post's card shows.
+  decisionAsShown(index) {
+    const { decision, spans } = this.judgements[index];
+    if (decision) return decision;
+    const isToxic = spans ? spans.length > 0 : this.posts[index].flagged;
+    return isToxic ? "toxic" : "clean";
   }
 
   // A toxic post keeps the spans that the moderator saw, whatever a later model makes of it.
@@ -75,9 +84,18 @@ export class Review {
     return step?.index;
   }
 
+  // This tab's earlier steps on the post can no longer be undone, since that would overwrite the other tab's work.
   takeFromOtherTab(index, judgement) {
+    this.history = this.history.filter((step) => step.index !== index);
     this.judgements[index] = judgement;
     this.onChange(index);
+  }
+
+  replaceScores({ posts, scoring }) {
+    this.content = { ...this.content, posts, scoring };
+    this.posts = posts;
+    if (this.#saveFailed) this.saveWhole();
+    else this.#save({ content: this.content });
   }
 
   noteDownload() {

@@ -1,5 +1,6 @@
 // Reviews in the browser's IndexedDB. Each post's judgement is a record of its own, so saving one is quick at any size.
-const VERSION = 1;
+const VERSION = 1; // of the database's stores
+const CONTENT_VERSION = 2;
 const STORES = ["summaries", "contents", "judgements"];
 let opening = null;
 
@@ -35,16 +36,34 @@ const allOf = (id) => IDBKeyRange.bound([id, 0], [id, Infinity]);
 
 export const loadSummaries = () => transact("readonly", ({ summaries }) => resultOf(summaries.getAll()));
 
-export const loadReview = (id) =>
-  transact("readonly", ({ summaries, contents, judgements }) =>
+// Gives a review's content today's form. The first form did not say what had scored it, so it will be scored again.
+function migrated(content) {
+  if (!content || content.version === CONTENT_VERSION) return content;
+  const { labels, threshold } = content.scoring;
+  return {
+    ...content,
+    layouts: [],
+    layout: "",
+    offers_encoding: false,
+    encoding: "",
+    scoring: { labels, threshold, fingerprint: null, policy: null, hasPostScore: threshold !== null, chosenThreshold: null },
+    posts: content.posts.map((post) => ({ ...post, reasons: [] })),
+  };
+}
+
+// Returns the review's content, its summary and its judgements.
+export async function loadReview(id) {
+  const [content, ...rest] = await transact("readonly", ({ summaries, contents, judgements }) =>
     Promise.all([contents.get(id), summaries.get(id), judgements.getAll(allOf(id))].map(resultOf)),
   );
+  return [migrated(content), ...rest];
+}
 
 // Any of the three parts may be left out.
 export const save = ({ summary, content, judgements = [] }) =>
   transact("readwrite", (stores) => {
     if (summary) stores.summaries.put(summary);
-    if (content) stores.contents.put(content);
+    if (content) stores.contents.put({ ...content, version: CONTENT_VERSION });
     for (const judgement of judgements) stores.judgements.put(judgement);
   });
 

@@ -1,4 +1,4 @@
-// The bar under the queue, which changes the spans of the current post.
+// The bar under the queue, which changes the current post.
 import { announce, button, byId, labelName } from "./dom.js";
 
 // Gives the label to the chosen words. One word stands for the span that it is in, and none for all of the post's spans.
@@ -33,12 +33,19 @@ export function restoreSpans(card) {
   announce("The model's spans are back.");
 }
 
+export function clearDecision(card) {
+  if (!card.review.judgements[card.index].decision) return;
+  card.review.decide(card.index, null);
+  announce(`Row ${card.post.row} is undecided.`);
+}
+
 // `act` runs an action on the current post.
 export function buildTools(labels, act) {
   const labelButton = (label, at) => button(labelName(label), at < 9 && String(at + 1), { onclick: () => act(markAs, label) });
   byId("label-buttons").replaceChildren(...labels.map(labelButton));
   byId("unmark").onclick = () => act(unmark);
   byId("restore").onclick = () => act(restoreSpans);
+  byId("undecide").onclick = () => act(clearDecision);
 }
 
 export function showTools(review, card) {
@@ -47,5 +54,6 @@ export function showTools(review, card) {
   byId("chosen").textContent = hasChoice ? card.chosenText : "";
   byId("unmark").disabled = !card?.chosenSpans.length;
   byId("restore").disabled = !card?.canRestore;
+  byId("undecide").disabled = !card || !review.judgements[card.index].decision;
   byId("undo").disabled = !review.history.length;
 }

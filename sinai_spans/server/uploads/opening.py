@@ -1,11 +1,8 @@
 """An uploaded file as posts to review."""
 
 import hashlib
-import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from sinai_spans.corpus.formats import review_file
@@ -13,33 +10,19 @@ from sinai_spans.corpus.formats.review_file import Origin, ReviewedPost
 from sinai_spans.errors import InputError
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.server.replies import Refusal
-from sinai_spans.tables.columns import has_text
+from sinai_spans.server.uploads.choices import Choices, asks_for_encoding, guess_layout, in_the_pages_words, is_utf8
+from sinai_spans.server.uploads.upload import LAYOUTS, MAX_BYTES, Upload
 from sinai_spans.tables.nesting import nested_names, value_at
-from sinai_spans.tables.reading import column_names, first_row, read_table, text_column
+from sinai_spans.tables.reading import column_names, first_row, text_column
+from sinai_spans.tables.registry import FORMATS
 from sinai_spans.tables.rows import BadRow, Table, cell_text, to_json
 from sinai_spans.tables.selection import Selection
 from sinai_spans.tables.unread import watched
 
-MAX_POSTS, MAX_BYTES = 20_000, 48 * 2**20
+MAX_POSTS = 20_000
 LINE_BYTES = 400  # about what a line of the download adds to its post
 CELL_SHOWN = 200  # characters
 _WHO_AND_WHEN = re.compile(r"(\b|_)id$|author|user|name|date|time|created", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Upload:
-    content: bytes
-    name: str
-    sheet: str | None
-    column: str | None
-
-    @contextmanager
-    def table(self) -> Iterator[Table]:
-        if not self.content.removeprefix(b"\xef\xbb\xbf").strip():
-            raise InputError(f"{self.name} is empty.")
-        file = io.BytesIO(self.content)
-        with read_table(file, self.name, has_text(self.column), limit=MAX_BYTES, sheet=self.sheet) as table:
-            yield table
 
 
 @dataclass(frozen=True)
@@ -78,21 +61,53 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
 
 
 def for_the_page(upload: Upload) -> dict[str, Any]:
-    """Where another sheet or column might be read instead, a `problem` comes with the lists to choose from."""
-    with upload.table() as table:
-        columns = [] if is_resumed(table) or table.form == "lines" else column_names(table)
-        choices = {"sheets": list(table.sheets), "sheet": table.sheet or "", "columns": columns}
-        try:
+    """The file's posts, and the page's `Choices`.
+
+    If another choice may cure a failure, a `problem` comes in place of the posts. Any other raises `InputError`.
+    """
+    choices = Choices(offers_encoding=upload.encoding is not None, encoding=upload.encoding or "")
+    try:
+        upload = _with_layout(upload, choices)
+        with upload.table() as table:
+            if not is_resumed(table) and table.form != "lines":
+                choices.columns = column_names(table)
             opened = read_posts(table, upload.column)
-        except InputError as error:
-            if not columns and len(table.sheets) < 2:
-                raise
-            return choices | {"column": "", "problem": str(error)}
-    column = opened.origin.column if columns else ""
-    identity = hashlib.sha256(upload.content + to_json([table.sheet, column]).encode()).hexdigest()
-    posts = [_post(post, opened.origin.column) for post in opened.posts]
-    read = {"id": identity, "column": column, "origin": opened.origin.model_dump(), "unread": opened.unread}
-    return choices | read | {"posts": posts}
+    except InputError as error:
+        choices.offers_encoding |= asks_for_encoding(error)
+        if not choices.may_help:
+            raise
+        return asdict(choices) | {"problem": in_the_pages_words(error)}
+    if choices.columns:
+        choices.column = opened.origin.column
+    return asdict(choices) | {
+        "id": _review_id(upload, choices.column),
+        "origin": opened.origin.model_dump(),
+        "unread": opened.unread,
+        "posts": [_post(post, opened.origin.column) for post in opened.posts],
+    }
+
+
+def _with_layout(upload: Upload, choices: Choices) -> Upload:
+    """The upload with its sheet and layout settled. What a first look at the file shows is entered in `choices`."""
+    with replace(upload, layout=None).table() as table:
+        choices.sheets = list(table.sheets)
+        choices.sheet = table.sheet or ""
+        choices.layouts = LAYOUTS.get(table.form, ())
+        is_text = not FORMATS[table.form].magic
+        choices.offers_encoding |= is_text and not is_utf8(upload.content)
+        layout = upload.layout
+        if layout is None and choices.layouts:
+            layout = "header" if upload.column else guess_layout(table)
+    choices.layout = layout or ""
+    return replace(upload, sheet=table.sheet, layout=layout)
+
+
+def _review_id(upload: Upload, column: str) -> str:
+    """The browser keeps decisions under this id, so it is the same whenever a file gives the same posts."""
+    reading = [upload.sheet, column]
+    if upload.encoding or upload.layout not in (None, "header"):
+        reading += [upload.encoding, upload.layout]
+    return hashlib.sha256(upload.content + to_json(reading).encode()).hexdigest()
 
 
 def _post(post: ReviewedPost, column: str) -> dict[str, Any]:

@@ -3,9 +3,10 @@
 import asyncio
 import io
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel
 
 from sinai_spans.errors import InputError
@@ -13,7 +14,8 @@ from sinai_spans.runtime.cancellation import is_wanted, stop_if_unwanted
 from sinai_spans.server.bodies import PAGE_PREFIX
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply, overloaded
 from sinai_spans.server.service import Service, validate_body
-from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, for_the_page
+from sinai_spans.server.uploads.opening import MAX_POSTS, for_the_page
+from sinai_spans.server.uploads.upload import Layout, Upload
 from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import SUFFIXES, read_table, suffix_of, table_texts
@@ -26,8 +28,15 @@ class Texts(BaseModel):
     texts: list[str]
 
 
+async def _upload(
+    request: Request, name: str, sheet: str = "", column: str = "", encoding: str = "", layout: Layout | None = None
+) -> Upload:
+    return Upload(await request.body(), name, sheet or None, column or None, encoding or None, layout)
+
+
 def upload_routes(service: Service) -> APIRouter:
-    router, reading = APIRouter(tags=["Native"], responses=ERRORS), asyncio.Lock()
+    router = APIRouter(tags=["Native"], responses=ERRORS)
+    reading = asyncio.Lock()
 
     async def one_at_a_time(work: Callable[[], Response]) -> Response:
         """A file takes many times its size in memory."""
@@ -46,27 +55,25 @@ def upload_routes(service: Service) -> APIRouter:
         request: Request,
         name: Annotated[str, Query(description="The file's name, or its extension with the dot.")] = "",
         column: Annotated[str, Query(description="The text's column, if it has no usual name.")] = "",
+        encoding: Annotated[str, Query(description="Such as cp1254, if the file does not show its own.")] = "",
     ) -> Response:
         """The texts in a file of any format that the command line reads. The file stays in memory."""
         content = await request.body()
-        return await one_at_a_time(lambda: _texts(content, suffix_of("_" + name), column or None))
+        return await one_at_a_time(lambda: _texts(content, suffix_of("_" + name), column or None, encoding or None))
 
     @router.post(f"{PAGE_PREFIX}open", include_in_schema=False)
-    async def open_file(request: Request, name: str, sheet: str = "", column: str = "") -> Response:
-        upload = Upload(await request.body(), name, sheet or None, column or None)
+    async def open_file(upload: Annotated[Upload, Depends(_upload)]) -> Response:
         return await one_at_a_time(lambda: json_reply(for_the_page(upload)))
 
     @router.post(f"{PAGE_PREFIX}export", include_in_schema=False)
-    async def export(request: Request, name: str, sheet: str = "", column: str = "") -> Response:
+    async def export(sent: Annotated[Upload, Depends(_upload)]) -> Response:
         """The body is one line of JSON with the outcomes, and then the file."""
-        line, _, content = (await request.body()).partition(b"\n")
+        line, _, content = sent.content.partition(b"\n")
 
         def work() -> Response:
-            upload, outcomes = (
-                Upload(content, name, sheet or None, column or None),
-                validate_body(line, lambda _: Outcomes),
-            )
-            file, form = whole_file(upload, outcomes, service.detector.policy.markup)
+            outcomes = validate_body(line, lambda _: Outcomes)
+            markup = service.policies.get_or_default(outcomes.policy).markup
+            file, form = whole_file(replace(sent, content=content), outcomes, markup)
             return Response(file, media_type="application/octet-stream", headers={"X-Format": form})
 
         return await one_at_a_time(work)
@@ -74,9 +81,11 @@ def upload_routes(service: Service) -> APIRouter:
     return router
 
 
-def _texts(content: bytes, suffix: str, column: str | None) -> Response:
-    source, texts, size = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else ""), [], 0
-    with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_TEXT) as table:
+def _texts(content: bytes, suffix: str, column: str | None, encoding: str | None) -> Response:
+    source = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else "")
+    texts = []
+    size = 0
+    with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_TEXT, encoding=encoding) as table:
         for text in table_texts(table, column, "one as the text's column"):
             stop_if_unwanted()
             texts.append(text)

@@ -9,7 +9,8 @@ from sinai_spans.corpus.formats.review_file import Decision, ReviewedPost
 from sinai_spans.corpus.formats.span_cells import parse_annotation
 from sinai_spans.errors import InputError
 from sinai_spans.runtime.cancellation import stop_if_unwanted
-from sinai_spans.server.uploads.opening import MAX_POSTS, Upload, is_resumed, read_posts
+from sinai_spans.server.uploads.opening import MAX_POSTS, is_resumed, read_posts
+from sinai_spans.server.uploads.upload import Upload
 from sinai_spans.spans import Detection, LabelledSpan, Markup, Span
 from sinai_spans.tables.registry import SUFFIXES, TABLE_FORMATS, suffix_of
 from sinai_spans.tables.rows import Shape
@@ -30,6 +31,7 @@ class Outcome(BaseModel):
 
 class Outcomes(BaseModel):
     style: Style
+    policy: str | None = None  # whose markup the masks follow
     posts: list[Outcome] = Field(max_length=MAX_POSTS)
 
 
