@@ -18,6 +18,7 @@ OFFLINE = {
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
     "dom.push.connection.enabled": False,
+    "app.shield.optoutstudies.enabled": False,
 }
 
 
@@ -63,7 +64,7 @@ def firefox(tmp_path_factory):
         port=port, bin=program, headless=True, prefs=preferences, workspace=str(folder), gecko_log=str(folder / "log")
     )
     try:
-        driver.start_session()
+        driver.start_session({"strictFileInteractability": False})  # the page hides its file input
         driver.set_window_rect(width=1200, height=1100)
         yield Firefox(driver, folder)
     finally:
