@@ -23,8 +23,10 @@ NAMES = {
     "koi8-r": "KOI8-R",
 }
 WESTERN = "cp1252"
+LATIN = (WESTERN, "cp1250", "cp1254", "cp1257", "cp1258")
 MIN_CONFIDENCE = 0.03  # chardet's confidence is low for a few words, even where it is right
 MIN_LEAD = 1.1  # how many times as confident it must be of its reading as of any other
+_RUN_BEYOND_ASCII = re.compile(rb"[\x80-\xff]{2}")
 _LINE_OR_STRING = re.compile(rb'[^\r\n"]+[\r\n"]?')
 
 
@@ -40,7 +42,8 @@ def detect_encoding(sample: bytes, source: str) -> str:
 
     # Ids, dates and English rows say nothing about the encoding, and would lower every confidence.
     telling = b"".join(piece for piece in _LINE_OR_STRING.findall(sample) if not piece.isascii())
-    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=NAMES, compat_names=False)
+    candidates = NAMES if _RUN_BEYOND_ASCII.search(telling) else LATIN  # or the Italian "è" would be a Russian word
+    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=candidates, compat_names=False)
     confidence = guesses[0]["confidence"]
     likeliest = [guess["encoding"] or "ascii" for guess in guesses if MIN_LEAD * guess["confidence"] >= confidence]
     readings = {telling.decode(encoding, "replace") for encoding in likeliest}

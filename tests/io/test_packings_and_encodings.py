@@ -52,6 +52,7 @@ def test_no_stream_is_dropped(tmp_path, suffix):
         ("cp1252", ["Café"]),
         ("cp1252", ["It’s “fine”", "£5 – really…"]),
         ("cp1252", ["Größe zählt", "¿Qué año?", "Ça été très bête", "Não há opção"]),
+        ("cp1252", ["Il suo libro è rosso.", "Tom è solo nervoso."]),
         ("cp1251", ["Ты полный идиот", "Спасибо за статью"]),
         ("cp932", ["お前は馬鹿だ", "記事をありがとう"]),
         ("gb18030", ["你这个白痴", "谢谢你的文章"]),
