@@ -15,6 +15,7 @@ FORMAT_VERSION = 3
 ADAPTATION_VERSION = 2
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
+SEED_FOLDERS = "seed-[0-9]*"  # in the folder that `train --seeds` writes
 
 
 class Origin(BaseModel):
@@ -145,6 +146,9 @@ def read_config(folder: Path) -> Config:
     if not path.exists():
         if (folder / CHECKPOINT_FOLDER).exists():
             raise InputError(f"The training in {folder} has not finished. Run it again with --resume.")
+        seeds = sorted(folder.glob(SEED_FOLDERS))
+        if seeds:
+            raise InputError(f"{folder} holds a model for each seed. Name one, such as {seeds[0]}.")
         raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}.")
     stored = read_json(path)
     if isinstance(stored, dict) and "model_type" in stored and "format_version" not in stored:

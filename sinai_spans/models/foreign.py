@@ -23,6 +23,7 @@ class TagScorer(Scorer, Protocol):
     """Its columns are the tags."""
 
     tag_names: Sequence[str]
+    span_per_token: bool | None  # whether each word with a bare label is a span, or None if only its tags can tell
 
     def transitions(self) -> Transitions: ...
 
@@ -31,7 +32,8 @@ class ForeignTagger:
     threshold = None
 
     def __init__(self, scorer: TagScorer) -> None:
-        self.scorer, self.scheme = scorer, TagCodec(scorer.tag_names)
+        self.scorer = scorer
+        self.scheme = TagCodec(scorer.tag_names, span_per_token=scorer.span_per_token)
         self.labels = self.scheme.labels
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:

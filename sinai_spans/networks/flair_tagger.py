@@ -21,6 +21,7 @@ CRF_ENDS = ("<START>", "<STOP>")
 
 class FlairScorer:
     threads = 1  # torch has threads of its own
+    span_per_token: bool | None = True  # as in Flair, which joins words only by the prefixes of their tags
 
     def __init__(self, choice: ModelChoice) -> None:
         self._device = device_for(choice)

@@ -1,6 +1,7 @@
 """A Hugging Face token classifier as a scorer. Each word has the scores of its first sub-word."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,11 +18,23 @@ from sinai_spans.networks.device import device_for
 from sinai_spans.text.subwords import Window
 
 
+class _WholeClassifier:
+    """Loads a token classifier only if its files hold every weight. transformers would draw the others at random."""
+
+    @staticmethod
+    def from_pretrained(name: str, **options: Any) -> Any:
+        model, report = AutoModelForTokenClassification.from_pretrained(name, output_loading_info=True, **options)
+        missing = sorted(report["missing_keys"])
+        if missing:
+            raise ValueError(f"it has no weights for {', '.join(missing[:3])}, and so would tag at random")
+        return model
+
+
 class _Classifier(Encoder):
     """An encoder whose states are its classifier's logits."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(source, MAX_SUBWORDS, kind=AutoModelForTokenClassification)
+        super().__init__(source, MAX_SUBWORDS, kind=_WholeClassifier)
         self.width = self.transformer.config.num_labels
 
     def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
@@ -32,9 +45,10 @@ class _Classifier(Encoder):
 
 class TokenClassifierScorer:
     threads = 1  # torch has threads of its own
+    span_per_token: bool | None = None
 
     def __init__(self, choice: ModelChoice) -> None:
-        source = Source(str(choice.path), "", True, f"Check that {choice.name} is whole.")
+        source = Source(str(choice.path), "", True, f"Check that {choice.name} is a whole, trained token classifier.")
         config = source.load(AutoConfig, trust_remote_code=False)
         architectures = config.architectures or ["model of no stated kind"]
         if not any(name.endswith("ForTokenClassification") for name in architectures):

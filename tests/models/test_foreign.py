@@ -3,10 +3,12 @@
 import json
 import os
 import pickle
+import shutil
 
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 
 from sinai_spans import InputError, Policy, load
 from sinai_spans.detector import model_of
@@ -66,6 +68,29 @@ def test_what_is_not_a_token_classifier(sample, token_classifier, tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             load(model)
+
+
+def test_a_head_without_weights_is_refused(token_classifier, tmp_path):
+    folder = shutil.copytree(token_classifier, tmp_path / "headless")
+    weights = load_file(token_classifier / "model.safetensors")
+    kept = {name: weight for name, weight in weights.items() if not name.startswith("classifier.")}
+    save_file(kept, folder / "model.safetensors", {"format": "pt"})
+    with pytest.raises(InputError, match=r"no weights for classifier\.bias, classifier\.weight"):
+        load(f"hf:{folder}")
+
+
+@pytest.mark.parametrize("label", ["Noun", "E-MAIL"])
+def test_a_flair_tagger_of_tokens_keeps_a_span_for_each(label, tmp_path):
+    tags = Dictionary()
+    for name in ("O", label, "Verb"):
+        tags.add_item(name)
+    embeddings = flair.embeddings.OneHotEmbeddings(Dictionary(), embedding_length=4)
+    tagger = SequenceTagger(embeddings, tags, "pos", hidden_size=4, use_crf=False)
+    with torch.no_grad():
+        tagger.linear.bias[tags.get_idx_for_item(label)] = 100
+    tagger.save(tmp_path / "pos.pt")
+    spans = load(tmp_path / "pos.pt", trust_pickle=True).detect("city council").spans
+    assert [(span.text, span.label) for span in spans] == [("city", label), ("council", label)]
 
 
 def flair_tagger(kind):
