@@ -2,9 +2,9 @@
 
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.api import evaluate
 from sinai_spans.families.moderator.adaptation.api import adapt
 from sinai_spans.policy import Policy
+from sinai_spans.reports.api import evaluate
 from sinai_spans.spans import Detection, Span
 from sinai_spans.training.api import train
 

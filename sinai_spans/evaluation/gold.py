@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from sinai_spans.corpus.formats.answer_columns import without_detections
 from sinai_spans.corpus.formats.judged import as_judged, is_mainly_judged, judged_corpus
 from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, table_of_records
 from sinai_spans.corpus.formats.posts import open_labelled, span_corpus
@@ -29,6 +30,12 @@ def read_gold(source: GoldSource, options: ReadOptions, level: Level | None = No
     return Corpus(list(map(as_judged, records)) if level == "posts" else records, []), level
 
 
+def read_span_gold(source: GoldSource, options: ReadOptions) -> Corpus[Post]:
+    """Read gold that must have spans."""
+    corpus, _ = read_gold(source, options, "spans")
+    return corpus
+
+
 def _records(source: Any) -> list[Any]:
     """The rows of a pandas or Polars frame, an Arrow table or a dict of columns. Anything else yields its own."""
     if isinstance(source, dict):
@@ -49,5 +56,6 @@ def _numbered_tags(dataset: Any) -> dict[str, list[str]]:
 
 
 def _from_table(table: LabelledTable, options: ReadOptions, level: Level | None) -> tuple[Corpus[Post], Level]:
+    table = without_detections(table)
     level = level or ("posts" if is_mainly_judged(table, options) else "spans")
     return (judged_corpus(table, options) if level == "posts" else span_corpus(table, options)), level

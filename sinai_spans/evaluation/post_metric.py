@@ -35,8 +35,9 @@ def auc_with_interval(toxic: Flags, scores: Floats) -> tuple[float, float, float
     """The AUC, and a 95% interval from DeLong's variance."""
     if toxic.all() or not toxic.any():
         return None, None, None
-    toxic_places, clean_places = _placements(scores[toxic], scores[~toxic]), _placements(scores[~toxic], scores[toxic])
-    area = float(toxic_places.mean())
+    area = auc(scores[toxic], scores[~toxic])
+    toxic_places = _placements(scores[toxic], scores[~toxic])
+    clean_places = _placements(scores[~toxic], scores[toxic])
     sizes = len(toxic_places), len(clean_places)
     if min(sizes) < 2:
         return area, 0.0, 1.0

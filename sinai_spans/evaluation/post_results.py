@@ -1,18 +1,20 @@
 """A run's results against posts that are judged as a whole, as `evaluate --json` gives them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation import span_metric
+from sinai_spans.evaluation.label_map import LabelMap
 from sinai_spans.evaluation.metric import f1_by_post
-from sinai_spans.evaluation.post_metric import Flags, Floats, auc_with_interval, rates, recommend_threshold
+from sinai_spans.evaluation.post_metric import Flags, Floats, Rates, auc_with_interval, rates, recommend_threshold
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.evaluation.span_results import Groups, Results
-from sinai_spans.spans import DEFAULT_LABEL, Detection, JudgedPost
+from sinai_spans.evaluation.verdicts import Verdicts
+from sinai_spans.spans import DEFAULT_LABEL, JudgedPost
 
 log = logging.getLogger(__name__)
 THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
@@ -35,18 +37,27 @@ class Wish:
     def __bool__(self) -> bool:
         return self != Wish()
 
+    def allows(self, outcome: Rates) -> bool:
+        """Whether a threshold with this outcome catches any toxic post, and stays within the limits."""
+        is_precise = (outcome.precision or 0.0) >= (self.min_precision or 0.0)
+        is_calm = self.max_false_alarms is None or (outcome.false_alarms or 0.0) <= self.max_false_alarms
+        return bool(outcome.recall) and is_precise and is_calm
+
     def threshold(self, toxic: Flags, scores: Floats) -> float | None:
         """None also where the posts are all of one kind, and so cannot show what a threshold costs."""
         limits = {name: value for name, value in asdict(self).items() if value is not None}
         return recommend_threshold(toxic, scores, **limits) if limits and not toxic.all() else None
 
 
-def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wish) -> Results:
+def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wish, label_map: LabelMap) -> Results:
+    """Score a model's run against the verdicts on `posts`, as a whole and for each of the `groups`."""
     toxic = np.array([post.toxic for post in posts])
-    flagged, scores = np.array([found.toxic for found in run.detections]), deciding_scores(run)
+    verdicts = Verdicts(posts, run)
+    flagged = verdicts.flagged
+    scores = verdicts.ranking
     if toxic.all() or not toxic.any():
         log.warning("All %d posts are %s, and AUC needs both kinds.", len(posts), "toxic" if toxic[0] else "clean")
-    recommended = wish.threshold(toxic, scores)
+    recommended = _recommended_threshold(toxic, verdicts, wish)
     if wish and recommended is None:
         log.warning("These posts show no threshold that stays within the limits and still flags a toxic post.")
     cuts = sorted({*THRESHOLDS, *(cut for cut in (run.threshold, recommended) if cut is not None)})
@@ -54,32 +65,37 @@ def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wi
         **_measures(toxic, flagged, scores),
         "threshold": run.threshold,
         "mode": run.policy.mode,
-        "labels": _by_label(posts, run, wish),
+        "labels": _by_label(posts, run, wish, label_map),
         "by": {
             column: {value: _measures(toxic[each], flagged[each], scores[each]) for value, each in values.items()}
             for column, values in groups.items()
         },
-        "thresholds": [at_threshold(toxic, scores, cut) for cut in cuts],
-        "recommended": None if recommended is None else at_threshold(toxic, scores, recommended),
+        "thresholds": [_at_threshold(toxic, verdicts, cut) for cut in cuts],
+        "recommended": None if recommended is None else _at_threshold(toxic, verdicts, recommended),
         "spans": _marked_words(posts, run),
     }
 
 
-def deciding_scores(run: Run) -> Floats:
-    """What a policy's list or label decided stays decided at any threshold, so such a post counts as 1 or 0."""
-    return np.array([_deciding_score(found, run.threshold) for found in run.detections])
+def _recommended_threshold(toxic: Flags, verdicts: Verdicts, wish: Wish) -> float | None:
+    """Where labels may let posts pass, scores alone mislead. Then the table's steps are tried, and finer ones below."""
+    by_scores = wish.threshold(toxic, verdicts.ceilings)
+    if not wish or toxic.all() or not verdicts.may_let_pass(0.0):
+        return by_scores
+
+    def best_of(thresholds: Iterable[float | None]) -> float | None:
+        outcomes = {cut: rates(toxic, verdicts.at(cut)) for cut in thresholds if cut is not None}
+        allowed = [cut for cut, outcome in outcomes.items() if wish.allows(outcome)]
+        return max(allowed, key=lambda cut: (outcomes[cut].recall or 0.0, cut), default=None)
+
+    coarse = best_of([*THRESHOLDS, by_scores])
+    if coarse is None:
+        return None
+    step_below = max((cut for cut in THRESHOLDS if cut < coarse), default=0.0)
+    return best_of([coarse, *(step / 100 for step in range(1, 100) if step_below < step / 100 < coarse)])
 
 
-def _deciding_score(found: Detection, threshold: float | None) -> float:
-    if not set(found.decided_by) - {"allow"}:
-        return found.score
-    if found.toxic:
-        return 1.0
-    return 0.0 if threshold is not None and found.score >= threshold else found.score
-
-
-def at_threshold(toxic: Flags, scores: Floats, threshold: float) -> Results:
-    flagged = scores >= threshold
+def _at_threshold(toxic: Flags, verdicts: Verdicts, threshold: float) -> Results:
+    flagged = verdicts.at(threshold)
     return {"threshold": threshold, "flagged": int(flagged.sum()), **rates(toxic, flagged)._asdict()}
 
 
@@ -94,11 +110,14 @@ def _measures(toxic: Flags, flagged: Flags, scores: Floats) -> Results:
     }
 
 
-def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish) -> dict[str, Results]:
-    """Each label's own score, against its ratings where the posts have any, and else against their verdicts."""
+def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish, label_map: LabelMap) -> dict[str, Results]:
+    """Each label's own score, against its ratings where the posts have any, and else against their verdicts.
+
+    Only ratings can recommend a threshold. One fitted to verdicts would call every kind of abuse by this label.
+    """
     by_label = {}
     for label in dict.fromkeys(label for found in run.detections for label in found.label_scores):
-        ratings = _ratings(posts, label)
+        ratings = _ratings(posts, label_map.get(label, label).casefold())
         members = list(ratings) or list(range(len(posts)))
         truth = np.array([ratings.get(index, posts[index].toxic) for index in members])
         scores = np.array([run.detections[index].label_scores.get(label, 0.0) for index in members])
@@ -107,7 +126,7 @@ def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish) -> dict[str, Re
             "against": "ratings" if ratings else "verdicts",
             **_measures(truth, scores >= threshold, scores),
             "threshold": threshold,
-            "recommended_threshold": wish.threshold(truth, scores),
+            "recommended_threshold": wish.threshold(truth, scores) if ratings else None,
         }
     return by_label
 

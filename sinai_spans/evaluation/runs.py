@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from sinai_spans.corpus.formats.predictions import read_annotations
+from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
+from sinai_spans.corpus.formats.registry import format_at
+from sinai_spans.corpus.formats.tagged_predictions import read_annotations
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.io.progress import progress
 from sinai_spans.models.base import Model, tag_in_batches
@@ -65,14 +67,16 @@ def model_run(
     return Run(choice.name, list(map(annotation_of, taggings)), taggings, history, model, policy)
 
 
-def file_run(path: Path, posts: Sequence[Post] | None) -> Run:
-    return Run(str(path), read_annotations(path, posts))
+def file_run(path: Path, gold: Corpus[Post] | None, reading: ReadOptions | None = None) -> Run:
+    """Read a predictions file about the posts of `gold`, which was read with the options in `reading`."""
+    return Run(str(path), read_annotations(path, gold, reading))
 
 
-def open_run(path: Path, posts: Sequence[Post], *, trust_pickle: bool = False) -> Run:
-    if names_a_model(path):
-        return model_run(ModelChoice.of(path, trust_pickle=trust_pickle), posts)
-    return file_run(path, posts)
+def open_run(path: Path, gold: Corpus[Post], reading: ReadOptions | None = None, *, trust_pickle: bool = False) -> Run:
+    """Get the answers of a model or a predictions file, whichever `path` names, on the posts of `gold`."""
+    if names_a_model(path) and not format_at(path):
+        return model_run(ModelChoice.of(path, trust_pickle=trust_pickle), gold.posts)
+    return file_run(path, gold, reading)
 
 
 def annotation_of(tagging: Tagging) -> Annotation:

@@ -1,21 +1,28 @@
-"""One evaluation from start to end: read the gold, get the run's answers, score them, and write the report."""
+"""One evaluation from start to end: read the gold, get the run's answers, and score them."""
 
+import filecmp
+import logging
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
+from sinai_spans.corpus.formats.column_files import SeveralTagColumns
 from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.gold import GoldSource, Level, read_gold
+from sinai_spans.evaluation.label_map import LabelMap, in_gold_labels
 from sinai_spans.evaluation.post_results import Wish, post_results
 from sinai_spans.evaluation.runs import Run, file_run, model_run
-from sinai_spans.evaluation.span_results import Results, span_results, warn_of_wrong_mode
-from sinai_spans.io.files import writable, write_text
+from sinai_spans.evaluation.seeds import seed_folders
+from sinai_spans.evaluation.span_results import Groups, Results, span_results, warn_of_wrong_mode
 from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import BENCHMARK, Mode, Policy
 from sinai_spans.spans import JudgedPost, Post
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,9 +34,18 @@ class Candidate:
     policy: Policy = BENCHMARK
     model: Model | None = None  # the chosen one, where it is open already
 
-    def run(self, posts: Sequence[Post], mode: Mode) -> Run:
+    def seeds(self) -> dict[str, "Candidate"]:
+        """A candidate for each seed, if the chosen folder is one that `train --seeds` wrote."""
+        candidates = {}
+        for seed, folder in seed_folders(self.choice.path).items():
+            choice = replace(self.choice, location=folder, name=str(Path(self.choice.name, folder.name)))
+            candidates[seed] = replace(self, choice=choice)
+        return candidates
+
+    def run(self, gold: Corpus[Post], mode: Mode, reading: ReadOptions) -> Run:
+        """Get the candidate's answers on the posts of `gold`, which was read with the options in `reading`."""
         if not self.predictions:
-            return model_run(self.choice, posts, self.policy.overridden(mode, None), self.model)
+            return model_run(self.choice, gold.posts, self.policy.overridden(mode, None), self.model)
         if self.choice.location or self.model:
             raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
         if self.policy.overrules_model or self.policy.markup != "plain":
@@ -37,7 +53,18 @@ class Candidate:
         if self.policy.threshold is not None or self.choice.panel_size is not None:
             option = "--panel-size" if self.policy.threshold is None else "--threshold"
             raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
-        return file_run(self.predictions, posts)
+        return file_run(self.predictions, gold, reading)
+
+
+class Gold(NamedTuple):
+    corpus: Corpus[Post]
+    level: Level
+    groups: Groups
+
+
+class Scored(NamedTuple):
+    run: Run
+    results: Results
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,27 +76,42 @@ class Evaluation:
     mode: Mode | None = None
     by: Sequence[str] = ()
     wish: Wish = field(default_factory=Wish)
-    report: Path | None = None
+    label_map: LabelMap = field(default_factory=dict)
 
-    def results(self, gold: GoldSource, candidate: Candidate) -> Results:
+    def read_gold(self, source: GoldSource, candidate: Candidate) -> Gold:
+        """Read the gold. A column file that is also the predictions is read as conlleval reads it."""
         if self.wish and self.level == "spans":
             raise InputError("--min-precision and --max-false-alarms are about whole posts. Leave out --level spans.")
-        if self.report:
-            writable(self.report)
-        corpus, level = read_gold(gold, self.reading, "posts" if self.wish else self.level)
-        groups = {column: _members(corpus.column(column)) for column in self.by}
-        if level == "spans":
-            run = candidate.run(corpus.posts, self.mode or "benchmark")
-            warn_of_wrong_mode(corpus.posts, run)
-            results = span_results(corpus.posts, run, groups)
-        elif candidate.predictions:
+        wanted: Level | None = "posts" if self.wish else self.level
+        try:
+            corpus, level = read_gold(source, self.reading, wanted)
+        except SeveralTagColumns as error:
+            if not _have_same_content(source, candidate.predictions):
+                raise
+            gold_column = error.columns[-2]
+            log.info("%s: as in conlleval, the gold is the last column of tags but one, %d.", source, gold_column)
+            corpus, level = read_gold(source, replace(self.reading, tag_column=gold_column), wanted)
+        return Gold(corpus, level, {column: _members(corpus.column(column)) for column in self.by})
+
+    def score(self, gold: Gold, candidate: Candidate) -> Scored:
+        """Get the candidate's answers, and the results that `evaluate --json` prints."""
+        posts = gold.corpus.posts
+        if gold.level == "posts" and candidate.predictions:
             raise InputError("Posts that are judged as a whole need a model: a predictions file holds no scores.")
-        else:
-            run = candidate.run(corpus.posts, self.mode or candidate.policy.mode)
-            results = post_results(cast(list[JudgedPost], corpus.posts), run, groups, self.wish)
-        if self.report:
-            write_text(self.report, _report(corpus, level, run, results))
-        return results
+        natural_mode = "benchmark" if gold.level == "spans" else candidate.policy.mode
+        run = candidate.run(gold.corpus, self.mode or natural_mode, self.reading)
+        (run,) = in_gold_labels([run], posts, self.label_map)
+        if gold.level == "posts":
+            return Scored(run, post_results(cast(list[JudgedPost], posts), run, gold.groups, self.wish, self.label_map))
+        warn_of_wrong_mode(posts, run)
+        return Scored(run, span_results(posts, run, gold.groups))
+
+
+def _have_same_content(source: GoldSource, predictions: Path | None) -> bool:
+    if predictions is None or not isinstance(source, str | os.PathLike):
+        return False
+    gold = Path(source).expanduser()
+    return gold.is_file() and predictions.is_file() and filecmp.cmp(gold, predictions, shallow=False)
 
 
 def _members(values: Sequence[str]) -> dict[str, list[int]]:
@@ -78,11 +120,3 @@ def _members(values: Sequence[str]) -> dict[str, list[int]]:
     for index, value in enumerate(values):
         members.setdefault(value, []).append(index)
     return dict(sorted(members.items(), key=lambda item: (-len(item[1]), item[0])))
-
-
-def _report(corpus: Corpus[Post], level: Level, run: Run, results: Results) -> str:
-    from sinai_spans.reports import post_report, span_report
-
-    if level == "spans":
-        return span_report.render(corpus, run, results)
-    return post_report.render(cast(Corpus[JudgedPost], corpus), run, results)

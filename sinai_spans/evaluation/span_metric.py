@@ -75,10 +75,14 @@ def _as_set(annotation: Annotation, keep_labels: bool) -> frozenset[LabelledSpan
 
 
 def _on_tokens(post: Post, spans: Annotation) -> Annotation:
+    """Each span moves to its tokens by itself, so that one which overlaps another, or claims no token, still counts."""
     if post.tokens is None or not spans:
         return spans
     tokens = tokens_of(post)
-    return word_spans_to_annotation(annotation_to_word_spans(spans, tokens), tokens)
+    moved: list[LabelledSpan] = []
+    for span in spans:
+        moved += word_spans_to_annotation(annotation_to_word_spans((span,), tokens), tokens) or (span,)
+    return tuple(moved)
 
 
 def token_pairs(posts: Sequence[Post], pairs: Sequence[Pair]) -> list[Pair]:
@@ -90,8 +94,9 @@ def token_pairs(posts: Sequence[Post], pairs: Sequence[Pair]) -> list[Pair]:
 
 
 def _labelled(tokens: Sequence[Word], spans: frozenset[LabelledSpan]) -> Iterator[LabelledSpan]:
-    for first, stop, label in annotation_to_word_spans(tuple(sorted(spans)), tokens):
-        yield from (LabelledSpan(token.start, token.end, label) for token in tokens[first:stop])
+    for span in spans:
+        for first, stop, label in annotation_to_word_spans((span,), tokens):
+            yield from (LabelledSpan(token.start, token.end, label) for token in tokens[first:stop])
 
 
 def count(pairs: Iterable[Pair], label: str | None = None) -> Counts:

@@ -9,7 +9,6 @@ from sinai_spans.evaluation import span_metric
 from sinai_spans.evaluation.metric import f1_by_post, interval, score
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.spans import Post
-from sinai_spans.tables.columns import listing
 
 log = logging.getLogger(__name__)
 Results = dict[str, Any]
@@ -19,7 +18,6 @@ Groups = Mapping[str, Mapping[str, list[int]]]  # for each column and each value
 def span_results(posts: Sequence[Post], run: Run, groups: Groups) -> Results:
     spans = span_metric.span_pairs(posts, run.annotations)
     tokens = span_metric.token_pairs(posts, spans)
-    _warn_of_other_labels(spans, run.name)
     characters, by_post = score(posts, run.predictions), f1_by_post(posts, run.predictions)
 
     def of_group(members: list[int]) -> Results:
@@ -39,15 +37,6 @@ def span_results(posts: Sequence[Post], run: Run, groups: Groups) -> Results:
         "labels": span_metric.scores_by_label(spans, tokens),
         "by": {column: {value: of_group(each) for value, each in values.items()} for column, values in groups.items()},
     }
-
-
-def _warn_of_other_labels(pairs: Sequence[span_metric.Pair], name: str) -> None:
-    gold, predicted = ({span.label for pair in pairs for span in pair[side]} for side in (0, 1))
-    if gold and predicted and gold.isdisjoint(predicted):
-        log.warning(
-            "The gold has the labels %s, and %s has %s. No span can match, so only the F1 of characters counts.",
-            *(listing(sorted(gold)), name, listing(sorted(predicted))),
-        )
 
 
 def warn_of_wrong_mode(posts: Sequence[Post], run: Run) -> None:

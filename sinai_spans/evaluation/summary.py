@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from sinai_spans.evaluation.span_results import Results
 from sinai_spans.evaluation.tables import Cell, Table
+from sinai_spans.spans import DEFAULT_LABEL
 
 RATES = ("precision", "recall", "false_alarms")
 JUDGED = ("posts", "toxic_posts", "auc", "auc_interval", *RATES)
@@ -11,9 +12,19 @@ SPANS = ("gold_spans", "predicted_spans", "span_precision", "span_recall", "span
 
 
 def headlines(results: Results) -> list[tuple[str, str]]:
-    """Each figure's name, and its value with what explains it."""
+    """Give each figure's name, and its value with what explains it. The first is the one to report."""
+    if "seeds" in results:
+        return _seed_headlines(results)
     if "auc" in results:
         return _post_headlines(results)
+    if _gold_has_labels(results):
+        return [
+            ("Span F1", _with_interval(results, "span_f1")),
+            ("Span precision", _figure(results["span_precision"])),
+            ("Span recall", _figure(results["span_recall"])),
+            ("Token F1", _figure(results["token_f1"])),
+            ("Posts", str(results["posts"])),
+        ]
     return [
         ("F1", _with_interval(results, "f1")),
         ("Precision", _figure(results["precision"])),
@@ -22,6 +33,35 @@ def headlines(results: Results) -> list[tuple[str, str]]:
         ("Span F1", _with_interval(results, "span_f1")),
         ("Token F1", _figure(results["token_f1"])),
     ]
+
+
+def _gold_has_labels(results: Results) -> bool:
+    """The task's F1 ignores labels and gives 1 for each post without spans, so it flatters a tagger of entities."""
+    return any(label != DEFAULT_LABEL and figures["gold_spans"] for label, figures in results["labels"].items())
+
+
+def _seed_figures(results: Results) -> dict[str, str]:
+    """The key and the name of each figure that is shown for seeds."""
+    first = next(iter(results["seeds"].values()))
+    if "auc" in first:
+        return {"auc": "AUC", "precision": "Precision", "recall": "Recall", "false_alarms": "False alarms"}
+    if _gold_has_labels(first):
+        return {
+            "span_f1": "Span F1",
+            "span_precision": "Span precision",
+            "span_recall": "Span recall",
+            "token_f1": "Token F1",
+        }
+    return {"f1": "F1", "precision": "Precision", "recall": "Recall", "span_f1": "Span F1", "token_f1": "Token F1"}
+
+
+def _seed_headlines(results: Results) -> list[tuple[str, str]]:
+    lines = []
+    for key, name in _seed_figures(results).items():
+        deviation = _figure(results["standard_deviation"][key]).strip()
+        spread = f"mean of {len(results['seeds'])} seeds, standard deviation {deviation}"
+        lines.append((name, f"{_figure(results[key])}  ({spread})"))
+    return [*lines, ("Posts", str(results["posts"]))]
 
 
 def _post_headlines(results: Results) -> list[tuple[str, str]]:
@@ -51,7 +91,12 @@ def _with_interval(results: Results, name: str) -> str:
 
 
 def result_tables(results: Results) -> dict[str, Table]:
-    is_judged, labels, tables = "auc" in results, results["labels"], {}
+    """Give the tables that follow the headlines, by name."""
+    if "seeds" in results:
+        return {"seeds": _table("By seed", "seed", results["seeds"], list(_seed_figures(results)))}
+    is_judged = "auc" in results
+    labels = results["labels"]
+    tables = {}
     if is_judged:
         columns = ("threshold", "flagged", *RATES)
         rows = [[row[name] for name in columns] for row in results["thresholds"]]
@@ -64,7 +109,13 @@ def result_tables(results: Results) -> dict[str, Table]:
     elif labels.keys() - {"toxic"}:
         tables["labels"] = _table("By label", "label", labels, SPANS)
     for column, groups in results["by"].items():
-        shown = JUDGED if is_judged else ("posts", "f1", "span_f1", "token_f1")
+        shown: Sequence[str] = JUDGED
+        if not is_judged:
+            shown = (
+                ("posts", "span_f1", "token_f1")
+                if _gold_has_labels(results)
+                else ("posts", "f1", "span_f1", "token_f1")
+            )
         tables[f"by {column}"] = _table(f"By {column}", column, groups, shown)
     return tables
 

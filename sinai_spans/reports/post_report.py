@@ -3,11 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from sinai_spans.corpus.formats.labelled import Corpus
 from sinai_spans.evaluation.breakdown import TOP_WORDS
-from sinai_spans.evaluation.post_results import at_threshold, deciding_scores
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.evaluation.span_results import Results
 from sinai_spans.evaluation.summary import RATES, result_tables
@@ -19,21 +16,18 @@ from sinai_spans.spans import JudgedPost, Offsets, Post, offsets_of
 from sinai_spans.text.analyzer import Analyzer
 
 _WORDS = Analyzer("unicode", lowercase=True)
-CHART_STEPS = 40
 
 
 def render(corpus: Corpus[JudgedPost], run: Run, results: Results) -> str:
     tables = result_tables(results)
-    sections = [_thresholds(corpus.posts, run, tables.pop("thresholds"))]
+    sections = [_thresholds(results["thresholds"], tables.pop("thresholds"))]
     if tables:
         note = "A label's score is compared with the file's ratings of that label, or else with its verdicts."
         sections.append(Section("Breakdown", note if "labels" in tables else "", tables=list(tables.values())))
     return render_page(corpus, run, results, [*sections, _false_alarms(corpus, run), _misses(corpus, run)])
 
 
-def _thresholds(posts: Sequence[JudgedPost], run: Run, table: Table) -> Section:
-    toxic, scores = np.array([post.toxic for post in posts]), deciding_scores(run)
-    rows = [at_threshold(toxic, scores, step / CHART_STEPS) for step in range(1, CHART_STEPS)]
+def _thresholds(rows: Sequence[Results], table: Table) -> Section:
     lines = {
         rate.replace("_", " "): [(row["threshold"], row[rate]) for row in rows if row[rate] is not None]
         for rate in RATES

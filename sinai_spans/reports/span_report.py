@@ -43,7 +43,8 @@ def _wrong_posts(corpus: Corpus[Post], run: Run) -> Iterator[Section]:
     ranked = sorted(range(len(posts)), key=lambda at: (f1[at], -len(posts[at].offsets ^ run.predictions[at])))
 
     def shown(index: int) -> Example:
-        post, caption = posts[index], f"id {index}, F1 {f1[index]:.2f}"
+        post = posts[index]
+        caption = f"{corpus.place(index)}: F1 of characters {f1[index]:.2f}"
         if is_labelled:
             caption += f". Gold: {_listed(post, post.spans)}. Predicted: {_listed(post, run.annotations[index])}."
         return example(caption, post, run.predictions[index])

@@ -145,8 +145,15 @@ def no_column(columns: Mapping[str, str], first: Cells, problem: str, source: st
     return InputError(f"{source} has {problem}. Its columns are {listing([*columns.values(), *nested])}. Use {option}.")
 
 
+def added_prefix(attempt: int) -> str:
+    """The prefix for our columns' names: none at first, then `sinai_`, `sinai2_` and so on."""
+    if attempt < 2:
+        return "sinai_" if attempt else ""
+    return f"sinai{attempt}_"
+
+
 def free_names(ours: Sequence[str], taken: Iterable[str]) -> list[str]:
-    """Our columns' names. If one is taken, all get a prefix."""
+    """Name our columns. If one name is taken, all get a prefix."""
     used = set(map(fold_name, taken))
-    prefixes = ("" if number == 0 else f"sinai{number if number > 1 else ''}_" for number in count())
-    return next(names for prefix in prefixes if used.isdisjoint(names := [prefix + name for name in ours]))
+    attempts = ([prefix + name for name in ours] for prefix in map(added_prefix, count()))
+    return next(names for names in attempts if used.isdisjoint(names))

@@ -145,6 +145,14 @@ def test_mostly_clean_span_gold_warns_of_benchmark_mode(detector, caplog):
     assert "--mode moderation" in caplog.text
 
 
+def test_a_report_replaces_no_input(cli, lexicon, tmp_path):
+    gold = write(tmp_path / "g.conll", GOLD)
+    for report in (gold, lexicon / "config.json"):
+        with pytest.raises(InputError, match="also an input"):
+            sinai_spans.evaluate(gold, lexicon, report=report)
+        assert "also an input" in cli("evaluate", gold, "--model", lexicon, "--report", report).err
+
+
 @pytest.mark.parametrize(
     ("gold", "options", "message"),
     [
@@ -152,7 +160,7 @@ def test_mostly_clean_span_gold_warns_of_benchmark_mode(detector, caplog):
         (JUDGED, {"predictions": "p.txt"}, "need a model"),
         (["a text alone"], {}, "Post 1 is a str"),
         ([], {}, "holds no posts"),
-        ("gold.csv", {"report": "gold.csv"}, "also an input"),
+        (JUDGED, {"label_map": ["PER=person"]}, "is a dict"),
     ],
 )
 def test_bad_arguments(gold, options, message):

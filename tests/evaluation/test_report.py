@@ -52,6 +52,13 @@ def test_partly_right_posts_are_not_crowded_out_by_misses(tmp_path):
     assert ("gold predicted", "half") in Page(tmp_path / "r.html").texts
 
 
+def test_a_post_is_named_by_its_row_in_the_file(tmp_path):
+    (tmp_path / "gold.csv").write_text('id,spans,text\na7,[],fine\n\nb9,"[0, 1]",ox\n')
+    write_predictions(tmp_path / "p.txt", [frozenset()] * 2)
+    sinai_spans.evaluate(tmp_path / "gold.csv", predictions=tmp_path / "p.txt", report=tmp_path / "r.html")
+    assert any(text.startswith("row 4 (line 4), id b9:") for _, text in Page(tmp_path / "r.html").texts)
+
+
 def test_the_report_names_its_mode(tmp_path):
     for mode in ("benchmark", "moderation"):
         sinai_spans.evaluate([marked_to_post("You [[idiot]].")], mode=mode, report=tmp_path / "r.html")

@@ -1,9 +1,5 @@
-"""Predictions files: the task's submission, or posts that a tagger has marked, as a column file or JSON.
+"""The task's submission: lines of `id<TAB>[offsets]` in `spans-pred.txt`, alone or in a zip."""
 
-A submission is lines of `id<TAB>[offsets]` in `spans-pred.txt`, alone or in a zip.
-"""
-
-import io
 import logging
 import re
 import zipfile
@@ -12,17 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from sinai_spans.corpus.formats.alignment import aligned_spans
-from sinai_spans.corpus.formats.labelled import LabelledTable, ReadOptions
-from sinai_spans.corpus.formats.posts import span_corpus, stray_offsets
+from sinai_spans.corpus.formats.posts import stray_offsets
 from sinai_spans.corpus.formats.semeval_csv import parse_offsets
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import replacing
 from sinai_spans.io.streams import decode, read_text
-from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
-from sinai_spans.tables.columns import has_text
-from sinai_spans.tables.reading import read_table
-from sinai_spans.tables.token_layout import is_column_file
+from sinai_spans.spans import Offsets, Post
 
 log = logging.getLogger(__name__)
 FILE_NAME = "spans-pred.txt"
@@ -49,38 +40,28 @@ def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
         write(file, predictions, zipped=_is_zip(path))
 
 
-def read_annotations(path: Path, posts: Sequence[Post] | None = None) -> list[Annotation]:
-    """The labelled spans of each of `posts`, from any kind of predictions file."""
-    content = _content(path)
-    if _is_zip(path) or not (is_column_file(content) or _has_posts(path, content)):
-        return list(map(offsets_to_annotation, _checked(content, path, posts)))
-    # A pipe can be read only once, so the table is made from the text that is already here.
-    with read_table(io.BytesIO(content.encode()), str(path), has_text(None)) as table:
-        tagged = span_corpus(LabelledTable.of(table), ReadOptions(tag_column=-1)).posts
-    return [post.spans for post in tagged] if posts is None else aligned_spans(tagged, posts, str(path))
-
-
-def _has_posts(path: Path, content: str) -> bool:
-    return path.suffix.lower() == ".conll" or (content.lstrip().startswith(("{", "[")) and '"' in content)
-
-
-def _content(path: Path) -> str:
-    return _unzip(path) if _is_zip(path) else read_text(path)
-
-
 def read_predictions(path: Path, posts: Sequence[Post] | None = None) -> list[Offsets]:
-    """Read one prediction for each of `posts`; with none given, for each id up to the highest."""
-    return _checked(_content(path), path, posts)
+    """Read a submission's line for each of `posts` or, with none given, for each id up to the highest.
+
+    Raises:
+        InputError: A line is malformed, repeated or missing.
+    """
+    content = _unzip(path) if _is_zip(path) else read_text(path)
+    return parse_submission(content, path, posts)
 
 
-def _checked(content: str, path: Path, posts: Sequence[Post] | None) -> list[Offsets]:
+def parse_submission(content: str, path: Path, posts: Sequence[Post] | None) -> list[Offsets]:
+    """Do as `read_predictions` does, with the `content` that has been read from `path` already."""
     found = parse(content, str(path), None if posts is None else len(posts))
     if posts is None:
         return found
-    if stray := [index for index, post in enumerate(posts) if stray_offsets(Post(post.text, found[index]))]:
+    stray = [index for index, post in enumerate(posts) if stray_offsets(Post(post.text, found[index]))]
+    if stray:
         log.warning(
             "%s: %d prediction(s) have offsets outside their post, the first at id %d. Those offsets count as wrong.",
-            *(path, len(stray), stray[0]),
+            path,
+            len(stray),
+            stray[0],
         )
     return found
 

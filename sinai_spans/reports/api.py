@@ -1,12 +1,12 @@
 """`sinai_spans.evaluate`. It imports the readers only when it is called, so that importing the package stays quick."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from sinai_spans.detector import Detector, model_of
-from sinai_spans.errors import InputError
+from sinai_spans.io.overwriting import protect
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode, PolicySource, as_policy
 
@@ -21,6 +21,7 @@ def evaluate(
     policy: PolicySource = None,
     mode: Mode | None = None,
     threshold: float | None = None,
+    label_map: Mapping[str, str] | None = None,
     by: str | Sequence[str] = (),
     min_precision: float | None = None,
     max_false_alarms: float | None = None,
@@ -40,11 +41,15 @@ def evaluate(
     `labels`. Posts that are judged as a whole give `auc`, `precision`, `recall`, `false_alarms` and `threshold`.
 
     `model` is a `Detector` or what `load` takes, and by default the bundled model. A detector keeps its own policy
-    unless `policy` gives another. The other arguments are the command's options of the same names.
+    unless `policy` gives another. A folder of `train --seeds` gives each figure's mean, with `standard_deviation` and
+    the `seeds`' own results. `label_map` renames the model's or the file's labels to the gold's, as in
+    `{"PER": "person"}`. The other arguments are the command's options of the same names.
     """
     from sinai_spans.corpus.formats.labelled import ReadOptions
+    from sinai_spans.evaluation.label_map import checked_label_map
     from sinai_spans.evaluation.post_results import Wish
     from sinai_spans.evaluation.scoring import Candidate, Evaluation
+    from sinai_spans.reports.evaluating import evaluate_and_report
 
     opened = None
     if isinstance(model, Detector):
@@ -54,9 +59,8 @@ def evaluate(
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
     file = None if predictions is None else Path(predictions).expanduser()
     page = None if report is None else Path(report).expanduser()
-    inputs = [Path(each).expanduser().resolve() for each in (gold, file, policy) if isinstance(each, str | os.PathLike)]
-    if page and page.resolve() in inputs:
-        raise InputError(f"{report} is also an input, and writing would replace it. Choose another name.")
+    inputs = [Path(each).expanduser() for each in (gold, file, policy) if isinstance(each, str | os.PathLike)]
+    protect(page, *inputs, choice.path)
     reading = ReadOptions(
         column=column,
         label_column=label_column,
@@ -70,6 +74,7 @@ def evaluate(
         mode=mode,
         by=[by] if isinstance(by, str) else by,
         wish=Wish(min_precision, max_false_alarms),
-        report=page,
+        label_map=checked_label_map(label_map),
     )
-    return evaluation.results(gold, Candidate(choice, file, rules.overridden(mode, threshold), opened))
+    candidate = Candidate(choice, file, rules.overridden(mode, threshold), opened)
+    return evaluate_and_report(evaluation, gold, candidate, page)
