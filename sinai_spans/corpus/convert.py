@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal, cast
 
-from sinai_spans.corpus.formats.labelled import Unit, WriteOptions
-from sinai_spans.corpus.formats.posts import Corpus, stray_offsets
+from sinai_spans.corpus.formats.labelled import Corpus, Unit, WriteOptions
+from sinai_spans.corpus.formats.posts import stray_offsets
 from sinai_spans.corpus.formats.registry import WRITERS
 from sinai_spans.corpus.formats.span_cells import trimmed
 from sinai_spans.errors import InputError

@@ -12,7 +12,7 @@ from sinai_spans.tables import detections
 from sinai_spans.tables.columns import free_names
 from sinai_spans.tables.nesting import location_name, replaced, value_at
 from sinai_spans.tables.registry import FORMATS
-from sinai_spans.tables.rows import Cells, Listing, Location, Marked, Original, Row, Shape, spoilt
+from sinai_spans.tables.rows import Cells, Listing, Location, Marked, Original, Row, Shape, as_bad_row
 from sinai_spans.tables.selection import Posts, Selection
 from sinai_spans.tables.writing import Record, write_table
 
@@ -58,10 +58,10 @@ def write_detections(file: IO[bytes], job: Job, origin: Origin, results: Iterabl
 
 def fitting(form: str, records: Iterable[tuple[Row, Record]], reject: Reject) -> Iterator[Record]:
     """The records that the format can hold. The others are bad rows."""
-    misfit = FORMATS[form].misfit
+    why_unwritable = FORMATS[form].why_unwritable
     for row, (cells, added) in records:
-        if misfit and (cause := misfit([*cells.values(), *added.values()])):
-            reject(spoilt(row, cause))
+        if why_unwritable and (cause := why_unwritable([*cells.values(), *added.values()])):
+            reject(as_bad_row(row, cause))
         else:
             yield cells, added
 

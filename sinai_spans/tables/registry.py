@@ -26,7 +26,7 @@ class Format:
     write_table: Callable[[IO[bytes], "Output"], None] | None = None  # keeps the input's columns
     magic: bytes = b""  # a binary format's first bytes
     spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
-    misfit: Callable[[Iterable[Any]], str] | None = None  # why it cannot hold a row's cells, if it cannot
+    why_unwritable: Callable[[Iterable[Any]], str] | None = None  # why it cannot hold a row's cells, if it cannot
 
 
 def _lazy(name: str) -> Callable[..., Any]:
@@ -42,7 +42,7 @@ _ROWS = (
         _lazy("tables.xlsx:read"),
         _lazy("tables.xlsx_writer:write"),
         magic=b"PK\x03\x04",
-        misfit=_lazy("tables.xlsx:misfit"),
+        why_unwritable=_lazy("tables.xlsx:why_unwritable"),
     ),
     Format(
         "json", (".json",), _lazy("tables.json_document:read"), _lazy("tables.json_records:write_list"), spans_as="json"

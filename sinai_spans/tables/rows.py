@@ -149,7 +149,7 @@ def place(source: str, row: Row | BadRow) -> str:
     return f"{source}, row {row.sheet_row}" + (f" (line {row.line})" if row.line else "")
 
 
-def spoilt(row: Row, cause: str) -> BadRow:
+def as_bad_row(row: Row, cause: str) -> BadRow:
     return BadRow(row.number, row.line, cause, to_json(row.cells), row.skipped)
 
 

@@ -16,7 +16,7 @@ from sinai_spans.tables.columns import (
     text_candidates,
 )
 from sinai_spans.tables.nesting import is_pieces, path_name, strings_in, value_at
-from sinai_spans.tables.rows import BadRow, Cells, Location, Row, Table, first_row, spoilt
+from sinai_spans.tables.rows import BadRow, Cells, Location, Row, Table, as_bad_row, first_row
 
 SEARCH_ROWS = 1000  # for a path that not every row has
 
@@ -59,7 +59,7 @@ class Selection:
                 yield row if isinstance(row, BadRow) else Posts(row, self.texts(row.cells))
             except ValueError as error:
                 assert isinstance(row, Row)
-                yield spoilt(row, str(error))
+                yield as_bad_row(row, str(error))
 
 
 def select_texts(table: Table, wanted: Sequence[str], option: str = "--column NAME") -> Selection:

@@ -168,7 +168,7 @@ def spell(text: str) -> str:
     return _UNSPELT.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
 
 
-def misfit(cells: Iterable[Any]) -> str:
+def why_unwritable(cells: Iterable[Any]) -> str:
     """Why a sheet cannot hold a row, if it cannot."""
     if any(len(spell(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
         return f"a cell would pass xlsx's limit of {MAX_CELL:,} characters. Write CSV, JSONL or Parquet"

@@ -6,8 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sinai_spans.corpus.formats import token_records
-from sinai_spans.corpus.formats.labelled import SPAN_COLUMNS, VERDICT_COLUMNS, LabelledTable, PostRow, ReadOptions
-from sinai_spans.corpus.formats.labelled import Corpus as Corpus
+from sinai_spans.corpus.formats.labelled import (
+    SPAN_COLUMNS,
+    VERDICT_COLUMNS,
+    Corpus,
+    LabelledTable,
+    PostRow,
+    ReadOptions,
+)
 from sinai_spans.corpus.formats.registry import format_at, format_of
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post

@@ -166,9 +166,9 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
     """Write lists of offsets in a table, and yield a sentence for each kind of thing that is lost."""
     is_rated = options.target != "semeval" and any(len(post.raters) > 1 for post in posts)
     rows = list(_offset_rows(posts, is_rated=is_rated))
-    misfit = FORMATS[options.table_format].misfit
+    why_unwritable = FORMATS[options.table_format].why_unwritable
     for number, row in enumerate(rows, 1):
-        cause = misfit(row.values()) if misfit else ""
+        cause = why_unwritable(row.values()) if why_unwritable else ""
         if cause:
             raise InputError(f"Row {number}: {cause}.")
     write_table(file, options.table_format, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))

@@ -65,9 +65,9 @@ def _records(posts: list[ReviewedPost], outcomes: Outcomes, markup: Markup) -> I
 
 
 def _fitting_a_sheet(records: Iterator[Record]) -> Iterator[Record]:
-    from sinai_spans.tables.xlsx import MAX_CELL, misfit
+    from sinai_spans.tables.xlsx import MAX_CELL, why_unwritable
 
     for cells, added in records:
-        if misfit([*cells.values(), *added.values()]):
+        if why_unwritable([*cells.values(), *added.values()]):
             raise InputError(f"A cell would pass xlsx's limit of {MAX_CELL:,} characters. Download the review instead.")
         yield cells, added

@@ -10,7 +10,8 @@ from strategies import texts
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus.convert import convert_corpus
-from sinai_spans.corpus.formats.posts import Corpus, read_posts
+from sinai_spans.corpus.formats.labelled import Corpus
+from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.corpus.formats.raters import rated_post
 from sinai_spans.spans import LabelledSpan, offsets_to_ranges
 
