@@ -15,10 +15,10 @@ from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Raters
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
+from sinai_spans.families.loading import load_model
+from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.loading import load_model
-from sinai_spans.models.rater_model import RaterModel
 from sinai_spans.text.analyzer import Analyzer
 
 RECORD = Path(__file__).with_name("ablation.json")

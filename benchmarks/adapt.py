@@ -18,9 +18,9 @@ import sinai_spans
 from sinai_spans import Detector
 from sinai_spans.cli import shell
 from sinai_spans.evaluation.post_metric import Flags, Floats, auc_with_interval, rates
+from sinai_spans.families.loading import read_config
 from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import read_config
 
 app = shell.new_app("")
 # The file that each site's judged posts come from, and the one that its unseen posts come from.

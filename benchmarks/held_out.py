@@ -9,12 +9,12 @@ from pathlib import Path
 
 from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import listed
+from sinai_spans.families.loading import read_config
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
-from sinai_spans.models.config import read_config
+from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.moderator.sources import Source, read_sources
-from sinai_spans.training.moderator.tables import read_table
 
 TOXIC_SHARE = 0.1
 CHAT_WORDS = 10

@@ -15,10 +15,10 @@ from sinai_spans.decoding.raters import Raters
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
 from sinai_spans.evaluation.runs import decode_all
+from sinai_spans.families.loading import read_config
+from sinai_spans.families.raters.likelihood import annotations_to_targets, log_likelihoods
+from sinai_spans.families.raters.network import RaterNetwork
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import read_config
-from sinai_spans.networks.rater_likelihood import annotations_to_targets, log_likelihoods
-from sinai_spans.networks.raters import RaterNetwork
 from sinai_spans.spans import Post
 from sinai_spans.text.annotations import annotation_to_word_ranges
 from sinai_spans.training.recipe import load_recipe

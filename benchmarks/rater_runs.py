@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sinai_spans.cli import options
 from sinai_spans.corpus.held_out import DEV_FILE, write_dev
-from sinai_spans.models.settings import EnsembleSettings
+from sinai_spans.families.rater_ensemble.settings import EnsembleSettings
 from sinai_spans.training.recipe import About, Recipe, load_recipe
 from sinai_spans.training.run import train
 

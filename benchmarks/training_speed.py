@@ -14,8 +14,8 @@ from sinai_spans.cli import options, shell
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.quiet_flair import CharacterEmbeddings, to_sentence
 from sinai_spans.errors import InputError
-from sinai_spans.models.settings import BilstmCrfSettings
-from sinai_spans.networks.bilstm_crf import BilstmCrfNetwork
+from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
+from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.networks.device import choose_device, describe_device, uses_bf16
 from sinai_spans.spans import Post
 from sinai_spans.text.tags import TagScheme

@@ -15,8 +15,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from sinai_spans.families.loading import read_config
 from sinai_spans.families.moderator.network import ModeratorNetwork
-from sinai_spans.models.config import read_config
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
 

@@ -2,10 +2,10 @@
 
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
-from sinai_spans.families.moderator.adaptation.api import adapt
 from sinai_spans.policy import Policy
 from sinai_spans.reports.api import evaluate
 from sinai_spans.spans import Detection, Span
+from sinai_spans.training.adaptation.api import adapt
 from sinai_spans.training.api import train
 
 __version__ = "0.1.0.dev0"

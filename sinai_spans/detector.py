@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from sinai_spans.errors import InputError
+from sinai_spans.families.loading import load_model
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import EarlyExit, ModelChoice
-from sinai_spans.models.loading import load_model
 from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
 from sinai_spans.spans import Detection, Post, TokenizedText
 from sinai_spans.text.masking import Mask, Style

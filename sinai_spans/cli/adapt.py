@@ -7,9 +7,9 @@ import typer
 
 from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.families.moderator.adaptation.report import figures_table
-from sinai_spans.families.moderator.adaptation.run import adapt_model
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.training.adaptation.report import figures_table
+from sinai_spans.training.adaptation.run import adapt_model
 
 
 def adapt(

@@ -7,7 +7,7 @@ import typer
 
 from sinai_spans.cli import options
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.export.run import export_model
+from sinai_spans.exporting import export_model
 from sinai_spans.models.card import describe_distance
 from sinai_spans.tables.reading import read_texts
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sinai_spans.embeddings.quiet_flair import CharacterEmbeddings, Dictionary, Sentence, register_embeddings
-from sinai_spans.networks.fast_tagger import bilstm
+from sinai_spans.layers.bilstm import bilstm
 
 MAX_CHARACTERS = 32  # of one word; the rest of a longer one is not read
 

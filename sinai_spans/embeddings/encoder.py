@@ -19,7 +19,7 @@ from transformers import (
 
 from sinai_spans.embeddings.source import Source
 from sinai_spans.errors import InputError
-from sinai_spans.networks.linear import speed_up_linear
+from sinai_spans.layers.linear import speed_up_linear
 from sinai_spans.text.subwords import Layout, Subwords, Window
 
 BATCH_SUBWORDS = 2048

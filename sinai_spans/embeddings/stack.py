@@ -11,11 +11,11 @@ from torch import Tensor
 from sinai_spans.embeddings.characters import SinaiSpansCharacters
 from sinai_spans.embeddings.frozen import FrozenEncoder
 from sinai_spans.embeddings.language_model import FrozenLanguageModel
-from sinai_spans.embeddings.parts import Features
 from sinai_spans.embeddings.quiet_flair import Sentence, StackedEmbeddings, TokenEmbeddings, flair, register_embeddings
 from sinai_spans.embeddings.source import Source
 from sinai_spans.embeddings.vectors import WordVectors
 
+Features = WordVectors | FrozenEncoder | FrozenLanguageModel
 STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
 
 

@@ -9,11 +9,11 @@ from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
 from sinai_spans.corpus.formats.registry import format_at
 from sinai_spans.corpus.formats.tagged_predictions import read_annotations
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.loading import load_model, read_own_config
 from sinai_spans.io.progress import progress
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice, names_a_model
 from sinai_spans.models.config import Epoch
-from sinai_spans.models.loading import load_model, read_own_config
 from sinai_spans.policy import BENCHMARK, Policy
 from sinai_spans.spans import Annotation, Detection, LabelledSpan, Offsets, Post, offsets_of
 

@@ -15,10 +15,11 @@ from sinai_spans.evaluation.span_results import span_results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, read_result
 from sinai_spans.experiments.splits import Splits
+from sinai_spans.families.loading import read_config
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.io.files import sha256, write_json, write_text
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CONFIG_FILE, Config, read_config
-from sinai_spans.models.settings import WordClassifierSettings
+from sinai_spans.models.config import CONFIG_FILE, Config
 from sinai_spans.spans import Annotation, Post
 from sinai_spans.training.data import describe_file
 from sinai_spans.training.grid import train_grid

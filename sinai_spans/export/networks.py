@@ -14,25 +14,12 @@ from sinai_spans.errors import InputError
 from sinai_spans.export.bert_graph import add_embeddings, add_layer, array, is_bert_like
 from sinai_spans.export.graph import Graph
 from sinai_spans.export.traced_graph import add_traced
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
-from sinai_spans.models.loading import open_scorer
+from sinai_spans.models.config import Export
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
 
 
-def export_network(source: Path, config: Config, folder: Path) -> Export:
-    return _write_one_graph(open_scorer(ModelChoice.of(source), config), folder)
-
-
-def export_rater_network(source: Path, config: Config, folder: Path) -> Export:
-    network = open_scorer(ModelChoice.of(source), config)
-    export = _write_one_graph(network, folder)
-    export.clean_posts, export.most_raters = network.clean_posts, network.most_raters
-    return export
-
-
-def _write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
+def write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
     """The graph takes one window's ids, and gives its (sub-words, columns)."""
     encoder = network.encoder
     write_tokenizer(encoder, folder)

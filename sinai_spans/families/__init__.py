@@ -1,1 +1,1 @@
-"""A folder for each family of models."""
+"""The model families. `table.py` lists them, and each has a folder."""

@@ -1,1 +1,1 @@
-"""The model families, their settings and their folder. Nothing here needs torch."""
+"""What every model has: its interface, its common settings and its folder. Nothing here needs torch."""

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json
-from sinai_spans.models.families import FAMILIES, AnySettings, Family
 from sinai_spans.models.migration import migrate_config
 from sinai_spans.text.subwords import Layout
 
@@ -98,7 +97,7 @@ class Adaptation(BaseModel):
 class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
-    settings: AnySettings
+    settings: Any  # of its family's class, which `families.table.StoredConfig` finds
     stated: list[str] = []  # the settings that the user gave, and not a default or a packaged recipe
     started_from: Origin | None = None  # the model of `--from`
     origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")], Origin]
@@ -118,10 +117,6 @@ class Config(BaseModel):
             return migrate_config(stored) | {"format_version": FORMAT_VERSION}
         return stored
 
-    @property
-    def family(self) -> Family:
-        return FAMILIES[self.settings.family]
-
 
 def check_version(stored: Any, supported: int, path: Path) -> None:
     version = stored.get("format_version") if isinstance(stored, dict) else None
@@ -137,29 +132,3 @@ def is_own_folder(folder: Path) -> bool:
     """A Hugging Face model has a `config.json` too, but no format version in it."""
     path = folder / CONFIG_FILE
     return path.is_file() and isinstance(stored := read_json(path), dict) and "format_version" in stored
-
-
-def read_config(folder: Path) -> Config:
-    path = folder / CONFIG_FILE
-    if not folder.is_dir():
-        raise InputError(f"There is no model folder {folder}. Check the path, or make one with `sinai-spans train`.")
-    if not path.exists():
-        if (folder / CHECKPOINT_FOLDER).exists():
-            raise InputError(f"The training in {folder} has not finished. Run it again with --resume.")
-        seeds = sorted(folder.glob(SEED_FOLDERS))
-        if seeds:
-            raise InputError(f"{folder} holds a model for each seed. Name one, such as {seeds[0]}.")
-        raise InputError(f"{folder} is not a model folder: it has no {CONFIG_FILE}.")
-    stored = read_json(path)
-    if isinstance(stored, dict) and "model_type" in stored and "format_version" not in stored:
-        raise InputError(
-            f"{folder} was not written by sinai-spans. Name a Hugging Face token classifier as hf:{folder}."
-        )
-    check_version(stored, FORMAT_VERSION, path)
-    for adaptation in stored["adaptations"] if isinstance(stored.get("adaptations"), list) else ():
-        check_version(adaptation, ADAPTATION_VERSION, path)
-    try:
-        return Config.model_validate(stored)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{path} is damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from error

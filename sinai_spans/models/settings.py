@@ -1,4 +1,4 @@
-"""The settings of each model family. Recipes give their values, and `docs/training.md` their meaning."""
+"""The settings that families share. Recipes give their values, and `docs/training.md` their meaning."""
 
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Self
@@ -77,12 +77,6 @@ class LabelledSettings(BaseSettings):
     labels: Annotated[tuple[str, ...], Commas] = ()
 
 
-class LexiconSettings(BaseSettings):
-    family: Literal["lexicon"]
-    min_count: PositiveInt = 2
-    threshold: Threshold = 0.5
-
-
 class LoopSettings(LabelledSettings):
     epochs: PositiveInt
     schedule_epochs: NonNegativeInt = 0
@@ -117,46 +111,6 @@ class LoopSettings(LabelledSettings):
         return self
 
 
-class BilstmCrfSettings(LoopSettings):
-    fixed_by_weights = (
-        *("vectors", "encoders", "flair", "characters"),
-        *("layers", "standardize", "hidden_size", "rnn_layers", "reproject"),
-    )
-
-    family: Literal["bilstm-crf"]
-    splitter: Splitter = "nltk"
-    epochs: PositiveInt = 300
-    optimizer: Literal["sgd", "adamw"] = "sgd"
-    learning_rate: PositiveFloat = 0.1
-    clip: PositiveFloat = 5.0
-    schedule: Literal["plateau", "linear"] = "plateau"
-    average_epochs: NonNegativeFloat = 1.0
-
-    vectors: str = ""
-    encoders: dict[Name, str] = {}
-    flair: dict[Name, str] = {}
-    characters: bool = False
-    layers: Literal["mean", "last"] = "mean"
-    standardize: bool = True
-    hidden_size: PositiveInt = 256
-    rnn_layers: PositiveInt = 1
-    reproject: bool = False
-    crf: bool = True
-    dropout: Share = 0.01
-    word_dropout: Share = 0.05
-    locked_dropout: Share = 0.5
-
-    @property
-    def pickles(self) -> list[str]:
-        return [name for name in self.flair.values() if name]
-
-    @model_validator(mode="after")
-    def _has_embeddings(self) -> Self:
-        if not any([self.vectors, *self.encoders.values(), *self.flair.values(), self.characters]):
-            raise ValueError("the tagger needs vectors or another embedding: encoders.NAME, flair.NAME or characters")
-        return self
-
-
 class FineTuningSettings(LoopSettings):
     fixed_by_weights = ("encoder",)
 
@@ -174,45 +128,3 @@ class FineTuningSettings(LoopSettings):
     frozen_layers: NonNegativeInt = 0
     dropout: Share = 0.1
     gradient_checkpointing: bool = False
-
-
-class WordClassifierSettings(FineTuningSettings):
-    family: Literal["word-classifier"]
-    label_every_use: bool = False
-    threshold: Threshold = 0.5
-
-
-class PanelSettings(LabelledSettings):
-    splitter: Splitter = "regex"
-    panel_size: int = Field(3, ge=1, le=MAX_PANEL_SIZE)
-    panels: int = Field(1000, ge=1, le=100_000)
-    temperature: float = Field(1.0, ge=0.01, le=100)
-    empty_margin: float = Field(0.0, ge=-1, le=1)
-
-
-class RaterNetworkSettings(PanelSettings, FineTuningSettings):
-    epochs: PositiveInt = 2
-    max_subwords: int = Field(256, ge=8)
-    rater_components: int = Field(1, ge=1, le=16)
-    post_components: int = Field(1, ge=1, le=16)
-    by_agreement: bool = False
-    clean_posts: bool | Literal["auto"] = "auto"
-
-    @property
-    def components(self) -> tuple[int, int]:
-        return self.rater_components, self.post_components
-
-
-class RaterSettings(RaterNetworkSettings):
-    family: Literal["raters"]
-
-
-class EnsembleSettings(PanelSettings):
-    family: Literal["rater-ensemble"]
-    members: dict[Name, RaterSettings] = Field(min_length=1)
-
-    @model_validator(mode="after")
-    def _members_share_words(self) -> Self:
-        if any((member.splitter, member.labels) != (self.splitter, self.labels) for member in self.members.values()):
-            raise ValueError("every member needs the ensemble's splitter and labels")
-        return self

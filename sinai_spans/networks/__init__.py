@@ -1,1 +1,1 @@
-"""Every torch module, with its CPU kernels and the choice of device."""
+"""What the families' torch networks share."""

@@ -14,12 +14,12 @@ from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.source import ENCODER_FOLDER, Source, locate
 from sinai_spans.errors import InputError
+from sinai_spans.layers.dropout import speed_up_dropout
+from sinai_spans.layers.linear import pooled_weight_gradients
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.device import choose_device, device_for
-from sinai_spans.networks.dropout import speed_up_dropout
-from sinai_spans.networks.linear import pooled_weight_gradients
 from sinai_spans.networks.transfer import RowNames, copy_weights
 
 HEAD_FILE = "head.safetensors"

@@ -18,7 +18,7 @@ from starlette.middleware.cors import CORSMiddleware
 import sinai_spans
 from sinai_spans.detector import open_detector
 from sinai_spans.errors import InputError
-from sinai_spans.models.loading import read_own_config
+from sinai_spans.families.loading import read_own_config
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.guard import Guard
 from sinai_spans.server.label_studio import label_studio_routes

@@ -12,9 +12,10 @@ from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.corpus.formats.posts import corpus_files, read_posts
 from sinai_spans.corpus.held_out import without_held_out
 from sinai_spans.errors import InputError
+from sinai_spans.families.raters.settings import PanelSettings, RaterSettings
 from sinai_spans.io.files import sha256
 from sinai_spans.models.config import DataFile
-from sinai_spans.models.settings import BaseSettings, PanelSettings, RaterSettings
+from sinai_spans.models.settings import BaseSettings
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import first_row, open_table

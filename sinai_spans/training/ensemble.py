@@ -2,9 +2,9 @@
 
 import logging
 
+from sinai_spans.families.rater_ensemble.model import open_ensemble
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Outcome
-from sinai_spans.models.ensemble import open_ensemble
 from sinai_spans.training.fingerprint import adopt_same_run
 from sinai_spans.training.fitting import Training
 from sinai_spans.training.recipe import About, Recipe

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, read_config
+from sinai_spans.families.loading import read_config
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config
 from sinai_spans.training.recipe import Recipe, flatten, with_values
 from sinai_spans.training.schedule import epochs_are_a_cap, stopped_at_cap
 from sinai_spans.training.state import read_state

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from sinai_spans.evaluation.metric import f1_by_post
 from sinai_spans.evaluation.span_metric import span_f1, token_f1
+from sinai_spans.families.lexicon.model import Lexicon
+from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.families.table import family_of, resolve
 from sinai_spans.io.files import naming
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome, read_config
-from sinai_spans.models.families import resolve
-from sinai_spans.models.lexicon import Lexicon
-from sinai_spans.models.loading import open_scorer
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome
 from sinai_spans.models.settings import Metric
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.spans import Post, offsets_of
@@ -73,7 +73,7 @@ def fit_network(training: Training) -> None:
 
 
 def create_network(training: Training) -> Any:
-    config, start, kind = training.config, training.start, resolve(training.config.family.network)
+    config, start, kind = training.config, training.start, resolve(family_of(training.config).network)
     if start:
         network = kind.start_from(config.settings, start.choice, start.config)
     else:

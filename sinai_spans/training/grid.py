@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.io.files import replacing, write_json
 from sinai_spans.models.config import CONFIG_FILE, Config
-from sinai_spans.models.settings import WordClassifierSettings
 from sinai_spans.training.data import PostSource
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.run import train

@@ -7,7 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 from sinai_spans.evaluation.span_metric import has_labels
-from sinai_spans.models.settings import BaseSettings, EnsembleSettings, LabelledSettings, PanelSettings
+from sinai_spans.families.rater_ensemble.settings import EnsembleSettings
+from sinai_spans.families.raters.settings import PanelSettings
+from sinai_spans.models.settings import BaseSettings, LabelledSettings
 from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.tables.columns import listing
 from sinai_spans.text.splitters import is_blank

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sinai_spans.errors import InputError
+from sinai_spans.families.table import AnySettings, parse_settings
 from sinai_spans.io.streams import read_text
-from sinai_spans.models.families import AnySettings, parse_settings
 from sinai_spans.models.settings import BaseSettings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")

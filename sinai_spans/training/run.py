@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, read_config
-from sinai_spans.models.families import FAMILIES, resolve
+from sinai_spans.families.loading import read_config
+from sinai_spans.families.table import FAMILIES, family_of, resolve
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.models.weights import model_files
 from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_rater_folder, read_source
@@ -85,7 +86,7 @@ def _finish(training: Training) -> Config:
         config = finished
     else:
         other_files = set(model_files(output)) - set(finished.weights) if finished and finished.weights else set()
-        resolve(config.family.trainer)(training)
+        resolve(family_of(config).trainer)(training)
         finish_folder(output, config, other_files)
     checkpoints = output / CHECKPOINT_FOLDER
     if not stopped_at_cap(config) or not any(checkpoints.iterdir()):

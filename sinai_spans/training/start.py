@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Self
 
 from sinai_spans.errors import InputError
+from sinai_spans.families.loading import read_own_config
+from sinai_spans.families.table import FAMILIES, family_of
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Config, Origin
-from sinai_spans.models.families import FAMILIES
-from sinai_spans.models.loading import read_own_config
 from sinai_spans.models.weights import check_weights
 from sinai_spans.training.recipe import Recipe, flatten
 
@@ -27,7 +27,7 @@ class Start:
             raise InputError(f"{model} is not a sinai-spans model. To fine-tune an encoder, use --set encoder=NAME.")
         if config.export:
             raise InputError(f"{model} is exported, and int8 weights cannot be trained. Name the model it came from.")
-        if not config.family.network:
+        if not family_of(config).network:
             advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." * (choice.path / MEMBERS_FOLDER).is_dir()
             raise InputError(f"{model} is a {config.settings.family}, which has no weights of its own.{advice}")
         check_weights(choice.path, config.weights)

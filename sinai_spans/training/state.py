@@ -7,7 +7,8 @@ from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import Config, Epoch, check_version
+from sinai_spans.families.table import StoredConfig
+from sinai_spans.models.config import Epoch, check_version
 
 FORMAT_VERSION = 3
 STATE_FILE = "state.safetensors"
@@ -15,7 +16,7 @@ STATE_FILE = "state.safetensors"
 
 class State(BaseModel):
     format_version: int = FORMAT_VERSION
-    config: Config
+    config: StoredConfig
     history: list[Epoch] = []
     best_epoch: int = 0
     batches_done: int = 0  # this and the two below are of the epoch under way

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
 
 
 def test_jsonl(cli, lexicon):

@@ -17,7 +17,7 @@ from sinai_spans.decoding.panel import Decoder
 from sinai_spans.decoding.raters import Columns, Raters
 from sinai_spans.decoding.span_crf import sample_annotations
 from sinai_spans.evaluation.metric import post_scores
-from sinai_spans.networks.rater_likelihood import annotations_to_targets, log_likelihoods
+from sinai_spans.families.raters.likelihood import annotations_to_targets, log_likelihoods
 from sinai_spans.spans import LabelledSpan, offsets_of
 from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
 from sinai_spans.text.splitters import split_regex

@@ -15,8 +15,8 @@ from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.frozen import FrozenEncoder
 from sinai_spans.embeddings.source import locate
 from sinai_spans.embeddings.vectors import open_vectors
+from sinai_spans.families.loading import load_model
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.loading import load_model
 
 GLOVE = "idiot 1 2\nParis 3 4\n## 5 6\n"
 POSTS = [["you", "idiot"], ["a", "moron", "!"], [], ["you", "idiot"]]

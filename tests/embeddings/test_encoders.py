@@ -14,7 +14,7 @@ import sinai_spans
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.embeddings.source import locate
-from sinai_spans.networks.word_classifier import WordClassifierNetwork
+from sinai_spans.families.word_classifier.network import WordClassifierNetwork
 from sinai_spans.policy import Policy
 from sinai_spans.text.subwords import Subwords
 from sinai_spans.training.fitting import measure

@@ -58,7 +58,7 @@ def test_tables_as_frames_json_and_text(cli, tmp_path):
 
 
 def test_a_model_adds_the_threshold_curve(classifier, sample):
-    from sinai_spans.models.config import read_config
+    from sinai_spans.families.loading import read_config
 
     curve = analysis.analyze(sample.trial, classifier)["f1_by_threshold"].set_index("threshold")["f1"]
     assert curve[0.5] == pytest.approx(read_config(classifier).outcome.dev_f1)

@@ -18,8 +18,8 @@ import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.export.networks import _write_one_graph
-from sinai_spans.export.run import export_model
-from sinai_spans.networks.word_classifier import WordClassifierNetwork
+from sinai_spans.exporting import export_model
+from sinai_spans.families.word_classifier.network import WordClassifierNetwork
 from sinai_spans.runtime.onnx_scorer import OnnxScorer
 
 TEXTS = [post.text for post in sample_posts()[:40]]

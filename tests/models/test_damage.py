@@ -8,7 +8,7 @@ import pytest
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.runtime.bundled import BUNDLED
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from sinai_spans import InputError, load
+from sinai_spans.layers.bilstm import packed_bilstm
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.networks import device
-from sinai_spans.networks.fast_tagger import packed_bilstm
 
 GPU = torch.device("cuda:1")
 

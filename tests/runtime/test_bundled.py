@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 import sinai_spans
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.training.recipe import load_recipe
 

@@ -11,7 +11,7 @@ from serving import SCRIPTED, serving
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
 from sinai_spans.server.bodies import MAX_BODY

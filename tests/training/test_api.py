@@ -5,7 +5,7 @@ import json
 import pytest
 
 import sinai_spans
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
 
 RECORDS = [
     {

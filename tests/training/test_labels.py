@@ -8,10 +8,10 @@ import torch
 from sinai_spans import InputError, load
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
-from sinai_spans.export.run import export_model
+from sinai_spans.exporting import export_model
+from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.families.table import family_of
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import read_config
-from sinai_spans.models.loading import open_scorer
 from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.training.labels import warn_of_cut_words, with_labels
 from sinai_spans.training.recipe import load_recipe
@@ -61,7 +61,7 @@ def test_labels_are_learnt_and_touching_spans_stay_apart(labelled, tmp_path):
     config = read_config(labelled)
     assert (load(labelled).labels, config.settings.metric) == (("body", "fool", "place"), "span_f1")
     assert found(labelled) == found(labelled, threshold=0.5) == SPANS
-    if config.family.exporter:
+    if family_of(config).exporter:
         export_model(labelled, tmp_path / "int8", [TEXT], "one post")
         assert found(tmp_path / "int8") == SPANS
     else:

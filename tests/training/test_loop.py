@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.families.table import FAMILIES, resolve
 from sinai_spans.models.config import Epoch
-from sinai_spans.models.families import FAMILIES, resolve
 from sinai_spans.training.averaging import Average
 from sinai_spans.training.batches import epoch_batches
 from sinai_spans.training.loop import Loop

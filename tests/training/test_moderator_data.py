@@ -13,13 +13,13 @@ from sinai_spans.families.moderator.data.patterns import pattern_posts
 from sinai_spans.families.moderator.data.sentences import sentence_posts
 from sinai_spans.families.moderator.examples import source_biases
 from sinai_spans.families.moderator.settings import SourceSettings
+from sinai_spans.families.moderator.training import pseudo_labels as teacher
+from sinai_spans.families.moderator.training.copies import joined_copies, misspelt_copies
+from sinai_spans.families.moderator.training.padding import padded_copies
+from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.sentences import split_sentences
-from sinai_spans.training.moderator import pseudo_labels as teacher
-from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
-from sinai_spans.training.moderator.padding import padded_copies
 from sinai_spans.training.moderator.sources import read_sources
-from sinai_spans.training.moderator.tables import read_table
 
 
 def test_sources_hold_out_whole_identities_and_patterns(sample, moderator_data, moderator_recipe):

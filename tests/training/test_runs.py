@@ -13,9 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sinai_spans import InputError, load
 from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.families.loading import load_model, read_config
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import read_config
-from sinai_spans.models.loading import load_model
 from sinai_spans.training import checkpoint, fitting, recipe, run
 from sinai_spans.training.lock import LOCK_FILE
 

@@ -21,7 +21,7 @@ class Criteria(NamedTuple):
 class Decision(NamedTuple):
     score: float
     label_scores: dict[str, float]
-    # The index of each flagged passage. With it is the label whose own threshold flagged it, if the general one did not.
+    # The index of each flagged passage, with the label whose own threshold flagged it if the general one did not.
     flagged: dict[int, str | None]
     reasons: tuple[str, ...] = ()  # each label's threshold that changed the verdict on a passage
 

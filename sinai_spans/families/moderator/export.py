@@ -11,11 +11,11 @@ from sinai_spans.export.bert_graph import Ranges, add_dense, add_embeddings, add
 from sinai_spans.export.graph import MICROSOFT, Graph
 from sinai_spans.export.networks import add_affine_head, write_tokenizer
 from sinai_spans.export.ranges import recording_ranges
+from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.moderator.data.sentences import sentence_posts
 from sinai_spans.families.moderator.network import ModeratorNetwork, PostHead
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Export
-from sinai_spans.models.loading import open_scorer
 from sinai_spans.runtime.onnx_scorer import stage_file
 
 RANGE_SENTENCES = 1500

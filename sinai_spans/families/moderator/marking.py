@@ -16,7 +16,7 @@ from sinai_spans.families.moderator.adaptation.site import NO_WORDS, SiteAdaptat
 from sinai_spans.families.moderator.deciding import Decision
 from sinai_spans.families.moderator.passages import Passage, PassageSplitter
 from sinai_spans.families.moderator.scoring import PassageScore, PassageScorer
-from sinai_spans.models.rater_model import panel_decoder
+from sinai_spans.families.raters.model import panel_decoder
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.spans import DEFAULT_LABEL

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.moderator.adaptation.adapter import Adapter
 from sinai_spans.families.moderator.adaptation.site import SiteAdaptation
 from sinai_spans.families.moderator.adaptation.storage import read_adapters
@@ -16,7 +17,6 @@ from sinai_spans.families.moderator.scoring import PassageScorer, StagedScorer
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.models.choice import EarlyExit, ModelChoice
 from sinai_spans.models.config import Config
-from sinai_spans.models.loading import open_scorer
 from sinai_spans.policy import Policy
 from sinai_spans.policy.label_thresholds import check_labels
 from sinai_spans.spans import DEFAULT_LABEL, Post

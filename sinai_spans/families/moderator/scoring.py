@@ -13,8 +13,8 @@ from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.families.moderator.calibration import Calibration
 from sinai_spans.families.moderator.passages import Passage
 from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.families.raters.model import RaterScorer
 from sinai_spans.models.choice import EarlyExit
-from sinai_spans.models.rater_model import RaterScorer
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.stages import Array, StageOutput
 from sinai_spans.runtime.threads import on_cores

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sinai_spans.families.moderator.passages import Unit
-from sinai_spans.models.settings import Commas, Name, RaterNetworkSettings, SettingsTable, Share
+from sinai_spans.families.raters.settings import RaterNetworkSettings
+from sinai_spans.models.settings import Commas, Name, SettingsTable, Share
 from sinai_spans.spans import DEFAULT_LABEL
 
 Names = Annotated[tuple[str, ...], Commas]

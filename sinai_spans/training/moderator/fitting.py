@@ -9,15 +9,15 @@ import regex
 from sinai_spans.families.moderator.examples import SHORT_SPAN_WORDS
 from sinai_spans.families.moderator.network import ModeratorNetwork
 from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.families.moderator.training.distillation import distil_exits
+from sinai_spans.families.moderator.training.pruning import prune_feed_forward
+from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
+from sinai_spans.families.moderator.training.vocabulary import shrink_vocabulary
 from sinai_spans.io.files import naming
-from sinai_spans.networks.pruning import prune_feed_forward
-from sinai_spans.networks.vocabulary import shrink_vocabulary
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.text.annotations import annotation_to_word_ranges
 from sinai_spans.training.fitting import Training, create_network, run_loop
 from sinai_spans.training.moderator.calibration import calibrate
-from sinai_spans.training.moderator.distillation import distil_exits
-from sinai_spans.training.moderator.pseudo_labels import pseudo_label
 from sinai_spans.training.moderator.sources import BUILT_IN
 
 # A word's disguises are undone if it is marked this many times, and in this share of its uses.

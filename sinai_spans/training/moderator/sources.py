@@ -14,12 +14,12 @@ from sinai_spans.corpus.held_out import fingerprint, without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
+from sinai_spans.families.moderator.training.copies import joined_copies, misspelt_copies
+from sinai_spans.families.moderator.training.padding import padded_copies
+from sinai_spans.families.moderator.training.tables import read_table, without_marks
 from sinai_spans.models.config import DataFile
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.data import TrainingData, describe_file, is_folder
-from sinai_spans.training.moderator.copies import joined_copies, misspelt_copies
-from sinai_spans.training.moderator.padding import padded_copies
-from sinai_spans.training.moderator.tables import read_table, without_marks
 
 BUILT_IN = {patterns.SOURCE: patterns.FILE, sentences.SOURCE: sentences.FOLDER}
 ANONYMISED = re.compile(r"@(?:user|url)\b[,:]?")  # which stand mostly in toxic rows

@@ -17,10 +17,11 @@ from serving import serving
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.families.moderator.adaptation import anchors, fitting, run
-from sinai_spans.models.config import read_config
+from sinai_spans.families.loading import read_config
+from sinai_spans.families.moderator.adaptation import anchors
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.training.adaptation import fitting, run
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
 PLACES = ["bridge", "tower", "north gate", "river", "flag", "mine", "camp", "market"]

@@ -9,17 +9,17 @@ from sklearn.linear_model import LogisticRegression
 from sinai_spans.corpus.formats.judged import as_judged
 from sinai_spans.corpus.sample_posts import sample_posts
 from sinai_spans.decoding.sigmoid import sigmoid
+from sinai_spans.families.loading import load_model
 from sinai_spans.families.moderator.adaptation import regression
 from sinai_spans.families.moderator.adaptation.adapter import Evidence
 from sinai_spans.families.moderator.adaptation.examples import Examples
 from sinai_spans.families.moderator.adaptation.lbfgs import minimize
 from sinai_spans.families.moderator.adaptation.regression import Prior, fit_platt, fit_regression
-from sinai_spans.families.moderator.adaptation.report import Outcomes, compare
 from sinai_spans.families.moderator.adaptation.site import SiteAdaptation
 from sinai_spans.families.moderator.adaptation.terms import Terms, passage_key, word_buckets
-from sinai_spans.families.moderator.adaptation.threshold import allowed_alarms, choose_threshold
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.loading import load_model
+from sinai_spans.training.adaptation.report import Outcomes, compare
+from sinai_spans.training.adaptation.threshold import allowed_alarms, choose_threshold
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,1 @@
+"""The SINAI system: a BiLSTM-CRF over stacked embeddings."""

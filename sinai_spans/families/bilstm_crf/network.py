@@ -1,0 +1,171 @@
+"""The SINAI system: Flair's BiLSTM-CRF over stacked embeddings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from sinai_spans.decoding.batches import batches_by_length
+from sinai_spans.decoding.crf import Transitions
+from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.embeddings.characters import alphabet_of
+from sinai_spans.embeddings.quiet_flair import SequenceTagger, flair, flair_device
+from sinai_spans.embeddings.stack import Features, stack
+from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.families.bilstm_crf import fast_tagger
+from sinai_spans.families.bilstm_crf.model import CrfTagger
+from sinai_spans.families.bilstm_crf.parts import load_parts, open_parts, save_parts
+from sinai_spans.families.bilstm_crf.sequence_tagger import copy_tagger, new_tagger
+from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
+from sinai_spans.io.files import read_json, write_json
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Origin
+from sinai_spans.networks.base import Example
+from sinai_spans.networks.device import choose_device, device_for
+from sinai_spans.spans import Post
+from sinai_spans.text.tags import TagScheme
+
+WEIGHTS_FILE, ALPHABET_FILE = "model.safetensors", "characters.json"
+
+
+class Embedded(NamedTuple):
+    """A post's words, and their features from each frozen part of the stack: (words, that part's width)."""
+
+    words: Sequence[str]
+    parts: tuple[Tensor, ...]
+
+
+class BilstmCrfNetwork:
+    threads = 1  # torch has threads of its own
+
+    def __init__(
+        self,
+        settings: BilstmCrfSettings,
+        parts: dict[str, Features],
+        origins: dict[str, Origin],
+        device: torch.device,
+        cache: Path | None,
+        alphabet: Sequence[str] | None = None,
+    ) -> None:
+        """A network with no `alphabet` is new: `start_training` gives it one, and fits its standardisation."""
+        self.settings, self.parts, self.origins, self.device, self.cache = settings, parts, origins, device, cache
+        self.scheme, self.alphabet = TagScheme(settings.labels), alphabet
+        self.module = self._new_tagger(device)
+
+    @classmethod
+    def create(cls, settings: BilstmCrfSettings, cache: Path) -> Self:
+        device = choose_device(settings.device)
+        parts, origins = open_parts(settings, cache, device)
+        torch.manual_seed(settings.seed)
+        return cls(settings, parts, origins, device, cache)
+
+    @classmethod
+    def start_from(cls, settings: BilstmCrfSettings, choice: ModelChoice, config: Config) -> Self:
+        saved = cls._open(choice, config, choose_device(settings.device))
+        torch.manual_seed(settings.seed)
+        network = cls(settings, saved.parts, saved.origins, saved.device, saved.cache, saved.alphabet)
+        copy_tagger(saved.module, network.module)
+        return network
+
+    @classmethod
+    def load(cls, choice: ModelChoice, config: Config) -> Self:
+        return cls._open(choice, config, device_for(choice, config.settings.device))
+
+    @classmethod
+    def _open(cls, choice: ModelChoice, config: Config, device: torch.device) -> Self:
+        folder, settings = choice.path, config.settings
+        alphabet = read_json(folder / ALPHABET_FILE) if settings.characters else []
+        loaded = cls(settings, load_parts(folder, config, device), config.origins, device, choice.cache, alphabet)
+        loaded.module.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        return loaded
+
+    def save(self, folder: Path) -> None:
+        weights = {name: value.cpu().clone() for name, value in self.module.state_dict().items()}
+        save_file(weights, folder / WEIGHTS_FILE)
+        save_parts(self.parts, folder)
+        if self.settings.characters:
+            write_json(folder / ALPHABET_FILE, self.alphabet)
+
+    def to_flair(self) -> SequenceTagger:
+        tagger = self._new_tagger(flair.device)
+        tagger.load_state_dict(self.module.state_dict())
+        return tagger
+
+    def as_model(self) -> CrfTagger:
+        return CrfTagger(self.settings, self)
+
+    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
+        embedded, scores = self._embed(posts), dict[int, Floats]()
+        for batch in batches_by_length(list(map(len, posts))):
+            with torch.no_grad():
+                emissions, _ = self._emissions([embedded[index] for index in batch])
+            for index, padded in zip(batch, emissions.cpu().numpy(), strict=True):
+                scores[index] = padded[: len(posts[index])]
+        return [scores[index] for index in range(len(posts))]
+
+    def transitions(self) -> Transitions:
+        if not self.settings.crf:
+            return Transitions.free(len(self.scheme.names))
+        return Transitions(*(part.detach().cpu().numpy() for part in fast_tagger.transitions(self.module)))
+
+    def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Embedded]]:
+        words = list(map(self.settings.analyzer().words, posts))
+        texts = [[word.text for word in post_words] for post_words in words]
+        is_new = self.alphabet is None
+        if is_new and self.settings.characters:
+            self.alphabet = alphabet_of(texts)
+            self.module = self._new_tagger(self.device)
+        embedded = self._embed(texts, bf16=bf16, fit=is_new and self.settings.standardize)
+        examples = []
+        for post, post_words, inputs in zip(posts, words, embedded, strict=True):
+            if post_words:
+                tags = self.scheme.encode(self.scheme.gold_spans(post, post_words), len(post_words))
+                examples.append(Example(len(post_words), inputs, torch.tensor(tags)))
+        return examples
+
+    def loss(self, groups: Sequence[Sequence[Example[Embedded]]], batch_posts: int) -> Tensor:
+        """Summed over posts, not averaged, as in Flair."""
+        losses = []
+        for group in groups:
+            scores, lengths = self._emissions([example.inputs for example in group])
+            tags = pad_sequence([example.labels for example in group], batch_first=True).to(self.device)
+            losses.append(fast_tagger.loss(self.module, scores, tags, lengths))
+        return torch.stack(losses).sum()
+
+    def _embed(self, posts: Sequence[Sequence[str]], *, bf16: bool = False, fit: bool = False) -> list[Embedded]:
+        columns = []
+        for embedding in self.module.embeddings.embeddings[: len(self.parts)]:
+            part = embedding.features
+            options = {} if isinstance(part, WordVectors) else {"cache": self.cache, "bf16": bf16}
+            column = part.features(posts, **options)
+            if fit:
+                embedding.fit(column)
+            for index, vectors in enumerate(column):  # in place, so that the corpus is never in memory twice
+                column[index] = embedding.standardized(vectors).to(torch.bfloat16 if bf16 else torch.float32)
+            columns.append(column)
+        return [Embedded(words, tuple(parts)) for words, *parts in zip(posts, *columns, strict=True)]
+
+    def _emissions(self, posts: Sequence[Embedded]) -> tuple[Tensor, Tensor]:
+        lengths = [len(post.words) for post in posts]
+        widths = [part.width for part in self.parts.values()]
+        dtype = torch.bfloat16 if torch.is_autocast_enabled(self.device.type) else torch.float32
+        features = torch.zeros(len(posts), max(lengths), sum(widths), dtype=dtype)  # (posts, words, width)
+        for row, post in enumerate(posts):
+            if post.parts:
+                torch.cat(post.parts, dim=1, out=features[row, : lengths[row]])
+        features = features.to(self.device)
+        if self.settings.characters:
+            characters = self.module.embeddings.embeddings[-1]
+            vectors = characters.word_vectors([word for post in posts for word in post.words])
+            features = torch.cat([features, pad_sequence(vectors.split(lengths), batch_first=True).to(dtype)], dim=2)
+        length_tensor = torch.tensor(lengths, device=self.device)
+        return fast_tagger.emissions(self.module, features, length_tensor), length_tensor
+
+    def _new_tagger(self, device: torch.device) -> SequenceTagger:
+        alphabet = (self.alphabet or []) if self.settings.characters else None
+        with flair_device(device):
+            return new_tagger(stack(self.parts, alphabet), self.scheme, self.settings).eval()

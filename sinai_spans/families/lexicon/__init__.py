@@ -1,0 +1,1 @@
+"""The baseline: a list of toxic words."""

@@ -1,0 +1,1 @@
+"""Several rater models that answer as one."""

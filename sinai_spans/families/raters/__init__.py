@@ -1,0 +1,1 @@
+"""The rater model, which learns from each rater's own spans."""

@@ -1,0 +1,1 @@
+"""The YoungSheldon system: a fine-tuned encoder that classifies each word."""

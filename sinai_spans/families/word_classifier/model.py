@@ -1,0 +1,44 @@
+"""The YoungSheldon system: a fine-tuned encoder that classifies each word."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Self
+
+from sinai_spans.decoding.crf import Transitions, tag_by_best_path
+from sinai_spans.decoding.sigmoid import sigmoid
+from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.loading import open_scorer
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
+from sinai_spans.models.base import Scorer, score_words
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config
+from sinai_spans.policy import Policy
+from sinai_spans.spans import Post
+from sinai_spans.text.tags import TagScheme
+
+
+class WordClassifier:
+    """Without labels the scorer gives one logit, that the word is toxic, as in the paper. With them, one a tag."""
+
+    threshold = None
+
+    def __init__(self, settings: WordClassifierSettings, scorer: Scorer) -> None:
+        self.settings, self.analyzer, self.scorer = settings, settings.analyzer(), scorer
+        self.scheme = TagScheme(settings.labels)
+        self.labels = self.scheme.labels
+
+    @classmethod
+    def open(cls, choice: ModelChoice, config: Config) -> Self:
+        return cls(config.settings, open_scorer(choice, config))
+
+    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+        untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
+        logits = score_words(self.scorer, untagged)
+        if self.settings.labels:
+            taggings = tag_by_best_path(untagged, logits, Transitions.well_formed(self.scheme), self.scheme)
+            return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
+        threshold = policy.threshold_or(self.settings.threshold)
+        return [
+            replace(post, probabilities=sigmoid(scores[:, 0]).tolist()).at_threshold(threshold)
+            for post, scores in zip(untagged, logits, strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""Faster forms of torch's linear, dropout and BiLSTM layers."""

@@ -1,0 +1,1 @@
+"""Fitting a moderator's adapter to a site's judged posts, and reporting whether that helped."""

@@ -1,0 +1,43 @@
+import copy
+
+import pytest
+import torch
+
+from sinai_spans.layers import linear
+from sinai_spans.layers.dropout import dropout
+
+
+@pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(100_001, 4), rate)
+    assert (dropped == 0).float().mean(0).tolist() == pytest.approx([rate] * 4, rel=0.1)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+
+
+@pytest.fixture
+def networks():
+    torch.manual_seed(0)
+    plain = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 3, bias=False))
+    fast = copy.deepcopy(plain)
+    linear.speed_up_linear(fast)
+    return plain, fast
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 0.05)])
+def test_pooled_gradients_equal_torchs(networks, bf16, tolerance):
+    groups = [torch.randn(2, length, 5) for length in (1, 4, 9)]
+    for network in networks:
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16), linear.pooled_weight_gradients(network):
+            loss = sum(network(group).float().square().sum() for group in groups)
+        loss.backward()
+    for plain, fast in zip(*(network.parameters() for network in networks), strict=True):
+        torch.testing.assert_close(fast.grad, plain.grad, atol=tolerance, rtol=tolerance)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@torch.no_grad()
+def test_onednn_inference_equals_torchs(networks, monkeypatch):
+    monkeypatch.setattr(linear, "USE_ONEDNN", True)
+    values = torch.randn(4, 2, 5).transpose(0, 1)
+    torch.testing.assert_close(networks[1](values), networks[0](values))
