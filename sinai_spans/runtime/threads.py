@@ -2,10 +2,11 @@
 
 import math
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
+from contextvars import copy_context
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
@@ -42,25 +43,25 @@ def _control_groups(root: Path) -> Iterator[Path]:
 def on_cores(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, size: Callable[[Item], int]
 ) -> list[Result]:
-    """The threads end with the call, so a process may fork between two calls."""
-    threads = min(threads, len(items))
-    if threads <= 1:
+    """Do `work` on each item, on up to `threads` threads, and give the results in the order of `items`.
+
+    The largest items by `size` go first, so that the threads end together. Each runs in the caller's context, and so
+    sees its cancellation. `work` must not itself share out several items, since it would wait on its own pool.
+    """
+    if threads == 1 or len(items) <= 1:
         return list(map(work, items))
-    # Longest first, so that the threads end together. Each stops at a None.
-    order = sorted(range(len(items)), key=lambda index: -size(items[index]))
-    waiting, results = deque[int | None]([*order, *[None] * threads]), dict[int, Result]()
+    pool = _pool(threads, os.getpid())
+    largest_first = sorted(range(len(items)), key=lambda index: -size(items[index]))
+    futures = {index: pool.submit(copy_context().run, work, items[index]) for index in largest_first}
+    try:
+        return [futures[index].result() for index in range(len(items))]
+    except BaseException:
+        # Unlike `pool.map`, this waits for the items in hand, so that none holds a lock when the process next forks.
+        wait([future for future in futures.values() if not future.cancel()])
+        raise
 
-    def drain() -> None:
-        while (index := waiting.popleft()) is not None:
-            results[index] = work(items[index])
 
-    with ThreadPoolExecutor(threads - 1) as pool:
-        helpers = [pool.submit(drain) for _ in range(threads - 1)]
-        try:
-            drain()
-        except BaseException:
-            waiting.extendleft([None] * threads)
-            raise
-        for helper in helpers:
-            helper.result()
-    return [results[index] for index in range(len(items))]
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so each process has its own pool."""
+    return ThreadPoolExecutor(threads, "sinai-spans")
