@@ -8,7 +8,7 @@ from sinai_spans.spans import Detection, Span
 from sinai_spans.training.adaptation.api import adapt
 from sinai_spans.training.api import train
 
-__version__ = "0.1.0.dev0"
+__version__ = "0.3.0"
 __all__ = [
     "BatchDetector",
     "Detection",
