@@ -12,17 +12,12 @@ from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import write_text
 from sinai_spans.io.streams import read_text
-from sinai_spans.models.config import DataFile
 from sinai_spans.spans import Post
 from sinai_spans.text.splitters import fold
 
 log = logging.getLogger(__name__)
 DEV_FILE = "raters_dev.csv"
 AnyPost = TypeVar("AnyPost", bound=Post)
-
-
-def is_fixed_dev(dev: DataFile | None) -> bool:
-    return dev is not None and dev.name == DEV_FILE
 
 
 def fingerprint(text: str) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from sinai_spans.corpus.held_out import DEV_FILE, is_fixed_dev
+from sinai_spans.corpus.held_out import DEV_FILE
 from sinai_spans.evaluation.tables import Cell, Table
 from sinai_spans.experiments.plan import FULL
 from sinai_spans.experiments.results import Result
@@ -25,7 +25,7 @@ def interval_of(result: Result) -> str:
 
 
 def used_rater_files(result: Result) -> bool:
-    return is_fixed_dev(result.data.dev)
+    return result.data.dev is not None and result.data.dev.name == DEV_FILE
 
 
 def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | None = None) -> Table:

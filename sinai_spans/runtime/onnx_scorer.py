@@ -7,7 +7,7 @@ alone, or its answer would depend on its neighbours.
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
@@ -15,11 +15,10 @@ from tokenizers import Tokenizer
 
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.errors import InputError
-from sinai_spans.models.config import Export
 from sinai_spans.runtime.cancellation import stop_if_unwanted
 from sinai_spans.runtime.stages import Array, StageOutput
 from sinai_spans.runtime.threads import on_cores
-from sinai_spans.text.subwords import Subwords
+from sinai_spans.text.subwords import Layout, Subwords
 
 TOKENIZER_FILE = "tokenizer.json"
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -29,10 +28,21 @@ def stage_file(index: int) -> str:
     return f"stage-{index}.onnx"
 
 
+class ExportRecord(Protocol):
+    """What a model's `config.json` says of its graphs."""
+
+    layout: Layout | None
+    clean_posts: bool
+    most_raters: int
+    batched: bool
+
+
 class OnnxScorer:
     """Graphs that run in turn. Each takes `input` and gives `output`: ids, then states, and at last scores."""
 
-    def __init__(self, folder: Path, export: Export, stages: int, threads: int, device: str | None = None) -> None:
+    def __init__(
+        self, folder: Path, export: ExportRecord, stages: int, threads: int, device: str | None = None
+    ) -> None:
         if export.layout is None:
             raise ValueError("its config.json does not describe an exported network")
         self.threads, self.clean_posts, self.most_raters = threads, export.clean_posts, export.most_raters

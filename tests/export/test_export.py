@@ -17,7 +17,7 @@ from tiny_encoders import KINDS, write_encoder
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.export.networks import _write_one_graph
+from sinai_spans.export.networks import write_one_graph
 from sinai_spans.exporting import export_model
 from sinai_spans.families.word_classifier.network import WordClassifierNetwork
 from sinai_spans.runtime.onnx_scorer import OnnxScorer
@@ -40,7 +40,7 @@ def test_every_encoder_keeps_its_scores_at_any_length(kind, sample, tmp_path):
     with torch.no_grad():
         for weight in network.module.parameters():  # as made, attention is flat and every bias is zero
             weight += 0.1 * torch.randn_like(weight)
-        scorer = OnnxScorer(tmp_path, _write_one_graph(network, tmp_path), stages=1, threads=1)
+        scorer = OnnxScorer(tmp_path, write_one_graph(network, tmp_path), stages=1, threads=1)
         for words in (["idiot"], TEXTS[0].split(), TEXTS[-2].split(), TEXTS[-1].split()):
             assert scorer.subwords.windows(words) == network.encoder.subwords.windows(words)
             (expected,) = network.word_scores([words])
