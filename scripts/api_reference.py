@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ import sinai_spans.analysis
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 MODULES = (sinai_spans, sinai_spans.analysis)
 LINE_LENGTH = 100
+SECTION = re.compile(r"^(Args|Returns|Raises|Example):((?:\n    .*)+)", re.MULTILINE)
 # The package's own modules call these, and users have no need to.
 INTERNAL = {"Policy.identity", "Policy.overridden", "Policy.overrules_model", "Policy.threshold_or"}
 HEADING = """\
@@ -50,7 +52,19 @@ def _entry(name: str, member: Any, level: int) -> Iterator[str]:
 def _docstring(member: Any) -> str:
     if not member.__doc__:
         raise ValueError(f"{member} is public, and has no docstring.")
-    return inspect.cleandoc(member.__doc__)
+    return SECTION.sub(_section, inspect.cleandoc(member.__doc__))
+
+
+def _section(match: re.Match[str]) -> str:
+    """One section of a docstring in Google's style, as Markdown."""
+    heading = match[1]
+    body = textwrap.dedent(match[2]).strip()
+    if heading == "Example":
+        return f"```pycon\n{body}\n```"
+    if heading == "Returns":
+        return f"Returns {body[0].lower()}{body[1:]}"
+    prefix = "Raises " if heading == "Raises" else ""
+    return re.sub(r"^([\w*, ]*\w):(?= )", rf"- {prefix}`\1`:", body.replace("\n    ", "\n  "), flags=re.MULTILINE)
 
 
 def _declaration(name: str, member: Any) -> str:

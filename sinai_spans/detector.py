@@ -31,7 +31,8 @@ class Detector:
 
     def __init__(self, folder: Path | None = None, panel_size: int | None = None, threads: int | None = None) -> None:
         self._choice = ModelChoice.of(folder, panel_size=panel_size, threads=threads)
-        self._model, self._policy = load_model(self._choice), Policy()
+        self._model = load_model(self._choice)
+        self._policy = Policy()
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopen, (self._choice, self._policy)
@@ -60,17 +61,34 @@ class Detector:
     def detect(
         self, text: str | Sequence[str], *, mode: Mode | None = None, threshold: float | None = None
     ) -> Detection:
-        """The score and spans of one text, which may be given as a list of tokens.
+        """Find the score and the spans of one text.
 
-        The model does not split such tokens further. The detection's text, in which its offsets count, is the
-        tokens joined by single spaces. An empty token raises `InputError`.
+        Args:
+            text: A string, or a list of tokens, which the model does not split further. The detection's text, in
+                which its offsets count, is then the tokens joined by single spaces.
+            mode: `moderation` or `benchmark`, in place of the policy's.
+            threshold: The score that flags the text, in place of the policy's.
+
+        Raises:
+            InputError: A token is empty, or the mode or the threshold is not valid.
+
+        Example:
+            >>> [span.text for span in sinai_spans.load().detect("You idiot.").spans]
+            ['idiot']
         """
         return next(self.detect_many([text], mode=mode, threshold=threshold))
 
     def detect_many(
         self, texts: Iterable[str | Sequence[str]], *, mode: Mode | None = None, threshold: float | None = None
     ) -> Iterator[Detection]:
-        """Detections in the order of `texts`, which is read one batch at a time. Each may be a list of tokens."""
+        """Detect as `detect` does, but faster for many texts. `texts` is read one batch at a time.
+
+        Returns:
+            The detections, in the order of `texts`.
+
+        Raises:
+            TypeError: `texts` is one string, or holds something that is neither a string nor a list of tokens.
+        """
         if isinstance(texts, str):
             raise TypeError("detect_many takes several texts. For one, use detect.")
         taggings = tag_in_batches(self._model, _as_posts(texts), self._policy.overridden(mode, threshold))
@@ -79,9 +97,17 @@ class Detector:
     def detect_frame(
         self, frame: Frame, column: str | None = None, *, mode: Mode | None = None, threshold: float | None = None
     ) -> Frame:
-        """A copy of a pandas or Polars frame, an Arrow table or a dict of arrays, with our columns after its own.
+        """Detect in each row of a table.
 
-        It also takes the batches of a Hugging Face dataset: `dataset.map(detector.detect_frame, batched=True)`.
+        Args:
+            frame: A pandas or Polars frame, an Arrow table, a dict of arrays or a batch of a Hugging Face dataset.
+            column: The column of texts. By default it is found by its name.
+
+        Returns:
+            A copy of the frame, with the detections' columns after its own.
+
+        Example:
+            >>> dataset = dataset.map(detector.detect_frame, batched=True)
         """
         from sinai_spans.tables.frames import add_columns
 
@@ -98,10 +124,23 @@ class Detector:
         mode: Mode | None = None,
         threshold: float | None = None,
     ) -> str:
-        """The text with its spans hidden: all of them, or those with one of `labels`."""
-        hiding = Mask(style, replacement, labels)
-        hiding.check_labels(self.labels)
-        return hiding.apply(self.detect(text, mode=mode, threshold=threshold))
+        """Give the text with its spans hidden.
+
+        Args:
+            style: Hide each `character`, all but each word's `first-letter`, or the whole span under a `placeholder`.
+            replacement: The character or the placeholder to use.
+            labels: Hide only the spans that have one of these labels. By default all are hidden.
+
+        Raises:
+            InputError: The style is unknown, or the model has no such label.
+
+        Example:
+            >>> sinai_spans.load().mask("You idiot.")
+            'You *****.'
+        """
+        mask = Mask(style, replacement, labels)
+        mask.check_labels(self.labels)
+        return mask.apply(self.detect(text, mode=mode, threshold=threshold))
 
     def to_flair(self) -> "SequenceTagger":
         """A copy of a BiLSTM-CRF model as a Flair tagger, in evaluation mode, whose label type is `toxic`."""
@@ -141,17 +180,24 @@ def load(
     device: str | None = None,
     trust_pickle: bool = False,
 ) -> Detector:
-    """Open the bundled model, or a model folder. A missing folder is an error, never a download.
+    """Open a model.
 
-    `policy` is a `Policy`, or the path of a TOML file that holds one.
+    Args:
+        model: A model folder, `hf:NAME_OR_DIR` for a Hugging Face token classifier or one of our folders on the Hub,
+            or the file of a Flair tagger. By default it is the bundled model. A missing folder is never downloaded.
+        policy: A `Policy`, or the path of a TOML file that holds one.
+        early_exit: `off` runs a moderator's whole network on every sentence, which is slower and a little more
+            accurate. `fast` lets more sentences leave early than `safe` does.
+        panel_size: A rater model marks what this many raters would agree on. With 1, it marks what one would.
+        threads: The threads among which an exported model shares a batch. By default there is one for each core.
+        device: `cpu`, `cuda` or `cuda:N`. By default it is the model's own setting, and the CPU for an exported one.
+        trust_pickle: Allow a Flair tagger. It is a pickle, which runs code as it is opened.
 
-    With `early_exit="off"` a moderator runs its whole network on every post, which is slower and a little more
-    accurate. A rater model marks what a panel of `panel_size` raters would agree on: with 1, what one moderator would
-    mark. An exported model shares a batch among `threads`, by default one for each core.
+    Raises:
+        InputError: The model is missing or damaged, it needs a package that is not installed, or an argument is wrong.
 
-    `hf:NAME_OR_DIR` opens a Hugging Face token classifier, or one of our own folders on the Hub. A tagger that Flair
-    saved is a pickle, which runs code as it is opened, so it needs `trust_pickle`. `device` is `cpu`, `cuda` or
-    `cuda:N`. By default it is the model's own setting, and for an exported model the CPU.
+    Example:
+        >>> detector = sinai_spans.load(policy="policy.toml")
     """
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
@@ -160,14 +206,18 @@ def load(
 
 
 def open_detector(choice: ModelChoice, policy: Policy) -> Detector:
+    """What `load` does, for the package's own code, which has a `ModelChoice` already."""
     detector = object.__new__(Detector)
-    detector._choice, detector._model, detector._policy = choice, load_model(choice), policy
+    detector._choice = choice
+    detector._model = load_model(choice)
+    detector._policy = policy
     if policy.overrules_model:
         detector.detect("")  # which prepares the lists, and finds a misspelt label before any work begins
     return detector
 
 
 def model_of(detector: Detector) -> tuple[ModelChoice, Model]:
+    """The model inside a detector, and how it was chosen."""
     return detector._choice, detector._model
 
 

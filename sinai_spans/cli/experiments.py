@@ -72,7 +72,8 @@ def experiments(
         except InputError as error:
             log.error("%s: %s", experiment.name, error)
             failed.append(experiment.name)
-    if finished := [result for group in by_protocol.values() for result in group]:
+    finished = [result for group in by_protocol.values() for result in group]
+    if finished:
         recipes = {item.name: item.default for item in wanted}
         shell.print_tables({"results": demonstration_table(finished) if sample else results_table(finished, recipes)})
         if seeds:

@@ -62,7 +62,9 @@ def train(
         def train_into(folder: str, recipe: Recipe) -> float | None:
             trainer: Callable[..., Config] = train_grid if grid else run.train
             config = trainer(
-                *(recipe, sources, output / folder),
+                recipe,
+                sources,
+                output / folder,
                 cache=cache,
                 dev_file=dev_source,
                 replay=replay and replay / folder,
@@ -97,7 +99,8 @@ def _rereadable(path: Path) -> Iterator[Path]:
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
-        (copy := Path(folder) / "stdin").write_bytes(sys.stdin.buffer.read())
+        copy = Path(folder) / "stdin"
+        copy.write_bytes(sys.stdin.buffer.read())
         yield copy
 
 

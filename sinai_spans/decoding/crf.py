@@ -57,8 +57,9 @@ def tag_by_best_path(
         lengths = np.array([len(emissions[index]) for index in batch])
         padded = np.zeros((len(batch), lengths.max(), len(has_label)))
         padded[np.arange(lengths.max()) < lengths[:, None]] = np.concatenate([emissions[index] for index in batch])
-        paths, chances = viterbi(padded, lengths, transitions), marginals(padded, lengths, transitions)
-        for index, length, path, by_tag in zip(batch, lengths, paths, chances, strict=True):
+        paths = viterbi(padded, lengths, transitions)
+        probabilities = marginals(padded, lengths, transitions)
+        for index, length, path, by_tag in zip(batch, lengths, paths, probabilities, strict=True):
             by_label = by_tag[:length] @ has_label
             taggings[index] = replace(
                 posts[index],

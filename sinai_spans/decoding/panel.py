@@ -58,7 +58,8 @@ class Decoder:
         """`golds` is (panels, segments). The candidates are the commonest golds and the likeliest segments."""
         packed = np.packbits(golds, 1)
         _, rows, counts = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_counts=True)
-        distinct, shares = golds[rows], counts / len(golds)
+        distinct = golds[rows]
+        shares = counts / len(golds)
         commonest = distinct[np.argsort(-counts, kind="stable")[:CANDIDATES]]
         levels = np.ceil(golds.mean(0) * CANDIDATES)
         likeliest = levels >= np.unique(levels[levels > 0])[:, None]

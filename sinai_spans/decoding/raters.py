@@ -46,10 +46,8 @@ class Raters:
     @classmethod
     def from_scores(cls, scores: Floats, rater_components: int, post_components: int, *, clean_posts: bool) -> Self:
         """`scores` is a head's output, (words, columns)."""
-        words, post = (
-            Columns.split(scores, rater_components, post_components),
-            Columns.split(scores.mean(0), rater_components, post_components),
-        )
+        words = Columns.split(scores, rater_components, post_components)
+        post = Columns.split(scores.mean(0), rater_components, post_components)
         empty = post.empty if clean_posts else np.full(rater_components, -np.inf)
         crfs = SpanCrfs(words.start.T, words.inside.T, words.end.T, post.penalty, empty)
         return cls(
@@ -65,17 +63,7 @@ class Raters:
         if len(members) == 1:
             return members[0]
         parts = (np.concatenate([getattr(member.crfs, part.name) for member in members]) for part in fields(SpanCrfs))
-        rater_weights = np.block(
-            [
-                [
-                    member.rater_weights
-                    if other is member
-                    else np.zeros((len(member.post_weights), len(other.rater_weights.T)))
-                    for other in members
-                ]
-                for member in members
-            ]
-        )
+        rater_weights = _block_diagonal([member.rater_weights for member in members])
         post_weights = np.concatenate([member.post_weights for member in members]) / len(members)
         return cls(SpanCrfs(*parts), post_weights, rater_weights, np.mean([member.labels for member in members], 0))
 
@@ -84,6 +72,12 @@ class Raters:
         shared = np.searchsorted(self.post_weights.cumsum()[:-1], (np.arange(panels) + 0.5) / panels)
         drawn: Ints = (random.random((panels, panel_size, 1)) >= self.rater_weights.cumsum(1)[shared, None, :-1]).sum(2)
         return drawn
+
+
+def _block_diagonal(blocks: Sequence[Floats]) -> Floats:
+    edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
+    rows = [np.pad(block, [(0, 0), (edges[at], edges[-1] - edges[at + 1])]) for at, block in enumerate(blocks)]
+    return np.concatenate(rows)
 
 
 def _softmax(scores: Floats) -> Floats:

@@ -8,5 +8,5 @@ from numpy.typing import NDArray
 
 def sigmoid(odds: NDArray[Any]) -> NDArray[Any]:
     """In this form no log odds are large enough to overflow."""
-    chances: NDArray[Any] = np.exp(-np.logaddexp(0, -odds))
-    return chances
+    probabilities: NDArray[Any] = np.exp(-np.logaddexp(0, -odds))
+    return probabilities

@@ -30,21 +30,23 @@ class SpanCrfs:
 
 def sample_annotations(crfs: SpanCrfs, chosen: Ints, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
     """Draw an annotation from each of the `chosen` CRFs. Gives each span's draw, first word and last word plus one."""
-    some, going_on = _backward(crfs)
-    before = np.cumsum(crfs.inside, 1) - crfs.inside
+    any_span, open_span = _backward(crfs)
+    inside_before = np.cumsum(crfs.inside, 1) - crfs.inside
     # Both tails fall along the post, so a span's start and end are each one binary search.
-    starts, ends = _Tails(some[:, :-1]), _Tails(going_on[:, :-1] + before)
-    draws, at = np.arange(len(chosen)), np.zeros(len(chosen), np.int64)
-    odds = some[chosen, 0] - crfs.empty[chosen]
+    starts = _Tails(any_span[:, :-1])
+    ends = _Tails(open_span[:, :-1] + inside_before)
+    draws = np.arange(len(chosen))
+    next_word = np.zeros(len(chosen), np.int64)
+    log_odds = any_span[chosen, 0] - crfs.empty[chosen]  # of a further span
     found: list[tuple[Ints, Ints, Ints]] = []
     while len(draws):
-        more = random.logistic(size=len(draws)) < odds
-        draws, at = draws[more], at[more]
+        has_more = random.logistic(size=len(draws)) < log_odds
+        draws = draws[has_more]
         rows = chosen[draws]
-        first = starts.draw(rows, at, random)
-        at = ends.draw(rows, first, random) + 1
-        found.append((draws, first, at))
-        odds = some[rows, at] + crfs.penalty[rows]
+        first = starts.draw(rows, next_word[has_more], random)
+        next_word = ends.draw(rows, first, random) + 1
+        found.append((draws, first, next_word))
+        log_odds = any_span[rows, next_word] + crfs.penalty[rows]
     draws, first, stop = map(np.concatenate, zip(*found, strict=True))
     return draws, first, stop
 
@@ -52,13 +54,13 @@ def sample_annotations(crfs: SpanCrfs, chosen: Ints, random: np.random.Generator
 def _backward(crfs: SpanCrfs) -> tuple[Floats, Floats]:
     """Log weights from each word on, (crfs, words + 1): of one or more spans, and of a span already under way."""
     count, words = crfs.start.shape
-    some, going_on = np.full((2, words + 1, count), -np.inf)
-    start, inside, end = crfs.start.T, crfs.inside.T, crfs.end.T
+    any_span = np.full((words + 1, count), -np.inf)
+    open_span = np.full((words + 1, count), -np.inf)
     for word in reversed(range(words)):
-        closing = end[word] + np.logaddexp(0, some[word + 1] + crfs.penalty)
-        going_on[word] = inside[word] + np.logaddexp(closing, going_on[word + 1])
-        some[word] = np.logaddexp(some[word + 1], start[word] + going_on[word])
-    return some.T, going_on.T
+        closing = crfs.end[:, word] + np.logaddexp(0, any_span[word + 1] + crfs.penalty)
+        open_span[word] = crfs.inside[:, word] + np.logaddexp(closing, open_span[word + 1])
+        any_span[word] = np.logaddexp(any_span[word + 1], crfs.start[:, word] + open_span[word])
+    return any_span.T, open_span.T
 
 
 class _Tails:

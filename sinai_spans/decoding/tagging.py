@@ -38,7 +38,7 @@ class Tagging:
         """With these ranges of words as its spans, each under the label that is likeliest over its words."""
         spans = []
         for first, stop in ranges:
-            votes = {label: sum(chances[first:stop]) for label, chances in self.label_probabilities.items()}
+            votes = {label: sum(by_word[first:stop]) for label, by_word in self.label_probabilities.items()}
             spans.append(WordSpan(first, stop, max(votes, key=votes.__getitem__, default=DEFAULT_LABEL)))
         return replace(self, spans=spans)
 
@@ -77,12 +77,15 @@ class Tagging:
         )
 
     def _span(self, first: int, stop: int, label: str) -> Span:
-        start, end = self.words[first].start, self.words[stop - 1].end
+        start = self.words[first].start
+        end = self.words[stop - 1].end
         return Span(start, end, self.text[start:end], fmean(self.probabilities[first:stop]), label)
 
     def _spans_beside_listed(self) -> list[Span]:
         """A listed word is a span of its own. Where the model has marked it too, it takes the model's label."""
-        listed, ends, own = list(self.listed), [span.end for span in self.listed], []
+        listed = list(self.listed)
+        ends = [span.end for span in self.listed]
+        own: list[Span] = []
 
         def listed_at(index: int) -> int | None:
             at = bisect_right(ends, self.words[index].start)
@@ -102,7 +105,8 @@ class Tagging:
         return spans
 
     def _joined(self, span: Span, other: Span) -> Span:
-        start, end = min(span.start, other.start), max(span.end, other.end)
+        start = min(span.start, other.start)
+        end = max(span.end, other.end)
         return replace(span, start=start, end=end, text=self.text[start:end])
 
 

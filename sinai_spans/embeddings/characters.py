@@ -51,7 +51,8 @@ class SinaiSpansCharacters(CharacterEmbeddings):
         return vectors[[rows[word] for word in words]]
 
     def _add_embeddings_internal(self, sentences: list[Sentence]) -> list[Sentence]:
-        if tokens := [token for sentence in sentences for token in sentence]:
+        tokens = [token for sentence in sentences for token in sentence]
+        if tokens:
             for token, vector in zip(tokens, self.word_vectors([token.text for token in tokens]), strict=True):
                 token.set_embedding(self.name, vector)
         return sentences

@@ -74,7 +74,8 @@ class Encoder(torch.nn.Module):
         ids = torch.full(real.shape, self.tokenizer.pad_token_id or 0)
         ids[real] = torch.tensor([id_ for window in windows for id_ in window.ids])
         inputs = {"input_ids": ids, "attention_mask": real.long()}
-        if any(suffix := self.suffix_types):
+        suffix = self.suffix_types
+        if any(suffix):
             types = [type_ for window in windows for type_ in [0] * (len(window.ids) - len(suffix)) + suffix]
             inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, torch.tensor(types))
         device = self.transformer.device
@@ -91,9 +92,8 @@ class Encoder(torch.nn.Module):
         for batch in _batches(windows):
             batch_windows = [window for _, window in batch]
             found = self(batch_windows, mean_of_layers=mean_of_layers)[first_subwords(batch_windows)]
-            for (index, window), part in zip(
-                batch, found.split([len(w.positions) for w in batch_windows]), strict=True
-            ):
+            parts = found.split([len(window.positions) for window in batch_windows])
+            for (index, window), part in zip(batch, parts, strict=True):
                 states[index][window.first_word : window.first_word + len(part)] = part
         return states
 
@@ -134,8 +134,10 @@ class Encoder(torch.nn.Module):
 def _probe(tokenizer: Any, limit: int) -> tuple[Layout, list[int]]:
     """The tokenizer's layout, and the token types of its suffix."""
     probe = tokenizer("a", return_special_tokens_mask=True, return_token_type_ids=True)
-    special, ids = probe["special_tokens_mask"], probe["input_ids"]
-    start, stop = special.index(0), len(ids) - special[::-1].index(0)
+    special = probe["special_tokens_mask"]
+    ids = probe["input_ids"]
+    start = special.index(0)
+    stop = len(ids) - special[::-1].index(0)
     layout = Layout(ids[:start], ids[stop:], sorted(tokenizer.all_special_ids), tokenizer.unk_token_id or 0, limit)
     return layout, probe["token_type_ids"][stop:]
 

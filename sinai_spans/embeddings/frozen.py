@@ -19,7 +19,10 @@ class FrozenEncoder:
     """Not a torch module, so that no tagger's `train()` turns its dropout on and no checkpoint holds its weights."""
 
     def __init__(self, source: Source, layers: str, device: torch.device, *, stored: bool = False) -> None:
-        self.source, self.layers, self.device, self.stored = source, layers, device, stored
+        self.source = source
+        self.layers = layers
+        self.device = device
+        self.stored = stored
         self.width: int = source.load(AutoConfig, trust_remote_code=False).hidden_size
 
     @cached_property

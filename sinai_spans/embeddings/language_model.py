@@ -18,7 +18,8 @@ from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, Lang
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.io.files import read_json, write_json
 
-SHAPE_FILE, WEIGHTS_FILE = "language-model.json", "language-model.safetensors"
+SHAPE_FILE = "language-model.json"
+WEIGHTS_FILE = "language-model.safetensors"
 SHAPE = ("is_forward_lm", "hidden_size", "nlayers", "embedding_size", "nout", "document_delimiter", "recurrent_type")
 
 
@@ -26,7 +27,9 @@ class FrozenLanguageModel:
     """Flair stores one as a pickle. It is held here as JSON and tensors, so a model folder needs no trust."""
 
     def __init__(self, shape: dict[str, Any], weights: dict[str, Tensor], device: torch.device) -> None:
-        self.shape, self.weights, self.device = shape, weights, device
+        self.shape = shape
+        self.weights = weights
+        self.device = device
         dictionary = Dictionary(add_unk=False)
         for character in shape["characters"]:
             dictionary.add_item(character)

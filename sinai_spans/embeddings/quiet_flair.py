@@ -45,7 +45,8 @@ def flair_device(device: torch.device) -> Iterator[None]:
 
 def to_sentence(words: Sequence[str]) -> Sentence:
     """These words, a space apart. Flair would drop characters from a string, and is slow on tokens with no position."""
-    tokens, start = [], 0
+    tokens = []
+    start = 0
     for word in words:
         tokens.append(Token(word.encode("utf-8", "replace").decode(), start_position=start))
         start += len(word) + 1

@@ -22,7 +22,8 @@ STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, 
 @register_embeddings
 class SinaiSpansEmbeddings(TokenEmbeddings):
     def __init__(self, features: Features, name: str) -> None:
-        self.name, self.static_embeddings = name, True
+        self.name = name
+        self.static_embeddings = True
         super().__init__()
         self.features = features
         self.register_buffer("centre", torch.zeros(features.width))

@@ -19,14 +19,16 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json, replacing, sha256, write_text
 
 log = logging.getLogger(__name__)
-WORDS_FILE, MATRIX_FILE = "vocabulary.json", "vectors.safetensors"
+WORDS_FILE = "vocabulary.json"
+MATRIX_FILE = "vectors.safetensors"
 TIMEOUT_SECONDS = 30
 ADVICE = "Name a GloVe or word2vec file with --set vectors=FILE."
 
 
 class WordVectors:
     def __init__(self, words: list[str], matrix: Tensor) -> None:
-        self.words, self.matrix = words, matrix
+        self.words = words
+        self.matrix = matrix
         self.width: int = matrix.shape[1]
         self._rows = {word: row for row, word in enumerate(words)}
 
@@ -37,9 +39,13 @@ class WordVectors:
 
     def _row(self, word: str) -> int:
         """Try the spellings that Flair's `WordEmbeddings` tries."""
-        if (row := self._rows.get(word, self._rows.get(lower := word.lower()))) is not None:
-            return row
-        return self._rows.get(re.sub(r"\d", "#", lower), self._rows.get(re.sub(r"\d", "0", lower), -1))
+        if word in self._rows:
+            return self._rows[word]
+        lower = word.lower()
+        for spelling in (lower, re.sub(r"\d", "#", lower), re.sub(r"\d", "0", lower)):
+            if spelling in self._rows:
+                return self._rows[spelling]
+        return -1
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps(self.words).encode())
@@ -74,7 +80,8 @@ def _download(name: str) -> Path:
     """gensim asks for its index even when it has the vectors, and would wait for ever on a silent connection."""
     import gensim.downloader
 
-    if (downloaded := Path(gensim.downloader.BASE_DIR) / name / f"{name}.gz").is_file():
+    downloaded = Path(gensim.downloader.BASE_DIR) / name / f"{name}.gz"
+    if downloaded.is_file():
         return downloaded
     timeout = socket.getdefaulttimeout()
     socket.setdefaulttimeout(TIMEOUT_SECONDS)
@@ -94,7 +101,8 @@ def _parse(path: Path) -> WordVectors:
 
     try:
         with open_compressed(str(path), "rb") as file:
-            first, second = file.readline(1 << 20), file.readline(1 << 20)
+            first = file.readline(1 << 20)
+            second = file.readline(1 << 20)
         has_header = re.fullmatch(rb"\d+ \d+\s*", first) is not None
         binary = has_header and re.fullmatch(rb"\S+( [-+.\deE]+)+\s*", second) is None
         if not binary:

@@ -31,11 +31,11 @@ class Experiment:
 
     @property
     def protocol(self) -> str:
-        return self.recipe.name + FULL * self.full
+        return self.recipe.name + FULL if self.full else self.recipe.name
 
     @property
     def name(self) -> str:
-        return self.protocol + f"-seed{self.recipe.settings.seed}" * self.seeded
+        return f"{self.protocol}-seed{self.recipe.settings.seed}" if self.seeded else self.protocol
 
     def with_seed(self, seed: int) -> Self:
         return replace(self, recipe=with_seed(self.recipe, seed), seeded=True)

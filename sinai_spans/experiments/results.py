@@ -62,7 +62,8 @@ class Result(BaseModel):
 def make_result(experiment: Experiment, config: Config, identity: str, test: DataFile, scores: Results) -> Result:
     """`scores` are those of `evaluate --json`. WNUT is scored by exact spans, as its contest was."""
     prefix = "span_" if experiment.default.about.splits == "wnut17" else ""
-    default, outcome = flatten(experiment.default.settings), config.outcome
+    default = flatten(experiment.default.settings)
+    outcome = config.outcome
     names = {setting: origin.name for setting, origin in config.origins.items()}  # never a path
     return Result(
         recipe=experiment.name,

@@ -40,8 +40,10 @@ def run_experiment(experiment: Experiment, splits: Splits, workspace: Workspace,
     log.info("== %s", experiment.name)
     posts = read_posts(splits.test)
     config = _train(experiment, splits, workspace, grid=grid)
-    model, folder = workspace.runs / experiment.name, workspace.results / experiment.name
-    identity, test = sha256(model / CONFIG_FILE), describe_file(splits.test, posts)
+    model = workspace.runs / experiment.name
+    folder = workspace.results / experiment.name
+    identity = sha256(model / CONFIG_FILE)
+    test = describe_file(splits.test, posts)
     has_tokens = all(post.tokens is not None for post in posts)
     predictions = folder / (TAGS_FILE if has_tokens else FILE_NAME)
     if (folder / RESULT_FILE).exists() and predictions.exists():
@@ -67,7 +69,9 @@ def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Itera
 
 
 def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool) -> Config:
-    recipe, output, cache = experiment.recipe, workspace.runs / experiment.name, workspace.cache
+    recipe = experiment.recipe
+    output = workspace.runs / experiment.name
+    cache = workspace.cache
     grid = grid and isinstance(recipe.settings, WordClassifierSettings)
     if experiment.full:
         first = workspace.runs / replace(experiment, full=False).name
@@ -75,7 +79,8 @@ def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid
             recipe = recipe.changed({"learning_rate": read_config(first).settings.learning_rate})
         return train(recipe, [splits.train, splits.trial], output, cache=cache, replay=first, resume=True)
     if recipe.about.splits == "raters":
-        raters, dev = splits.rater_folder(), workspace.runs / DEV_FILE
+        raters = splits.rater_folder()
+        dev = workspace.runs / DEV_FILE
         write_dev(raters, dev)
         return train(recipe, [raters], output, cache=cache, dev_file=dev, resume=True)
     trainer: Callable[..., Config] = train_grid if grid else train

@@ -21,7 +21,8 @@ HELD_OUT = 45  # posts, for each of trial and test
 
 def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str]) -> tuple[Splits, list[Experiment]]:
     """Write the corpus, its CoNLL exports and the stand-ins under `folder`, and plan the runs on them."""
-    corpus, embeddings = folder / "corpus", folder / "stand-ins"
+    corpus = folder / "corpus"
+    embeddings = folder / "stand-ins"
     settings = [
         f"vectors={embeddings / 'tiny-vectors.txt'}",
         f"encoders.bert={embeddings / 'tiny-bert'}",
@@ -29,7 +30,8 @@ def prepare_sample(folder: Path, names: Sequence[str], overrides: Sequence[str])
         *("epochs=30", "batch_size=8", "hidden_size=64", "locked_dropout=0.2", "patience=5"),
     ]
     plan = make_plan(names, overrides, optional=settings)
-    if others := [item.name for item in plan if item.recipe.settings.family not in ("bilstm-crf", "lexicon")]:
+    others = [item.name for item in plan if item.recipe.settings.family not in ("bilstm-crf", "lexicon")]
+    if others:
         raise InputError(f"--sample demonstrates the sinai recipes and lexicon, not {others[0]}.")
     log.info("This is a demonstration, on model-labelled sample posts with tiny stand-in embeddings.")
 

@@ -7,7 +7,8 @@ from typing import Self
 from sinai_spans.corpus.fetch import RATER_FOLDER, TEST, TRAIN, TRIAL
 from sinai_spans.errors import InputError
 
-WNUT_FOLDER, WNUT_FILES = "wnut17", ("train.conll", "dev.conll", "test.conll")
+WNUT_FOLDER = "wnut17"
+WNUT_FILES = ("train.conll", "dev.conll", "test.conll")
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Splits:
 
     @classmethod
     def of_task(cls, folder: Path) -> Self:
-        if missing := [name for name in (TRAIN, TRIAL, TEST) if not (folder / name).is_file()]:
+        missing = [name for name in (TRAIN, TRIAL, TEST) if not (folder / name).is_file()]
+        if missing:
             raise InputError(
                 f"{folder} lacks {', '.join(missing)}. Run `sinai-spans corpus fetch`, name their folder with --data, "
                 "or try --sample."
@@ -28,7 +30,8 @@ class Splits:
     @classmethod
     def of_wnut(cls, data: Path) -> Self:
         folder = data if (data / WNUT_FILES[0]).is_file() else _in_or_beside(data, WNUT_FOLDER)
-        if missing := [name for name in WNUT_FILES if not (folder / name).is_file()]:
+        missing = [name for name in WNUT_FILES if not (folder / name).is_file()]
+        if missing:
             raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md says where to get WNUT 2017.")
         return cls(*(folder / name for name in WNUT_FILES))
 

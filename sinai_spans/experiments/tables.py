@@ -30,20 +30,20 @@ def used_rater_files(result: Result) -> bool:
 
 def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | None = None) -> Table:
     """`recipes` holds each run's recipe before any override. A packaged one is found by its name."""
-    notes = [TASK_NOTE] * any(result.metric == "f1" for result in results)
-    notes += [RATERS_NOTE] * any(map(used_rater_files, results))
-    notes += [WNUT_NOTE] * any(result.metric == "span_f1" for result in results)
-    return Table(
-        "\n".join(notes),
-        ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe"),
-        [
-            (
-                *(result.recipe, result.dev_f1, result.paper_dev_f1, result.test_f1),
-                *(interval_of(result), result.paper_test_f1, departures(result, (recipes or {}).get(result.recipe))),
-            )
-            for result in results
-        ],
-    )
+    notes = []
+    if any(result.metric == "f1" for result in results):
+        notes.append(TASK_NOTE)
+    if any(map(used_rater_files, results)):
+        notes.append(RATERS_NOTE)
+    if any(result.metric == "span_f1" for result in results):
+        notes.append(WNUT_NOTE)
+    rows: list[tuple[Cell, ...]] = []
+    for result in results:
+        dev = (result.dev_f1, result.paper_dev_f1)
+        test = (result.test_f1, interval_of(result), result.paper_test_f1)
+        rows.append((result.recipe, *dev, *test, departures(result, (recipes or {}).get(result.recipe))))
+    columns = ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe")
+    return Table("\n".join(notes), columns, rows)
 
 
 def demonstration_table(results: Sequence[Result]) -> Table:
@@ -70,7 +70,8 @@ def seeds_table(by_protocol: Mapping[str, Sequence[Result]]) -> Table:
 def departures(result: Result, recipe: Recipe | None = None) -> str:
     """Each stand-in, and each setting that differs from the recipe's and can change the weights."""
     recipe = recipe or load_recipe(re.sub(rf"({FULL})?(-seed\d+)?$", "", result.recipe))
-    wanted, used = flatten(recipe.settings), flatten(unflatten(result.settings))
+    wanted = flatten(recipe.settings)
+    used = flatten(unflatten(result.settings))
     notes = [f"stand-in {stand_in.used}" for stand_in in result.stand_ins.values()]
     for key, value in used.items():
         from_the_corpus = key.endswith("labels") and not wanted.get(key)

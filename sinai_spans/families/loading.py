@@ -26,6 +26,11 @@ FOREIGN_OPENER = "families.foreign.model:open_foreign"
 
 
 def load_model(choice: ModelChoice) -> Model:
+    """Open the chosen model.
+
+    Raises:
+        InputError: It is missing or damaged, or needs a package that is not installed.
+    """
     config = read_own_config(choice)
     if choice.panel_size is not None and not (config and hasattr(config.settings, "panel_size")):
         kind = config.settings.family if config else "tagger of another library's"
@@ -47,6 +52,11 @@ def load_model(choice: ModelChoice) -> Model:
 
 
 def read_config(folder: Path) -> Config:
+    """Read a model folder's `config.json`, in today's form.
+
+    Raises:
+        InputError: The folder holds no whole model, or one in a newer format.
+    """
     path = folder / CONFIG_FILE
     if not folder.is_dir():
         raise InputError(f"There is no model folder {folder}. Check the path, or make one with `sinai-spans train`.")

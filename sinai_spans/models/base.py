@@ -37,7 +37,8 @@ class Model(Protocol):
     def threshold(self) -> float | None:
         """The score that flags a post by default, if the model has a post-level score."""
 
-    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]: ...
+    def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+        """Each post's words, their probabilities and its spans, in the order of `posts`."""
 
 
 def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Iterator[Tagging]:
@@ -46,7 +47,10 @@ def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Itera
     if model.threshold is None and (policy.overrules_model or policy.markup != "plain"):
         tag = partial(tag_under_policy, model.tag, model.labels)
     remaining = iter(posts)
-    while batch := list(islice(remaining, BATCH_POSTS)):
+    while True:
+        batch = list(islice(remaining, BATCH_POSTS))
+        if not batch:
+            return
         with FORKS.delaying():
             taggings = tag(batch, policy)
         yield from taggings

@@ -13,7 +13,9 @@ from sinai_spans.text.subwords import Layout
 FORMAT_VERSION = 3
 ADAPTATION_VERSION = 2
 CONFIG_FILE = "config.json"
-CHECKPOINT_FOLDER, MEMBERS_FOLDER, SCALARS_FOLDER = "checkpoint", "members", "tensorboard"
+CHECKPOINT_FOLDER = "checkpoint"
+MEMBERS_FOLDER = "members"
+SCALARS_FOLDER = "tensorboard"
 SEED_FOLDERS = "seed-[0-9]*"  # in the folder that `train --seeds` writes
 
 
@@ -131,4 +133,7 @@ def check_version(stored: Any, supported: int, path: Path) -> None:
 def is_own_folder(folder: Path) -> bool:
     """A Hugging Face model has a `config.json` too, but no format version in it."""
     path = folder / CONFIG_FILE
-    return path.is_file() and isinstance(stored := read_json(path), dict) and "format_version" in stored
+    if not path.is_file():
+        return False
+    stored = read_json(path)
+    return isinstance(stored, dict) and "format_version" in stored

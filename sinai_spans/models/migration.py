@@ -9,9 +9,18 @@ _RENAMED = {
     "gate_weight": "post_weight",
     "taught": "pseudo_label",
     "rude_words": "contradicting_words",
-    "buried": "in_context",
 }
-_REMOVED = {"also_without_emoji", "diluting_words", "disguises", "in_context", "length_penalty", "short_subwords"}
+_REMOVED = {
+    "also_without_emoji",
+    "buried",
+    "diluting_words",
+    "disguises",
+    "in_context",
+    "length_penalty",
+    "short_subwords",
+}
+# What an older moderator was trained and calibrated with, wherever its settings do not say.
+_OLDER_MODERATOR = {"unit": "post", "skip_links": False, "skip_bare_spaces": False, "every_word": False}
 
 
 def migrate_key(key: str) -> str:
@@ -20,14 +29,14 @@ def migrate_key(key: str) -> str:
 
 
 def migrate_config(stored: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 differ from format 3 in their settings alone."""
+    """Formats 1 and 2 differ from format 3 in the names and the defaults of their settings alone."""
     settings = _migrate_table(stored["settings"])
     for key in ("members", "sources"):
         if key in settings:
             settings[key] = {name: _migrate_table(table) for name, table in settings[key].items()}
     if settings.get("family") == "moderator":
-        settings["unit"] = "post"  # which is what its weights were trained and calibrated on
-    return stored | {"settings": settings}
+        settings = _OLDER_MODERATOR | settings
+    return stored | {"settings": settings, "stated": [migrate_key(key) for key in stored.get("stated", [])]}
 
 
 def _migrate_table(table: dict[str, Any]) -> dict[str, Any]:

@@ -64,6 +64,7 @@ class BaseSettings(SettingsTable):
         return 1
 
     def analyzer(self, disguisable: Sequence[str] | None = None) -> Analyzer:
+        """What cuts this model's texts into words. It undoes disguises of the words in `disguisable`."""
         return Analyzer(self.splitter, lowercase=self.lowercase, skip_links=self.skip_links, disguisable=disguisable)
 
 

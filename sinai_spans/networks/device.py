@@ -68,7 +68,8 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     name = platform.processor() or platform.machine()
-    if (info := Path("/proc/cpuinfo")).exists():
+    info = Path("/proc/cpuinfo")
+    if info.exists():
         names = (line.partition(":")[2] for line in info.read_text().splitlines() if line.startswith("model name"))
         name = next(names, name).strip()
     threads = torch.get_num_threads()

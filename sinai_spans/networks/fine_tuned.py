@@ -33,7 +33,10 @@ class FineTuned(ABC, Generic[FamilySettings]):
     def __init__(
         self, settings: FamilySettings, encoder: Encoder, origins: dict[str, Origin], device: torch.device
     ) -> None:
-        self.settings, self.encoder, self.origins, self.device = settings, encoder, origins, device
+        self.settings = settings
+        self.encoder = encoder
+        self.origins = origins
+        self.device = device
         self.head = self.new_head()
         self.module = nn.ModuleDict({"encoder": encoder, "head": self.head}).to(device).eval()
 
@@ -53,7 +56,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
     def start_from(cls, settings: FamilySettings, choice: ModelChoice, config: Config) -> Self:
         """With the encoder of a saved model of any fine-tuned family, and as much of its head as fits."""
         network = cls._to_train(settings, _stored_encoder(choice.path, config), config.origins["encoder"], stored=True)
-        old, new = network.row_names(config.settings.labels), network.row_names(settings.labels)
+        old = network.row_names(config.settings.labels)
+        new = network.row_names(settings.labels)
         copy_weights(network.head, load_file(choice.path / HEAD_FILE), old, new)
         network.head_is_new = (config.settings.family, config.settings.labels) != (settings.family, settings.labels)
         return network
@@ -81,7 +85,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
 
     @classmethod
     def load(cls, choice: ModelChoice, config: Config) -> Self:
-        folder, settings = choice.path, config.settings
+        folder = choice.path
+        settings = config.settings
         encoder = Encoder(_stored_encoder(folder, config), settings.max_subwords, stored=True)
         loaded = cls(settings, encoder, config.origins, device_for(choice, settings.device))
         loaded.head.load_state_dict(load_file(folder / HEAD_FILE))

@@ -31,12 +31,26 @@ def train(
 ) -> Detector:
     """Train a recipe into the folder `output`, as `sinai-spans train` does, and open the model.
 
-    `train` and `dev` are each a file, or posts in memory in any form that `evaluate` takes. `train` may also be a list
-    of files. `settings` holds what `--set` would, such as `{"epochs": 5}`, and `start_from` is `--from`. `cache` is by
-    default `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`. `tag_column`, counted from 1, chooses among the columns
-    of tags in column files.
-
     It prints nothing but warnings. Each epoch is reported to the logger `sinai_spans`, at the level `INFO`.
+
+    Args:
+        recipe: The name of a packaged recipe, or the path of a TOML file.
+        train: A file, a list of files, or posts in memory in any form that `evaluate` takes.
+        output: The model's folder.
+        dev: The posts on which the epoch is chosen, as a file or in memory.
+        settings: What `--set` would give, such as `{"epochs": 5}`.
+        start_from: A saved model whose weights training starts from.
+        replay: In place of `dev`, a model whose schedule is repeated.
+        resume: Go on from the last checkpoint in `output`, if there is one.
+        cache: The folder for features. By default it is `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
+        trust_pickle: Allow Flair's language models, which run code as they are opened.
+        tag_column: The column of tags in a column file, counted from 1.
+
+    Raises:
+        InputError: The recipe, a setting or the data is wrong, or `output` holds something else.
+
+    Example:
+        >>> detector = sinai_spans.train("lexicon", train="train.csv", dev="dev.csv", output="runs/lexicon")
     """
     from sinai_spans.training import run
     from sinai_spans.training.recipe import load_recipe

@@ -15,19 +15,19 @@ class Checkpoints:
     def __init__(
         self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, average: Average
     ) -> None:
-        self.folder, self.network, self.optimizer, self.average = folder, network, optimizer, average
+        self.folder = folder
+        self.network = network
+        self.optimizer = optimizer
+        self.average = average
 
     def save(self, state: State) -> None:
         tensors = {f"network.{name}": value for name, value in self._weights().items()}
         tensors |= {f"average.{name}": value.cpu() for name, value in self.average.weights.items()}
         for index, slots in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
+        header = state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()
         with replacing(self.folder / STATE_FILE) as scratch:
-            save_file(
-                tensors,
-                scratch,
-                {"state": state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()},
-            )
+            save_file(tensors, scratch, {"state": header})
         # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
         for path in self.folder.iterdir():
             if path not in (self.folder / STATE_FILE, self._best_path(state.best_epoch)):

@@ -14,7 +14,9 @@ log = logging.getLogger(__name__)
 
 
 def fit_ensemble(training: Training) -> None:
-    config, output, outcomes = training.config, training.output, []
+    config = training.config
+    output = training.output
+    outcomes = []
     for name, member in config.settings.members.items():
         log.info("Member %s", name)
         folder = output / MEMBERS_FOLDER / name

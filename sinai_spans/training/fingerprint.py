@@ -43,7 +43,8 @@ def extends(wanted: Config, finished: Config) -> bool:
 
 
 def require_same_run(stored: Config, wanted: Config, folder: Path, *, finished: bool) -> None:
-    before, now = _identity(stored, finished=finished), _identity(wanted, finished=finished)
+    before = _identity(stored, finished=finished)
+    now = _identity(wanted, finished=finished)
     ended_by_itself = finished and epochs_are_a_cap(stored.settings) and not stopped_at_cap(stored)
     if ended_by_itself and now.get("epochs", 0) >= len(stored.outcome.history):
         now["epochs"] = before["epochs"]
@@ -53,7 +54,7 @@ def require_same_run(stored: Config, wanted: Config, folder: Path, *, finished: 
         if before.get(key) != now.get(key)
     ]
     if changes:
-        further = f" To train its model further, start a new run with --from {folder}." * finished
+        further = f" To train its model further, start a new run with --from {folder}." if finished else ""
         raise InputError(
             f"{folder} holds a different run: {'; '.join(changes[:4])}. "
             f"Repeat its options, or choose another --output.{further}"

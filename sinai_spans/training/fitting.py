@@ -73,7 +73,9 @@ def fit_network(training: Training) -> None:
 
 
 def create_network(training: Training) -> Any:
-    config, start, kind = training.config, training.start, resolve(family_of(training.config).network)
+    config = training.config
+    start = training.start
+    kind = resolve(family_of(training.config).network)
     if start:
         network = kind.start_from(config.settings, start.choice, start.config)
     else:
@@ -86,7 +88,8 @@ def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post
     """Train from the last checkpoint, if there is one and it is of this run."""
     from sinai_spans.training.loop import Loop
 
-    config, output = training.config, training.output
+    config = training.config
+    output = training.output
     finished = read_config(output) if (output / CONFIG_FILE).exists() else None  # whose cap on epochs is being raised
     checkpoint = read_state(output / CHECKPOINT_FOLDER)
     first = finished or config

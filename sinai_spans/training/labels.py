@@ -29,11 +29,14 @@ def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset
     found = {span.label for post in posts for annotation in post.annotations for span in annotation}
     update: dict[str, Any] = {}
     if settings.labels:
-        if "labels" in stated and (unused := set(settings.labels) - found):
-            log.warning("No training span has the label %s. The corpus has %s.", *map(_listed, (unused, found)))
-    elif "labels" not in stated and (labels := _labels_to_learn(settings, posts, found)):
-        log.info("Learning the labels %s.", listing(labels))
-        update["labels"] = labels
+        unused = set(settings.labels) - found
+        if unused and "labels" in stated:
+            log.warning("No training span has the label %s. The corpus has %s.", _listed(unused), _listed(found))
+    elif "labels" not in stated:
+        labels = _labels_to_learn(settings, posts, found)
+        if labels:
+            log.info("Learning the labels %s.", listing(labels))
+            update["labels"] = labels
     if isinstance(settings, EnsembleSettings):
         update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
     names_kinds = any(label.casefold() != DEFAULT_LABEL for label in update.get("labels", settings.labels))
@@ -65,7 +68,9 @@ def _listed(labels: set[str]) -> str:
 def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
     """A model marks whole words, so it can never find a span that begins or ends inside one."""
     marked = [post for post in posts if post.offsets and post.tokens is None]
-    analyzer, spans, cutting = settings.analyzer(), 0, 0
+    analyzer = settings.analyzer()
+    spans = 0
+    cutting = 0
     for post in marked[:: 1 + len(marked) // CHECKED_POSTS]:
         inside_words = {place for word in analyzer.words(post) for place in range(word.start + 1, word.end)}
         spans += len(post.spans)

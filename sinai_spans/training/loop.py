@@ -29,8 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Loop:
+    """Trains `network` on `posts`, and keeps its checkpoints in `folder`."""
+
     def __init__(self, network: Trainable[Any], settings: LoopSettings, posts: Sequence[Post], folder: Path) -> None:
-        self.network, self.settings = network, settings
+        self.network = network
+        self.settings = settings
         self.device = choose_device(settings.device)
         self.bf16 = uses_bf16(settings.precision, self.device)
         with repeatable(self.device):
@@ -56,7 +59,10 @@ class Loop:
         epochs = len(replayed) if replayed else self.settings.epochs
         scalars = open_scalars(self.checkpoints.folder.with_name(SCALARS_FOLDER), self._steps_done(state))
         with repeatable(self.device), scalars as write_scalar:
-            while (rate := next_epoch_rate(self.settings, state.history, replayed)) is not None:
+            while True:
+                rate = next_epoch_rate(self.settings, state.history, replayed)
+                if rate is None:
+                    break
                 self._train_epoch(state, rate, epochs, write_scalar)
                 self._close_epoch(state, rate, score_dev)
                 self._report_epoch(state, epochs, write_scalar)
@@ -145,17 +151,19 @@ class Loop:
         state.history.append(
             Epoch(epoch=epoch, learning_rate=rate, last_step_rate=last_rate, loss=loss, dev_f1=f1, seconds=seconds)
         )
-        state.batches_done, state.loss_sum, state.seconds = 0, 0.0, 0.0
+        state.batches_done = 0
+        state.loss_sum = 0.0
+        state.seconds = 0.0
         self.checkpoints.save(state)
 
     def _report_epoch(self, state: State, epochs: int, write_scalar: WriteScalar) -> None:
-        last, metric, dev = state.history[-1], self.settings.metric, ""
+        last = state.history[-1]
+        metric = self.settings.metric
+        dev = ""
         write_scalar("train/epoch_loss", last.loss, self._steps_done(state))
         if last.dev_f1 is not None:
             write_scalar(f"dev/{metric}", last.dev_f1, self._steps_done(state))
             dev = f", {dev_figure(self.settings, last.dev_f1)} (kept: epoch {state.best_epoch})"
-        log.info(
-            "Epoch %d of %d: rate %.3g, loss %.3f%s, took %s, up to %s left",
-            *(last.epoch, epochs, last.last_step_rate, last.loss, dev),
-            *(clock(last.seconds), clock(last.seconds * (epochs - last.epoch))),
-        )
+        figures = f"rate {last.last_step_rate:.3g}, loss {last.loss:.3f}{dev}"
+        left = clock(last.seconds * (epochs - last.epoch))
+        log.info("Epoch %d of %d: %s, took %s, up to %s left", last.epoch, epochs, figures, clock(last.seconds), left)

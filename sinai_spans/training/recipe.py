@@ -48,7 +48,8 @@ def load_recipe(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) ->
     try:
         about = About.model_validate(values.pop("about", {}))
         stated = frozenset([*given, *(dict(_leaves(values)) if name.endswith(".toml") else ())])
-        if isinstance(members := values.get("members"), dict):
+        members = values.get("members")
+        if isinstance(members, dict):
             values["members"] = {key: _expand(member) for key, member in members.items()}
         for key, value in given.items():
             _apply(values, key, value)
@@ -63,7 +64,8 @@ def _choose_splitter(values: dict[str, Any], stated: frozenset[str]) -> None:
     """The families' own splitters are made for English. An ensemble's members must have the ensemble's."""
     if values.get("language", "en") != "en" and "splitter" not in stated:
         values["splitter"] = "unicode"
-    if "splitter" in values and isinstance(members := values.get("members"), dict):
+    members = values.get("members")
+    if "splitter" in values and isinstance(members, dict):
         for name, member in members.items():
             if isinstance(member, dict) and f"members.{name}.splitter" not in stated:
                 member["splitter"] = values["splitter"]

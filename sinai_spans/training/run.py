@@ -36,7 +36,10 @@ def train(
     start_from: str | Path | None = None,
     trust_pickle: bool = False,
 ) -> Config:
-    """Train, choosing the epoch on `dev_file`; or, with none, replay the schedule of the model in `replay`."""
+    """Train, choosing the epoch on `dev_file`; or, with none, replay the schedule of the model in `replay`.
+
+    The arguments are those of `sinai_spans.train`. It returns the config that was saved in `output`.
+    """
     if (dev_file is None) == (replay is None):
         raise InputError("Give one of --dev FILE, to choose the epoch on, and --replay MODEL, to repeat its schedule.")
     family = FAMILIES[recipe.settings.family]
@@ -78,7 +81,8 @@ def train(
 
 def _finish(training: Training) -> Config:
     """Do what is left of the run. The checkpoint stays only if a higher cap on epochs could use it."""
-    config, output = training.config, training.output
+    config = training.config
+    output = training.output
     finished = read_config(output) if (output / CONFIG_FILE).exists() else None
     if finished and not extends(config, finished):
         require_same_run(finished, config, output, finished=True)

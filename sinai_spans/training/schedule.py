@@ -14,12 +14,15 @@ def next_epoch_rate(settings: LoopSettings, history: Sequence[Epoch], replayed: 
         return None
     rate = settings.learning_rate
     if settings.schedule == "plateau":
-        best, stale = -1.0, 0
+        best = -1.0
+        epochs_without_gain = 0
         for epoch in history:
             f1 = epoch.dev_f1 or 0.0
-            best, stale = max(best, f1), 0 if f1 > best else stale + 1
-            if stale > settings.patience:
-                rate, stale = rate * settings.anneal_factor, 0
+            epochs_without_gain = 0 if f1 > best else epochs_without_gain + 1
+            best = max(best, f1)
+            if epochs_without_gain > settings.patience:
+                rate *= settings.anneal_factor
+                epochs_without_gain = 0
                 if rate < settings.min_learning_rate:
                     return None
     return rate
@@ -32,7 +35,8 @@ def epochs_are_a_cap(settings: BaseSettings) -> bool:
 
 def stopped_at_cap(config: Config) -> bool:
     """Whether a finished run would have gone on, given more epochs."""
-    settings, history = config.settings, config.outcome.history
+    settings = config.settings
+    history = config.outcome.history
     if not epochs_are_a_cap(settings) or config.replayed_rates is not None:
         return False
     return next_epoch_rate(settings.model_copy(update={"epochs": len(history) + 1}), history, None) is not None

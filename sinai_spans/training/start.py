@@ -23,12 +23,14 @@ class Start:
     @classmethod
     def open(cls, model: str | Path, cache: Path) -> Self:
         choice = ModelChoice.of(model, cache=cache)
-        if (config := read_own_config(choice)) is None:
+        config = read_own_config(choice)
+        if config is None:
             raise InputError(f"{model} is not a sinai-spans model. To fine-tune an encoder, use --set encoder=NAME.")
         if config.export:
             raise InputError(f"{model} is exported, and int8 weights cannot be trained. Name the model it came from.")
         if not family_of(config).network:
-            advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." * (choice.path / MEMBERS_FOLDER).is_dir()
+            has_members = (choice.path / MEMBERS_FOLDER).is_dir()
+            advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." if has_members else ""
             raise InputError(f"{model} is a {config.settings.family}, which has no weights of its own.{advice}")
         check_weights(choice.path, config.weights)
         return cls(choice, config)
@@ -39,13 +41,15 @@ class Start:
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         """The saved model decides what its weights depend on. The recipe decides how training goes on."""
-        saved, family = self.config.settings, recipe.settings.family
+        saved = self.config.settings
+        family = recipe.settings.family
         if not FAMILIES[family].network or recipe.settings.fixed_by_weights != saved.fixed_by_weights:
             raise InputError(
                 f"{recipe.name} trains a {family}, which cannot start from {self.choice.name}, a {saved.family}. "
                 f"Use a recipe of its family, such as {self.config.recipe}."
             )
-        before, now = flatten(saved), flatten(recipe.settings)
+        before = flatten(saved)
+        now = flatten(recipe.settings)
         for key in sorted(recipe.stated):
             if key.partition(".")[0] in saved.fixed_by_weights and before.get(key, "") != now.get(key):
                 raise InputError(

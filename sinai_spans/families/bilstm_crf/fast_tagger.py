@@ -8,7 +8,9 @@ from sinai_spans.embeddings.quiet_flair import SequenceTagger
 from sinai_spans.layers.bilstm import bilstm
 from sinai_spans.layers.dropout import dropout
 
-START, STOP = -2, -1  # Flair appends these two to the tag dictionary of a tagger with a CRF
+# Flair appends these two to the tag dictionary of a tagger with a CRF.
+START = -2
+STOP = -1
 FEW_TAGS = 5
 
 

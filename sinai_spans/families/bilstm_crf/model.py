@@ -27,7 +27,9 @@ class CrfTagger:
     threshold = None
 
     def __init__(self, settings: BilstmCrfSettings, scorer: CrfScorer) -> None:
-        self.settings, self.analyzer, self.scorer = settings, settings.analyzer(), scorer
+        self.settings = settings
+        self.analyzer = settings.analyzer()
+        self.scorer = scorer
         self.scheme = TagScheme(settings.labels)
         self.labels = self.scheme.labels
 

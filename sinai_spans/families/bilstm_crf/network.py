@@ -29,7 +29,8 @@ from sinai_spans.networks.device import choose_device, device_for
 from sinai_spans.spans import Post
 from sinai_spans.text.tags import TagScheme
 
-WEIGHTS_FILE, ALPHABET_FILE = "model.safetensors", "characters.json"
+WEIGHTS_FILE = "model.safetensors"
+ALPHABET_FILE = "characters.json"
 
 
 class Embedded(NamedTuple):
@@ -52,8 +53,13 @@ class BilstmCrfNetwork:
         alphabet: Sequence[str] | None = None,
     ) -> None:
         """A network with no `alphabet` is new: `start_training` gives it one, and fits its standardisation."""
-        self.settings, self.parts, self.origins, self.device, self.cache = settings, parts, origins, device, cache
-        self.scheme, self.alphabet = TagScheme(settings.labels), alphabet
+        self.settings = settings
+        self.parts = parts
+        self.origins = origins
+        self.device = device
+        self.cache = cache
+        self.scheme = TagScheme(settings.labels)
+        self.alphabet = alphabet
         self.module = self._new_tagger(device)
 
     @classmethod
@@ -77,7 +83,8 @@ class BilstmCrfNetwork:
 
     @classmethod
     def _open(cls, choice: ModelChoice, config: Config, device: torch.device) -> Self:
-        folder, settings = choice.path, config.settings
+        folder = choice.path
+        settings = config.settings
         alphabet = read_json(folder / ALPHABET_FILE) if settings.characters else []
         loaded = cls(settings, load_parts(folder, config, device), config.origins, device, choice.cache, alphabet)
         loaded.module.load_state_dict(load_file(folder / WEIGHTS_FILE))
@@ -99,7 +106,8 @@ class BilstmCrfNetwork:
         return CrfTagger(self.settings, self)
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
-        embedded, scores = self._embed(posts), dict[int, Floats]()
+        embedded = self._embed(posts)
+        scores: dict[int, Floats] = {}
         for batch in batches_by_length(list(map(len, posts))):
             with torch.no_grad():
                 emissions, _ = self._emissions([embedded[index] for index in batch])

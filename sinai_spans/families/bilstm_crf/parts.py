@@ -22,16 +22,19 @@ def open_parts(
     origins = {}
     for key, name in sorted(settings.encoders.items()):
         if name:
-            source = locate(name, setting := f"encoders.{key}")
+            setting = f"encoders.{key}"
+            source = locate(name, setting)
             parts[setting] = FrozenEncoder(source, settings.layers, device)
             origins[setting] = Origin(name=source.label, revision=source.revision, stored=source.local)
     for key, name in sorted(settings.flair.items()):
         if name:
             setting = f"flair.{key}"
-            parts[setting] = model = FrozenLanguageModel.unpickle(name, setting, device)
+            model = FrozenLanguageModel.unpickle(name, setting, device)
+            parts[setting] = model
             origins[setting] = Origin(name=Path(name).name, revision=model.digest(), stored=True)
     if settings.vectors:
-        parts["vectors"] = vectors = open_vectors(settings.vectors, cache)
+        vectors = open_vectors(settings.vectors, cache)
+        parts["vectors"] = vectors
         origins["vectors"] = Origin(name=Path(settings.vectors).name, revision=vectors.digest(), stored=True)
     return parts, origins
 

@@ -9,8 +9,15 @@ from sinai_spans.models.settings import LoopSettings, Name, Share, Splitter
 
 class BilstmCrfSettings(LoopSettings):
     fixed_by_weights = (
-        *("vectors", "encoders", "flair", "characters"),
-        *("layers", "standardize", "hidden_size", "rnn_layers", "reproject"),
+        "vectors",
+        "encoders",
+        "flair",
+        "characters",
+        "layers",
+        "standardize",
+        "hidden_size",
+        "rnn_layers",
+        "reproject",
     )
 
     family: Literal["bilstm-crf"]

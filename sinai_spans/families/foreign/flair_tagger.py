@@ -49,7 +49,8 @@ class FlairScorer:
         if not getattr(self._tagger, "use_crf", False):
             return Transitions.free(len(self.tag_names))
         start, stop = map(self._tagger.label_dictionary.get_idx_for_item, CRF_ENDS)
-        steps, tags = self._tagger.crf.transitions.detach().cpu().numpy().T, self._columns  # (from, to)
+        steps = self._tagger.crf.transitions.detach().cpu().numpy().T  # (from, to)
+        tags = self._columns
         return Transitions(steps[start, tags], steps[np.ix_(tags, tags)], steps[tags, stop])
 
 

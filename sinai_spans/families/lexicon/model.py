@@ -21,14 +21,20 @@ WORDS_FILE = "lexicon.json"
 
 
 class Lexicon:
-    labels, threshold = (DEFAULT_LABEL,), None
+    labels = (DEFAULT_LABEL,)
+    threshold = None
 
     def __init__(self, settings: LexiconSettings, shares: dict[str, float]) -> None:
-        self.settings, self.analyzer, self.shares = settings, settings.analyzer(), shares
+        self.settings = settings
+        self.analyzer = settings.analyzer()
+        self.shares = shares
 
     @classmethod
     def mine(cls, settings: LexiconSettings, posts: Sequence[Post]) -> Self:
-        analyzer, seen, toxic = settings.analyzer(), Counter[str](), Counter[str]()
+        """List each word that is toxic in `posts` at least `min_count` times."""
+        analyzer = settings.analyzer()
+        seen: Counter[str] = Counter()
+        toxic: Counter[str] = Counter()
         for post in posts:
             for word in analyzer.words(post):
                 seen[word.text.casefold()] += 1
@@ -46,11 +52,10 @@ class Lexicon:
         write_json(folder / WORDS_FILE, self.shares)
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+        threshold = policy.threshold_or(self.settings.threshold)
         taggings = []
         for post in posts:
             words = self.analyzer.words(post)
             shares = [self.shares.get(word.text.casefold(), 0.0) for word in words]
-            taggings.append(
-                Tagging(post.text, words, shares).at_threshold(policy.threshold_or(self.settings.threshold))
-            )
+            taggings.append(Tagging(post.text, words, shares).at_threshold(threshold))
         return taggings

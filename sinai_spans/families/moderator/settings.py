@@ -45,6 +45,7 @@ class ModeratorSettings(RaterNetworkSettings):
     family: Literal["moderator"]
     clean_posts: Literal[False] = False
     unit: Unit = "sentence"
+    skip_links: bool = True
 
     sources: dict[Name, SourceSettings] = Field(min_length=1)
     data_share: float = Field(1.0, gt=0, le=1)
@@ -54,13 +55,13 @@ class ModeratorSettings(RaterNetworkSettings):
 
     kinds: Names = ()
     topic_kinds: Names = ()
-    every_word: bool = False
+    every_word: bool = True
     post_weight: PositiveFloat = 5.0
     post_features: PositiveInt = 64
 
     vocabulary: NonNegativeInt = 0
     whole_scripts: Names = ()
-    skip_bare_spaces: bool = False
+    skip_bare_spaces: bool = True
     freeze_words: bool = False
     encoder_dropout: bool = True
     feed_forward: NonNegativeInt = 0

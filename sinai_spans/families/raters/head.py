@@ -14,8 +14,10 @@ class RaterHead(nn.Module):
 
     def __init__(self, width: int, settings: RaterNetworkSettings) -> None:
         super().__init__()
-        rater_components, post_components = settings.rater_components, settings.post_components
-        self.rater_components, self.dropout = rater_components, Dropout(settings.dropout)
+        rater_components = settings.rater_components
+        post_components = settings.post_components
+        self.rater_components = rater_components
+        self.dropout = Dropout(settings.dropout)
         columns = sum(Columns.widths(rater_components, post_components))
         self.own = nn.Linear(width, columns)
         self.common = nn.Linear(width, 3, bias=False)  # start, inside and end, for every rater component

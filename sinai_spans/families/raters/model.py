@@ -47,7 +47,9 @@ class RaterModel:
     threshold = None
 
     def __init__(self, settings: PanelSettings, members: Sequence[Member], panel_size: int | None = None) -> None:
-        self.settings, self.analyzer, self.members = settings, settings.analyzer(), members
+        self.settings = settings
+        self.analyzer = settings.analyzer()
+        self.members = members
         self.labels = settings.labels or (DEFAULT_LABEL,)
         self.decoder = panel_decoder(settings, max(member.scorer.most_raters for member in members), panel_size)
 

@@ -78,7 +78,8 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
 
     def span_loss(self, states: Tensor, examples: Sequence[Example[SpanExample]]) -> Tensor:
         """The negative log likelihood of all the raters' spans and their labels, given the states of all sub-words."""
-        inputs, settings = [example.inputs for example in examples], self.settings
+        inputs = [example.inputs for example in examples]
+        settings = self.settings
         lengths = [len(part.window.positions) for part in inputs]
         short_panel = None
         if settings.by_agreement:
@@ -102,9 +103,11 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
         votes = label_votes(post, words, self.settings.labels)
         examples = []
         for window in self.encoder.subwords.parts([word.text for word in words]):
-            first, length = window.first_word, len(window.positions)
+            first = window.first_word
+            length = len(window.positions)
             clipped = [clip_ranges(ranges, first, length) for ranges in annotations]
-            if kept := [ranges for ranges in clipped if ranges or clean_posts]:
+            kept = [ranges for ranges in clipped if ranges or clean_posts]
+            if kept:
                 inputs = SpanExample(window, votes[first : first + length], weight)
                 examples.append(Example(len(window.ids), inputs, annotations_to_targets(kept, length)))
         return examples

@@ -23,7 +23,9 @@ class WordClassifier:
     threshold = None
 
     def __init__(self, settings: WordClassifierSettings, scorer: Scorer) -> None:
-        self.settings, self.analyzer, self.scorer = settings, settings.analyzer(), scorer
+        self.settings = settings
+        self.analyzer = settings.analyzer()
+        self.scorer = scorer
         self.scheme = TagScheme(settings.labels)
         self.labels = self.scheme.labels
 

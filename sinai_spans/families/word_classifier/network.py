@@ -22,7 +22,9 @@ from sinai_spans.text.tags import TagScheme, is_toxic
 class Head(nn.Module):
     def __init__(self, width: int, columns: int, dropout: float) -> None:
         super().__init__()
-        self.norm, self.dropout, self.unit = nn.BatchNorm1d(width), Dropout(dropout), nn.Linear(width, columns)
+        self.norm = nn.BatchNorm1d(width)
+        self.dropout = Dropout(dropout)
+        self.unit = nn.Linear(width, columns)
 
     def forward(self, states: Tensor) -> Tensor:
         """Logits (sub-words, columns). The states hold no padding, so none reaches the statistics."""
@@ -45,7 +47,8 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         return WordClassifier(self.settings, self)
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Window]]:
-        analyzer, examples = self.settings.analyzer(), []
+        analyzer = self.settings.analyzer()
+        examples = []
         for post in posts:
             words = analyzer.words(post)
             targets = torch.tensor(self._targets(post, words))
@@ -84,6 +87,5 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         labels = torch.cat([example.labels for example in examples]).to(self.device)
         if self.settings.labels:
             return nn.functional.cross_entropy(logits, labels, reduction="sum") / batch_posts
-        return (
-            nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="sum") / batch_posts
-        )
+        total = nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="sum")
+        return total / batch_posts

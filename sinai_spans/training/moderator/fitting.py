@@ -61,7 +61,9 @@ def shrink_encoder(network: ModeratorNetwork, texts: Sequence[str]) -> None:
 
 def often_marked_words(posts: Sequence[Post], settings: ModeratorSettings) -> list[str]:
     """The words that raters mark often, commonest first. Pseudo-labels do not count, and harmless twins do."""
-    analyzer, seen, marked = settings.analyzer(), Counter[str](), Counter[str]()
+    analyzer = settings.analyzer()
+    seen = Counter[str]()
+    marked = Counter[str]()
     for post in posts:
         if not isinstance(post, JudgedPost) or settings.sources[post.source].pseudo_label:
             continue

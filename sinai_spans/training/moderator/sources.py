@@ -120,7 +120,8 @@ def _with_raters_kinds(post: Post, kinds: Sequence[str]) -> JudgedPost:
 
 def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
     source = Source(settings)
-    words, contradicting = _any_of(settings.hold_out_words, r"\b"), _any_of(settings.contradicting_words, "")
+    words = _any_of(settings.hold_out_words, r"\b")
+    contradicting = _any_of(settings.contradicting_words, "")
     for post in posts:
         if not post.toxic and contradicting.search(post.text):
             continue
