@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from ablation_tables import ablation_tables
 from adapt_tables import adapt_tables
 from model_tables import accuracy_tables, speed_tables
 
@@ -49,6 +48,14 @@ def scores_table(results: Sequence[Result]) -> Table:
         if item.name not in measured
     ]
     return Table("", table.columns, [*table.rows, *others])
+
+
+def ablation_table() -> Table:
+    rows: list[tuple[str, float, str, str]] = []
+    for row in read_json(ROOT / "benchmarks/ablation.json"):
+        gain = "{:+.3f} to {:+.3f}".format(*row["gain_interval"]) if rows else ""
+        rows.append((row["name"], row["f1"], gain, f"{row['empty_right']:.0%}"))
+    return Table("", ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"), rows)
 
 
 def swear_words_table() -> Table:
@@ -111,7 +118,7 @@ def tables() -> dict[str, Table]:
                 for run in committed_results("wnut17")
             ],
         ),
-        **ablation_tables(),
+        "ablation": ablation_table(),
         "runs": Table(
             "",
             ("recipe", "epochs", "chosen_epoch", "minutes", "arithmetic", "test_precision", "test_recall"),
