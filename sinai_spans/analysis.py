@@ -1,4 +1,4 @@
-"""Analyse, compare and combine runs. A run is the path of a model folder or of a predictions file."""
+"""Analyse, compare and combine runs. A run is the path of a model or of a predictions file."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,10 +10,11 @@ from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.breakdown import analysis_tables
 from sinai_spans.evaluation.combine import Method, combine_runs
 from sinai_spans.evaluation.compare import Metric, comparison_tables
-from sinai_spans.evaluation.gold import read_span_gold
-from sinai_spans.evaluation.label_map import checked_label_map
+from sinai_spans.evaluation.gold import read_span_gold, read_training
+from sinai_spans.evaluation.label_map import in_gold_labels
 from sinai_spans.evaluation.runs import file_run, open_run
 from sinai_spans.evaluation.tables import Table
+from sinai_spans.io.files import as_paths
 from sinai_spans.models.choice import names_a_model
 from sinai_spans.spans import Post
 
@@ -25,13 +26,43 @@ __all__ = ["analyze", "combine", "compare"]
 _Path = str | os.PathLike[str]
 
 
-def analyze(gold: _Path, run: _Path | None = None, *, tag_column: int | None = None) -> dict[str, "pandas.DataFrame"]:
-    """Tables about a corpus and, given a run, about its errors there."""
+def analyze(
+    gold: _Path,
+    run: _Path | None = None,
+    *,
+    train: _Path | Sequence[_Path] = (),
+    label_map: Mapping[str, str] | None = None,
+    trust_pickle: bool = False,
+    tag_column: int | None = None,
+) -> dict[str, "pandas.DataFrame"]:
+    """Describe a corpus and, given a run, its errors there.
+
+    Args:
+        gold: A corpus with spans.
+        run: A model or a predictions file.
+        train: The corpora that the run learnt from, to compare the entities that it has seen with the others.
+        label_map: The gold's name for each of the run's labels, as in `{"PER": "person"}`.
+        trust_pickle: Whether to open a saved Flair tagger, which can run any code.
+        tag_column: The column of tags in a column file that has several, counted from 1.
+
+    Returns:
+        The tables of `sinai-spans analyze --json`, by name.
+
+    Raises:
+        InputError: A file is faulty, or the run is about other posts.
+
+    Example:
+        >>> analysis.analyze("test.conll", "runs/ner", train="train.conll")["confusion_matrix"]
+    """
     require_training_extra("analyze", "pandas")
     reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading)
-    opened = None if run is None else open_run(Path(run), corpus, reading)
-    return _frames(analysis_tables(corpus.posts, opened))
+    corpus = read_span_gold(gold, reading, as_paths(run or ()))
+    training = read_training(as_paths(train), reading)
+    if run is None:
+        return _frames(analysis_tables(corpus))
+    opened = open_run(Path(run).expanduser(), corpus, reading, trust_pickle=trust_pickle)
+    (opened,) = in_gold_labels([opened], corpus.posts, label_map)
+    return _frames(analysis_tables(corpus, opened, training))
 
 
 def compare(
@@ -43,35 +74,67 @@ def compare(
     trust_pickle: bool = False,
     tag_column: int | None = None,
 ) -> dict[str, "pandas.DataFrame"]:
-    """The runs' `scores`, and the `differences` between each pair by a paired bootstrap.
+    """Rank runs, and test whether their differences are more than noise.
 
-    `label_map` renames the runs' labels to the gold's, as in `{"PER": "person"}`.
+    Args:
+        gold: A corpus with spans.
+        runs: Two or more models or predictions files.
+        metric: `span_f1`, the default for gold with labels or tokens, or `f1`, the task's F1 of characters.
+        label_map: The gold's name for each of the runs' labels, as in `{"PER": "person"}`.
+        trust_pickle: Whether to open a saved Flair tagger, which can run any code.
+        tag_column: The column of tags in a column file that has several, counted from 1.
+
+    Returns:
+        The runs' `scores`, best first, and the `differences` between each pair by a paired bootstrap.
+
+    Raises:
+        InputError: A file is faulty, or a run is about other posts.
+
+    Example:
+        >>> analysis.compare("test.conll", ["runs/ner", "tagged.conll"])["differences"]
     """
     require_training_extra("compare", "pandas")
-    renamed = checked_label_map(label_map)
     reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading)
-    opened = [open_run(path, corpus, reading, trust_pickle=trust_pickle) for path in _several(runs)]
-    return _frames(comparison_tables(corpus.posts, opened, metric, renamed))
+    paths = _several(runs)
+    corpus = read_span_gold(gold, reading, paths)
+    opened = [open_run(path, corpus, reading, trust_pickle=trust_pickle) for path in paths]
+    return _frames(comparison_tables(corpus.posts, in_gold_labels(opened, corpus.posts, label_map), metric))
 
 
 def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
-    """The toxic offsets of each post by the runs together. Models among the runs need the `texts`."""
+    """Merge the characters that several runs mark. Their labels are dropped.
+
+    Args:
+        runs: Two or more models or predictions files.
+        method: `vote` keeps what more than half of the runs mark, `union` what any does and `intersection` what all do.
+        texts: The posts, which are needed if a run is a model.
+
+    Returns:
+        The marked offsets of each post.
+
+    Raises:
+        InputError: The runs are about different posts, or a model has no texts.
+
+    Example:
+        >>> analysis.combine(["runs/sinai-glove", "runs/sinai-bert"], method="union", texts=["You idiot."])
+    """
     paths = _several(runs)
+    models = [path for path in paths if names_a_model(path)]
     if texts is not None:
         corpus = Corpus([Post(text) for text in texts], [])
         opened = [open_run(path, corpus) for path in paths]
-    elif folders := [path for path in paths if names_a_model(path)]:
-        raise InputError(f"{folders[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
+    elif models:
+        raise InputError(f"{models[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
     else:
         opened = [file_run(path, None) for path in paths]
     return [sorted(offsets) for offsets in combine_runs(opened, method)]
 
 
 def _several(runs: Sequence[_Path]) -> list[Path]:
-    if isinstance(runs, str | os.PathLike) or len(runs) < 2:
+    paths = as_paths(runs)
+    if len(paths) < 2:
         raise InputError("Name two or more runs: model folders or predictions files.")
-    return [Path(run) for run in runs]
+    return paths
 
 
 def _frames(tables: dict[str, Table]) -> dict[str, "pandas.DataFrame"]:

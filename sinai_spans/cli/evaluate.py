@@ -8,14 +8,15 @@ import typer
 from sinai_spans import analysis
 from sinai_spans.cli import labelled_options, options, shell
 from sinai_spans.corpus.formats.labelled import ReadOptions
+from sinai_spans.corpus.formats.posts import corpus_files
 from sinai_spans.corpus.formats.predictions import lines, write_predictions
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.breakdown import analysis_tables
+from sinai_spans.evaluation.breakdown import analysis_tables, for_people
 from sinai_spans.evaluation.combine import Method
 from sinai_spans.evaluation.compare import Metric, comparison_tables
-from sinai_spans.evaluation.gold import Level, read_span_gold
-from sinai_spans.evaluation.label_map import parse_label_map
-from sinai_spans.evaluation.post_results import Wish
+from sinai_spans.evaluation.gold import Level, read_span_gold, read_training
+from sinai_spans.evaluation.label_map import in_gold_labels, parse_label_map
+from sinai_spans.evaluation.post_metric import ThresholdLimits
 from sinai_spans.evaluation.runs import open_run
 from sinai_spans.evaluation.scoring import Candidate, Evaluation
 from sinai_spans.evaluation.summary import headlines, result_tables
@@ -43,6 +44,10 @@ LabelMapOption = Annotated[
     list[str] | None,
     typer.Option(metavar="THEIRS=GOLD", help="Give a model's or a file's label the gold's name. Repeat for more."),
 ]
+Train = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE", help="The training corpus, to compare seen and unseen entities. Repeat for more."),
+]
 MinPrecision = Annotated[float | None, typer.Option(metavar="X", help="Recommend a threshold with this precision.")]
 MaxFalseAlarms = Annotated[
     float | None, typer.Option(metavar="X", help="Recommend a threshold that flags at most this share of clean posts.")
@@ -65,6 +70,7 @@ def evaluate(
     as_json: options.Json = False,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of analysis.")] = None,
     label_map: LabelMapOption = None,
+    train: Train = None,
     by: By = None,
     min_precision: MinPrecision = None,
     max_false_alarms: MaxFalseAlarms = None,
@@ -82,7 +88,7 @@ def evaluate(
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
-    shell.protect(report, gold, predictions, policy, choice.path)
+    shell.protect(report, policy)
     candidate = Candidate(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
     reading = ReadOptions(
         column=column,
@@ -91,9 +97,14 @@ def evaluate(
         drop_empty_raters=drop_empty_raters,
         tag_column=tag_column,
     )
-    wish = Wish(min_precision, max_false_alarms)
     evaluation = Evaluation(
-        reading=reading, level=level, mode=mode, by=by or (), wish=wish, label_map=parse_label_map(label_map or ())
+        reading=reading,
+        level=level,
+        mode=mode,
+        by=by or (),
+        limits=ThresholdLimits(min_precision, max_false_alarms),
+        label_map=parse_label_map(label_map or ()),
+        training=train or (),
     )
     results = evaluate_and_report(evaluation, gold, candidate, report)
     if as_json:
@@ -102,7 +113,8 @@ def evaluate(
     lines = headlines(results)
     width = max(len(name) for name, _ in lines) + 2
     shell.print_lines(f"{name:{width}}{value}\n" for name, value in lines)
-    if tables := result_tables(results):
+    tables = result_tables(results)
+    if tables:
         print()
         shell.print_tables(tables)
 
@@ -111,16 +123,25 @@ def analyze(
     gold: Gold,
     model: ModelOption = None,
     predictions: Predictions = None,
+    train: Train = None,
+    label_map: LabelMapOption = None,
     as_json: options.Json = False,
     trust_pickle: options.TrustPickle = False,
     tag_column: labelled_options.TagColumn = None,
 ) -> None:
-    """Tabulate a corpus's toxic words and, given a model or predictions, their errors."""
+    """Tabulate a corpus's spans and, given a model or predictions, their errors."""
+    renamed = parse_label_map(label_map or ())
+    if (train or renamed) and not (model or predictions):
+        raise InputError("--train and --label-map are about a tagger's errors. Add --model or --predictions.")
     reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading)
-    choice = ModelChoice.of(model, trust_pickle=trust_pickle)
-    run = Candidate(choice, predictions).run(corpus, "benchmark", reading) if model or predictions else None
-    shell.print_tables(analysis_tables(corpus.posts, run), as_json=as_json)
+    corpus = read_span_gold(gold, reading, [predictions] if predictions else [])
+    training = read_training(train or (), reading)
+    run = None
+    if model or predictions:
+        candidate = Candidate(ModelChoice.of(model, trust_pickle=trust_pickle), predictions)
+        (run,) = in_gold_labels([candidate.run(corpus, "benchmark", reading)], corpus.posts, renamed)
+    tables = analysis_tables(corpus, run, training)
+    shell.print_tables(tables if as_json else for_people(tables), as_json=as_json)
 
 
 def compare(
@@ -139,9 +160,12 @@ def compare(
         raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
     renamed = parse_label_map(label_map or ())
     reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading)
+    corpus = read_span_gold(gold, reading, runs)
     opened = [open_run(path, corpus, reading, trust_pickle=trust_pickle) for path in runs]
-    shell.print_tables(comparison_tables(corpus.posts, opened, metric, renamed), as_json=as_json)
+    tables = comparison_tables(corpus.posts, in_gold_labels(opened, corpus.posts, renamed), metric)
+    if not as_json and "span_f1" in tables["scores"].columns:
+        tables["scores"] = tables["scores"].without("f1")  # it ignores labels, and would flatter
+    shell.print_tables(tables, as_json=as_json)
 
 
 def combine(
@@ -152,7 +176,7 @@ def combine(
     output: options.Output = None,
 ) -> None:
     """Merge runs into one predictions file. Models need --input."""
-    shell.protect(output, source, *runs)
+    shell.protect(output, source, *(file for run in runs for file in corpus_files(run)))
     texts = read_texts(source, column) if source else None
     combined = map(frozenset, analysis.combine(runs, method=method, texts=texts))
     if output:

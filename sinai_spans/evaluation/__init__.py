@@ -1,1 +1,1 @@
-"""The task's metric and the analysis of predictions."""
+"""Metrics, comparisons and the analysis of errors."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.evaluation.runs import Run
+from sinai_spans.evaluation.runs import Run, renamed
 from sinai_spans.evaluation.span_metric import has_labels
 from sinai_spans.spans import Annotation, Post
 from sinai_spans.tables.columns import listing
@@ -32,23 +32,19 @@ def parse_label_map(pairs: Iterable[str]) -> LabelMap:
     return label_map
 
 
-def checked_label_map(label_map: LabelMap | None) -> LabelMap:
-    """Check the `label_map` of a call from Python. Raises InputError unless it is None or maps strings to strings."""
-    if label_map is None:
-        return {}
-    if not isinstance(label_map, Mapping) or not all(
-        isinstance(name, str) for name in (*label_map, *label_map.values())
-    ):
+def in_gold_labels(runs: Sequence[Run], posts: Sequence[Post], label_map: LabelMap | None) -> list[Run]:
+    """Rename the labels of each run's spans, and warn where they still cannot match the gold spans of `posts`.
+
+    Raises:
+        InputError: `label_map` does not map strings to strings.
+    """
+    label_map = label_map or {}
+    if not isinstance(label_map, Mapping) or not all(isinstance(label, str) for label in label_map.values()):
         raise InputError(f'label_map is a dict such as {{"PER": "person"}}, and not {label_map!r}.')
-    return label_map
-
-
-def in_gold_labels(runs: Sequence[Run], posts: Sequence[Post], label_map: LabelMap) -> list[Run]:
-    """Rename the labels of each run's spans, and warn where they still cannot match the gold spans of `posts`."""
     known = {label for run in runs for label in _labels_of_run(run)}
     unused = [label for label in label_map if label not in known]
     if unused:
-        log.warning("--label-map names %s, but the labels to map are %s.", listing(unused), _listed(known))
+        log.warning("--label-map names %s, but the labels to map are %s.", listing(map(str, unused)), _listed(known))
     gold = [post.spans for post in posts]
     gold_labels = _labels_of(gold)
     for run in runs:
@@ -61,11 +57,10 @@ def in_gold_labels(runs: Sequence[Run], posts: Sequence[Post], label_map: LabelM
                 _listed(labels),
                 _listed(gold_labels),
             )
-    return [replace(run, annotations=[_renamed(spans, label_map) for spans in run.annotations]) for run in runs]
-
-
-def _renamed(annotation: Annotation, label_map: LabelMap) -> Annotation:
-    return tuple(span._replace(label=label_map.get(span.label, span.label)) for span in annotation)
+    return [
+        replace(run, annotations=[renamed(spans, label_map) for spans in run.annotations], label_map=label_map)
+        for run in runs
+    ]
 
 
 def _labels_of_run(run: Run) -> set[str]:

@@ -1,9 +1,12 @@
 """How well scores tell toxic posts from clean ones, and what each threshold would do."""
 
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from sinai_spans.errors import InputError
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -19,11 +22,15 @@ class Rates(NamedTuple):
 
 
 def rates(toxic: Flags, flagged: Flags) -> Rates:
-    return Rates(_share(toxic[flagged]), _share(flagged[toxic]), _share(flagged[~toxic]))
+    """Compare the posts that are `flagged` with those that are `toxic`."""
+    caught = np.count_nonzero(toxic & flagged)
+    alarms = np.count_nonzero(flagged) - caught
+    toxic_posts = np.count_nonzero(toxic)
+    return Rates(_share(caught, caught + alarms), _share(caught, toxic_posts), _share(alarms, len(toxic) - toxic_posts))
 
 
-def _share(flags: Flags) -> float | None:
-    return float(flags.mean()) if len(flags) else None
+def _share(part: SupportsInt, whole: SupportsInt) -> float | None:
+    return int(part) / int(whole) if whole else None
 
 
 def auc(toxic_scores: ArrayLike, clean_scores: ArrayLike) -> float:
@@ -36,19 +43,19 @@ def auc_with_interval(toxic: Flags, scores: Floats) -> tuple[float, float, float
     if toxic.all() or not toxic.any():
         return None, None, None
     area = auc(scores[toxic], scores[~toxic])
-    toxic_places = _placements(scores[toxic], scores[~toxic])
-    clean_places = _placements(scores[~toxic], scores[toxic])
-    sizes = len(toxic_places), len(clean_places)
-    if min(sizes) < 2:
+    toxic_placements = _placements(scores[toxic], scores[~toxic])
+    clean_placements = _placements(scores[~toxic], scores[toxic])
+    fewest_posts = min(len(toxic_placements), len(clean_placements))
+    if fewest_posts < 2:
         return area, 0.0, 1.0
-    variance = float(toxic_places.var(ddof=1) / sizes[0] + clean_places.var(ddof=1) / sizes[1])
+    variance = sum(float(each.var(ddof=1)) / len(each) for each in (toxic_placements, clean_placements))
     # The interval is Wilson's, which stays inside 0 to 1, for as many independent trials as would give this variance.
     # Where the two kinds do not overlap at all there is no variance, and the smaller kind's posts count as the trials.
-    trials = area * (1 - area) / variance if variance > 1e-12 else min(sizes)
-    pull = 1.96**2 / trials
-    centre, margin = area + pull / 2, (pull * area * (1 - area) + pull**2 / 4) ** 0.5
-    low, high = (centre - margin) / (1 + pull), (centre + margin) / (1 + pull)
-    return area, min(max(low, 0.0), area), max(min(high, 1.0), area)
+    trials = area * (1 - area) / variance if variance > 1e-12 else fewest_posts
+    shrinkage = 1.96**2 / trials
+    centre = (area + shrinkage / 2) / (1 + shrinkage)
+    margin = (shrinkage * area * (1 - area) + shrinkage**2 / 4) ** 0.5 / (1 + shrinkage)
+    return area, min(max(centre - margin, 0.0), area), max(min(centre + margin, 1.0), area)
 
 
 def _placements(scores: Floats, others: Floats) -> Floats:
@@ -57,19 +64,41 @@ def _placements(scores: Floats, others: Floats) -> Floats:
     return (np.searchsorted(ranked, scores, "left") + np.searchsorted(ranked, scores, "right")) / (2 * len(others))
 
 
-def recommend_threshold(
-    toxic: Flags, scores: Floats, *, min_precision: float = 0.0, max_false_alarms: float = 1.0
-) -> float | None:
-    """The threshold that catches the most toxic posts within the limits, or None if none catches any."""
-    scale = 10**THRESHOLD_DIGITS
-    rounded = np.round(scores[toxic] * scale)
-    candidates = np.unique(rounded - (rounded / scale > scores[toxic])) / scale  # rounded down, so each is reached
-    caught, alarms = _reaching(scores[toxic], candidates), _reaching(scores[~toxic], candidates)
-    is_precise = caught / np.maximum(caught + alarms, 1) >= min_precision
-    is_calm = alarms / max(int((~toxic).sum()), 1) <= max_false_alarms
-    allowed = candidates[is_precise & is_calm & (caught > 0)]
-    return float(allowed[0]) if len(allowed) else None
+@dataclass(frozen=True)
+class ThresholdLimits:
+    """What a site asks of a threshold. It is false if the site asks nothing.
 
+    Raises:
+        InputError: A limit is not a share from 0 to 1.
+    """
 
-def _reaching(scores: Floats, thresholds: Floats) -> NDArray[np.intp]:
-    return len(scores) - np.searchsorted(np.sort(scores), thresholds, "left")
+    min_precision: float | None = None
+    max_false_alarms: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is not None and not 0 <= value <= 1:
+                option = "--" + name.replace("_", "-")
+                raise InputError(f"{option} is a share, from 0 to 1, not {value:g}. For 5%, write 0.05.")
+
+    def __bool__(self) -> bool:
+        return self != ThresholdLimits()
+
+    def allow(self, outcome: Rates) -> bool:
+        """Whether a threshold with this outcome catches any toxic post, and stays within the limits."""
+        is_precise = (outcome.precision or 0.0) >= (self.min_precision or 0.0)
+        has_few_alarms = self.max_false_alarms is None or (outcome.false_alarms or 0.0) <= self.max_false_alarms
+        return bool(outcome.recall) and is_precise and has_few_alarms
+
+    def best_threshold(self, toxic: Flags, scores: Floats) -> float | None:
+        """The threshold that catches the most toxic posts within the limits.
+
+        There is none without limits, or where the posts are all of one kind, and so cannot show what it would cost.
+        """
+        if not self or toxic.all():
+            return None
+        scale = 10**THRESHOLD_DIGITS
+        rounded = np.round(scores[toxic] * scale)
+        candidates = np.unique(rounded - (rounded / scale > scores[toxic])) / scale  # rounded down, so each is reached
+        allowed = (float(threshold) for threshold in candidates if self.allow(rates(toxic, scores >= threshold)))
+        return next(allowed, None)

@@ -2,15 +2,12 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from sinai_spans.errors import InputError
 from sinai_spans.evaluation import span_metric
-from sinai_spans.evaluation.label_map import LabelMap
 from sinai_spans.evaluation.metric import f1_by_post
-from sinai_spans.evaluation.post_metric import Flags, Floats, Rates, auc_with_interval, rates, recommend_threshold
+from sinai_spans.evaluation.post_metric import Flags, Floats, ThresholdLimits, auc_with_interval, rates
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.evaluation.span_results import Groups, Results
 from sinai_spans.evaluation.verdicts import Verdicts
@@ -20,36 +17,7 @@ log = logging.getLogger(__name__)
 THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 
 
-@dataclass(frozen=True)
-class Wish:
-    """What a site asks of a threshold."""
-
-    min_precision: float | None = None
-    max_false_alarms: float | None = None
-
-    def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if value is not None and not 0 <= value <= 1:
-                raise InputError(
-                    f"--{name.replace('_', '-')} is a share, from 0 to 1, not {value:g}. For 5%, write 0.05."
-                )
-
-    def __bool__(self) -> bool:
-        return self != Wish()
-
-    def allows(self, outcome: Rates) -> bool:
-        """Whether a threshold with this outcome catches any toxic post, and stays within the limits."""
-        is_precise = (outcome.precision or 0.0) >= (self.min_precision or 0.0)
-        is_calm = self.max_false_alarms is None or (outcome.false_alarms or 0.0) <= self.max_false_alarms
-        return bool(outcome.recall) and is_precise and is_calm
-
-    def threshold(self, toxic: Flags, scores: Floats) -> float | None:
-        """None also where the posts are all of one kind, and so cannot show what a threshold costs."""
-        limits = {name: value for name, value in asdict(self).items() if value is not None}
-        return recommend_threshold(toxic, scores, **limits) if limits and not toxic.all() else None
-
-
-def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wish, label_map: LabelMap) -> Results:
+def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, limits: ThresholdLimits) -> Results:
     """Score a model's run against the verdicts on `posts`, as a whole and for each of the `groups`."""
     toxic = np.array([post.toxic for post in posts])
     verdicts = Verdicts(posts, run)
@@ -57,15 +25,15 @@ def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wi
     scores = verdicts.ranking
     if toxic.all() or not toxic.any():
         log.warning("All %d posts are %s, and AUC needs both kinds.", len(posts), "toxic" if toxic[0] else "clean")
-    recommended = _recommended_threshold(toxic, verdicts, wish)
-    if wish and recommended is None:
+    recommended = _recommended_threshold(toxic, verdicts, limits)
+    if limits and recommended is None:
         log.warning("These posts show no threshold that stays within the limits and still flags a toxic post.")
     cuts = sorted({*THRESHOLDS, *(cut for cut in (run.threshold, recommended) if cut is not None)})
     return {
         **_measures(toxic, flagged, scores),
         "threshold": run.threshold,
         "mode": run.policy.mode,
-        "labels": _by_label(posts, run, wish, label_map),
+        "labels": _by_label(posts, run, limits),
         "by": {
             column: {value: _measures(toxic[each], flagged[each], scores[each]) for value, each in values.items()}
             for column, values in groups.items()
@@ -76,15 +44,15 @@ def post_results(posts: Sequence[JudgedPost], run: Run, groups: Groups, wish: Wi
     }
 
 
-def _recommended_threshold(toxic: Flags, verdicts: Verdicts, wish: Wish) -> float | None:
+def _recommended_threshold(toxic: Flags, verdicts: Verdicts, limits: ThresholdLimits) -> float | None:
     """Where labels may let posts pass, scores alone mislead. Then the table's steps are tried, and finer ones below."""
-    by_scores = wish.threshold(toxic, verdicts.ceilings)
-    if not wish or toxic.all() or not verdicts.may_let_pass(0.0):
+    by_scores = limits.best_threshold(toxic, verdicts.ceilings)
+    if not limits or toxic.all() or not verdicts.may_let_pass(0.0):
         return by_scores
 
     def best_of(thresholds: Iterable[float | None]) -> float | None:
         outcomes = {cut: rates(toxic, verdicts.at(cut)) for cut in thresholds if cut is not None}
-        allowed = [cut for cut, outcome in outcomes.items() if wish.allows(outcome)]
+        allowed = [cut for cut, outcome in outcomes.items() if limits.allow(outcome)]
         return max(allowed, key=lambda cut: (outcomes[cut].recall or 0.0, cut), default=None)
 
     coarse = best_of([*THRESHOLDS, by_scores])
@@ -110,14 +78,14 @@ def _measures(toxic: Flags, flagged: Flags, scores: Floats) -> Results:
     }
 
 
-def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish, label_map: LabelMap) -> dict[str, Results]:
+def _by_label(posts: Sequence[JudgedPost], run: Run, limits: ThresholdLimits) -> dict[str, Results]:
     """Each label's own score, against its ratings where the posts have any, and else against their verdicts.
 
     Only ratings can recommend a threshold. One fitted to verdicts would call every kind of abuse by this label.
     """
     by_label = {}
     for label in dict.fromkeys(label for found in run.detections for label in found.label_scores):
-        ratings = _ratings(posts, label_map.get(label, label).casefold())
+        ratings = _ratings(posts, run.label_map.get(label, label).casefold())
         members = list(ratings) or list(range(len(posts)))
         truth = np.array([ratings.get(index, posts[index].toxic) for index in members])
         scores = np.array([run.detections[index].label_scores.get(label, 0.0) for index in members])
@@ -126,7 +94,7 @@ def _by_label(posts: Sequence[JudgedPost], run: Run, wish: Wish, label_map: Labe
             "against": "ratings" if ratings else "verdicts",
             **_measures(truth, scores >= threshold, scores),
             "threshold": threshold,
-            "recommended_threshold": wish.threshold(truth, scores) if ratings else None,
+            "recommended_threshold": limits.best_threshold(truth, scores) if ratings else None,
         }
     return by_label
 
@@ -145,7 +113,8 @@ def _ratings(posts: Sequence[JudgedPost], label: str) -> dict[int, bool]:
 
 def _marked_words(posts: Sequence[JudgedPost], run: Run) -> Results | None:
     """How well the spans match, in the toxic posts where someone marked the words."""
-    if not (members := [index for index, post in enumerate(posts) if post.raters]):
+    members = [index for index, post in enumerate(posts) if post.raters]
+    if not members:
         return None
     marked = [posts[index] for index in members]
     return {

@@ -1,6 +1,6 @@
 """A run's answers on a corpus, from a saved model or a predictions file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +15,16 @@ from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice, names_a_model
 from sinai_spans.models.config import Epoch
 from sinai_spans.policy import BENCHMARK, Policy
-from sinai_spans.spans import Annotation, Detection, LabelledSpan, Offsets, Post, offsets_of
+from sinai_spans.spans import Annotation, Detection, LabelledSpan, Offsets, Post, Span, offsets_of
 
 
 @dataclass(frozen=True)
 class Run:
-    """Only a model's run has the word probabilities in `taggings`, a policy and a training history."""
+    """A tagger's spans for each post of a corpus.
+
+    Only a model's run has the word probabilities in `taggings`, a policy and a training history. `label_map` is how
+    the tagger's own labels were renamed in `annotations`.
+    """
 
     name: str
     annotations: list[Annotation]
@@ -28,6 +32,12 @@ class Run:
     history: list[Epoch] = field(default_factory=list)
     model: Model | None = None
     policy: Policy = BENCHMARK
+    label_map: Mapping[str, str] = field(default_factory=dict)
+
+    def annotations_reaching(self, score: float) -> list[Annotation]:
+        """The model's spans that have at least this score."""
+        kept = ([span for span in found.spans if span.score >= score] for found in self.detections)
+        return [renamed(annotation_of(spans), self.label_map) for spans in kept]
 
     @cached_property
     def predictions(self) -> list[Offsets]:
@@ -52,7 +62,7 @@ class Run:
 def model_run(
     choice: ModelChoice, posts: Sequence[Post], policy: Policy = BENCHMARK, model: Model | None = None
 ) -> Run:
-    """`model` is the chosen one, where it is open already."""
+    """Tag `posts` with the chosen model under a `policy`. `model` is that model, where it is open already."""
     model = model or load_model(choice)
     # In order of length, each batch pads little.
     order = sorted(range(len(posts)), key=lambda index: len(posts[index].text))
@@ -64,7 +74,8 @@ def model_run(
     taggings = [found[index] for index in range(len(posts))]
     config = read_own_config(choice)
     history = config.outcome.history if config else []
-    return Run(choice.name, list(map(annotation_of, taggings)), taggings, history, model, policy)
+    annotations = [annotation_of(tagging.detection().spans) for tagging in taggings]
+    return Run(choice.name, annotations, taggings, history, model, policy)
 
 
 def file_run(path: Path, gold: Corpus[Post] | None, reading: ReadOptions | None = None) -> Run:
@@ -79,9 +90,16 @@ def open_run(path: Path, gold: Corpus[Post], reading: ReadOptions | None = None,
     return file_run(path, gold, reading)
 
 
-def annotation_of(tagging: Tagging) -> Annotation:
-    return tuple(LabelledSpan(span.start, span.end, span.label) for span in tagging.detection().spans)
+def renamed(annotation: Annotation, label_map: Mapping[str, str]) -> Annotation:
+    """The same spans, with each label that `label_map` has replaced."""
+    return tuple(span._replace(label=label_map.get(span.label, span.label)) for span in annotation)
+
+
+def annotation_of(spans: Iterable[Span]) -> Annotation:
+    """A detection's spans, as the gold holds them."""
+    return tuple(LabelledSpan(span.start, span.end, span.label) for span in spans)
 
 
 def decode_all(taggings: Sequence[Tagging], threshold: float | None = None) -> list[Offsets]:
+    """The marked characters of each post, at a `threshold` or as the model chose them."""
     return [offsets_of(tagging.at_threshold(threshold).detection().spans) for tagging in taggings]

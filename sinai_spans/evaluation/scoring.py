@@ -1,19 +1,16 @@
 """One evaluation from start to end: read the gold, get the run's answers, and score them."""
 
-import filecmp
-import logging
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from sinai_spans.corpus.formats.column_files import SeveralTagColumns
 from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.gold import GoldSource, Level, read_gold
 from sinai_spans.evaluation.label_map import LabelMap, in_gold_labels
-from sinai_spans.evaluation.post_results import Wish, post_results
+from sinai_spans.evaluation.post_metric import ThresholdLimits
+from sinai_spans.evaluation.post_results import post_results
 from sinai_spans.evaluation.runs import Run, file_run, model_run
 from sinai_spans.evaluation.seeds import seed_folders
 from sinai_spans.evaluation.span_results import Groups, Results, span_results, warn_of_wrong_mode
@@ -21,8 +18,6 @@ from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import BENCHMARK, Mode, Policy
 from sinai_spans.spans import JudgedPost, Post
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,6 +52,8 @@ class Candidate:
 
 
 class Gold(NamedTuple):
+    """The gold posts, whether their spans or their verdicts are scored, and the groups of `--by`."""
+
     corpus: Corpus[Post]
     level: Level
     groups: Groups
@@ -75,22 +72,17 @@ class Evaluation:
     level: Level | None = None
     mode: Mode | None = None
     by: Sequence[str] = ()
-    wish: Wish = field(default_factory=Wish)
-    label_map: LabelMap = field(default_factory=dict)
+    limits: ThresholdLimits = field(default_factory=ThresholdLimits)
+    label_map: LabelMap | None = None
+    training: Sequence[Path] = ()  # the corpora that the model learnt from, for the report
 
     def read_gold(self, source: GoldSource, candidate: Candidate) -> Gold:
-        """Read the gold. A column file that is also the predictions is read as conlleval reads it."""
-        if self.wish and self.level == "spans":
+        """Read the gold that `candidate` will be scored against."""
+        if self.limits and self.level == "spans":
             raise InputError("--min-precision and --max-false-alarms are about whole posts. Leave out --level spans.")
-        wanted: Level | None = "posts" if self.wish else self.level
-        try:
-            corpus, level = read_gold(source, self.reading, wanted)
-        except SeveralTagColumns as error:
-            if not _have_same_content(source, candidate.predictions):
-                raise
-            gold_column = error.columns[-2]
-            log.info("%s: as in conlleval, the gold is the last column of tags but one, %d.", source, gold_column)
-            corpus, level = read_gold(source, replace(self.reading, tag_column=gold_column), wanted)
+        wanted: Level | None = "posts" if self.limits else self.level
+        predictions = [candidate.predictions] if candidate.predictions else []
+        corpus, level = read_gold(source, self.reading, wanted, predictions)
         return Gold(corpus, level, {column: _members(corpus.column(column)) for column in self.by})
 
     def score(self, gold: Gold, candidate: Candidate) -> Scored:
@@ -102,16 +94,9 @@ class Evaluation:
         run = candidate.run(gold.corpus, self.mode or natural_mode, self.reading)
         (run,) = in_gold_labels([run], posts, self.label_map)
         if gold.level == "posts":
-            return Scored(run, post_results(cast(list[JudgedPost], posts), run, gold.groups, self.wish, self.label_map))
+            return Scored(run, post_results(cast(list[JudgedPost], posts), run, gold.groups, self.limits))
         warn_of_wrong_mode(posts, run)
         return Scored(run, span_results(posts, run, gold.groups))
-
-
-def _have_same_content(source: GoldSource, predictions: Path | None) -> bool:
-    if predictions is None or not isinstance(source, str | os.PathLike):
-        return False
-    gold = Path(source).expanduser()
-    return gold.is_file() and predictions.is_file() and filecmp.cmp(gold, predictions, shallow=False)
 
 
 def _members(values: Sequence[str]) -> dict[str, list[int]]:

@@ -10,10 +10,6 @@ from sinai_spans.io.files import read_json
 from sinai_spans.models.config import CONFIG_FILE, SEED_FOLDERS
 
 SEEDS_FILE = "seeds.json"
-FIGURES = (
-    *("f1", "precision", "recall", "span_f1", "span_precision", "span_recall"),
-    *("token_f1", "token_precision", "token_recall", "auc", "false_alarms"),
-)
 
 
 def seed_folders(folder: Path) -> dict[str, Path]:
@@ -45,8 +41,8 @@ def over_seeds(results_by_seed: Mapping[str, Results]) -> Results:
     runs = list(results_by_seed.values())
     means = {}
     deviations = {}
-    for name in FIGURES:
-        if name in runs[0]:
+    for name in runs[0]:
+        if name.endswith(("f1", "precision", "recall", "auc", "false_alarms")):
             figures = [results[name] for results in runs]
             means[name] = None if None in figures else fmean(figures)
             deviations[name] = None if None in figures else stdev(figures)

@@ -7,28 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.corpus.formats.token_tags import tokens_of
-from sinai_spans.evaluation.metric import RESAMPLES
+from sinai_spans.evaluation.metric import resamples
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import annotation_to_word_spans, word_spans_to_annotation
 
 
 class Counts(NamedTuple):
-    right: int
+    """How many spans or tokens are correct, were predicted, and are in the gold."""
+
+    correct: int
     predicted: int
     gold: int
 
     @property
     def precision(self) -> float:
-        return self.right / max(self.predicted, 1)
+        return self.correct / max(self.predicted, 1)
 
     @property
     def recall(self) -> float:
-        return self.right / max(self.gold, 1)
+        return self.correct / max(self.gold, 1)
 
     @property
     def f1(self) -> float:
-        return 2 * self.right / max(self.predicted + self.gold, 1)
+        return 2 * self.correct / max(self.predicted + self.gold, 1)
 
     def scores(self, unit: str) -> dict[str, float]:
         return {f"{unit}_f1": self.f1, f"{unit}_precision": self.precision, f"{unit}_recall": self.recall}
@@ -86,6 +88,7 @@ def _on_tokens(post: Post, spans: Annotation) -> Annotation:
 
 
 def token_pairs(posts: Sequence[Post], pairs: Sequence[Pair]) -> list[Pair]:
+    """Turn each post's spans into their tokens. A token in nested spans counts once for each label that it has."""
     by_post = []
     for post, (gold, predicted) in zip(posts, pairs, strict=True):
         tokens = tokens_of(post, tuple(gold)) if gold or predicted else []
@@ -100,15 +103,21 @@ def _labelled(tokens: Sequence[Word], spans: frozenset[LabelledSpan]) -> Iterato
 
 
 def count(pairs: Iterable[Pair], label: str | None = None) -> Counts:
-    """Over all labels, or for one."""
-    totals = [0, 0, 0]
-    for gold, predicted in pairs:
-        for index, spans in enumerate((gold & predicted, predicted, gold)):
-            totals[index] += sum(label in (None, span.label) for span in spans)
-    return Counts(*totals)
+    """Pool the posts' counts, over all labels or for one."""
+
+    def size(spans: frozenset[LabelledSpan]) -> int:
+        return sum(label in (None, span.label) for span in spans)
+
+    correct = predicted = gold = 0
+    for pair in pairs:
+        correct += size(pair.gold & pair.predicted)
+        predicted += size(pair.predicted)
+        gold += size(pair.gold)
+    return Counts(correct, predicted, gold)
 
 
 def scores_by_label(spans: Sequence[Pair], tokens: Sequence[Pair]) -> dict[str, dict[str, float]]:
+    """The span and token figures of each label that the gold or the predictions have."""
     by_label = {}
     for label in sorted({span.label for gold, predicted in spans for span in gold | predicted}):
         counts = count(spans, label)
@@ -118,9 +127,7 @@ def scores_by_label(spans: Sequence[Pair], tokens: Sequence[Pair]) -> dict[str, 
 
 
 def bootstrap_f1(pairs: Sequence[Pair]) -> NDArray[np.float64]:
-    """The F1 of resamples of the posts. The seed is fixed, so two runs on one corpus get the same resamples."""
-    right = np.array([len(gold & predicted) for gold, predicted in pairs])
+    """The F1 of each resample of the posts."""
+    correct = np.array([len(gold & predicted) for gold, predicted in pairs])
     sizes = np.array([len(gold) + len(predicted) for gold, predicted in pairs])
-    random = np.random.default_rng(0)
-    resamples = (random.integers(len(pairs), size=len(pairs)) for _ in range(RESAMPLES))
-    return np.array([2 * right[chosen].sum() / max(sizes[chosen].sum(), 1) for chosen in resamples])
+    return np.array([2 * correct[chosen].sum() / max(sizes[chosen].sum(), 1) for chosen in resamples(len(pairs))])

@@ -6,12 +6,18 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
+
+
+def as_paths(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """A list of paths, from one or several, with `~` expanded."""
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [Path(path).expanduser() for path in several]
 
 
 def writable(path: Path) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sinai_spans.detector import Detector, model_of
+from sinai_spans.io.files import as_paths
 from sinai_spans.io.overwriting import protect
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode, PolicySource, as_policy
@@ -32,22 +33,46 @@ def evaluate(
     drop_empty_raters: bool = False,
     tag_column: int | None = None,
     report: _Path | None = None,
+    train: _Path | Sequence[_Path] = (),
     trust_pickle: bool = False,
 ) -> dict[str, Any]:
-    """Score a model, or a file of `predictions`, and return what `sinai-spans evaluate --json` prints.
+    """Score a model, or a file of predictions, against gold spans or against verdicts on whole posts.
 
-    `gold` is a file of labelled posts, a data frame or a Hugging Face dataset with such a file's columns, or a list of
-    dicts, of `Post`s, or of pairs of a text and its label or spans. Gold spans give `f1`, `span_f1`, `token_f1` and
-    `labels`. Posts that are judged as a whole give `auc`, `precision`, `recall`, `false_alarms` and `threshold`.
+    Args:
+        gold: A file of labelled posts, a data frame or a Hugging Face dataset with such a file's columns, or a list of
+            dicts, of `Post`s, or of pairs of a text and its label or spans.
+        model: A `Detector`, what `load` takes, or a folder of `train --seeds`. By default, the bundled model.
+        predictions: A file of another tagger's answers, in place of a model.
+        policy: The site's policy. By default, a `Detector` keeps its own.
+        mode: By default, `benchmark` for gold spans and the policy's for judged posts.
+        threshold: Replaces the model's and the policy's.
+        label_map: The gold's name for each of the tagger's labels, as in `{"PER": "person"}`.
+        by: Columns of the gold, whose values are each scored too.
+        min_precision: Recommend a threshold with at least this precision.
+        max_false_alarms: Recommend a threshold that flags at most this share of clean posts.
+        level: Whether to score the spans or the verdicts, where the gold has both.
+        column: The gold's column of texts.
+        label_column: The gold's column of verdicts.
+        input_offsets: What the offsets of a doccano file count.
+        drop_empty_raters: Whether to leave out the raters who marked nothing.
+        tag_column: The column of tags in a column file that has several, counted from 1.
+        report: Where to write a page of analysis.
+        train: The corpora that the tagger learnt from, so that the report compares seen and unseen entities.
+        trust_pickle: Whether to open a saved Flair tagger, which can run any code.
 
-    `model` is a `Detector` or what `load` takes, and by default the bundled model. A detector keeps its own policy
-    unless `policy` gives another. A folder of `train --seeds` gives each figure's mean, with `standard_deviation` and
-    the `seeds`' own results. `label_map` renames the model's or the file's labels to the gold's, as in
-    `{"PER": "person"}`. The other arguments are the command's options of the same names.
+    Returns:
+        What `sinai-spans evaluate --json` prints. Gold spans give `f1`, `span_f1`, `token_f1` and `labels`. Judged
+        posts give `auc`, `precision`, `recall`, `false_alarms` and `thresholds`.
+
+    Raises:
+        InputError: A file is faulty, the predictions are about other posts, or the arguments do not go together.
+
+    Example:
+        >>> sinai_spans.evaluate([("You idiot.", "toxic"), ("Good morning.", "clean")])["recall"]
+        1.0
     """
     from sinai_spans.corpus.formats.labelled import ReadOptions
-    from sinai_spans.evaluation.label_map import checked_label_map
-    from sinai_spans.evaluation.post_results import Wish
+    from sinai_spans.evaluation.post_metric import ThresholdLimits
     from sinai_spans.evaluation.scoring import Candidate, Evaluation
     from sinai_spans.reports.evaluating import evaluate_and_report
 
@@ -59,8 +84,8 @@ def evaluate(
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
     file = None if predictions is None else Path(predictions).expanduser()
     page = None if report is None else Path(report).expanduser()
-    inputs = [Path(each).expanduser() for each in (gold, file, policy) if isinstance(each, str | os.PathLike)]
-    protect(page, *inputs, choice.path)
+    if isinstance(policy, str | os.PathLike):
+        protect(page, *as_paths(policy))
     reading = ReadOptions(
         column=column,
         label_column=label_column,
@@ -73,8 +98,9 @@ def evaluate(
         level=level,
         mode=mode,
         by=[by] if isinstance(by, str) else by,
-        wish=Wish(min_precision, max_false_alarms),
-        label_map=checked_label_map(label_map),
+        limits=ThresholdLimits(min_precision, max_false_alarms),
+        label_map=label_map,
+        training=as_paths(train),
     )
     candidate = Candidate(choice, file, rules.overridden(mode, threshold), opened)
     return evaluate_and_report(evaluation, gold, candidate, page)

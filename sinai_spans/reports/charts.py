@@ -4,12 +4,18 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-LEFT, RIGHT, TOP, BOTTOM = 52, 408, 12, 186  # the plot, inside a picture of 420 by 226
+# The edges of the plot, inside a picture of 420 by 226.
+LEFT = 52
+RIGHT = 408
+TOP = 12
+BOTTOM = 186
 Points = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
 class Chart:
+    """Lines and ticks, at their places in the picture."""
+
     title: str
     x_name: str
     lines: dict[str, list[tuple[float, float, str]]]  # each line's name, and its points with their captions
@@ -18,11 +24,13 @@ class Chart:
 
 
 def chart(title: str, x_name: str, lines: Mapping[str, Points]) -> Chart | None:
-    """None where there is no line to draw, since that takes two points."""
-    if not (lines := {name: points for name, points in lines.items() if len(points) > 1}):
+    """Lay out the named `lines`. A line takes two points, and there is no chart without a line."""
+    lines = {name: points for name, points in lines.items() if len(points) > 1}
+    if not lines:
         return None
-    xs, ys = zip(*(point for points in lines.values() for point in points), strict=True)
-    x_ticks, y_ticks = _ticks(xs, least_step=1 if x_name == "epoch" else 0.001), _ticks(ys, least_step=0.001)
+    all_points = [point for points in lines.values() for point in points]
+    x_ticks = _ticks([x for x, _ in all_points], least_step=1 if x_name == "epoch" else 0.001)
+    y_ticks = _ticks([y for _, y in all_points], least_step=0.001)
 
     def across(x: float) -> float:
         return round(LEFT + (x - x_ticks[0]) / (x_ticks[-1] - x_ticks[0]) * (RIGHT - LEFT), 1)

@@ -16,17 +16,21 @@ from sinai_spans.io.streams import encodable
 from sinai_spans.reports.charts import BOTTOM, LEFT, RIGHT, Chart
 from sinai_spans.spans import Offsets, Post
 
-POSTS_SHOWN = 15  # in each section
+EXAMPLES_SHOWN = 15  # in each section
 
 
 @dataclass(frozen=True)
 class Example:
+    """A post, or a part of one, with its gold and predicted spans drawn over each other."""
+
     caption: str
     segments: list[tuple[str, bool, bool]]  # stretches of the text, each with whether it is gold and predicted
 
 
 @dataclass(frozen=True)
 class Section:
+    """A heading on the page, and what stands under it."""
+
     heading: str
     note: str = ""
     charts: Sequence[Chart] = ()
@@ -34,12 +38,23 @@ class Section:
     examples: Sequence[Example] = ()
 
 
-def example(caption: str, post: Post, predicted: Offsets) -> Example:
-    marks = groupby(enumerate(post.text), key=lambda item: (item[0] in post.offsets, item[0] in predicted))
-    return Example(caption, [("".join(character for _, character in group), *mark) for mark, group in marks])
+def example(caption: str, text: str, gold: Offsets, predicted: Offsets, context: int | None = None) -> Example:
+    """Draw both sets of offsets on a text. With `context`, only that many characters are kept on each side of them."""
+    start = 0
+    end = len(text)
+    if context is not None:
+        start = max(min(gold | predicted) - context, start)
+        end = min(max(gold | predicted) + 1 + context, end)
+    segments = [("…", False, False)] if start else []
+    for marks, offsets in groupby(range(start, end), key=lambda offset: (offset in gold, offset in predicted)):
+        segments.append(("".join(text[offset] for offset in offsets), *marks))
+    if end < len(text):
+        segments.append(("…", False, False))
+    return Example(caption, segments)
 
 
 def render_page(corpus: Corpus[Post], run: Run, results: Results, sections: Iterable[Section]) -> str:
+    """Write the page, with the headline figures above the `sections`."""
     environment = Environment(
         loader=PackageLoader("sinai_spans.reports", "."), autoescape=True, undefined=StrictUndefined
     )

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +9,7 @@ from sinai_spans import InputError, analysis
 from sinai_spans.corpus.formats import semeval_csv
 from sinai_spans.corpus.formats.predictions import write_predictions
 from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.evaluation.metric import post_scores, score
-from sinai_spans.spans import Post
+from sinai_spans.evaluation.metric import bootstrap_means, interval, post_scores
 
 offsets = st.frozensets(st.integers(0, 8))
 
@@ -36,9 +36,8 @@ def test_f1_is_the_harmonic_mean_with_the_tasks_rule_for_empty_sets(gold, predic
 
 
 def test_the_interval_is_that_of_a_mean():
-    scores = score([Post("a")] * 400, [frozenset(), frozenset({0})] * 200)
-    assert scores.f1 == 0.5
-    assert scores.f1_interval == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.004)
+    ends = interval(bootstrap_means(np.array([1.0, 0.0] * 200)))
+    assert ends == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.004)
 
 
 def test_tables_as_frames_json_and_text(cli, tmp_path):

@@ -117,9 +117,9 @@ def test_a_file_a_frame_and_a_list_give_the_same_results(cli, detector, tmp_path
     assert "no column 'board'" in cli("evaluate", tmp_path / "a.csv", "--by", "board").err
 
 
-@pytest.mark.parametrize("wish", [{"min_precision": 1}, {"max_false_alarms": 0}])
-def test_a_recommended_threshold_does_what_it_says(detector, wish):
-    recommended = sinai_spans.evaluate(JUDGED, detector, **wish)["recommended"]
+@pytest.mark.parametrize("limits", [{"min_precision": 1}, {"max_false_alarms": 0}])
+def test_a_recommended_threshold_does_what_it_says(detector, limits):
+    recommended = sinai_spans.evaluate(JUDGED, detector, **limits)["recommended"]
     again = sinai_spans.evaluate(JUDGED, detector, threshold=recommended["threshold"])
     assert (again["precision"], again["false_alarms"], again["recall"]) == (1, 0, recommended["recall"])
 
@@ -147,6 +147,10 @@ def test_mostly_clean_span_gold_warns_of_benchmark_mode(detector, caplog):
 
 def test_a_report_replaces_no_input(cli, lexicon, tmp_path):
     gold = write(tmp_path / "g.conll", GOLD)
+    brat = write(tmp_path / "a.ann", "T1\tPER 0 3\tAnn\n")
+    brat_text = write(tmp_path / "a.txt", "Ann left")
+    assert "also an input" in cli("evaluate", brat, "--model", lexicon, "--report", brat_text).err
+    assert "also an input" in cli("combine", brat, brat, "--output", brat_text).err
     for report in (gold, lexicon / "config.json"):
         with pytest.raises(InputError, match="also an input"):
             sinai_spans.evaluate(gold, lexicon, report=report)

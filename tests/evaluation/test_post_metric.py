@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.evaluation.post_metric import auc, auc_with_interval, rates, recommend_threshold
+from sinai_spans.evaluation.post_metric import ThresholdLimits, auc, auc_with_interval, rates
 
 scores = st.lists(st.integers(0, 100).map(lambda percent: percent / 100), min_size=1, max_size=8)
 
@@ -41,7 +41,7 @@ def test_the_recommended_threshold_catches_the_most_within_the_limits(toxic, cle
         return bool(found.recall) and found.precision >= precision and found.false_alarms <= false_alarms
 
     allowed = list(filter(is_allowed, (rates(truth, values >= cut) for cut in values)))
-    threshold = recommend_threshold(truth, values, min_precision=precision, max_false_alarms=false_alarms)
+    threshold = ThresholdLimits(precision, false_alarms).best_threshold(truth, values)
     assert (threshold is None) == (not allowed)
     if allowed:
         found = rates(truth, values >= threshold)

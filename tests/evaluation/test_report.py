@@ -5,6 +5,7 @@ from sinai_spans.corpus.formats import semeval_csv
 from sinai_spans.corpus.formats.predictions import write_predictions
 from sinai_spans.corpus.sample_posts import marked_to_post
 from sinai_spans.reports.charts import chart
+from sinai_spans.reports.page import example
 
 
 class Page(HTMLParser):
@@ -74,3 +75,14 @@ def test_the_report_on_judged_posts_shows_the_errors_and_their_words(tmp_path):
     assert texts[texts.index("The words behind false alarms") + 4 :][:3] == ["idiot", "1", "0"]
     assert texts[texts.index("The words behind misses") + 4 :][:3] == ["zorblat", "2", "0"]
     assert ("predicted", "idiot") in page.texts and any(text.startswith("row 2: score") for text in texts)
+
+
+def test_an_example_from_a_long_post_is_cut_round_its_spans():
+    assert example("", "abcdefgh", frozenset({3}), frozenset({3, 4}), context=1).segments == [
+        ("…", False, False),
+        ("c", False, False),
+        ("d", True, True),
+        ("e", False, True),
+        ("f", False, False),
+        ("…", False, False),
+    ]

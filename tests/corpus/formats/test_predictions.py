@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from sinai_spans import InputError
 from sinai_spans.corpus.formats import predictions
-from sinai_spans.evaluation.metric import score
+from sinai_spans.evaluation.metric import character_scores
 from sinai_spans.spans import Post
 
 
@@ -56,6 +56,6 @@ def test_bad_zips(tmp_path):
 def test_offsets_past_the_end_warn_and_count_as_wrong(tmp_path, caplog):
     gold = [Post("ox", frozenset({0, 1}))]
     (tmp_path / "p.txt").write_text("0\t[0, 1, 2, 3]\n")
-    scores = score(gold, predictions.read_predictions(tmp_path / "p.txt", gold))
-    assert (scores.precision, scores.recall) == (0.5, 1)
+    scores = character_scores(gold, predictions.read_predictions(tmp_path / "p.txt", gold))
+    assert (scores["precision"], scores["recall"]) == (0.5, 1)
     assert "outside their post" in caplog.text
