@@ -10,6 +10,7 @@ from sinai_spans.errors import require_training_extra
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.families.lexicon.settings import LexiconSettings
 from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.rater_ensemble.settings import EnsembleSettings
 from sinai_spans.families.raters.settings import RaterSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
@@ -47,6 +48,13 @@ FAMILIES = {
         "families.word_classifier.network:WordClassifierNetwork",
         TRANSFORMERS,
         exporter="families.word_classifier.export:export_word_classifier",
+    ),
+    "nested": Family(
+        NestedSettings,
+        "families.nested.model:NestedTagger.open",
+        "families.nested.network:NestedNetwork",
+        TRANSFORMERS,
+        exporter="families.nested.export:export_nested_tagger",
     ),
     "raters": Family(
         RaterSettings,

@@ -1,5 +1,6 @@
 """Sub-words for an encoder, made word by word so that no offset arithmetic can misalign them."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -86,12 +87,18 @@ class Subwords:
             start, answered = following, handover
         return windows
 
-    def parts(self, words: Sequence[str]) -> list[Window]:
-        """Windows that do not overlap, and between them answer for each word."""
+    def parts(self, words: Sequence[str], cuts: Sequence[int] = ()) -> list[Window]:
+        """Windows that do not overlap, and between them answer for each word.
+
+        A window that cannot hold all the rest ends, where it can, before one of `cuts`, which are sorted word indexes.
+        """
         pieces = self.pieces(words)
         windows, start = [], 0
         while start < len(pieces):
             stop = _fill(pieces, start, len(pieces), self.room)
+            reachable = cuts[bisect_right(cuts, start) : bisect_right(cuts, stop)]
+            if reachable and stop < len(pieces):
+                stop = reachable[-1]
             windows.append(self._window(pieces, (start, stop), (start, stop)))
             start = stop
         return windows

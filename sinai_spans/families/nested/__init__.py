@@ -1,0 +1,1 @@
+"""A tagger for nested and overlapping spans, which scores each candidate span."""

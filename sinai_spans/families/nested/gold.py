@@ -1,0 +1,24 @@
+"""A corpus's spans, as the nested tagger learns them."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from sinai_spans.spans import Post
+from sinai_spans.text.sentences import split_sentences
+from sinai_spans.text.splitters import Word
+from sinai_spans.text.tags import WordSpan, annotation_to_word_spans, offsets_to_word_spans
+
+
+def gold_spans(post: Post, words: Sequence[Word], labels: Sequence[str]) -> list[WordSpan]:
+    """Every span of these labels, sorted, whatever it overlaps. With no labels, gold is a set of toxic characters."""
+    if not labels:
+        return offsets_to_word_spans(post, words)
+    wanted = [span for span in post.spans if span.label in labels]
+    return sorted({on_words for span in wanted for on_words in annotation_to_word_spans((span,), words)})
+
+
+def sentence_starts(text: str, words: Sequence[Word], spans: Sequence[WordSpan]) -> list[int]:
+    """The words that start a sentence, outside any span. A training window that ends before one cuts no span."""
+    starts = {bisect_left(words, start, key=lambda word: word.start) for start, _ in split_sentences(text)}
+    continuing = {index for span in spans for index in range(span.first + 1, span.stop)}
+    return sorted(starts - continuing)
