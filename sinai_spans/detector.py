@@ -234,7 +234,7 @@ def _opened(choice: ModelChoice, fingerprint: str) -> Detector:
 def _as_posts(texts: Iterable[str | Sequence[str]]) -> Iterator[Post]:
     for index, text in enumerate(texts):
         if isinstance(text, TokenizedText):
-            yield Post(str(text), tokens=text.tokens)
+            yield Post(str(text), tokens=text.tokens, neighbours=text.neighbours)
         elif isinstance(text, str):
             yield Post(text)
         elif isinstance(text, list | tuple):

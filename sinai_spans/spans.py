@@ -22,12 +22,20 @@ class LabelledSpan(NamedTuple):
 Annotation = tuple[LabelledSpan, ...]  # all of one rater's
 
 
+class Neighbours(NamedTuple):
+    """The sentences just before a sentence and just after it in its document, each in the order of reading."""
+
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Post:
     """A text, the offsets of its gold characters and, where they are known, each rater's own labelled spans.
 
     A corpus that comes split into tokens gives the `[start, end)` of each, and they are used in place of a splitter.
     `document` names the document that the post is, or is a sentence of, in a corpus that has documents.
+    Such a sentence has `neighbours`, which a tagger may read as context.
     """
 
     text: str
@@ -35,6 +43,7 @@ class Post:
     raters: tuple[Annotation, ...] = ()
     tokens: tuple[tuple[int, int], ...] | None = field(default=None, kw_only=True)
     document: str = field(default="", kw_only=True)
+    neighbours: Neighbours = field(default=Neighbours(), kw_only=True, compare=False, repr=False)
 
     @property
     def annotations(self) -> tuple[Annotation, ...]:
@@ -60,12 +69,14 @@ class TokenizedText(str):
     """A text that knows the `[start, end)` of its tokens, so that it can pass through whatever takes plain texts."""
 
     tokens: tuple[tuple[int, int], ...] = ()
+    neighbours = Neighbours()
 
     @classmethod
-    def of(cls, text: str, tokens: Iterable[tuple[int, int]]) -> Self:
-        """The text, with these tokens."""
+    def of(cls, text: str, tokens: Iterable[tuple[int, int]], neighbours: Neighbours) -> Self:
+        """The text, with these tokens and these sentences around it."""
         tokenized = cls(text)
         tokenized.tokens = tuple(tokens)
+        tokenized.neighbours = neighbours
         return tokenized
 
 

@@ -12,7 +12,7 @@ from sinai_spans.evaluation.tables import Table
 from sinai_spans.experiments import plan
 from sinai_spans.experiments.results import Result
 from sinai_spans.experiments.runner import Workspace, run_experiment
-from sinai_spans.experiments.splits import Splits
+from sinai_spans.experiments.splits import ENTITY_CORPORA, Splits
 from sinai_spans.experiments.tables import demonstration_table, results_table, seeds_table
 from sinai_spans.training.seeds import parse_seeds
 
@@ -24,7 +24,9 @@ app = shell.new_app("")
 def experiments(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RECIPE...]", help="Recipes, or a group: sinai, youngsheldon, raters or wnut17."),
+        typer.Argument(
+            metavar="[RECIPE...]", help="Recipes, or a group such as sinai, youngsheldon or raters."
+        ),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The task's files. Default: corpus.")] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Where the models go.")] = Path("runs"),
@@ -84,7 +86,8 @@ def experiments(
 
 
 def _splits_of(experiment: plan.Experiment, data: Path) -> Splits:
-    return Splits.of_wnut(data) if experiment.recipe.about.splits == "wnut17" else Splits.of_task(data)
+    corpus = experiment.recipe.about.splits
+    return Splits.of_entities(corpus, data) if corpus in ENTITY_CORPORA else Splits.of_task(data)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from sinai_spans.errors import InputError
+from sinai_spans.experiments.splits import ENTITY_CORPORA
 from sinai_spans.training.recipe import Recipe, flatten, load_recipe, split_override
 from sinai_spans.training.seeds import with_seed
 
@@ -18,8 +19,9 @@ GROUPS = {
     "contest-best": ["contest-best"],
     "raters": [f"raters-{name}" for name in ("minilm", "roberta", "best")],
     "wnut17": ["wnut17-stacked", "wnut17-roberta"],
+    "litbank": ["litbank-roberta"],
 }
-TOXIC_SPANS = [name for name in GROUPS if name != "wnut17"]  # what is run when no recipe is named
+TOXIC_SPANS = [name for name in GROUPS if name not in ENTITY_CORPORA]  # what is run when no recipe is named
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.span_results import Results
 from sinai_spans.experiments.plan import Experiment
+from sinai_spans.experiments.splits import ENTITY_CORPORA
 from sinai_spans.io.files import read_json
 from sinai_spans.models.config import Config, DataFile, Epoch, check_version
 from sinai_spans.models.migration import migrate_key
@@ -60,8 +61,8 @@ class Result(BaseModel):
 
 
 def make_result(experiment: Experiment, config: Config, identity: str, test: DataFile, scores: Results) -> Result:
-    """`scores` are those of `evaluate --json`. WNUT is scored by exact spans, as its contest was."""
-    prefix = "span_" if experiment.default.about.splits == "wnut17" else ""
+    """`scores` are those of `evaluate --json`. Named entities are scored by exact spans, as in their papers."""
+    prefix = "span_" if experiment.default.about.splits in ENTITY_CORPORA else ""
     default = flatten(experiment.default.settings)
     outcome = config.outcome
     names = {setting: origin.name for setting, origin in config.origins.items()}  # never a path

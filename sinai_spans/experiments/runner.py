@@ -1,5 +1,6 @@
 """One experiment: train or resume, then score on test, once."""
 
+import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +15,9 @@ from sinai_spans.evaluation.runs import model_run
 from sinai_spans.evaluation.span_results import span_results
 from sinai_spans.experiments.plan import Experiment
 from sinai_spans.experiments.results import RESULT_FILE, Result, make_result, read_result
-from sinai_spans.experiments.splits import Splits
+from sinai_spans.experiments.splits import ENTITY_CORPORA, Splits
 from sinai_spans.families.loading import read_config
+from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.io.files import sha256, write_json, write_text
 from sinai_spans.models.choice import ModelChoice
@@ -27,6 +29,7 @@ from sinai_spans.training.run import train
 
 log = logging.getLogger(__name__)
 TAGS_FILE = "test.conll"
+SPANS_FILE = "test.jsonl"
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,7 @@ def run_experiment(experiment: Experiment, splits: Splits, workspace: Workspace,
     folder = workspace.results / experiment.name
     identity = sha256(model / CONFIG_FILE)
     test = describe_file(splits.test, posts)
-    has_tokens = all(post.tokens is not None for post in posts)
-    predictions = folder / (TAGS_FILE if has_tokens else FILE_NAME)
+    predictions = folder / _predictions_name(experiment, posts)
     if (folder / RESULT_FILE).exists() and predictions.exists():
         earlier = read_result(folder)
         if (earlier.model_sha256, earlier.data.test) == (identity, test):
@@ -53,12 +55,29 @@ def run_experiment(experiment: Experiment, splits: Splits, workspace: Workspace,
     run = model_run(ModelChoice.of(model, cache=workspace.cache), posts)
     result = make_result(experiment, config, identity, test, span_results(posts, run, {}))
     (folder / RESULT_FILE).unlink(missing_ok=True)  # so that it never stands beside another model's predictions
-    if has_tokens:
+    if predictions.name == SPANS_FILE:
+        write_text(predictions, "".join(_span_lines(posts, run.annotations)))
+    elif predictions.name == TAGS_FILE:
         write_text(predictions, "".join(_tag_rows(posts, run.annotations)))
     else:
         write_predictions(predictions, run.predictions)
     write_json(folder / RESULT_FILE, result.model_dump())
     return result
+
+
+def _predictions_name(experiment: Experiment, posts: Sequence[Post]) -> str:
+    """Tags cannot hold nested spans, and the task's own format holds no labels."""
+    if isinstance(experiment.recipe.settings, NestedSettings):
+        return SPANS_FILE
+    if all(post.tokens is not None for post in posts):
+        return TAGS_FILE
+    return SPANS_FILE if experiment.default.about.splits in ENTITY_CORPORA else FILE_NAME
+
+
+def _span_lines(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
+    """A line for each post, with its text and its predicted spans."""
+    for post, spans in zip(posts, annotations, strict=True):
+        yield json.dumps({"text": post.text, "spans": [span._asdict() for span in spans]}) + "\n"
 
 
 def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:

@@ -7,8 +7,8 @@ from typing import Self
 from sinai_spans.corpus.fetch import RATER_FOLDER, TEST, TRAIN, TRIAL
 from sinai_spans.errors import InputError
 
-WNUT_FOLDER = "wnut17"
-WNUT_FILES = ("train.conll", "dev.conll", "test.conll")
+# The corpora of named entities, by their folders, with the suffix of their files. They are scored by exact spans.
+ENTITY_CORPORA = {"wnut17": ".conll", "litbank": ".jsonl"}
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,14 @@ class Splits:
         return cls(folder / TRAIN, folder / TRIAL, folder / TEST)
 
     @classmethod
-    def of_wnut(cls, data: Path) -> Self:
-        folder = data if (data / WNUT_FILES[0]).is_file() else _in_or_beside(data, WNUT_FOLDER)
-        missing = [name for name in WNUT_FILES if not (folder / name).is_file()]
+    def of_entities(cls, corpus: str, data: Path) -> Self:
+        """The files of one of `ENTITY_CORPORA`, which are in `data` or in a folder of the corpus's name."""
+        names = [split + ENTITY_CORPORA[corpus] for split in ("train", "dev", "test")]
+        folder = data if (data / names[0]).is_file() else _in_or_beside(data, corpus)
+        missing = [name for name in names if not (folder / name).is_file()]
         if missing:
-            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md says where to get WNUT 2017.")
-        return cls(*(folder / name for name in WNUT_FILES))
+            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md says where to get {corpus}.")
+        return cls(*(folder / name for name in names))
 
     def rater_folder(self) -> Path:
         return _in_or_beside(self.test.resolve().parent, RATER_FOLDER)

@@ -17,7 +17,7 @@ RATERS_NOTE = (
     f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
     "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
 )
-WNUT_NOTE = "The wnut17 recipes are scored by exact-span F1, and have that corpus's own dev set."
+ENTITIES_NOTE = "The wnut17 and litbank recipes are scored by exact-span F1, and have their corpus's own dev set."
 
 
 def interval_of(result: Result) -> str:
@@ -36,7 +36,7 @@ def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | Non
     if any(map(used_rater_files, results)):
         notes.append(RATERS_NOTE)
     if any(result.metric == "span_f1" for result in results):
-        notes.append(WNUT_NOTE)
+        notes.append(ENTITIES_NOTE)
     rows: list[tuple[Cell, ...]] = []
     for result in results:
         dev = (result.dev_f1, result.paper_dev_f1)

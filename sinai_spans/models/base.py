@@ -13,6 +13,7 @@ from sinai_spans.policy import Policy
 from sinai_spans.policy.applying import Tag, tag_under_policy
 from sinai_spans.runtime.forks import FORKS
 from sinai_spans.spans import Post
+from sinai_spans.text.context import NO_CONTEXT, Context
 
 BATCH_POSTS = 256
 
@@ -56,7 +57,20 @@ def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Itera
         yield from taggings
 
 
+def score_in_context(scorer: Scorer, posts: Sequence[Tagging], contexts: Sequence[Context]) -> list[Floats]:
+    """As `score_words`, where the scorer also reads the words around each post."""
+    shown = [
+        [*context.before, *(word.text for word in post.words), *context.after]
+        for post, context in zip(posts, contexts, strict=True)
+        if post.words
+    ]
+    scores = iter(scorer.word_scores(shown))
+    return [
+        next(scores)[len(context.before) :][: len(post.words)] if post.words else np.zeros((0, 1))
+        for post, context in zip(posts, contexts, strict=True)
+    ]
+
+
 def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:
     """A scorer's arrays for these posts' words. A post with no word gets an array with no row."""
-    scores = iter(scorer.word_scores([[word.text for word in post.words] for post in posts if post.words]))
-    return [next(scores) if post.words else np.zeros((0, 1)) for post in posts]
+    return score_in_context(scorer, posts, [NO_CONTEXT] * len(posts))

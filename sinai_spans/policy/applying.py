@@ -17,7 +17,8 @@ def tag_under_policy(tag: Tag, labels: Sequence[str], posts: Sequence[Post], pol
     readings = [Reading.of(post.text, policy) for post in posts]
     # A post that is read as it stands keeps its own tokens.
     shown = [
-        post if reading.text == post.text else Post(reading.text) for post, reading in zip(posts, readings, strict=True)
+        post if reading.text == post.text else Post(reading.text, neighbours=post.neighbours)
+        for post, reading in zip(posts, readings, strict=True)
     ]
     return [
         reading.finish(apply_label_thresholds(tagging, policy), labels)

@@ -1,16 +1,17 @@
 """A column file as a table with a row for each sentence, which keeps the sentence's lines as they were typed."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice, tee
 
 from conllu.parser import parse_comment_line
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.io.streams import TextStream
-from sinai_spans.spans import TokenizedText
+from sinai_spans.spans import Neighbours, TokenizedText
 from sinai_spans.tables.rows import Request, Row, Shape, Table
 from sinai_spans.tables.token_layout import DOCUMENT_START, VERSION_LINE, Layout, is_header
 from sinai_spans.tables.token_words import TokenLine, place_words
@@ -18,6 +19,7 @@ from sinai_spans.text.splitters import Word
 
 FORMAT_VERSION = 1  # of our own files with offsets
 SAMPLE_LINES = 1000  # from which a file's layout is told
+NEIGHBOURS = 5  # the sentences on each side that a sentence of a document knows
 ADDED_HEADING = "predicted"
 
 
@@ -30,6 +32,7 @@ class SentenceRow(Row):
     typed: Mapping[int, str] = field(hash=False)  # its lines by their numbers, with the blank lines and comments
     notes: Mapping[str, str] = field(hash=False)  # its comments of the form `# key = value`
     document: str  # the name or number of the document that it is in, if the file marks any
+    neighbours: Neighbours = field(default_factory=Neighbours)
 
     @property
     def words(self) -> list[Word]:
@@ -40,7 +43,7 @@ class SentenceRow(Row):
         """The text with the file's tokens. A file with offsets gives its text back, which is split as any other is."""
         if self.layout.kind == "offsets":
             return str(self.cells["text"])
-        return TokenizedText.of(self.cells["text"], ((word.start, word.end) for word in self.words))
+        return TokenizedText.of(self.cells["text"], ((word.start, word.end) for word in self.words), self.neighbours)
 
     def with_column(self, tags: Mapping[int, str]) -> str:
         """The sentence's lines with one more column, given the tag for each token's line by the line's number."""
@@ -67,7 +70,25 @@ def _with_cell(line: str, cell: str) -> str:
 
 def read(stream: TextStream, request: Request) -> Table:
     """Read a column file in any layout, CoNLL-U included."""
-    return Table(stream.source, "conll", Shape({"text": "text"}), sentences(stream.checked_lines(), stream.source))
+    rows = sentences(stream.checked_lines(), stream.source)
+    return Table(stream.source, "conll", Shape({"text": "text"}), _with_neighbours(rows))
+
+
+def _with_neighbours(rows: Iterable[SentenceRow]) -> Iterator[SentenceRow]:
+    """Give each sentence of a document those around it, reading no further ahead than that takes."""
+    for document, of_document in groupby(rows, lambda row: row.document):
+        if not document:
+            yield from of_document
+            continue
+        current, ahead = tee(of_document)
+        texts = (str(row.cells["text"]) for row in ahead)
+        before: deque[str] = deque(maxlen=NEIGHBOURS)
+        coming = deque(islice(texts, NEIGHBOURS))
+        for row in current:
+            coming.extend(islice(texts, 1))
+            text = coming.popleft()
+            yield replace(row, neighbours=Neighbours(tuple(before), tuple(coming)))
+            before.append(text)
 
 
 def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:

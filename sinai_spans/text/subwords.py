@@ -7,6 +7,7 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from sinai_spans.errors import InputError
+from sinai_spans.text.context import NO_CONTEXT, Context
 
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
 MAX_WORD_CHARACTERS = 400
@@ -87,10 +88,11 @@ class Subwords:
             start, answered = following, handover
         return windows
 
-    def parts(self, words: Sequence[str], cuts: Sequence[int] = ()) -> list[Window]:
+    def parts(self, words: Sequence[str], cuts: Sequence[int] = (), context: Context = NO_CONTEXT) -> list[Window]:
         """Windows that do not overlap, and between them answer for each word.
 
         A window that cannot hold all the rest ends, where it can, before one of `cuts`, which are sorted word indexes.
+        A post that fits one window shares it with its `context`.
         """
         pieces = self.pieces(words)
         windows, start = [], 0
@@ -101,7 +103,19 @@ class Subwords:
                 stop = reachable[-1]
             windows.append(self._window(pieces, (start, stop), (start, stop)))
             start = stop
-        return windows
+        return [self._surrounded(windows[0], context)] if len(windows) == 1 else windows
+
+    def _surrounded(self, window: Window, context: Context) -> Window:
+        """The window, with as many of the nearest words on each side as there is room for. It answers for no more."""
+        room = (self.layout.limit - len(window.ids)) // 2
+        earlier = self.pieces(context.before)
+        later = self.pieces(context.after)
+        fitting = _fill(earlier[::-1], 0, len(earlier), room)
+        left = list(chain.from_iterable(earlier[len(earlier) - fitting :]))
+        right = chain.from_iterable(later[: _fill(later, 0, len(later), room)])
+        own = window.ids[len(self.layout.prefix) : len(window.ids) - len(self.layout.suffix)]
+        ids = (*self.layout.prefix, *left, *own, *right, *self.layout.suffix)
+        return Window(ids, window.first_word, [position + len(left) for position in window.positions])
 
     def _window(self, pieces: list[list[int]], shown: tuple[int, int], answered: tuple[int, int]) -> Window:
         ids, positions = list(self.layout.prefix), []

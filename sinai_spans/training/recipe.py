@@ -20,7 +20,8 @@ class About(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     description: str = ""
-    splits: Literal["contest", "raters", "wnut17", "litbank"] = "contest"  # what `run_experiments.py` trains and chooses on
+    # What `run_experiments.py` trains and chooses on.
+    splits: Literal["contest", "raters", "wnut17", "litbank"] = "contest"
     paper_dev_f1: float | None = None
     paper_test_f1: float | None = None
 

@@ -131,7 +131,7 @@ def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[P
     posts = []
     rows = []
     for post, sentence in zip(tagged_posts(tagged), sentences, strict=True):
-        posts.append(replace(post, document=sentence.document))
+        posts.append(replace(post, document=sentence.document, neighbours=sentence.neighbours))
         rows.append(replace(sentence, cells=_cells(sentence)))
     names = {key: key for row in rows for key in row.cells}
     others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]

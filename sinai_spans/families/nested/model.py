@@ -9,15 +9,16 @@ import numpy as np
 from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.nested.decoding import choose_nested, in_reading_order
 from sinai_spans.families.nested.scoring import Candidates, candidate_spans, span_logits
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.models.base import Scorer, score_words
+from sinai_spans.models.base import Scorer, score_in_context
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
-from sinai_spans.models.loading import open_scorer
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
+from sinai_spans.text.context import Context
 from sinai_spans.text.tags import TagScheme, WordSpan
 
 BLOCK = 20_000  # candidates that are scored at once, which bounds the memory that a long post takes
@@ -41,7 +42,8 @@ class NestedTagger:
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
         threshold = policy.threshold_or(self.settings.threshold)
         untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
-        columns = score_words(self.scorer, untagged)
+        contexts = [Context.of(post, self.analyzer, self.settings.context) for post in posts]
+        columns = score_in_context(self.scorer, untagged, contexts)
         return [self._tagged(post, of_post, threshold) for post, of_post in zip(untagged, columns, strict=True)]
 
     def _tagged(self, post: Tagging, columns: Floats, threshold: float) -> Tagging:

@@ -12,11 +12,12 @@ from sinai_spans.families.nested.gold import gold_spans, sentence_starts
 from sinai_spans.families.nested.model import NestedTagger
 from sinai_spans.families.nested.scoring import WIDTH_BUCKETS, Candidates, candidate_spans, column_sizes, span_logits
 from sinai_spans.families.nested.settings import NestedSettings
+from sinai_spans.layers.dropout import Dropout
 from sinai_spans.networks.base import Example
-from sinai_spans.networks.dropout import Dropout
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.networks.transfer import RowNames
 from sinai_spans.spans import Post
+from sinai_spans.text.context import Context
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import TagScheme, WordSpan
 
@@ -64,7 +65,8 @@ class NestedNetwork(FineTuned[NestedSettings]):
             words = analyzer.words(post)
             spans = gold_spans(post, words, self.settings.labels)
             cuts = sentence_starts(post.text, words, spans)
-            for window in self.encoder.subwords.parts([word.text for word in words], cuts):
+            context = Context.of(post, analyzer, self.settings.context)
+            for window in self.encoder.subwords.parts([word.text for word in words], cuts, context):
                 examples.append(Example(len(window.ids), window, self._gold_rows(window, spans)))
         if examples and self.head_is_new:
             self._start_at_the_prior(examples)

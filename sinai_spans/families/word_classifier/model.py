@@ -9,11 +9,12 @@ from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
-from sinai_spans.models.base import Scorer, score_words
+from sinai_spans.models.base import Scorer, score_in_context
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
+from sinai_spans.text.context import Context
 from sinai_spans.text.tags import TagScheme
 
 
@@ -35,7 +36,8 @@ class WordClassifier:
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
         untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
-        logits = score_words(self.scorer, untagged)
+        contexts = [Context.of(post, self.analyzer, self.settings.context) for post in posts]
+        logits = score_in_context(self.scorer, untagged, contexts)
         if self.settings.labels:
             taggings = tag_by_best_path(untagged, logits, Transitions.well_formed(self.scheme), self.scheme)
             return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]

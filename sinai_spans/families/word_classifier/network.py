@@ -14,6 +14,7 @@ from sinai_spans.networks.base import Example
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.networks.transfer import RowNames
 from sinai_spans.spans import Post
+from sinai_spans.text.context import Context
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import TagScheme, is_toxic
@@ -52,7 +53,8 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         for post in posts:
             words = analyzer.words(post)
             targets = torch.tensor(self._targets(post, words))
-            windows = self.encoder.subwords.parts([word.text for word in words])
+            context = Context.of(post, analyzer, self.settings.context)
+            windows = self.encoder.subwords.parts([word.text for word in words], context=context)
             for window in windows if self.settings.labels else windows[:1]:  # the paper cuts a long post short
                 answered = slice(window.first_word, window.first_word + len(window.positions))
                 examples.append(Example(len(window.ids), window, targets[answered]))
