@@ -5,6 +5,7 @@ import sys
 from typing import IO
 
 from sinai_spans.io.terminal import printable
+from sinai_spans.reports.marks import Mark, marked_text
 from sinai_spans.spans import DEFAULT_LABEL, Detection
 from sinai_spans.tables.rows import Listing
 
@@ -26,18 +27,21 @@ def line(detection: Detection, *, colour: bool, has_post_score: bool = True) -> 
     A tagger with no post score may mark names or anything else. Its spans are not shown in red, which would call the
     post toxic, and their labels follow the text.
     """
-    before, after = BRACKETS
+    style = BRACKETS
     if colour:
-        before, after = RED if has_post_score else NEUTRAL
-    parts = []
-    position = 0
-    for span in detection.spans:
-        parts += [printable(detection.text[position : span.start]), before, printable(span.text), after]
-        position = span.end
-    parts.append(printable(detection.text[position:]))
+        style = RED if has_post_score else NEUTRAL
+    parts = [_shown(part, style) for part in marked_text(detection)]
     labels = [span.label for span in detection.spans]
     if not has_post_score and set(labels) - {DEFAULT_LABEL}:
         parts.append(f"\t(labels: {printable(', '.join(labels))})")
     if detection.decided_by:
         parts.append(f"\t(policy: {', '.join(detection.decided_by)})")
     return "".join(parts) + "\n"
+
+
+def _shown(part: str | Mark, style: tuple[str, str]) -> str:
+    """Colours do not nest, so a span inside another is always in brackets."""
+    if isinstance(part, str):
+        return printable(part)
+    before, after = style
+    return before + "".join(_shown(inner, BRACKETS) for inner in part.parts) + after

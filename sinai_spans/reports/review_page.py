@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sinai_spans.reports.marks import Mark, marked_text
 from sinai_spans.spans import Detection
 from sinai_spans.tables.rows import Listing, Marked, cell_text
 from sinai_spans.tables.writing import text_writer
@@ -48,17 +49,15 @@ def _shown(post: Marked) -> dict[str, Any]:
         "spans": len(detection.spans),
         "decided_by": detection.decided_by,
         "others": [(key, text) for key, text in others.items() if text],
-        "pieces": list(_pieces(detection)),
+        "pieces": list(map(_piece, marked_text(detection))),
     }
 
 
-def _pieces(detection: Detection) -> Iterator[tuple[str, str, float]]:
-    position = 0
-    for span in detection.spans:
-        yield detection.text[position : span.start], "", 0.0
-        yield span.text, span.label, span.score
-        position = span.end
-    yield detection.text[position:], "", 0.0
+def _piece(part: str | Mark) -> Any:
+    """Text, or a mark as JSON can hold it."""
+    if isinstance(part, str):
+        return part
+    return {"pieces": list(map(_piece, part.parts)), "label": part.span.label, "score": part.span.score}
 
 
 def _read(spool: IO[bytes], places: Iterable[int]) -> Iterator[Any]:

@@ -52,9 +52,9 @@ class Mask:
 
     def _spans_to_hide(self, detection: Detection) -> list[Span]:
         """In order, and without overlaps."""
-        if self.labels is None:
-            return list(detection.spans)
-        wanted = [span for span in (*detection.spans, *detection.inner_spans) if span.label in self.labels]
+        wanted = list(detection.spans)
+        if self.labels is not None:
+            wanted = [span for span in (*wanted, *detection.inner_spans) if span.label in self.labels]
         spans: list[Span] = []
         for span in sorted(wanted, key=lambda span: span.start):
             if spans and span.start < spans[-1].end:

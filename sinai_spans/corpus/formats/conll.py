@@ -111,11 +111,15 @@ def _render_row(word: Word, tag: str) -> str:
 def write_detections(file: IO[bytes], found: Listing) -> None:
     """A column file gets one more column. Posts from anywhere else are written as words with their offsets."""
     write_text = text_writer(file)
+    has_warned = False
     for index, post in enumerate(found.posts):
+        spans = tuple(LabelledSpan(span.start, span.end, span.label) for span in post.detection.spans)
+        if not has_warned and overlapped_spans(spans):
+            log.warning("conll gives each word one tag, so it leaves out spans inside others. jsonl keeps them all.")
+            has_warned = True
         if isinstance(post.row, SentenceRow):
             write_text(post.row.with_column(_predicted_tags(post.row, post.detection)))
             continue
-        spans = tuple(LabelledSpan(span.start, span.end, span.label) for span in post.detection.spans)
         rows = _render_post(Post(post.detection.text, offsets_of(spans), (spans,)), labels=True)
         write_text("\n" + rows if index else rows)
 

@@ -1,7 +1,7 @@
 // The box in which a comment is tried. A verdict is shown only while the text and settings are those that it is for.
 import { call } from "./api.js";
 import { byId, element, labelName, reporting, ruleName } from "./dom.js";
-import { drawMarked } from "./marked.js";
+import { betweenEdges, drawMarked } from "./marked.js";
 import { describeModel, offerPolicies } from "./model.js";
 import { changeSettings, settings } from "./settings.js";
 import { wording } from "./wording.js";
@@ -40,7 +40,7 @@ function showFound(found) {
   const words = wording({ hasPostScore: model.has_post_score, labels: model.labels });
   const heading = found.toxic ? `${words.flagged}${labels && ": "}${labels}.` : `${words["not flagged"]}.`;
   showState(found.toxic ? "flagged" : "clear", heading, explanation(found));
-  drawMarked(byId("marked"), Array.from(found.text), found.spans, found.spans, spanNote);
+  drawMarked(byId("marked"), Array.from(found.text), betweenEdges(found.spans), found.spans, spanNote);
   byId("masked").textContent = found.masked;
   byId("label-scores").replaceChildren(...Object.entries(found.label_scores ?? {}).map(scoreRow));
   byId("labels").hidden = !found.label_scores;

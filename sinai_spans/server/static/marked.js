@@ -51,25 +51,38 @@ function tag(note, markedText) {
   return made;
 }
 
-// Fills `paragraph`, and returns an element for each word. The spans are in order.
+// Fills `paragraph`, and returns an element for each word. The spans are in the order of their starts, and may overlap.
 export function drawMarked(paragraph, characters, words, spans, noteOf) {
   const slice = (start, end) => characters.slice(start, end).join("");
   const pieces = document.createDocumentFragment();
-  let [position, next, mark] = [0, 0, null];
+  const parents = [pieces];
+  let open = []; // the spans that have begun and not ended, the innermost first
+  let position = 0;
+  let next = 0;
   const nodes = words.map((word, index) => {
-    while (spans[next]?.end <= word.start) next++;
-    const span = spans[next]?.start < word.end ? spans[next] : null;
-    (mark ?? pieces).append(slice(position, word.start));
-    if (span) mark ??= pieces.appendChild(element("mark"));
-    const node = (mark ?? pieces).appendChild(element("span", { className: "word" }, slice(word.start, word.end)));
-    if (span && !(words[index + 1]?.start < span.end)) {
-      mark.append(tag(noteOf(span), mark.textContent));
-      mark = null;
+    parents.at(-1).append(slice(position, word.start));
+    for (; spans[next]?.start < word.end; next++) {
+      if (spans[next].end <= word.start) continue;
+      open.unshift(spans[next]);
+      parents.push(parents.at(-1).appendChild(element("mark")));
     }
+    const node = parents.at(-1).appendChild(element("span", { className: "word" }, slice(word.start, word.end)));
+    const goesOn = (span) => words[index + 1]?.start < span.end;
+    for (const span of open.filter((span) => !goesOn(span))) {
+      const mark = parents.pop();
+      mark.append(tag(noteOf(span), mark.textContent));
+    }
+    open = open.filter(goesOn);
     position = word.end;
     return node;
   });
   pieces.append(slice(position));
   paragraph.replaceChildren(pieces);
   return nodes;
+}
+
+// The stretches of text between one edge of a span and the next, for a text that is not edited word by word.
+export function betweenEdges(spans) {
+  const edges = [...new Set(spans.flatMap((span) => [span.start, span.end]))].sort((one, other) => one - other);
+  return edges.slice(1).map((end, index) => ({ start: edges[index], end }));
 }
