@@ -52,12 +52,14 @@ class Sample:
     def overrides(self, name):
         vectors, bert, xlm = f"vectors={self.vectors}", f"encoders.bert={self.bert}", f"encoders.xlm={self.xlm}"
         small = ["hidden_size=16", "batch_size=16", "epochs=3", "precision=fp32"]
+        fine_tuned = [f"encoder={self.bert}", "learning_rate=5e-3", "epochs=3", "max_subwords=32", "precision=fp32"]
         return {
             "lexicon": [],
             "sinai-glove": [vectors, *small],
             "sinai-xlm": [xlm, *small],
             "sinai-stacked": [vectors, bert, xlm, *small],
-        }.get(name, [f"encoder={self.bert}", "learning_rate=5e-3", "epochs=3", "max_subwords=32", "precision=fp32"])
+            "litbank-roberta": [*fine_tuned, "depth=0", "frozen_layers=0", "batch_size=8", "max_width=8"],
+        }.get(name, fine_tuned)
 
     def recipe(self, name, *more):
         return load_recipe(name, [*self.overrides(name), *more])
@@ -94,6 +96,12 @@ def stacked(sample):
 def classifier(sample):
     sample.train("youngsheldon-bert", sample.folder / "classifier", "epochs=10")
     return sample.folder / "classifier"
+
+
+@pytest.fixture(scope="session")
+def nested_tagger(sample):
+    sample.train("litbank-roberta", sample.folder / "nested", "epochs=6")
+    return sample.folder / "nested"
 
 
 @pytest.fixture(scope="session")
@@ -190,6 +198,7 @@ def ensemble(sample, rater_model):
         "lexicon",
         "stacked",
         "classifier",
+        "nested_tagger",
         "rater_model",
         "ensemble",
         "moderator",

@@ -16,11 +16,12 @@ ROOT = Path(__file__).resolve().parents[1]
 @pytest.mark.parametrize("folder", sorted(ROOT.glob("benchmarks/results/*")), ids=lambda folder: folder.name)
 def test_a_result_is_the_score_of_its_predictions(folder, shared):
     result = read_result(folder)
-    is_wnut = result.recipe.startswith("wnut17")
-    gold = shared / "data" / ("wnut17/test.conll" if is_wnut else "semeval2021/tsd_test.csv")
+    corpus = result.recipe.partition("-")[0] if result.metric == "span_f1" else "semeval2021"
+    gold = shared / "data" / corpus / result.data.test.name
+    (predictions,) = set(folder.iterdir()) - {folder / "result.json"}
     assert result.data.test.sha256 == sha256(gold)
     assert result.data.test not in [*result.data.train, result.data.dev]
-    scores = sinai_spans.evaluate(gold, predictions=folder / ("test.conll" if is_wnut else "spans-pred.txt"))
+    scores = sinai_spans.evaluate(gold, predictions=predictions)
     assert scores[result.metric] == pytest.approx(result.test_f1)
 
 

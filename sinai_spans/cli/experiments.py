@@ -24,9 +24,7 @@ app = shell.new_app("")
 def experiments(
     names: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[RECIPE...]", help="Recipes, or a group such as sinai, youngsheldon or raters."
-        ),
+        typer.Argument(metavar="[RECIPE...]", help="Recipes, or a group such as sinai, youngsheldon or raters."),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The task's files. Default: corpus.")] = None,
     runs: Annotated[Path, typer.Option(metavar="DIR", help="Where the models go.")] = Path("runs"),

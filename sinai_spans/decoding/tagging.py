@@ -19,6 +19,9 @@ class Tagging:
 
     Some models add each word's probability of each label, scores for the whole post, and the inner spans of words that
     have a further label. A policy adds the spans that its lists have marked, its say, and how the text was read.
+
+    A model that scores whole spans gives `confidences`: that of each span that some threshold would keep, in the order
+    of reading. With `may_overlap`, its spans can lie inside or across one another.
     """
 
     text: str
@@ -33,6 +36,8 @@ class Tagging:
     markup: Markup = "plain"
     reasons: tuple[str, ...] = ()
     inner_spans: Sequence[WordSpan] = ()
+    confidences: Mapping[WordSpan, float] | None = None
+    may_overlap: bool = False
 
     def with_ranges(self, ranges: Iterable[tuple[int, int]]) -> Self:
         """With these ranges of words as its spans, each under the label that is likeliest over its words."""
@@ -45,10 +50,13 @@ class Tagging:
     def at_threshold(self, threshold: float | None, *, keep_apart: bool = False) -> Self:
         """With a threshold, the words that reach it replace the model's own spans. White space alone joins them.
 
-        With `keep_apart`, it does not join them where two of the model's own spans touch.
+        With `keep_apart`, it does not join them where two of the model's own spans touch. Where whole spans have
+        confidences, the threshold keeps or drops each one whole instead.
         """
         if threshold is None:
             return self
+        if self.confidences is not None:
+            return replace(self, spans=[span for span, score in self.confidences.items() if score >= threshold])
         seams = {one.stop for one, other in pairwise(self.spans) if keep_apart and one.stop == other.first}
         ranges: list[tuple[int, int]] = []
         for index, (word, probability) in enumerate(zip(self.words, self.probabilities, strict=True)):
@@ -62,7 +70,11 @@ class Tagging:
         return self.with_ranges(ranges)
 
     def detection(self) -> Detection:
-        spans = self._spans_beside_listed() if self.listed else [self._span(*span) for span in self.spans]
+        spans = [self._span(*span) for span in self.spans]
+        if self.listed and self.may_overlap:
+            spans = sorted([*spans, *self.listed], key=lambda span: (span.start, -span.end))
+        elif self.listed:
+            spans = self._spans_beside_listed()
         score = max(self.probabilities, default=0.0) if self.score is None else self.score
         return Detection(
             self.text,
@@ -79,7 +91,10 @@ class Tagging:
     def _span(self, first: int, stop: int, label: str) -> Span:
         start = self.words[first].start
         end = self.words[stop - 1].end
-        return Span(start, end, self.text[start:end], fmean(self.probabilities[first:stop]), label)
+        score = (self.confidences or {}).get(WordSpan(first, stop, label))
+        if score is None:
+            score = fmean(self.probabilities[first:stop])
+        return Span(start, end, self.text[start:end], score, label)
 
     def _spans_beside_listed(self) -> list[Span]:
         """A listed word is a span of its own. Where the model has marked it too, it takes the model's label."""

@@ -10,7 +10,7 @@ from sinai_spans.policy.decisions import Policy
 from sinai_spans.spans import DEFAULT_LABEL, Markup, Span
 from sinai_spans.text.prose import GAP, Prose, Rendering
 from sinai_spans.text.splitters import Word
-from sinai_spans.text.tags import WordSpan
+from sinai_spans.text.tags import WordSpan, in_reading_order
 
 if TYPE_CHECKING:
     from sinai_spans.policy.word_lists import Listed
@@ -75,9 +75,15 @@ def _in_source(tagging: Tagging, prose: Prose) -> Tagging:
     if not prose.edits:
         return tagging
     words = [Word(word.text, *prose.in_source(word.start, word.end)) for word in tagging.words]
-    spans = list(_cut_at_markup(tagging.spans, words, prose))
+    spans = in_reading_order(_cut_at_markup(tagging.spans, words, prose))
     inner_spans = list(_cut_at_markup(tagging.inner_spans, words, prose))
-    return replace(tagging, text=prose.source, words=words, spans=spans, inner_spans=inner_spans)
+    moved = replace(tagging, text=prose.source, words=words, spans=spans, inner_spans=inner_spans)
+    if tagging.confidences is None:
+        return moved
+    # Each piece of a span keeps its confidence. A piece of several spans has the highest.
+    least_first = sorted(tagging.confidences.items(), key=lambda item: item[1])
+    by_piece = {piece: score for span, score in least_first for piece in _cut_at_markup([span], words, prose)}
+    return replace(moved, confidences={piece: by_piece[piece] for piece in in_reading_order(by_piece)})
 
 
 def _cut_at_markup(spans: Sequence[WordSpan], words: Sequence[Word], prose: Prose) -> Iterator[WordSpan]:

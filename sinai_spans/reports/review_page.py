@@ -10,7 +10,6 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sinai_spans.reports.marks import Mark, marked_text
-from sinai_spans.spans import Detection
 from sinai_spans.tables.rows import Listing, Marked, cell_text
 from sinai_spans.tables.writing import text_writer
 

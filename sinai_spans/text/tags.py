@@ -143,6 +143,11 @@ def _continues(previous: Tag, tag: Tag) -> bool:
     return tag.prefix in "IE" and previous.prefix in "BI" and previous.label == tag.label
 
 
+def in_reading_order(spans: Iterable[WordSpan]) -> list[WordSpan]:
+    """Each span once, by their starts, with an outer span before those inside it."""
+    return sorted(set(spans), key=lambda span: (span.first, -span.stop, span.label))
+
+
 def spans_to_bio(spans: Iterable[WordSpan], length: int) -> list[str]:
     """The BIO tag of each word in a sentence of `length` words, given spans that do not overlap."""
     names = ["O"] * length

@@ -7,6 +7,8 @@ from itertools import pairwise
 from typing import Any
 
 from sinai_spans.evaluation.span_metric import has_labels
+from sinai_spans.families.nested.gold import crossing_share
+from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.rater_ensemble.settings import EnsembleSettings
 from sinai_spans.families.raters.settings import PanelSettings
 from sinai_spans.models.settings import BaseSettings, LabelledSettings
@@ -18,6 +20,7 @@ from sinai_spans.text.tags import overlapped_spans
 log = logging.getLogger(__name__)
 CHECKED_POSTS = 2000
 TOLERATED_CUTS = 0.1  # the share of spans that may cut a word. In the task's own data, 2% do.
+TOLERATED_CROSSING = 0.01  # the share of spans that a nested tagger gives up, to keep its spans in a tree
 
 
 def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset[str]) -> BaseSettings:
@@ -39,6 +42,9 @@ def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset
             update["labels"] = labels
     if isinstance(settings, EnsembleSettings):
         update["members"] = {name: member.model_copy(update=update) for name, member in settings.members.items()}
+    if isinstance(settings, NestedSettings) and "crossing" not in stated and crossing_share(posts) > TOLERATED_CROSSING:
+        log.info("The corpus has spans that cross or share their words, so the tagger's may too.")
+        update["crossing"] = True
     names_kinds = any(label.casefold() != DEFAULT_LABEL for label in update.get("labels", settings.labels))
     if names_kinds and not isinstance(settings, PanelSettings) and "metric" not in stated:
         update["metric"] = "span_f1"  # character F1 is blind to labels
@@ -50,7 +56,8 @@ def _labels_to_learn(settings: LabelledSettings, posts: Sequence[Post], found: s
     if isinstance(settings, PanelSettings):
         return tuple(sorted(found)) if len(found) > 1 else ()
     gold = [post.spans for post in posts]
-    if has_labels(gold) or any(map(_has_touching_spans, posts)):
+    learns_overlaps = isinstance(settings, NestedSettings) and any(map(overlapped_spans, gold))
+    if has_labels(gold) or learns_overlaps or any(map(_has_touching_spans, posts)):
         return tuple(sorted({span.label for spans in gold for span in spans}))
     return ()
 
@@ -89,6 +96,8 @@ def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
 
 def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
     """A tagger gives each word one tag, so of two gold spans that overlap it learns the earlier or outer one."""
+    if isinstance(settings, NestedSettings):
+        return
     labels = settings.labels if isinstance(settings, LabelledSettings) else ()
     total = 0
     hidden: Counter[str] = Counter()
@@ -103,5 +112,5 @@ def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
             hidden.total(),
             total,
             ", ".join(f"{label} {count}" for label, count in hidden.most_common()),
-            " To learn inner spans, train another model with only their labels: --set labels=NAME." if labels else "",
+            " The recipe litbank-roberta learns nested spans." if labels else "",
         )

@@ -43,6 +43,8 @@ from sinai_spans import Detection, Span
 def detect_many(self, texts, **options):
     for text in texts:
         spans = (Span(0, 4, "Mira", 0.9, "person"),) if text.startswith("Mira") else ()
+        if text.startswith("Mira's house"):
+            spans = (Span(0, 12, "Mira's house", 0.8, "place"), *spans)
         yield Detection(text, bool(spans), 0.9 if spans else 0.1, spans)
 
 sinai_spans.Detector.detect_many = detect_many

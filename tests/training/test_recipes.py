@@ -13,7 +13,7 @@ def test_recipes_hold_the_papers_settings():
         "electra": 1e-4,
         "mpnet": 4e-5,
     }
-    assert [(s.schedule_epochs or s.epochs, s.max_subwords) for s in others.values()] == [(4, 150)] * 7
+    assert [(s.epochs, s.max_subwords) for s in others.values()] == [(4, 150)] * 7
 
 
 @pytest.mark.parametrize(

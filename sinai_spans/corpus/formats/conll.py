@@ -4,6 +4,7 @@ Version 1 has no header, so that other readers take it as it is. A later version
 `# sinai-spans conll VERSION`.
 """
 
+import logging
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +24,9 @@ from sinai_spans.tables.token_words import EMPTY_POST
 from sinai_spans.tables.writing import text_writer
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.splitters import Word, is_blank
-from sinai_spans.text.tags import TagScheme, WordSpan, spans_to_bio
+from sinai_spans.text.tags import TagScheme, WordSpan, overlapped_spans, spans_to_bio
 
+log = logging.getLogger(__name__)
 _SEPARATORS = str.maketrans("\t\r\n", "   ")
 _SCHEME = TagScheme()
 _ANALYZER = Analyzer("regex")

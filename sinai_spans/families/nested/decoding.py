@@ -28,8 +28,3 @@ def choose_nested(probabilities: Mapping[WordSpan, float]) -> list[WordSpan]:
         for word in range(span.first, span.stop):
             kept_by_word.setdefault(word, []).append(span)
     return kept
-
-
-def in_reading_order(spans: list[WordSpan]) -> list[WordSpan]:
-    """By their starts, with each outer span before those inside it."""
-    return sorted(spans, key=lambda span: (span.first, -span.stop, span.label))

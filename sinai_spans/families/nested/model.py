@@ -10,7 +10,7 @@ from sinai_spans.decoding.sigmoid import sigmoid
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.families.loading import open_scorer
-from sinai_spans.families.nested.decoding import choose_nested, in_reading_order
+from sinai_spans.families.nested.decoding import choose_nested
 from sinai_spans.families.nested.scoring import Candidates, candidate_spans, span_logits
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.models.base import Scorer, score_in_context
@@ -19,8 +19,9 @@ from sinai_spans.models.config import Config
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 from sinai_spans.text.context import Context
-from sinai_spans.text.tags import TagScheme, WordSpan
+from sinai_spans.text.tags import TagScheme, WordSpan, in_reading_order
 
+LEAST_CONFIDENCE = 0.05  # a span under it is forgotten, unless the policy has a lower threshold
 BLOCK = 20_000  # candidates that are scored at once, which bounds the memory that a long post takes
 
 
@@ -44,18 +45,24 @@ class NestedTagger:
         untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
         contexts = [Context.of(post, self.analyzer, self.settings.context) for post in posts]
         columns = score_in_context(self.scorer, untagged, contexts)
-        return [self._tagged(post, of_post, threshold) for post, of_post in zip(untagged, columns, strict=True)]
+        least = min(LEAST_CONFIDENCE, threshold, *policy.thresholds.values())
+        return [
+            self._decoded(post, of_post, least).at_threshold(threshold)
+            for post, of_post in zip(untagged, columns, strict=True)
+        ]
 
-    def _tagged(self, post: Tagging, columns: Floats, threshold: float) -> Tagging:
+    def _decoded(self, post: Tagging, columns: Floats, least: float) -> Tagging:
+        """With the confidence of each span that reaches `least` and that the decoder keeps."""
         likely: dict[WordSpan, float] = {}
         word_probabilities = np.zeros(len(columns))
         for candidates, probabilities in self._scored_blocks(columns):
-            for index, label in np.argwhere(probabilities >= threshold):
+            for index, label in np.argwhere(probabilities >= least):
                 span = WordSpan(int(candidates.first[index]), int(candidates.last[index]) + 1, self.labels[label])
                 likely[span] = float(probabilities[index, label])
             _raise_to_spans(word_probabilities, candidates, probabilities.max(1))
         spans = list(likely) if self.settings.crossing else choose_nested(likely)
-        return replace(post, probabilities=word_probabilities.tolist(), spans=in_reading_order(spans))
+        confidences = {span: likely[span] for span in in_reading_order(spans)}
+        return replace(post, probabilities=word_probabilities.tolist(), confidences=confidences, may_overlap=True)
 
     def _scored_blocks(self, columns: Floats) -> Iterator[tuple[Candidates, Floats]]:
         """The candidates that start in each run of words, with their probabilities of (candidates, labels)."""

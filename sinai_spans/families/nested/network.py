@@ -1,5 +1,6 @@
 """The nested tagger's network: a fine-tuned encoder, and the columns of `scoring.py` for each word."""
 
+import logging
 from bisect import bisect_left
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ from sinai_spans.spans import Post
 from sinai_spans.text.context import Context
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import TagScheme, WordSpan
+
+log = logging.getLogger(__name__)
 
 
 class Head(nn.Module):
@@ -61,13 +64,17 @@ class NestedNetwork(FineTuned[NestedSettings]):
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Window]]:
         analyzer = self.settings.analyzer()
         examples = []
+        too_wide = 0
         for post in posts:
             words = analyzer.words(post)
             spans = gold_spans(post, words, self.settings.labels)
+            too_wide += sum(span.stop - span.first > self.settings.max_width for span in spans)
             cuts = sentence_starts(post.text, words, spans)
             context = Context.of(post, analyzer, self.settings.context)
             for window in self.encoder.subwords.parts([word.text for word in words], cuts, context):
                 examples.append(Example(len(window.ids), window, self._gold_rows(window, spans)))
+        if too_wide:
+            log.warning("%d training spans have more words than max_width, so the tagger cannot learn them.", too_wide)
         if examples and self.head_is_new:
             self._start_at_the_prior(examples)
         return examples
