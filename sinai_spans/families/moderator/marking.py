@@ -1,5 +1,6 @@
 """Step 5, mark: the spans of a flagged post, or in `benchmark` mode of any post."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -27,6 +28,7 @@ ABUSIVE = 0.5  # a word that is this likely to be abusive is marked
 DOUBTFUL = 0.2  # and so is one that is this likely, if it adjoins such a word or its passage has none
 OF_A_KIND = 0.25  # a word is of each kind that has this share of it
 MODERATION_PANELS = 200
+MARKDOWN_SIGNS = "*_~|`"
 
 Mask = NDArray[np.bool_]
 
@@ -115,6 +117,7 @@ class Marker:
             marked = np.zeros(len(words), bool)
             for first, stop, _ in tagging.spans:
                 marked[first:stop] = True
+        marked = without_decoration(marked, words)
         spans, inner_spans = labelled_spans(marked, raters.labels, settings.labels)
         return Tagging(
             text,
@@ -146,6 +149,19 @@ def abusive_words(probabilities: Floats, worst_window: slice) -> Mask:
         for first, stop in _runs(marked):
             marked[first:stop] = probabilities[first:stop].max() >= ABUSIVE
     return marked
+
+
+def without_decoration(marked: Mask, words: Sequence[Word]) -> Mask:
+    """Unmark Markdown's signs, and each emoji between two marked words. If nothing else is marked, they stay."""
+    is_sign = np.array([not word.text.strip(MARKDOWN_SIGNS) for word in words])
+    is_emoji = np.array(["So" in map(unicodedata.category, word.text[:1]) for word in words])
+    marked_words = np.flatnonzero(marked & ~is_sign & ~is_emoji)
+    if not len(marked_words):
+        return marked
+    kept = marked & ~is_sign
+    between = slice(marked_words[0], marked_words[-1])
+    kept[between] &= ~is_emoji[between]
+    return kept
 
 
 def labelled_spans(marked: Mask, shares: Floats, labels: Sequence[str]) -> tuple[list[WordSpan], list[WordSpan]]:

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.families.moderator.marking import abusive_words, labelled_spans
+from sinai_spans.families.moderator.marking import abusive_words, labelled_spans, without_decoration
 from sinai_spans.text.masking import Mask
 from sinai_spans.text.splitters import split_unicode
 
@@ -22,6 +22,20 @@ LABELS = ("insult", "profanity", "threat")
 )
 def test_which_words_of_a_flagged_passage_are_marked(probabilities, marked):
     assert np.flatnonzero(abusive_words(np.array(probabilities), slice(2, 5))).tolist() == marked
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("** stupid ** _ idiot _", "stupid idiot"),
+        ("idiot🤡moron 👍🏽 ❤️ fool 🖕", "idiot moron fool 🖕"),
+        ("🖕 ****", "🖕 ****"),
+    ],
+)
+def test_markdowns_signs_and_emoji_between_insults_are_not_marked(text, kept):
+    words = split_unicode(text)
+    marked = without_decoration(np.ones(len(words), bool), words)
+    assert " ".join(words[index].text for index in np.flatnonzero(marked)) == kept
 
 
 def test_a_mask_hides_each_word_of_its_kind_whatever_else_the_span_holds():
