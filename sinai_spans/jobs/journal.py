@@ -1,7 +1,7 @@
 """A job's detections so far, kept beside its output so that a stopped job goes on where it was.
 
 The output is always written anew, from the input and the journal, so no format needs to be appended to. Each entry
-carries its text's hash and none of the text: from the first row that has changed, the journal is discarded.
+carries its text's hash in place of the text. From the first row that has changed, the journal is discarded.
 """
 
 import hashlib
@@ -10,25 +10,30 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming
 from sinai_spans.spans import Detection, Span
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_HEADER_BYTES = 2**16
 WORTH_KEEPING = 5.0  # seconds of work
+_STORED_FIELDS = [field.name for field in fields(Detection) if field.name != "text"]
+_SPAN_FIELDS = ("spans", "inner_spans")
 Detect = Callable[[Sequence[str]], Iterable[Detection]]
 
 
 class Journal:
+    """Gives the detections that its file holds, and then makes new ones and appends them."""
+
     def __init__(self, file: IO[bytes], identity: list[object], detect: Detect) -> None:
         self._file = file
         self._detect = detect
-        self.recalled = 0
+        self._recalled = 0
         header = json.dumps({"format_version": FORMAT_VERSION, "job": identity}).encode() + b"\n"
         stored = file.readline(MAX_HEADER_BYTES)
         self.is_resumed = stored == header
@@ -40,43 +45,57 @@ class Journal:
             file.write(header)
 
     def detect(self, texts: Sequence[str]) -> list[Detection]:
-        found: list[Detection] = []
-        while self._is_reading and len(found) < len(texts):
-            if detection := self._recall(texts[len(found)]):
-                found.append(detection)
-        for detection in self._detect(texts[len(found) :]):
-            spans = [(span.start, span.end, span.score, span.label) for span in detection.spans]
-            entry = [_hash(detection.text), detection.toxic, detection.score, spans, detection.label_scores]
-            if detection.decided_by or detection.markup != "plain":
-                entry[3] = [(*place, span.decided_by) for place, span in zip(spans, detection.spans, strict=True)]
-                entry += [detection.decided_by, detection.markup]
-            self._file.write(json.dumps(entry).encode() + b"\n")
-            found.append(detection)
+        """The detections of the job's next texts."""
+        detections = list(self._recall(texts))
+        for detection in self._detect(texts[len(detections) :]):
+            self._file.write(json.dumps(_entry(detection)).encode() + b"\n")
+            detections.append(detection)
         self._file.flush()
-        return found
+        return detections
 
-    def _recall(self, text: str) -> Detection | None:
-        at, line = self._file.tell(), self._file.readline()
-        try:
-            known, toxic, score, spans, label_scores, *of_policy = json.loads(line)
-        except (ValueError, TypeError):
-            known = None
-        if known != _hash(text) or not line.endswith(b"\n"):
-            self._cut(at)
-            if self.recalled:
-                log.info("Resuming after %s posts that were already done.", f"{self.recalled:,}")
-            return None
-        self.recalled += 1
-        spans = tuple(Span(start, end, text[start:end], *rest) for start, end, *rest in spans)
-        if not of_policy:
-            return Detection(text, toxic, score, spans, label_scores)
-        decided_by, markup = of_policy
-        return Detection(text, toxic, score, spans, label_scores, tuple(decided_by), markup)
+    def _recall(self, texts: Sequence[str]) -> Iterator[Detection]:
+        """The stored detections, up to the first entry that is missing, unfinished or of another text."""
+        if not self._is_reading:
+            return
+        for text in texts:
+            position = self._file.tell()
+            detection = _stored_detection(self._file.readline(), text)
+            if detection is None:
+                self._cut(position)
+                if self._recalled:
+                    log.info("Resuming after %s posts that were already done.", f"{self._recalled:,}")
+                return
+            self._recalled += 1
+            yield detection
 
-    def _cut(self, at: int) -> None:
+    def _cut(self, position: int) -> None:
         self._is_reading = False
-        self._file.seek(at)
+        self._file.seek(position)
         self._file.truncate()
+
+
+def _entry(detection: Detection) -> list[object]:
+    """The text's hash, and then every other field of the detection."""
+    values = {name: getattr(detection, name) for name in _STORED_FIELDS}
+    for name in _SPAN_FIELDS:
+        values[name] = [(span.start, span.end, span.score, span.label, span.decided_by) for span in values[name]]
+    return [_hash(detection.text), *values.values()]
+
+
+def _stored_detection(line: bytes, text: str) -> Detection | None:
+    """The detection in a line of the journal, if the line is whole and was written for this text."""
+    try:
+        text_hash, *stored = json.loads(line)
+        values: dict[str, Any] = dict(zip(_STORED_FIELDS, stored, strict=True))
+    except (ValueError, TypeError):
+        return None
+    if text_hash != _hash(text) or not line.endswith(b"\n"):
+        return None
+    for name in _SPAN_FIELDS:
+        values[name] = [Span(start, end, text[start:end], *rest) for start, end, *rest in values[name]]
+    return Detection(
+        text, **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    )
 
 
 def _mismatch(header: bytes, identity: list[object]) -> str:
@@ -94,14 +113,17 @@ def _hash(text: str) -> str:
 
 
 def beside(output: Path, kind: str) -> Path:
+    """The path of a hidden file that belongs to an output, such as `.out.csv.journal`."""
     return output.with_name(f".{output.name}.{kind}")
 
 
 @contextmanager
 def sole_writer(output: Path) -> Iterator[None]:
+    """Lock an output for the block. Raises `InputError` if another job holds it."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(path := beside(output, "lock"))
+    path = beside(output, "lock")
+    lock = FileLock(path)
     try:
         lock.acquire(timeout=0)
     except Timeout as error:
@@ -115,7 +137,12 @@ def sole_writer(output: Path) -> Iterator[None]:
 
 @contextmanager
 def journalled(output: Path, identity: list[object], detect: Detect) -> Iterator[Detect]:
-    path, began = beside(output, "journal"), time.monotonic()
+    """`detect` with a journal, which is deleted when the block ends without an error.
+
+    `identity` is all that a detection depends on. A journal that was kept under another is discarded.
+    """
+    path = beside(output, "journal")
+    began = time.monotonic()
     path.touch()
     with naming(output), path.open("r+b") as file:
         journal = Journal(file, identity, detect)

@@ -34,8 +34,8 @@ def line(detection: Detection, *, colour: bool, has_post_score: bool = True) -> 
     labels = [span.label for span in detection.spans]
     if not has_post_score and set(labels) - {DEFAULT_LABEL}:
         parts.append(f"\t(labels: {printable(', '.join(labels))})")
-    if detection.decided_by:
-        parts.append(f"\t(policy: {', '.join(detection.decided_by)})")
+    if detection.reasons:
+        parts.append(f"\t(policy: {printable('; '.join(detection.reasons))})")
     return "".join(parts) + "\n"
 
 

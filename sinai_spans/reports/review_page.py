@@ -46,7 +46,7 @@ def _shown(post: Marked) -> dict[str, Any]:
         "toxic": detection.toxic,
         "score": detection.score,
         "spans": len(detection.spans),
-        "decided_by": detection.decided_by,
+        "reasons": detection.reasons,
         "others": [(key, text) for key, text in others.items() if text],
         "pieces": list(map(_piece, marked_text(detection))),
     }

@@ -57,7 +57,8 @@ class Result(BaseModel):
     score: float
     spans: list[Span]
     label_scores: dict[str, float] = {}
-    decided_by: list[PolicyKey] = []
+    decided_by: list[PolicyKey] = Field([], description="The keys of the policy that had a say.")
+    reasons: list[str] = Field([], description="Their entries and thresholds, such as `block: scrub`.")
 
 
 class Results(BaseModel):

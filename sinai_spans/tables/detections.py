@@ -5,12 +5,12 @@ from sinai_spans.tables.rows import Cells
 
 NESTED = ("toxic", "score", "spans", "label_scores")
 FLAT = ("toxic", "score", "span_texts", "span_labels", "spans")
-DECIDED_BY = "decided_by"  # a further column, only under a policy that can overrule the model
+OF_POLICY = ("decided_by", "reasons")  # further columns, only under a policy that can overrule the model
 
 
 def columns(*, is_nested: bool, overruled: bool) -> tuple[str, ...]:
     names = NESTED if is_nested else FLAT
-    return (*names, DECIDED_BY) if overruled else names
+    return (*names, *OF_POLICY) if overruled else names
 
 
 def score_column(kind: str) -> str:
@@ -21,12 +21,14 @@ def score_column(kind: str) -> str:
 def nested(detection: Detection, *, overruled: bool = False) -> Cells:
     spans = list(map(_span, detection.spans))
     cells = dict(zip(NESTED, (detection.toxic, detection.score, spans, detection.label_scores), strict=True))
-    return cells | {DECIDED_BY: list(detection.decided_by)} if overruled else cells
+    if overruled:
+        cells |= {"decided_by": list(detection.decided_by), "reasons": list(detection.reasons)}
+    return cells
 
 
 def _span(span: Span) -> Cells:
     cells = {"start": span.start, "end": span.end, "text": span.text, "score": span.score, "label": span.label}
-    return cells | {DECIDED_BY: span.decided_by} if span.decided_by else cells
+    return cells | {"decided_by": span.decided_by} if span.decided_by else cells
 
 
 def as_json(detection: Detection) -> Cells:
@@ -45,6 +47,7 @@ def flat(detection: Detection, *, overruled: bool = False) -> Cells:
     cells = nested(detection)
     cells["span_texts"] = " | ".join(span.text for span in detection.spans)
     cells["span_labels"] = " | ".join(dict.fromkeys(span.label for span in detection.spans))
-    cells[DECIDED_BY] = " | ".join(detection.decided_by)
+    cells["decided_by"] = " | ".join(detection.decided_by)
+    cells["reasons"] = " | ".join(detection.reasons)
     own = {name: cells[name] for name in columns(is_nested=False, overruled=overruled)}
     return own | {score_column(kind): score for kind, score in detection.label_scores.items()}

@@ -22,6 +22,7 @@ OUR_TYPES = {
     "spans": pa.list_(pa.struct([*_SPAN, ("label", pa.string())])),
     "label_scores": pa.map_(pa.string(), pa.float64()),
     "decided_by": pa.list_(pa.string()),
+    "reasons": pa.list_(pa.string()),
     "flagged": pa.bool_(),
     "decision": pa.string(),
     "masked": pa.string(),

@@ -42,7 +42,7 @@ class Mask:
 
     def edits(self, detection: Detection) -> list[Edit]:
         """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
-        spans = self._spans_to_hide(detection)
+        spans = self.spans_to_hide(detection)
         if spans and detection.markup != "plain":
             from sinai_spans.text.markup.masking import mask_in_markup
 
@@ -50,8 +50,8 @@ class Mask:
             return [Edit(change.start, change.end, change.reads_as) for change in changes]
         return [Edit(span.start, span.end, "".join(self._hide(span.text))) for span in spans]
 
-    def _spans_to_hide(self, detection: Detection) -> list[Span]:
-        """In order, and without overlaps."""
+    def spans_to_hide(self, detection: Detection) -> list[Span]:
+        """The spans and inner spans that have one of the labels, in order and without overlaps."""
         wanted = list(detection.spans)
         if self.labels is not None:
             wanted = [span for span in (*wanted, *detection.inner_spans) if span.label in self.labels]

@@ -1,4 +1,4 @@
-"""A policy around a scripted model, so that each case shows the policy's work and not a model's."""
+"""A policy around a scripted tagger, so that each case shows the policy's work and not a model's."""
 
 import json
 import pickle
@@ -23,34 +23,26 @@ from sinai_spans.text.tags import WordSpan
 from sinai_spans.training.recipe import load_recipe
 
 SETTINGS = load_recipe("default").settings
-# Each word's toxicity, and its score for each kind.
-KNOWN = {
-    "idiot": (0.9, {"insult": 0.9}),
-    "garbage": (0.7, {"insult": 0.7}),
-    "darn": (0.8, {"profanity": 0.8}),
-    "regret": (0.3, {"threat": 0.3, "severe": 0.2}),
-    "naked": (0.2, {"sexual": 0.9}),
-    "overdose": (0.1, {"self_harm": 0.9}),
-}
+# Each word's probability of being in a span, and its label.
+KNOWN = {"idiot": (0.9, "insult"), "garbage": (0.7, "insult"), "darn": (0.8, "profanity"), "regret": (0.3, "threat")}
 
 
 class Scripted:
-    labels, threshold = SETTINGS.labels, 0.5
+    """A tagger. The moderator reads markup and lists through the same `Reading`, as `test_one_file.py` shows."""
+
+    labels = SETTINGS.labels
+    threshold = None
 
     def tag(self, posts, policy):
-        return [self.tag_one(post.text, policy.threshold_or(self.threshold)) for post in posts]
+        return [self.tag_one(post.text, policy.threshold_or(0.5)) for post in posts]
 
     def tag_one(self, text, threshold):
         words = split_unicode(text)
-        known = [KNOWN.get(word.text.lower(), (0.0, {})) for word in words]
-        chances = [chance for chance, _ in known]
-        spans = [
-            WordSpan(at, at + 1, max(kinds, key=kinds.get))
-            for at, (chance, kinds) in enumerate(known)
-            if kinds and chance >= threshold
-        ]
-        scores = {kind: max((kinds.get(kind, 0.0) for _, kinds in known), default=0.0) for kind in SETTINGS.kinds}
-        return Tagging(text, words, chances, spans, score=max(chances, default=0.0), label_scores=scores)
+        known = [KNOWN.get(word.text.lower(), (0.0, None)) for word in words]
+        probabilities = [probability for probability, _ in known]
+        by_label = {label: [float(label == own) for _, own in known] for label in self.labels}
+        spans = [WordSpan(at, at + 1, label) for at, (value, label) in enumerate(known) if value >= threshold]
+        return Tagging(text, words, probabilities, spans, by_label)
 
 
 def detect(text, **policy):
@@ -164,6 +156,7 @@ def test_each_span_says_who_marked_it():
     assert [(span.label, span.decided_by) for span in found.spans] == [
         *(("insult", "every_swear_word"), ("other", "block"), ("profanity", "every_swear_word"))
     ]
+    assert found.reasons == ("every_swear_word: idiot", "block: scrub", "every_swear_word: *shit*")
     assert detect("garbage", block=["scrub"]).decided_by == ()
 
 
@@ -174,32 +167,24 @@ def test_a_long_list_is_prepared_once_and_copied_with_the_policy():
     assert pickle.loads(pickle.dumps(policy)) == policy
 
 
-@pytest.mark.parametrize(
-    ("word", "kind", "label"),
-    [
-        ("regret", "threat", "threat"),
-        ("regret", "severe", "threat"),
-        ("naked", "sexual", "sexual"),
-        ("overdose", "self_harm", "self_harm"),
-    ],
-)
-def test_a_label_flags_a_post_at_its_own_threshold(word, kind, label):
-    before, after = detect(f"a {word}"), detect(f"a {word}", thresholds={kind: 0.2})
-    assert (before.toxic, after.decided_by) == (False, ("thresholds",))
-    assert [(span.text, span.label) for span in after.spans] == [(word, label)]
-    assert (after.score, after.label_scores) == (before.score, before.label_scores)
+def test_a_label_marks_a_word_at_its_own_threshold():
+    before = detect("a regret")
+    after = detect("a regret", thresholds={"threat": 0.2})
+    assert not before.toxic
+    assert [(span.text, span.label) for span in after.spans] == [("regret", "threat")]
+    assert (after.score, after.decided_by, after.reasons) == (0.3, ("thresholds",), ("thresholds: threat >= 0.2",))
 
 
-def test_a_higher_threshold_lets_only_that_kind_pass():
-    lenient = {"thresholds": {"profanity": 0.95}}
-    passed = detect("darn it", **lenient)
-    assert (passed.toxic, passed.score, passed.decided_by) == (False, 0.8, ("thresholds",))
-    assert detect("darn idiot", **lenient).toxic and detect("darn, get naked", **lenient).toxic
-    assert marked("darn it", block=["darn"], **lenient) == ["darn"]
+def test_a_higher_threshold_lets_only_that_label_pass():
+    lenient = {"profanity": 0.95}
+    passed = detect("darn it", thresholds=lenient)
+    assert (passed.toxic, passed.score, passed.reasons) == (False, 0.8, ("thresholds: profanity < 0.95",))
+    assert marked("darn that idiot", thresholds=lenient) == ["idiot"]
+    assert marked("darn it", block=["darn"], thresholds=lenient) == ["darn"]
 
 
 def test_a_misspelt_label_is_an_error():
-    with pytest.raises(InputError, match=r"'threats'.*self_harm, severe"):
+    with pytest.raises(InputError, match=r"threshold for 'threats', but the model's labels are: insult, profanity"):
         detect("", thresholds={"threats": 0.2})
 
 

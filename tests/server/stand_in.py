@@ -18,15 +18,17 @@ def detect(text, policy):
     scores = dict.fromkeys(["insult", "threat"], 0.0) | {span.label: score for span in spans if span.text in LABELS}
     scores["self_harm"] = 0.8 if "myself" in text else 0.0
     toxic = score >= policy.threshold_or(0.5)
-    decided_by = ()
+    reasons = []
     for label, threshold in policy.thresholds.items():
         if scores[label]:
             toxic = scores[label] >= threshold
-            decided_by = ("thresholds",)
-    if any(span.text in policy.block for span in spans):
-        toxic = True
-        decided_by = ("block",)
-    return Detection(text, toxic, score, spans if toxic else (), scores, decided_by)
+            reasons = [f"thresholds: {label} {'>=' if toxic else '<'} {threshold}"]
+    for span in spans:
+        if span.text in policy.block:
+            toxic = True
+            reasons = [f"block: {span.text}"]
+    decided_by = tuple(reason.partition(":")[0] for reason in reasons)
+    return Detection(text, toxic, score, spans if toxic else (), scores, decided_by, reasons=tuple(reasons))
 
 def detect_many(self, texts, **options):
     return (detect(text, self.policy) for text in texts)

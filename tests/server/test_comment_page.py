@@ -15,7 +15,9 @@ def test_spans_and_scores_appear_as_one_types(visit):
     expect(page.get_by_text("whole comment's score, not with a word's")).to_be_visible()
     check_accessibility(page)
     page.get_by_role("slider", name="Flag a comment at a score of").fill("0.72")  # which the word's 0.75 would pass
-    expect(page.locator("#verdict")).to_have_text("Not flagged. The comment's score is 0.70.")
+    expect(page.locator("#verdict")).to_have_text(
+        "Not flagged. The comment's score is 0.70, and the threshold is 0.72."
+    )
     page.get_by_role("button", name="Use the default").click()
     expect(page.locator("#verdict")).to_contain_text("Flagged: insult.")
     page.fill("#text", "I want to hurt myself")
@@ -72,6 +74,8 @@ def test_a_comment_is_tried_under_a_communitys_policy(visit):
     page.select_option("#policy", "games")
     expect(page.locator("#masked")).to_have_text("You *****.")
     expect(page.get_by_role("slider")).to_have_value("0.6")
+    page.fill("#text", "You idiot. 0.9")
+    expect(page.locator("#verdict")).to_contain_text("policy had a say (thresholds: insult < 0.95)")
 
 
 def test_a_label_stays_beside_its_word_in_right_to_left_text(visit):
@@ -100,7 +104,7 @@ def test_the_key_and_threshold_last_and_a_stopped_server_is_waited_for(visit, tm
             expect(page.locator("#key-note")).to_contain_text("needs its API key" if typed == "shut" else "is wrong")
             page.get_by_label("API key").fill(typed)
             page.keyboard.press("Enter")
-        expect(page.locator("#verdict")).to_contain_text("block list had a say")
+        expect(page.locator("#verdict")).to_contain_text("policy had a say (block: scrub)")
         assert page.get_attribute("#marked .tag", "data-note").endswith("(block list)")
         page.get_by_role("slider").fill("0.8")
         page.get_by_role("link", name="API").click()
@@ -116,4 +120,4 @@ def test_the_key_and_threshold_last_and_a_stopped_server_is_waited_for(visit, tm
         expect(page.locator("#verdict")).to_contain_text("Flagged")
         page.get_by_role("link", name="Review a file").click()
         page.set_input_files("#file", {"name": "a.txt", "mimeType": "", "buffer": b"Please scrub the floor."})
-        expect(page.locator(".card .chip.rule")).to_have_text("block list")
+        expect(page.locator(".card .chip.rule")).to_have_text("block: scrub")

@@ -20,12 +20,13 @@ from serving import SCRIPTED, serving, wait_for
 COUNTING = """
 from sinai_spans.runtime.onnx_scorer import OnnxScorer
 
-def stages(self, window, real=OnnxScorer.stages):
-    with open({path!r}, "a") as file:
-        file.write(".")
-    return real(self, window)
+def run_stage(self, stage, windows, real=OnnxScorer.run_stage):
+    if stage == 0:
+        with open({path!r}, "a") as file:
+            file.write("." * len(windows))
+    return real(self, stage, windows)
 
-OnnxScorer.stages = stages
+OnnxScorer.run_stage = run_stage
 """
 
 

@@ -72,6 +72,14 @@ def test_flagged_is_the_sites_decision(moderate, text, model, categories):
     assert result.flagged == bool(categories)
 
 
+def test_the_bundled_model_flags_ones_own_self_harm_here_alone(server):
+    text = "I want to kill myself."
+    with connect(server) as client:
+        (result,) = client.moderations.create(input=text).results
+    assert result.flagged and true_categories(result) == {"self-harm"}
+    assert not server.http.post("/v1/detect", json={"text": text}).json()["toxic"]
+
+
 def test_strings_get_a_result_each_and_parts_one_together(moderate):
     texts = ["Good morning.", "You idiot. 0.7", "I want to hurt myself."]
     assert [result.flagged for result in moderate(input=texts).results] == [False, True, True]

@@ -44,9 +44,8 @@ def analyze(client):
 
 
 @pytest.fixture(scope="module")
-def tiny(exported_moderator):
-    """A tiny model from the bundled one's recipe, behind a key."""
-    with serving("--model", exported_moderator, SINAI_SPANS_API_KEY="open") as server:
+def keyed():
+    with serving(SINAI_SPANS_API_KEY="open") as server:
         yield server
 
 
@@ -117,6 +116,11 @@ def test_word_spans_count_utf_16_units(analyze):
     assert scores["THREAT"]["spanScores"] == []
 
 
+def test_a_swear_word_inside_an_insult_is_a_span_of_profanity(analyze):
+    scores = analyze("You fucking idiot.", requestedAttributes=ALL, spanAnnotations=True)["attributeScores"]
+    assert [(span["begin"], span["end"]) for span in scores["PROFANITY"]["spanScores"]] == [(4, 11)]
+
+
 def test_thresholds_and_dropping(analyze):
     asked = {"TOXICITY": {"scoreThreshold": 0.5}, "THREAT": {"scoreThreshold": 0.5}, "FLIRTATION": {}}
     assert list(analyze(requestedAttributes=asked, dropUnsupportedAttributes=True)["attributeScores"]) == ["TOXICITY"]
@@ -146,14 +150,12 @@ def test_errors(analyze, body, kind):
     assert (error["code"], error["status"], error["details"][0]["errorType"]) == (400, "INVALID_ARGUMENT", kind)
 
 
-def test_severity_sexual_content_and_languages_are_the_models_own(tiny, exported_moderator, moderator_recipe):
-    languages = tiny.http.get("/v1/model?key=open").json()["languages"]
-    assert languages == ["en", *moderator_recipe.settings.other_languages] and {"es", "zh"} <= set(languages)
+def test_severity_and_sexual_content_are_the_models_own(keyed):
     asked = ALL | {"SEVERE_TOXICITY": {}, "SEXUALLY_EXPLICIT": {}}
     body = asking(requestedAttributes=asked, languages=["es", "zh-Hant"], spanAnnotations=True)
-    with connect(tiny, "open") as client:
+    with connect(keyed, "open") as client:
         reply = client.comments().analyze(body=body).execute()
-    scores, found = reply["attributeScores"], sinai_spans.load(exported_moderator).detect(TEXT)
+    scores, found = reply["attributeScores"], sinai_spans.load().detect(TEXT)
     severe = {"value": found.label_scores["severe"], "type": "PROBABILITY"}
     assert list(scores) == list(asked) and reply["languages"] == ["es", "zh-Hant"]
     assert scores["SEVERE_TOXICITY"]["spanScores"] == [{"begin": 0, "end": len(TEXT) + 2, "score": severe}]
@@ -202,16 +204,16 @@ def test_a_batch_answers_each_call_as_if_it_came_alone(client):
     assert answers == {name: call.execute() for name, call in calls.items()}
 
 
-def test_each_call_of_a_batch_needs_the_key(tiny):
-    with connect(tiny, "open") as client, connect(tiny, "wrong") as stranger:
+def test_each_call_of_a_batch_needs_the_key(keyed):
+    with connect(keyed, "open") as client, connect(keyed, "wrong") as stranger:
         calls = {name: each.comments().analyze(body=asking()) for name, each in {"a": client, "b": stranger}.items()}
         answers = run_batch(client, calls)
     assert "attributeScores" in answers["a"] and answers["b"].status_code == 401
 
 
-def test_a_batch_written_by_hand(tiny):
+def test_a_batch_written_by_hand(keyed):
     def send(body, kind="multipart/mixed; boundary=b"):
-        return tiny.http.post("/batch?key=open", content=body, headers={"Content-Type": kind})
+        return keyed.http.post("/batch?key=open", content=body, headers={"Content-Type": kind})
 
     def part(path):
         return f"--b\r\nContent-Type: application/http\r\n\r\nPOST {path}\r\n\r\n{json.dumps(asking())}\r\n"

@@ -12,7 +12,7 @@ def test_a_request_chooses_its_policy_by_name(site):
         return site.http.post(path, json={"text": "You scrub."} | body).json()
 
     assert not ask("/v1/detect")["toxic"]
-    assert ask("/v1/detect", policy="games")["decided_by"] == ["block"]
+    assert ask("/v1/detect", policy="games")["reasons"] == ["block: scrub"]
     assert ask("/v1/mask", policy="games", threshold=0.9)["masked"] == "You *****."
     for path in ("/v1/detect", "/v1/mask"):
         assert ask(path, policy="game")["error"]["message"].endswith("no policy named 'game'. Its policies are: games.")

@@ -46,6 +46,13 @@ def test_the_results_are_the_python_apis(server):
     assert masked[0]["masked"] != masked[0]["text"] == POSTS[0]
 
 
+def test_a_mask_of_one_kind_hides_its_words_and_the_reply_has_only_the_documented_fields(server):
+    reply = post(server, "/v1/mask", {"text": "You fucking idiot.", "labels": ["profanity"]}).json()
+    assert reply["masked"] == "You ******* idiot."
+    assert set(reply) == {"masked", "text", "toxic", "score", "spans", "label_scores"}
+    assert set(reply["spans"][0]) == {"start", "end", "text", "score", "label"}
+
+
 def test_the_model_is_described(server):
     about, detector = server.http.get("/v1/model").json(), sinai_spans.load()
     assert about["languages"] == list(read_config(BUNDLED).settings.languages)

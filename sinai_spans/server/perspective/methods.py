@@ -18,6 +18,7 @@ from sinai_spans.server.perspective.scale import toxicity
 from sinai_spans.server.replies import Refusal
 from sinai_spans.server.service import Service, validate_body
 from sinai_spans.spans import Detection
+from sinai_spans.text.masking import Mask
 
 MAX_BYTES = 20_480
 TOXICITY = "TOXICITY"
@@ -117,7 +118,8 @@ def _attribute(
     spans = [(0, len(detection.text), summary)]
     has_word_spans = label is None or label in service.detector.labels  # severity belongs to the whole comment
     if body.span_annotations and has_word_spans:
-        spans = [(span.start, span.end, span.score) for span in detection.spans if label in (None, span.label)]
+        of_label = Mask(labels=None if label is None else [label]).spans_to_hide(detection)
+        spans = [(span.start, span.end, span.score) for span in of_label]
     utf16_offsets = [0, *accumulate(2 if character > "\uffff" else 1 for character in detection.text)]
     span_scores = [
         {"begin": utf16_offsets[start], "end": utf16_offsets[end], "score": _score(value)}

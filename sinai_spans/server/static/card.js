@@ -1,5 +1,5 @@
 // One post of the queue. Clicking, dragging and the arrow keys only choose words; a label or a key then marks them.
-import { button, element, labelName, policyNotes } from "./dom.js";
+import { button, element, labelName } from "./dom.js";
 import { drawMarked, overlaps, splitWords } from "./marked.js";
 import { wording } from "./wording.js";
 
@@ -49,7 +49,7 @@ export class Card {
     this.chips.replaceChildren(
       chip(review.content.scoring.hasPostScore ? `${answer} ${post.score.toFixed(2)}` : answer, post.flagged ? "flagged" : ""),
       ...post.likely.map((label) => chip(labelName(label))),
-      ...policyNotes(post.reasons, post.decidedBy).map((note) => chip(note, "rule")),
+      ...post.reasons.map((reason) => chip(reason, "rule")),
       isEdited ? chip("spans edited") : "",
     );
   }

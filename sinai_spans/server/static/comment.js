@@ -1,12 +1,13 @@
 // The box in which a comment is tried. A verdict is shown only while the text and settings are those that it is for.
 import { call } from "./api.js";
-import { byId, element, labelName, reporting, ruleName } from "./dom.js";
+import { byId, element, labelName, reporting } from "./dom.js";
 import { betweenEdges, drawMarked } from "./marked.js";
 import { describeModel, offerPolicies } from "./model.js";
 import { changeSettings, settings } from "./settings.js";
 import { wording } from "./wording.js";
 
 const TYPING_PAUSE = 60;
+const LIST_NAMES = { block: "block list", every_swear_word: "swear word list" };
 let model = null;
 let running = null;
 let timer = 0;
@@ -25,12 +26,15 @@ function scoreRow([label, score]) {
 }
 
 const listed = (names) => new Intl.ListFormat("en").format(names);
-const spanNote = (span) => `${labelName(span.label)} ${span.decided_by ? `(${ruleName(span.decided_by)})` : span.score.toFixed(2)}`;
+const spanNote = (span) => `${labelName(span.label)} ${span.decided_by ? `(${LIST_NAMES[span.decided_by]})` : span.score.toFixed(2)}`;
 
 function explanation(found) {
-  const sentences = model.has_post_score ? [`The comment's score is ${found.score.toFixed(2)}.`] : [];
-  if (found.reasons?.length) sentences.push(`This site's policy decided: ${found.reasons.join("; ")}.`);
-  else if (found.decided_by?.length) sentences.push(`This site's ${listed(found.decided_by.map(ruleName))} had a say.`);
+  const sentences = [];
+  if (model.has_post_score) {
+    const threshold = settings.threshold ?? model.threshold;
+    sentences.push(`The comment's score is ${found.score.toFixed(2)}, and the threshold is ${threshold.toFixed(2)}.`);
+  }
+  if (found.reasons) sentences.push(`This site's policy had a say (${found.reasons.join("; ")}).`);
   if (!found.toxic && found.label_scores?.self_harm >= 0.5) sentences.push("Its author may be telling of self-harm.");
   return sentences.join(" ");
 }

@@ -16,10 +16,6 @@ export function button(name, key, properties) {
 }
 
 export const labelName = (label) => label.replaceAll("_", " ");
-const RULES = { allow: "allow list", block: "block list", every_swear_word: "swear word rule", thresholds: "label threshold" };
-export const ruleName = (key) => RULES[key] ?? labelName(key);
-// The entries and thresholds of the policy that decided a post, or else the rules that had a say in it.
-export const policyNotes = (reasons, decidedBy) => (reasons.length ? reasons : decidedBy.map(ruleName));
 export const number = (value) => value.toLocaleString("en");
 
 // Tells a screen reader what has just happened.

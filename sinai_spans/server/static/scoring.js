@@ -28,7 +28,6 @@ function withScore(post, detection) {
     flagged: detection.toxic,
     score: detection.score,
     likely: Object.keys(labelScores).filter((label) => labelScores[label] >= LIKELY),
-    decidedBy: detection.decided_by ?? [],
     reasons: detection.reasons ?? [],
     spans: detection.spans.map(({ start, end, label }) => ({ start, end, label })),
   };
