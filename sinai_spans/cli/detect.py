@@ -17,12 +17,7 @@ from sinai_spans.jobs.listings import OUTPUT_SUFFIXES, DetectFormat
 from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.tables.reading import STDIN
-from sinai_spans.tables.registry import (
-    TABLE_FORMATS,
-    InputFormat,
-    MaskFormat,
-    suffix_of,
-)
+from sinai_spans.tables.registry import TABLE_FORMATS, InputFormat, MaskFormat, suffix_of
 from sinai_spans.tables.rows import Row, Shape, Table
 from sinai_spans.text.masking import Mask, Style
 
@@ -78,20 +73,10 @@ def detect(
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
-    shell.protect(output, policy, choice.path)
-    shell.protect(rejects, policy, choice.path)
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
-    _run(
-        job,
-        texts,
-        source,
-        output,
-        rejects,
-        engine,
-        address,
-        follows_input=form is None and chosen in _AMBIGUOUS_FORMATS,
-    )
+    may_be_column_file = form is None and chosen in _AMBIGUOUS_FORMATS
+    _run(job, texts, source, output, rejects, policy, engine, address, follows_input=may_be_column_file)
 
 
 def mask(
@@ -133,15 +118,14 @@ def mask(
     chosen = _choose_format(form, None if keeps_name else output, in_parts=in_parts)
     if chosen not in ("", "text", *TABLE_FORMATS):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
-    hiding = Mask(style, replacement, [name.strip() for item in labels for name in item.split(",")] if labels else None)
+    label_names = [name.strip() for item in labels or () for name in item.split(",")]
+    hiding = Mask(style, replacement, label_names or None)
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
-    shell.protect(output, policy, choice.path)
-    shell.protect(rejects, policy, choice.path)
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading, hiding, verbatim)
-    _run(job, texts, source, output, rejects, engine, address)
+    _run(job, texts, source, output, rejects, policy, engine, address)
 
 
 def _run(
@@ -150,6 +134,7 @@ def _run(
     source: Path | None,
     output: Path | None,
     rejects: Path | None,
+    policy_file: Path | None,
     engine: str,
     address: str | None,
     *,
@@ -162,8 +147,8 @@ def _run(
         raise InputError("--address goes with --engine ray.")
     if output and rejects and output.resolve() == rejects.resolve():
         raise InputError("--output and --rejects name the same file.")
-    shell.protect(output, source)
-    shell.protect(rejects, source)
+    for written in (output, rejects):
+        shell.protect(written, source, policy_file, job.model.path)
     if engine == "ray":
         if source in (None, STDIN):
             raise InputError("The ray engine reads a folder or a file. Name one with --input.")
@@ -185,7 +170,7 @@ def _run(
 
 
 def _choose_format(form: str | None, output: Path | None, *, in_parts: bool) -> str:
-    """Empty, where neither says."""
+    """The format that `--format` or the output's name asks for. It is empty where neither says."""
     suffix = suffix_of(output.name) if output else ""
     if in_parts:
         return form or ("parquet" if suffix == ".parquet" else "")

@@ -9,11 +9,16 @@ import typer
 import sinai_spans
 from sinai_spans.cli import shell
 
-MODULES = {
-    **{"detect": "detect", "mask": "detect", "serve": "serve"},
-    **{"evaluate": "evaluate", "analyze": "evaluate", "compare": "evaluate", "combine": "evaluate"},
-    **{"train": "train", "adapt": "adapt", "export": "export", "corpus": "corpus"},
+COMMANDS_BY_MODULE = {
+    "detect": ("detect", "mask"),
+    "serve": ("serve",),
+    "evaluate": ("evaluate", "analyze", "compare", "combine"),
+    "train": ("train",),
+    "adapt": ("adapt",),
+    "export": ("export",),
+    "corpus": ("corpus",),
 }
+MODULES = {command: module for module, commands in COMMANDS_BY_MODULE.items() for command in commands}
 
 
 def _print_version(asked: bool) -> None:
@@ -32,7 +37,8 @@ def main() -> None:
     """Only the command that is asked for is imported, so that it starts quickly."""
     app = shell.new_app("Find which characters of a comment make it toxic.")
     app.callback(no_args_is_help=True)(_options)
-    for name in [name for name in sys.argv[1:2] if name in MODULES] or MODULES:
+    asked_for = [name for name in sys.argv[1:2] if name in MODULES]
+    for name in asked_for or MODULES:
         module = import_module(f"sinai_spans.cli.{MODULES[name]}")
         if name == "corpus":
             app.add_typer(module.app, name=name, no_args_is_help=True)

@@ -60,7 +60,8 @@ def choose_policy(
     file: Path | None, markup: Markup | None, mode: Mode = "moderation", threshold: float | None = None
 ) -> Policy:
     """The policy of `--policy`. An option that is given replaces the file's value."""
-    given = Policy(mode=mode, threshold=threshold, markup=markup or "plain")
+    given = Policy(mode=mode, threshold=threshold, markup=markup or "plain")  # a bad option is no fault of the file
     if file is None:
         return given
-    return (Policy.read(file, markup=markup) if markup else Policy.read(file)).overridden(mode, threshold)
+    stored = Policy.read(file, markup=markup) if markup else Policy.read(file)
+    return stored.overridden(mode, threshold)

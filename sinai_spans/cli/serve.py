@@ -9,8 +9,7 @@ from sinai_spans.cli import options
 from sinai_spans.errors import InputError, excerpt, require_extra
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.server.access import KEY_VARIABLE, choose_access
-from sinai_spans.server.options import ServerOptions
-from sinai_spans.server.policies import Policies
+from sinai_spans.server.options import Policies, ServerOptions
 from sinai_spans.spans import Markup
 
 
@@ -52,8 +51,7 @@ def serve(
 ) -> None:
     """Start the API, the routes for OpenAI's, Perspective's and Label Studio's clients, and the moderator's page."""
     access = choose_access(host, api_key_file, no_key=no_api_key, allowed_hosts=allow_host or [], origins=cors or [])
-    packages = "fastapi", "fastapi_offline", "prometheus_client", "uvicorn"
-    require_extra("serve", "The server", *packages)
+    require_extra("serve", "The server", "fastapi", "fastapi_offline", "prometheus_client", "uvicorn")
     from sinai_spans.server.run import run_server
 
     choice = ModelChoice.of(model, early_exit=early_exit, threads=threads, device=device, trust_pickle=trust_pickle)
@@ -66,16 +64,15 @@ def read_policies(arguments: list[str], markup: Markup | None) -> Policies:
 
     Raises `InputError` if a file cannot be read, or if two files are given for one name or for the default.
     """
-    files: dict[str | None, Path] = {}
+    files: dict[str | None, Path | None] = {}
     for argument in arguments:
         name, file = _split_name(argument)
         if name in files:
             which = "without a name" if name is None else f"with the name {excerpt(name)}"
             raise InputError(f"--policy is given twice {which}. Give each further file its own, as in NAME=FILE.")
         files[name] = file
-    default = options.choose_policy(files.get(None), markup)
-    named = {name: options.choose_policy(file, markup) for name, file in files.items() if name is not None}
-    return Policies(default, named)
+    files.setdefault(None, None)
+    return {name: options.choose_policy(file, markup) for name, file in files.items()}
 
 
 def _split_name(argument: str) -> tuple[str | None, Path]:

@@ -32,8 +32,10 @@ def new_app(description: str) -> typer.Typer:
 
 
 def run(app: typer.Typer) -> None:
+    """Run a command. Bad input ends it with a message on stderr and status 2."""
     log = logging.getLogger("sinai_spans")
-    handler, level = _StderrHandler(), log.level
+    handler = _StderrHandler()
+    level = log.level
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -8,30 +8,36 @@ from sinai_spans.tables.rows import BadRow
 from sinai_spans.tables.selection import Posts
 from sinai_spans.tables.token_lines import SentenceRow
 
-BATCH_SIZE = 2**22  # characters of the rows that are held at once
+MAX_CHARACTERS = 2**22  # in the rows that are held at once
 Item = Posts | BadRow
 
 
 class _Batch:
-    def __init__(self, most: int) -> None:
-        self.items, self._size, self._most = list[Item](), 0, most
+    def __init__(self, max_rows: int) -> None:
+        self.items: list[Item] = []
+        self._characters = 0
+        self._max_rows = max_rows
 
     def add(self, item: Item) -> None:
         self.items.append(item)
-        self._size += (
-            len(item.raw) if isinstance(item, BadRow) else max(item.row.size, *map(len, item.texts.values()), 0)
-        )
+        if isinstance(item, BadRow):
+            self._characters += len(item.raw)
+        else:
+            self._characters += max(item.row.size, *map(len, item.texts.values()), 0)
 
     def is_full(self) -> bool:
-        return len(self.items) == self._most or self._size > BATCH_SIZE
+        return len(self.items) == self._max_rows or self._characters > MAX_CHARACTERS
 
     def take(self) -> list[Item]:
-        items, self.items, self._size = self.items, [], 0
+        items = self.items
+        self.items = []
+        self._characters = 0
         return items
 
 
-def batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
-    batch = _Batch(most)
+def batches(items: Iterable[Item], max_rows: int) -> Iterator[list[Item]]:
+    """Batches of `max_rows` rows, or of fewer where the rows are very long."""
+    batch = _Batch(max_rows)
     for item in items:
         batch.add(item)
         if batch.is_full():
@@ -40,10 +46,11 @@ def batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
         yield batch.take()
 
 
-def live_batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
+def live_batches(items: Iterable[Item], max_rows: int) -> Iterator[list[Item]]:
     """For a pipe: each batch is whatever has arrived, so that no row waits for later ones. A thread reads ahead."""
-    batch, changed = _Batch(most), threading.Condition()
-    ending: list[BaseException | None] = []
+    batch = _Batch(max_rows)
+    changed = threading.Condition()
+    ending: list[BaseException | None] = []  # once the reading has ended, its error or None
 
     def read() -> None:
         error = None
@@ -72,7 +79,8 @@ def live_batches(items: Iterable[Item], most: int) -> Iterator[list[Item]]:
         raise ending[0]
 
 
-def good(items: Iterable[Item], reject: Reject) -> Iterator[Posts]:
+def good_rows(items: Iterable[Item], reject: Reject) -> Iterator[Posts]:
+    """The rows that could be read. Each other goes to `reject`."""
     for item in items:
         if isinstance(item, BadRow):
             reject(item)

@@ -28,14 +28,23 @@ def local_engine(plan: Plan) -> Iterator[Done]:
 
 
 def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None, engine: Engine) -> None:
-    """`output` appears when every part is written."""
+    """Run a job on a folder, or on one file, and write a folder of parts.
+
+    Args:
+        job: What to do with each row.
+        source: The folder or file.
+        output: A new or empty folder, which appears when every part is written.
+        rejects: The file for bad rows. Without one, the first raises `InputError`.
+        engine: What writes the parts: `local_engine`, or Ray's.
+    """
     if output is None or output.is_file() or suffix_of(output.name) in SUFFIXES.keys() - {".parquet"}:
         raise InputError("A folder, or the ray engine, gives a folder of parts. Name a new folder with --output.")
     if job.form not in ("", *TABLE_FORMATS):
         raise InputError(f"Parts are written as one of {', '.join(TABLE_FORMATS)}, not as {job.form}.")
     if any(output.glob("*")):
         raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
-    source, output = source.resolve(), output.resolve()
+    source = source.resolve()
+    output = output.resolve()
     if source.is_dir() and any(path and path.resolve().is_relative_to(source) for path in (output, rejects)):
         raise InputError(f"The next run would read what this one writes into {source}. Write outside it.")
     files = _files(source)
@@ -70,8 +79,9 @@ def _files(source: Path) -> list[Path]:
     ]
     if source.is_dir() and not found:
         raise InputError(f"{source} holds no files.")
-    if others := [path for path in found if path.suffix and suffix_of(path.name) not in (*SUFFIXES, ".txt", "")]:
-        raise InputError(f"{others[0]} is not a file of posts. Move it out of the folder.")
+    for path in found:
+        if path.suffix and suffix_of(path.name) not in (*SUFFIXES, ".txt", ""):
+            raise InputError(f"{path} is not a file of posts. Move it out of the folder.")
     return found or [source]
 
 

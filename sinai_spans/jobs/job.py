@@ -79,6 +79,7 @@ class Job:
         return replace(self, form="text" if own.name == "lines" else "csv")
 
     def load(self, threads: int | None = None) -> Detector:
+        """Open the model under the job's policy. Raises `InputError` if the mask names a label that it lacks."""
         detector = open_detector(replace(self.model, threads=threads or self.model.threads), self.policy)
         if self.mask:
             self.mask.check_labels(detector.labels)

@@ -18,7 +18,8 @@ JSON_FORMATS = ("json", "jsonl")
 
 def write_results(file: IO[bytes], job: Job, origin: Origin, results: Iterable[Result], reject: Reject) -> None:
     """The output of `mask` if the job has a mask, and else that of `detect`."""
-    if not (mask := job.mask):
+    mask = job.mask
+    if mask is None:
         write_detections(file, job, origin, results, reject)
         return
     put = text_writer(file)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.io.files import write_text
-from sinai_spans.jobs.batching import Item, batches, good, texts_of
+from sinai_spans.jobs.batching import Item, batches, good_rows, texts_of
 from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.jobs.journal import beside
 from sinai_spans.jobs.masked import write_results
@@ -35,12 +35,16 @@ class Part:
 
 @dataclass(frozen=True)
 class Done:
+    """How many posts a part had, and its bad rows, each with the name of its file."""
+
     posts: int
     bad: list[tuple[str, BadRow]]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A job on `files` under `root`. Its parts gather in `staging` until all are written."""
+
     job: Job
     root: Path
     files: Sequence[Path]
@@ -63,11 +67,14 @@ class Plan:
 
 
 class PartWriter:
+    """Opens the model once, and writes each part that does not exist yet."""
+
     def __init__(self, job: Job, threads: int | None = None) -> None:
         self._detect = job.load(threads).detect_many
 
     def __call__(self, part: Part) -> Done:
-        bad, note = list[BadRow](), beside(part.path, "rejects")
+        bad: list[BadRow] = []
+        note = beside(part.path, "rejects")  # which keeps a finished part's bad rows for a job that resumes
         if part.path.exists():
             count = len(part.items or ())
             bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
@@ -80,7 +87,7 @@ class PartWriter:
 
     def _write(self, file: IO[bytes], part: Part, reject: Reject) -> int:
         if part.items is not None:
-            rows = list(good(part.items, reject))
+            rows = list(good_rows(part.items, reject))
             texts = texts_of(rows, part.job)
             write_results(file, part.job, part.origin, paired(rows, self._detect(texts)), reject)
             return len(texts)

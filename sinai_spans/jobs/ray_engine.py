@@ -35,9 +35,11 @@ class _Message(NamedTuple):
 
 
 def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
+    """Write a plan's parts on the cluster at `address`, or on one that is started here for None."""
     with _connected(address) as ray:
         context = ray.data.DataContext.get_current()
-        context.enable_progress_bars = context.print_on_execution_start = False
+        context.enable_progress_bars = False
+        context.print_on_execution_start = False
         context.target_max_block_size = 1  # each part is a block, so one large file keeps every actor busy
         actors = max(int(ray.cluster_resources().get("CPU", 0)), 1)
         files = ray.data.range(len(plan.files), override_num_blocks=len(plan.files)).map_batches(
@@ -107,7 +109,8 @@ def _unpack(batch: Batch) -> Iterator[Any]:
 
 def _reported(values: Iterable[object]) -> Iterator[Batch]:
     """Errors and warnings travel as values, so that they reach the user, and without Ray's tracebacks."""
-    package, kept = logging.getLogger("sinai_spans"), BufferingHandler(capacity=10_000)
+    package = logging.getLogger("sinai_spans")
+    kept = BufferingHandler(capacity=10_000)
     package.addHandler(kept)
     package.setLevel(logging.INFO)
 

@@ -18,15 +18,15 @@ COLUMNS = ("file", "row", "line", "cause", "raw", "sheet_row")
 RejectFrom = Callable[[str, BadRow], None]
 
 
-def stop(source: str, row: BadRow) -> None:
+def _stop(source: str, row: BadRow) -> None:
     raise InputError(f"{place(source, row)}: {row.cause}. To set bad rows aside and go on, add --rejects FILE.")
 
 
 @contextmanager
 def rejecting(path: Path | None) -> Iterator[RejectFrom]:
-    """With no path, the first bad row stops the job."""
+    """A function that sets a bad row aside, to be written to `path` at the end. With no path, it stops the job."""
     if path is None:
-        yield stop
+        yield _stop
         return
     form = SUFFIXES.get(suffix_of(path.name), "jsonl")
     if form not in ("csv", "tsv", "json", "jsonl"):

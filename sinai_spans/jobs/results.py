@@ -51,7 +51,8 @@ def write_detections(file: IO[bytes], job: Job, origin: Origin, results: Iterabl
     ours = detections.columns(is_nested=form.spans_as == "nested", overruled=job.policy.overrules_model)
     if form.spans_as == "flat":
         ours += tuple(map(detections.score_column, job.kinds))
-    ours = ours if origin.selection.column else ("path", *ours)
+    if not origin.selection.column:
+        ours = ("path", *ours)
     records = ((row, _record(job, origin, row, *post)) for row, found in results for post in found.items())
     write_table(file, job.form, origin.shape, fitting(job.form, records, reject), ours)
 
@@ -60,13 +61,14 @@ def fitting(form: str, records: Iterable[tuple[Row, Record]], reject: Reject) ->
     """The records that the format can hold. The others are bad rows."""
     why_unwritable = FORMATS[form].why_unwritable
     for row, (cells, added) in records:
-        if why_unwritable and (cause := why_unwritable([*cells.values(), *added.values()])):
+        cause = why_unwritable([*cells.values(), *added.values()]) if why_unwritable else None
+        if cause:
             reject(as_bad_row(row, cause))
         else:
             yield cells, added
 
 
-def _own_record(origin: Origin, row: Row, location: Location) -> tuple[Cells, Listing, Location]:
+def _own_record(origin: Origin, row: Row, location: Location) -> tuple[Cells, Location]:
     """The innermost record of a list that holds a post, such as a reply, and the post's location in that record."""
     if origin.shape.columns is None:
         for depth in range(len(location) - 1, 0, -1):
@@ -96,4 +98,6 @@ def _record(job: Job, origin: Origin, row: Row, location: Location, detection: D
         return cells, path | as_cells(detection, overruled=job.policy.overrules_model)
     if set(origin.shape.columns or ()) == {"spans", "text"}:  # the task's file, whose gold must not pass for ours
         cells = {"text": cells["text"], "gold_spans": cells["spans"]}
-    return cells if "text" in cells else cells | {"text": detection.text}, path | detections.as_json(detection)
+    if "text" not in cells:
+        cells = cells | {"text": detection.text}
+    return cells, path | detections.as_json(detection)

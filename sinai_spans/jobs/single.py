@@ -9,7 +9,7 @@ from typing import IO
 
 from sinai_spans.io.files import writable
 from sinai_spans.io.progress import stream_progress
-from sinai_spans.jobs.batching import batches, good, live_batches, texts_of
+from sinai_spans.jobs.batching import batches, good_rows, live_batches, texts_of
 from sinai_spans.jobs.job import Job, Reject
 from sinai_spans.jobs.journal import Detect, beside, journalled, sole_writer
 from sinai_spans.jobs.masked import write_results
@@ -23,6 +23,14 @@ BATCH_ROWS = 512
 
 
 def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None) -> None:
+    """Run a job on one table.
+
+    Args:
+        job: What to do with each row.
+        table: The open input.
+        output: The file to write, which appears when it is whole. None stands for stdout.
+        rejects: The file for bad rows. Without one, the first raises `InputError`.
+    """
     job = job.for_table(table, to_file=output is not None)
     origin = Origin(table.source, table.form, table.shape, job.select(table), table.original)
     detector = job.load()
@@ -60,8 +68,9 @@ def stream_table(
 
     def results() -> Iterator[Result]:
         items = watched(table, origin.selection, copies=job.mask is not None)
-        for batch in (live_batches if table.is_live else batches)(items, BATCH_ROWS):
-            rows = list(good(batch, reject))
+        in_batches = live_batches if table.is_live else batches
+        for batch in in_batches(items, BATCH_ROWS):
+            rows = list(good_rows(batch, reject))
             texts = texts_of(rows, job)
             yield from paired(rows, detect(texts))
             after_batch(len(texts))

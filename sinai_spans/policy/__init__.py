@@ -1,4 +1,4 @@
-"""What a site decides about a model's scores. `applying` puts those decisions around a model of any family."""
+"""What a site decides about a model's scores. `reading` applies its markup and word lists to a post."""
 
 from sinai_spans.policy.decisions import BENCHMARK, Mode, Policy, PolicySource, as_policy
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import read_bytes
-from sinai_spans.policy.entries import Entries
+from sinai_spans.policy.entries import Entries, check_apart
 from sinai_spans.spans import Markup
 
 Mode = Literal["moderation", "benchmark"]
@@ -22,13 +22,25 @@ Part = Literal["code", "quotes"]
 class Policy:
     """How texts are read and how scores become flags. A policy's thresholds never change a score.
 
-    In `moderation` mode, a model with a post-level score flags a post whose score reaches `threshold`, and gives it at
-    least one span. In `benchmark` mode it takes every post to be toxic. There, and for any other model in both modes,
-    `threshold` is the probability that flags a word. Without a threshold, the model decides.
+    Args:
+        mode: In `moderation` mode, a model with a post-level score marks only the posts that it flags. In `benchmark`
+            mode it takes every post to be toxic.
+        threshold: The score that flags a post. In `benchmark` mode, and for a model with no post-level score, it is
+            the probability that flags a word. By default the model decides.
+        thresholds: A threshold of its own for each label that is named.
+        markup: The language that the texts are written in.
+        skip: The parts of the markup that are left unread.
+        allow: Words and phrases that are hidden from the model.
+        block: Words and phrases that are always marked.
+        every_swear_word: Whether the words of the package's own lists are always marked too.
 
-    `thresholds` gives labels thresholds of their own. `markup` is the language that the texts are written in, and
-    `skip` names the parts of it that are left unread. The phrases in `allow` are hidden from the model. Those in
-    `block` are always marked, and with `every_swear_word` so are those of the lists that come with the package.
+    Raises:
+        InputError: If a value is of the wrong kind, or an entry is in both `allow` and `block`.
+
+    Example:
+        >>> policy = Policy(block=["scrub"], thresholds={"threat": 0.2})
+        >>> sinai_spans.load(policy=policy).detect("ez scrub").reasons
+        ('block: scrub',)
     """
 
     mode: Mode = "moderation"
@@ -49,22 +61,27 @@ class Policy:
             raise InputError(f"every_swear_word is true or false, without quotes, not {self.every_swear_word!r}.")
         object.__setattr__(self, "thresholds", _checked_thresholds(self.thresholds))
         object.__setattr__(self, "skip", _checked_parts(self.skip, self.markup))
-        object.__setattr__(self, "allow", allow := Entries.of("allow", self.allow))
-        object.__setattr__(self, "block", block := Entries.of("block", self.block))
-        if allow and block and (both := allow.shared_with(block)):
-            raise InputError(f"{excerpt(both)} is in both allow and block. Take it out of one.")
+        allow = Entries.of("allow", self.allow)
+        block = Entries.of("block", self.block)
+        check_apart(allow, block)
+        object.__setattr__(self, "allow", allow)
+        object.__setattr__(self, "block", block)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], **overrides: Any) -> Self:
-        """The policy in a TOML file. Keyword arguments replace the file's values."""
+        """The policy in the TOML file at `path`. Keyword arguments replace the file's values.
+
+        Raises `InputError`, with the file's name, for a missing file, an unknown key or a bad value.
+        """
         try:
             values = tomllib.loads(read_bytes(Path(path).expanduser()).decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it again as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from error
-        if unknown := [key for key in values if key not in _FILE_KEYS]:
-            raise InputError(f"{path}: unknown key {excerpt(unknown[0])}. The keys are: {', '.join(_FILE_KEYS)}.")
+        for key in values:
+            if key not in _FILE_KEYS:
+                raise InputError(f"{path}: unknown key {excerpt(key)}. The keys are: {', '.join(_FILE_KEYS)}.")
         try:
             return cls(**values | overrides)
         except InputError as error:

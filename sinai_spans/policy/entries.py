@@ -25,10 +25,6 @@ class Entries(tuple[str, ...]):
                 raise InputError(f"Entry {number} of {name}, {excerpt(entry)}, holds no word. Take it out.")
         return cls(sorted(set(listed)))
 
-    def shared_with(self, other: "Entries") -> str | None:
-        """An entry that both lists have, in any case."""
-        return _shared(self, other)
-
     def __hash__(self) -> int:
         return self._hash
 
@@ -42,5 +38,8 @@ class Entries(tuple[str, ...]):
 
 
 @lru_cache(8)
-def _shared(first: Entries, second: Entries) -> str | None:
-    return min(set(map(str.casefold, first)) & set(map(str.casefold, second)), default=None)
+def check_apart(allow: Entries, block: Entries) -> None:
+    """Raise `InputError` if both lists have an entry, in any case."""
+    both = set(map(str.casefold, allow)) & set(map(str.casefold, block))
+    if both:
+        raise InputError(f"{excerpt(min(both))} is in both allow and block. Take it out of one.")

@@ -37,6 +37,7 @@ class Access:
         return not self.hosts or _host_name(header.decode("latin-1")) in self.hosts
 
     def admits(self, headers: dict[bytes, bytes], query: bytes) -> bool:
+        """Whether a request has a right key. Every pair is compared, so that the time taken gives nothing away."""
         if not self.keys:
             return True
         offered = [_digest(key) for key in _offered_keys(headers, query)]
@@ -46,6 +47,7 @@ class Access:
 def choose_access(
     host: str, key_file: Path | None, *, no_key: bool, allowed_hosts: Sequence[str], origins: Sequence[str]
 ) -> Access:
+    """The access that `serve`'s options ask for. Raises `InputError` if it would be open to others by accident."""
     from_file = read_text(key_file).split() if key_file else []
     if key_file and not from_file:
         raise InputError(f"{key_file} holds no key. Put one on each line.")
@@ -58,7 +60,9 @@ def choose_access(
             f"Other machines can reach {host or 'every address'}, so it needs an API key. "
             f"Set {KEY_VARIABLE}, use --api-key-file, or go without by --no-api-key."
         )
-    hosts = {*LOOPBACK_NAMES, host.lower(), *map(_host_name, allowed_hosts)} if is_local or allowed_hosts else ()
+    hosts = set()
+    if is_local or allowed_hosts:
+        hosts = {*LOOPBACK_NAMES, host.lower(), *map(_host_name, allowed_hosts)}
     digests = [_digest(key.encode("utf-8", "replace")) for key in keys]
     return Access(frozenset(hosts) - {""}, digests, [origin.rstrip("/") for origin in origins])
 

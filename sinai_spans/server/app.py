@@ -36,6 +36,7 @@ PROMETHEUS = "text/plain; version=0.0.4"
 
 
 def create_app(options: ServerOptions) -> FastAPI:
+    """Open the model and build the application. Raises `InputError` if the model or a policy cannot be used."""
     access = options.access
     metrics = Metrics()
     service = _open_service(options, metrics)
@@ -81,12 +82,12 @@ def create_app(options: ServerOptions) -> FastAPI:
 def _open_service(options: ServerOptions, metrics: Metrics) -> Service:
     model = options.model
     config = read_own_config(model)
-    detector = open_detector(replace(model, threads=1), options.policies.default)
+    detector = open_detector(replace(model, threads=1), options.policies[None])
     torch = sys.modules.get("torch")
     if torch is not None:  # a model that is not exported shares each batch among torch's own threads
         torch.set_num_threads(options.threads)
     first = detector.detect("The first call is the slowest.", mode="benchmark")
-    for name, policy in options.policies.named.items():
+    for name, policy in options.policies.items():
         try:
             detector.with_policy(policy).detect("")  # which prepares its lists, and finds a misspelt label
         except InputError as error:

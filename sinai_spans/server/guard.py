@@ -24,6 +24,8 @@ _HEADERS = [
 
 
 class Guard:
+    """ASGI middleware. The application behind it gets each body whole, and is cancelled if its client leaves."""
+
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, max_queue: int) -> None:
         self._app = app
         self._access = access

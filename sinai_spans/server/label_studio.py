@@ -35,18 +35,22 @@ class Predict(BaseModel):
 
 @dataclass(frozen=True)
 class Project:
+    """What a labelling config says: the names of its `Labels` and `Text`, the text's key in a task, and the labels."""
+
     from_name: str
     to_name: str
     key: str
     labels: dict[str, str]  # the project's, by each name that stands for one
 
     def label(self, ours: str) -> str:
+        """The project's label with our name, or else its `toxic`, its `other` or its first."""
         names = (fold_name(ours), DEFAULT_LABEL, "other", *self.labels)
         return next(self.labels[name] for name in names if name in self.labels)
 
     def text(self, task: Task, number: int) -> str:
         """Label Studio files a plain-text import under `$undefined$`."""
-        path = next(([key] for key in (self.key, "$undefined$") if key in task.data), self.key.split("."))
+        keys = [key for key in (self.key, "$undefined$") if key in task.data]
+        path = keys[:1] or self.key.split(".")
         try:
             return TextColumn(tuple(path)).read(task.data)
         except ValueError as error:
@@ -54,6 +58,7 @@ class Project:
 
 
 def read_project(config: str) -> Project:
+    """Read a labelling config's XML. Raises a `Refusal` unless it has `Labels` that mark a `Text`."""
     try:
         root = fromstring(config.strip(), forbid_dtd=True)
     except (ParseError, ValueError, LookupError):
@@ -79,16 +84,11 @@ def label_studio_routes(service: Service) -> APIRouter:
     example = {"tasks": [{"data": {"text": "You idiot."}}], "label_config": _CONFIG}
 
     def prediction(found: Detection, project: Project) -> dict[str, Any]:
-        results = [
-            result(
-                LabelledSpan(span.start, span.end, project.label(span.label)),
-                found.text,
-                project.from_name,
-                project.to_name,
-            )
-            | {"id": f"span-{span.start}", "score": span.score}
-            for span in found.spans
-        ]
+        results = []
+        for span in found.spans:
+            labelled = LabelledSpan(span.start, span.end, project.label(span.label))
+            region = result(labelled, found.text, project.from_name, project.to_name)
+            results.append(region | {"id": f"span-{span.start}", "score": span.score})
         return {"model_version": service.version, "score": found.score, "result": results}
 
     @router.post("/setup", openapi_extra=documented(Setup, {"schema": _CONFIG}))
@@ -103,7 +103,7 @@ def label_studio_routes(service: Service) -> APIRouter:
         body = await read_body(request, lambda _: Predict)
         project = read_project(body.label_config)
         texts = [project.text(task, number) for number, task in enumerate(body.tasks, 1)]
-        found = await service.batcher.detect(texts, service.policies.default)
+        found = await service.batcher.detect(texts, service.policy(None))
         return await off_loop(
             sum(map(len, texts)), lambda: json_reply({"results": [prediction(each, project) for each in found]})
         )

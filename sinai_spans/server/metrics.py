@@ -10,7 +10,7 @@ SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where this variable is set, proces
 
 class Metrics:
     def __init__(self) -> None:
-        self._registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.requests = Counter("sinai_spans_requests", "Requests answered", ["route", "status"], registry=registry)
         self.seconds = Histogram("sinai_spans_request_seconds", "Time to answer", ["route"], registry=registry)
@@ -23,6 +23,7 @@ class Metrics:
         self.posts = Counter("sinai_spans_posts", "Posts scored", registry=registry)
         self.flagged = Counter("sinai_spans_flagged_posts", "Posts flagged", registry=registry)
         self.batches = Counter("sinai_spans_batches", "Batches run", registry=registry)
+        self._registry = registry
         if SHARED_FOLDER in os.environ:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)

@@ -73,7 +73,7 @@ def moderation_routes(service: Service) -> APIRouter:
     async def moderations(request: Request) -> Response:
         """OpenAI's request and reply. `flagged` is the site's decision, and is also true for one's own self-harm."""
         body: Any = await read_body(request, _form_of)
-        policy = service.policies.get_or_default(body.model)
+        policy = service.policy_or_default(body.model)
         texts = _texts(body)
         detections = await service.batcher.detect(texts, policy)
         posts = [detections] if isinstance(body, ManyParts) else [[detection] for detection in detections]

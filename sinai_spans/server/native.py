@@ -81,9 +81,7 @@ class About(BaseModel):
     has_post_score: bool = Field(description="Without one, the model only marks words, and `score` is the best word's.")
     threshold: float | None
     policies: list[str] = Field(description="The names that a request may give as `policy`.")
-    fingerprint: str = Field(
-        description="Changes with the model, the policy and the release. Stored scores are then old."
-    )
+    fingerprint: str = Field(description="Changes with the model, the policy and the release, as scores may.")
 
 
 def native_routes(service: Service) -> APIRouter:
@@ -133,7 +131,7 @@ def native_routes(service: Service) -> APIRouter:
             labels=list(detector.labels),
             has_post_score=detector.threshold is not None,
             threshold=detector.threshold if chosen.threshold is None else chosen.threshold,
-            policies=list(service.policies.named),
+            policies=service.policy_names,
             fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16],
         )
 

@@ -1,11 +1,14 @@
 """All that `serve` was asked for, as one value that can be sent to a worker process."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import core_count
 from sinai_spans.server.access import Access
-from sinai_spans.server.policies import Policies
+
+Policies = Mapping[str | None, Policy]  # each community's by its name, and the default under None
 
 
 @dataclass(frozen=True)

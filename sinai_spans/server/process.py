@@ -15,6 +15,7 @@ from sinai_spans.server.connection import MAX_HEAD, BoundedConnection
 from sinai_spans.server.options import ServerOptions
 
 log = logging.getLogger(__name__)
+_LOGS_THAT_QUOTE_UPLOADS = ("sinai_spans.tables", "sinai_spans.corpus.formats", "sinai_spans.io")
 
 
 class ServerProcess(uvicorn.Server):
@@ -33,11 +34,7 @@ class ServerProcess(uvicorn.Server):
         )
         super().__init__(config)
         self._shutdown_seconds = options.shutdown_seconds
-        for name in (
-            "sinai_spans.tables",
-            "sinai_spans.corpus.formats",
-            "sinai_spans.io.streams",
-        ):  # these quote uploads
+        for name in _LOGS_THAT_QUOTE_UPLOADS:
             logging.getLogger(name).setLevel(logging.ERROR)
         mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
         sys.setswitchinterval(0.001)  # a long post's Python must not keep the event loop waiting

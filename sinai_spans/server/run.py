@@ -10,6 +10,7 @@ log = logging.getLogger(__name__)
 
 
 def run_server(options: ServerOptions, host: str, port: int) -> None:
+    """Serve until SIGTERM or Ctrl-C. Raises `InputError` if the port or the model cannot be opened."""
     listener = _listen(host, port)
 
     def announce() -> None:

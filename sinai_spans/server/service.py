@@ -9,12 +9,12 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationEr
 from starlette.requests import Request
 
 from sinai_spans.detector import Detector
-from sinai_spans.errors import InputError, excerpt
+from sinai_spans.errors import excerpt
 from sinai_spans.io.limits import MAX_POST
 from sinai_spans.policy import Policy
 from sinai_spans.server.batcher import Batcher
 from sinai_spans.server.bodies import SMALL_BODY
-from sinai_spans.server.policies import Policies
+from sinai_spans.server.options import Policies
 from sinai_spans.server.replies import Refusal
 from sinai_spans.tables import json_records
 
@@ -35,12 +35,21 @@ class Service:
     languages: tuple[str, ...]
     scored_labels: tuple[str, ...]  # the keys of a detection's `label_scores`
 
+    @property
+    def policy_names(self) -> list[str]:
+        return [name for name in self.policies if name is not None]
+
     def policy(self, name: str | None) -> Policy:
         """The policy that a request names, or the default for None. An unknown name raises a `Refusal`."""
-        try:
-            return self.policies.get(name)
-        except InputError as error:
-            raise Refusal(400, str(error)) from None
+        if name not in self.policies:
+            names = ", ".join(self.policy_names)
+            advice = f"Its policies are: {names}." if names else "Add it with --policy NAME=FILE."
+            raise Refusal(400, f"The server has no policy named {excerpt(str(name))}. {advice}")
+        return self.policies[name]
+
+    def policy_or_default(self, name: str | None) -> Policy:
+        """For the protocols whose clients send names of their own, such as that of an OpenAI model."""
+        return self.policies.get(name, self.policies[None])
 
     def threshold(self, policy: Policy) -> float:
         """The score that flags a post under `policy`, unless a list or a label's threshold decides otherwise."""
@@ -59,7 +68,7 @@ Text = Annotated[str, AfterValidator(_within_limit), Field(json_schema_extra={"m
 
 
 async def off_loop(size: int, work: Callable[[], Result]) -> Result:
-    """Small work is quicker done at once than handed over."""
+    """Do work on `size` bytes in a thread, so that the event loop stays free. Small work is quicker done at once."""
     return await asyncio.to_thread(work) if size > SMALL_BODY else work()
 
 

@@ -30,8 +30,8 @@ def test_reading_the_arguments(tmp_path):
     plain = tmp_path / "site=main.toml"
     plain.write_text("threshold = 0.3")
     policies = read_policies([f"r/kids={plain}", str(plain)], "html")
-    assert policies.default == policies.named["r/kids"] == Policy(threshold=0.3, markup="html")
-    assert read_policies([f"kids={plain}"], None).default == Policy()
+    assert policies[None] == policies["r/kids"] == Policy(threshold=0.3, markup="html")
+    assert read_policies([f"kids={plain}"], None)[None] == Policy()
     for arguments, cause in [
         ([str(plain)] * 2, "twice without a name"),
         ([f"kids={plain}"] * 2, "twice with the name 'kids'"),

@@ -29,8 +29,10 @@ class Call:
 
 
 def read_batch(content_type: bytes, body: bytes) -> list[Call]:
+    """The calls in a batch's body. Raises a `Refusal` if it is no whole batch, or has too many."""
     header = BytesHeaderParser().parsebytes(b"Content-Type: " + content_type)
-    if header.get_content_type() != "multipart/mixed" or not (boundary := header.get_boundary()):
+    boundary = header.get_boundary()
+    if header.get_content_type() != "multipart/mixed" or not boundary:
         raise Refusal(400, "A batch needs the Content-Type multipart/mixed, with a boundary.")
     delimiter = rb"\r?\n--" + re.escape(boundary.encode("ascii", "replace"))
     content, *after_end = re.split(delimiter + rb"--", b"\n" + body, maxsplit=1)

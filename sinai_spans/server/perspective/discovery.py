@@ -7,7 +7,10 @@ from sinai_spans.server.perspective.parameters import UNUSED
 
 VERSION = "v1alpha1"
 _METHODS = {"analyze": "AnalyzeComment", "suggestscore": "SuggestCommentScore"}
-_TEXT, _FLAG, _NUMBER, _WHOLE = ({"type": kind} for kind in ("string", "boolean", "number", "integer"))
+_TEXT = {"type": "string"}
+_FLAG = {"type": "boolean"}
+_NUMBER = {"type": "number"}
+_INTEGER = {"type": "integer"}
 
 
 def _named(name: str) -> dict[str, Any]:
@@ -45,7 +48,7 @@ _SCHEMAS = {
     },
     "SuggestCommentScoreResponse": {"clientToken": _TEXT, "requestedLanguages": _list(_TEXT)},
     "AttributeScores": {"summaryScore": _named("Score"), "spanScores": _list(_named("SpanScore"))},
-    "SpanScore": {"begin": _WHOLE, "end": _WHOLE, "score": _named("Score")},
+    "SpanScore": {"begin": _INTEGER, "end": _INTEGER, "score": _named("Score")},
     "Score": {"value": _NUMBER, "type": _TEXT},
 }
 

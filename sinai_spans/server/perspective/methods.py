@@ -50,7 +50,7 @@ def analyze(content: bytes, service: Service) -> Accepted:
         raise Refusal(400, "Missing requested_attributes", "NO_REQUESTED_ATTRIBUTES")
     languages = [language for language in body.languages if language] or [service.languages[0]]
     wanted = _scorable(body, languages, service)
-    policy = service.policies.get_or_default(body.community_id)
+    policy = service.policy_or_default(body.community_id)
 
     def reply(detections: Sequence[Detection]) -> Reply:
         attributes = {}
@@ -70,7 +70,7 @@ def suggest_score(content: bytes, service: Service) -> Accepted:
     if not body.attribute_scores:
         raise Refusal(400, "Missing attribute_scores")
     reply = _given(clientToken=body.client_token, requestedLanguages=body.languages)
-    return Accepted([], service.policies.default, lambda _: reply)
+    return Accepted([], service.policy(None), lambda _: reply)
 
 
 def _given(**fields: object) -> Reply:

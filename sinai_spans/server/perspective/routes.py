@@ -19,7 +19,8 @@ from sinai_spans.server.perspective.parameters import ReplyForm
 from sinai_spans.server.replies import ERRORS, PERSPECTIVE_PREFIX, Refusal, failed, json_reply
 from sinai_spans.server.service import Service, documented, off_loop
 
-ANALYZE, SUGGEST = f"{PERSPECTIVE_PREFIX}comments:analyze", f"{PERSPECTIVE_PREFIX}comments:suggestscore"
+ANALYZE = f"{PERSPECTIVE_PREFIX}comments:analyze"
+SUGGEST = f"{PERSPECTIVE_PREFIX}comments:suggestscore"
 Method = Callable[[bytes, Service], Accepted]
 METHODS: dict[str, Method] = {ANALYZE: methods.analyze, SUGGEST: methods.suggest_score}
 _COMMENT = {"comment": {"text": "You idiot."}}

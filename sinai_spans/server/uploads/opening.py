@@ -33,6 +33,7 @@ class Opened:
 
 
 def is_resumed(table: Table) -> bool:
+    """Whether the file is the page's own download of a review."""
     _, first = first_row(table)
     return first is not None and review_file.is_review(table, first)
 
@@ -41,16 +42,18 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
     """A file is refused if the download of its review would be too large to drop back in."""
     resumed = is_resumed(table)
     column = text_column(table, "text" if resumed else wanted, "the list of columns to choose one")
-    origin, posts, size = Origin(file=table.source, sheet=table.sheet or "", column=column.name), [], 0
+    origin = Origin(file=table.source, sheet=table.sheet or "", column=column.name)
+    posts = []
+    size = 0
     unread: set[str] = set()
     for item in watched(table, Selection(column), copies=False, unread=unread):
         stop_if_unwanted()
         if isinstance(item, BadRow):
             raise InputError(f"{table.where(item)}: {item.cause}.")
-        row, text = item.row, item.texts[column.path]
-        post = ReviewedPost(text, row.sheet_row, row.cells)
+        text = item.texts[column.path]
+        post = ReviewedPost(text, item.row.sheet_row, item.row.cells)
         if resumed:
-            post, origin = review_file.read_line(table, row, text)
+            post, origin = review_file.read_line(table, item.row, text)
         posts.append(post)
         size += len(to_json([text, post.cells])) + LINE_BYTES
         if len(posts) > MAX_POSTS or size > MAX_BYTES:
@@ -126,6 +129,9 @@ def _shown_cells(post: ReviewedPost, column: str) -> list[tuple[str, str]]:
     """The other columns that are filled in, beginning with those that seem to say who wrote the post and when."""
     cells = {key: cell for key, cell in post.cells.items() if not isinstance(cell, dict)}
     cells |= {name: value_at(post.cells, keys) for name, keys in nested_names(post.cells).items()}
-    texts = [(name, text) for name, cell in cells.items() if name != column and (text := cell_text(cell).strip())]
-    texts.sort(key=lambda cell: not _WHO_AND_WHEN.search(cell[0]))
-    return [(name, text if len(text) <= CELL_SHOWN else text[:CELL_SHOWN] + "…") for name, text in texts]
+    shown = []
+    for name in sorted(cells, key=lambda name: not _WHO_AND_WHEN.search(name)):
+        text = cell_text(cells[name]).strip()
+        if text and name != column:
+            shown.append((name, text if len(text) <= CELL_SHOWN else text[:CELL_SHOWN] + "…"))
+    return shown

@@ -72,7 +72,7 @@ def upload_routes(service: Service) -> APIRouter:
 
         def work() -> Response:
             outcomes = validate_body(line, lambda _: Outcomes)
-            markup = service.policies.get_or_default(outcomes.policy).markup
+            markup = service.policy_or_default(outcomes.policy).markup
             file, form = whole_file(replace(sent, content=content), outcomes, markup)
             return Response(file, media_type="application/octet-stream", headers={"X-Format": form})
 

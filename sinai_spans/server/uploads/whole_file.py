@@ -38,16 +38,18 @@ class Outcomes(BaseModel):
 def whole_file(upload: Upload, outcomes: Outcomes, markup: Markup) -> tuple[bytes, str]:
     """The file and its format, which is that of the file that was first opened, or CSV for one that is no table."""
     with upload.table() as table:
-        resumed, opened = is_resumed(table), read_posts(table, upload.column)
+        resumed = is_resumed(table)
+        opened = read_posts(table, upload.column)
     if len(opened.posts) != len(outcomes.posts):
         raise InputError(f"{upload.name} no longer reads as it did when the review began. Download the review instead.")
     form = SUFFIXES.get(suffix_of(opened.origin.file), "csv") if resumed else table.form
     form = form if form in TABLE_FORMATS else "csv"
     shape = table.shape if form == table.form and not resumed else Shape(None, for_excel=True)
     records = _records(opened.posts, outcomes, markup)
-    write_table(
-        file := io.BytesIO(), form, shape, _fitting_a_sheet(records) if form == "xlsx" else records, ADDED_COLUMNS
-    )
+    if form == "xlsx":
+        records = _fitting_a_sheet(records)
+    file = io.BytesIO()
+    write_table(file, form, shape, records, ADDED_COLUMNS)
     return file.getvalue(), form
 
 
