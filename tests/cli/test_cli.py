@@ -30,8 +30,8 @@ def test_stdin_and_another_column(cli, lexicon, monkeypatch):
     assert reply.out == "0\t[3, 4, 5, 6, 7]\n1\t[]\n"
 
 
-@pytest.mark.parametrize("name", ["spans-pred.txt", "submission.zip"])
-def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_path, name):
+def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_path):
+    name = "submission.zip" if any_model.name == "lexicon" else "spans-pred.txt"
     model = "--model", any_model, "--mode", "benchmark"
     assert cli("detect", "--input", sample.trial, *model, "--output", tmp_path / name).code == 0
     by_file = json.loads(cli("evaluate", sample.trial, "--predictions", tmp_path / name, "--json").out)

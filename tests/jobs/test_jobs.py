@@ -7,10 +7,10 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 from corpora import write_csv
+from serving import wait_for
 
 import sinai_spans
 from sinai_spans import Detector
@@ -40,13 +40,6 @@ def posts(count):
     )
 
 
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 @pytest.fixture
 def detected(monkeypatch):
     """The texts that reach the model."""
@@ -56,8 +49,10 @@ def detected(monkeypatch):
 
 
 def test_a_bad_row_stops_the_job_or_goes_to_rejects(cli, lexicon, tmp_path):
-    (source := tmp_path / "in.csv").write_text(f"id,text\n1,idiot\n2,a,b\n3,{'x' * 40_000}\n4,fine\n")
-    (output := tmp_path / "out.xlsx").write_text("earlier")
+    source = tmp_path / "in.csv"
+    source.write_text(f"id,text\n1,idiot\n2,a,b\n3,{'x' * 40_000}\n4,fine\n")
+    output = tmp_path / "out.xlsx"
+    output.write_text("earlier")
     arguments = "detect", "--model", lexicon, "--input", source, "--output", output
     reply = cli(*arguments)
     assert (reply.code, output.read_text(), len(list(tmp_path.iterdir()))) == (2, "earlier", 2)
@@ -71,7 +66,8 @@ def test_a_bad_row_stops_the_job_or_goes_to_rejects(cli, lexicon, tmp_path):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_job_goes_on_without_repeating_or_losing_a_row(cli, lexicon, tmp_path, detected, stop):
-    (source := tmp_path / "in.jsonl").write_text(posts(5000))
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(5000))
     output, kept = tmp_path / "out/marked.csv", tmp_path / "out/.marked.csv.journal"
     arguments = ["detect", "--model", lexicon, "--output", output, "--input"]
     with subprocess.Popen(
@@ -99,7 +95,8 @@ def test_the_journal_serves_only_the_same_rows_and_settings(
 ):
     monkeypatch.setattr(journal, "WORTH_KEEPING", 0)
     monkeypatch.setattr(single, "BATCH_ROWS", 2)
-    (source := tmp_path / "in.jsonl").write_text(posts(9) + "broken\n")
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(9) + "broken\n")
     arguments = "detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out.jsonl"
     assert cli(*arguments).code == 2
     detected.clear()
@@ -152,7 +149,8 @@ def test_a_spreadsheet_has_a_column_for_each_kind(cli, tmp_path, name):
 
 
 def test_a_closed_pipe_ends_quietly(lexicon, tmp_path):
-    (source := tmp_path / "in.jsonl").write_text(posts(20_000))
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(20_000))
     arguments = command("detect", "--model", lexicon, "--input", source, "--format", "csv")
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as job:
         job.stdout.readline()
@@ -191,7 +189,8 @@ def test_a_live_pipe_gets_each_answer_as_its_line_arrives(lexicon, header, line)
     """The pipe stays open, so an answer that waited for more would never come."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     with subprocess.Popen(command("mask", "--model", lexicon, "--input", "-"), **pipes) as job:
-        (watchdog := threading.Timer(120, job.kill)).start()
+        watchdog = threading.Timer(120, job.kill)
+        watchdog.start()
         job.stdin.write(header + line.format("You idiot"))
         assert (header and job.stdout.readline()) == header
         assert job.stdout.readline() == line.format("You *****")
@@ -202,7 +201,8 @@ def test_a_live_pipe_gets_each_answer_as_its_line_arrives(lexicon, header, line)
 
 
 def test_an_xlsx_job_that_is_killed_leaves_no_comment_in_the_temporary_folder(lexicon, tmp_path):
-    (temporary := tmp_path / "tmp").mkdir()
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
     arguments = command("mask", "--model", lexicon, "--input", "-", "--output", tmp_path / "out.xlsx")
     with subprocess.Popen(arguments, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(temporary)}) as job:
         job.stdin.write(b"id,text\n" + b"1,You idiot\n" * 1000)
@@ -214,7 +214,8 @@ def test_an_xlsx_job_that_is_killed_leaves_no_comment_in_the_temporary_folder(le
 
 
 def test_a_ray_client_address_is_refused_before_anything_connects(cli, lexicon, tmp_path):
-    (source := tmp_path / "in.jsonl").write_text(posts(1))
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(1))
     ray = "--engine", "ray", "--address", "ray://127.0.0.1:1"
     reply = cli("detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out", *ray)
     assert reply.code == 2 and "does not work through a ray:// address" in reply.err

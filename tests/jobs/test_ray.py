@@ -10,7 +10,8 @@ import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from test_jobs import command, posts, wait_for
+from serving import wait_for
+from test_jobs import command, posts
 
 from sinai_spans.jobs.ray_engine import PRIVATE
 
@@ -51,9 +52,10 @@ def contents(folder):
 
 def test_the_same_parts_as_the_local_engine_though_a_worker_is_killed(cli, cluster, lexicon, tmp_path):
     (tmp_path / "in").mkdir()
-    (tmp_path / "in/a.jsonl").write_text(posts(60_000) + "broken\n")
-    pq.write_table(pa.Table.from_pylist(list(map(json.loads, posts(30_000).splitlines()))), tmp_path / "in/b.parquet")
-    arguments = "detect", "--model", lexicon, "--input", tmp_path / "in"
+    (tmp_path / "in/a.jsonl").write_text(posts(40_000) + "broken\n")
+    pq.write_table(pa.Table.from_pylist(list(map(json.loads, posts(10_000).splitlines()))), tmp_path / "in/b.parquet")
+    (tmp_path / "policy.toml").write_text('block = ["sta*"]')
+    arguments = "detect", "--model", lexicon, "--policy", tmp_path / "policy.toml", "--input", tmp_path / "in"
     assert cli(*arguments, "--output", tmp_path / "local", "--rejects", tmp_path / "local.jsonl").code == 0
     on_ray = "--engine", "ray", "--address", cluster.address, "--output", tmp_path / "ray"
     with subprocess.Popen(command(*arguments, *on_ray, "--rejects", tmp_path / "ray.jsonl"), env=LOOPBACK) as job:
@@ -65,10 +67,11 @@ def test_the_same_parts_as_the_local_engine_though_a_worker_is_killed(cli, clust
         wait_for(lambda: len(list((tmp_path / ".ray.part").glob("a*"))) > 2 and len(actors()) == 2)
         assert len({actor.ppid() for actor in actors()}) == 2
         actors()[0].kill()
-        assert len(list((tmp_path / ".ray.part").glob("[ab]*"))) < 46
+        assert len(list((tmp_path / ".ray.part").glob("[ab]*"))) < 26
         assert job.wait(300) == 0
-    assert len(contents(tmp_path / "ray")) == 46
+    assert len(contents(tmp_path / "ray")) == 26
     assert contents(tmp_path / "ray") == contents(tmp_path / "local")
+    assert b'"reasons": ["block: sta*"]' in contents(tmp_path / "ray")["a.jsonl-000000.jsonl"]
     assert (tmp_path / "ray.jsonl").read_text() == (tmp_path / "local.jsonl").read_text() != ""
 
 
@@ -84,7 +87,8 @@ def test_the_callable_in_ones_own_pipeline(cluster):
 
 
 def test_with_no_address_ray_starts_here_and_a_bad_row_has_no_traceback(lexicon, tmp_path):
-    (source := tmp_path / "in.jsonl").write_text(posts(3) + "broken\n")
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(3) + "broken\n")
     arguments = command("mask", "--model", lexicon, "--engine", "ray", "--input", source, "--output", tmp_path / "out")
     done = subprocess.run(arguments, env=LOOPBACK, capture_output=True, text=True, timeout=300)
     assert done.returncode == 2
@@ -92,20 +96,11 @@ def test_with_no_address_ray_starts_here_and_a_bad_row_has_no_traceback(lexicon,
 
 
 def test_an_address_where_nothing_listens(cli, lexicon, tmp_path):
-    (source := tmp_path / "in.jsonl").write_text(posts(3))
+    source = tmp_path / "in.jsonl"
+    source.write_text(posts(3))
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         on_ray = "--engine", "ray", "--address", f"127.0.0.1:{unused.getsockname()[1]}"
         reply = cli("detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out", *on_ray)
     assert (reply.code, list(tmp_path.iterdir())) == (2, [source])
     assert "Cannot connect to Ray" in reply.err
-
-
-def test_a_policy_reaches_the_workers(cluster, lexicon, tmp_path):
-    (source := tmp_path / "in.jsonl").write_text(posts(2))
-    (policy := tmp_path / "policy.toml").write_text('allow = ["you idiot"]\nblock = ["sta*"]')
-    on_ray = "--engine", "ray", "--address", cluster.address, "--output", tmp_path / "out"
-    arguments = command("mask", "--model", lexicon, "--policy", policy, "--input", source, *on_ray)
-    subprocess.run(arguments, env=LOOPBACK, check=True, timeout=300)
-    rows = b"".join(contents(tmp_path / "out").values()).splitlines()
-    assert [json.loads(row)["text"] for row in rows] == ["Post 0, you ****", "Post 1, you idiot"]

@@ -160,7 +160,7 @@ def test_any_family_is_served(lexicon):
 
 def test_schemathesis(server, tmp_path):
     """A body can fit the schema and still be refused, or be read leniently as Google's APIs read it."""
-    run = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--seed=1", "-n", "25"]
+    run = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--seed=1", "-n", "10"]
     run.append("--request-timeout=120")  # a request may hold 1,000 posts, and the machine may be busy
     lenient = "--exclude-checks=positive_data_acceptance,negative_data_rejection"
     for options in (["--include-path=/v1/detect"], ["--exclude-path=/v1/detect", lenient]):

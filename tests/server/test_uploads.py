@@ -48,7 +48,8 @@ def downloaded(name, content, **state):
     ],
 )
 def test_a_files_own_cells_pass_through_the_download_and_are_no_labels(tmp_path, cells):
-    (path := tmp_path / "a-reviewed.jsonl").write_text(line := downloaded("a.jsonl", json.dumps(cells) + "\n"))
+    path = tmp_path / "a-reviewed.jsonl"
+    path.write_text(line := downloaded("a.jsonl", json.dumps(cells) + "\n"))
     for (post,) in (read_judged(path), read_posts(path)):
         assert (post.text, post.spans, getattr(post, "kinds", {})) == ("You idiot", ((4, 9, "insult"),), {})
     assert downloaded(path.name, line) == line
