@@ -23,7 +23,7 @@ from sinai_spans.spans import Detection
 
 LONG_POST = 8000  # characters
 BATCH_POSTS = 256
-BATCH_CHARACTERS = 16_000  # which bounds how long a lone post waits behind one batch
+BATCH_CHARACTERS = 32_000  # which bounds how long a lone post waits behind one batch
 MAX_WAITING = 2**22  # characters in a lane, where a post counts as at least POST_COST
 POST_COST = 256
 

@@ -96,7 +96,7 @@ def test_a_post_that_fails_fails_alone(caplog):
     assert caplog.text.count("RuntimeError") == 1
 
 
-@pytest.mark.parametrize(("length", "sizes"), [(10, [200]), (400, [40] * 5)])
+@pytest.mark.parametrize(("length", "sizes"), [(10, [200]), (400, [80, 80, 40])])
 def test_the_model_is_given_whole_batches(length, sizes):
     async def scenario(detector):
         with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
