@@ -9,22 +9,13 @@ from typing import Any
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.limits import MAX_POST
-from sinai_spans.tables.nesting import is_pieces, joined, nested_names, path_name, replaced, strings_in
+from sinai_spans.tables.nesting import is_pieces, joined, nested_names, path_name, strings_in
 from sinai_spans.tables.rows import Cells, IsHeader, cell_text
 
 TEXT_NAMES = frozenset({"text", "comment", "comment_text", "body", "message", "content"})
 # A name that ends in one of these is taken to hold something that a person wrote, though not to be the post.
-COMMENT_WORDS = TEXT_NAMES | {
-    "comments",
-    "messages",
-    "reply",
-    "replies",
-    "selftext",
-    "tweet",
-    "caption",
-    "review",
-    "msg",
-}
+_OTHER_NAMES = {"comments", "messages", "reply", "replies", "selftext", "tweet", "caption", "review", "msg"}
+COMMENT_WORDS = TEXT_NAMES | _OTHER_NAMES
 _VERSION_WORDS = frozenset({"original", "display", "html", "raw", "plain", "rendered", "entities"})  # as in `body_html`
 NAMES_SHOWN = 40
 
@@ -35,7 +26,7 @@ def fold_name(name: str) -> str:
 
 
 def _words(name: str) -> list[str]:
-    """Of `user_comment`, `User comment` or `userComment`."""
+    """Give the words of `user_comment`, `User comment` or `userComment`."""
     return [word.casefold() for word in re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
 
 
@@ -64,7 +55,9 @@ def find_column(columns: Mapping[str, str], name: str, source: str) -> str | Non
         keys = [key for key in keys if columns[key] == name]
         if len(keys) != 1:
             raise InputError(f"{source} has two columns named {name!r}. Rename one.")
-    return keys[0] if keys else name if name in columns else None
+    if keys:
+        return keys[0]
+    return name if name in columns else None
 
 
 @dataclass(frozen=True)
@@ -78,16 +71,13 @@ class TextColumn:
         return ".".join(self.path)
 
     def read(self, cells: Cells) -> str:
-        """Raises ValueError with the cause."""
+        """Give a row's text, or raise ValueError with the cause."""
         value: Any = cells
         for key in self.path:
             if not isinstance(value, dict) or key not in value:
                 raise ValueError(f"it has no {excerpt(self.name)}")
             value = value[key]
         return post_text(value)
-
-    def replaced(self, cells: Cells, text: str) -> Cells:
-        return dict(replaced(cells, self.path, text))
 
 
 def post_text(value: Any) -> str:
@@ -103,24 +93,34 @@ def post_text(value: Any) -> str:
 
 
 def text_candidates(columns: Mapping[str, str], first: Cells, wanted: str | None, source: str) -> list[TextColumn]:
-    """`first` is the first row. Its objects' keys count as columns too, under dotted names."""
+    """List the columns that could be the text. The keys of objects in the `first` row count too, under dotted names."""
     nested = nested_names(first)
-    near = [path for path in nested.values() if len(path) == 2]
-    if wanted is not None:
-        if (key := find_column(columns, wanted, source)) is not None:
-            return [TextColumn((key,))]
-        paths = [path for name, path in nested.items() if fold_name(name) == fold_name(wanted)]
-        return list(map(TextColumn, paths or [path for path in near if fold_name(path[1]) == fold_name(wanted)]))
-    keys = [key for key, name in columns.items() if fold_name(name) in TEXT_NAMES]
-    keys = [key for key in keys if is_pieces(first.get(key)) or not isinstance(first.get(key), dict | list)]
-    is_ours = len(keys) == 2 and keys[1] == "text" and any(key.endswith("spans") for key in first)
-    if is_ours and cell_text(first[keys[0]]) == first["text"]:  # our JSON repeats the text under that name
+    if wanted is None:
+        keys = _usual_text_keys(columns, first)
+        names = TEXT_NAMES
+        paths = []
+    else:
+        key = find_column(columns, wanted, source)
+        keys = [] if key is None else [key]
+        names = frozenset({fold_name(wanted)})
+        paths = [path for name, path in nested.items() if fold_name(name) in names]
+    one_level_down = [path for path in nested.values() if len(path) == 2 and fold_name(path[1]) in names]
+    return list(map(TextColumn, [(key,) for key in keys] or paths or one_level_down))
+
+
+def _usual_text_keys(columns: Mapping[str, str], first: Cells) -> list[str]:
+    keys = [key for key, name in columns.items() if fold_name(name) in TEXT_NAMES and is_one_text(first.get(key))]
+    is_our_output = len(keys) == 2 and keys[1] == "text" and any(key.endswith("spans") for key in first)
+    if is_our_output and cell_text(first[keys[0]]) == first["text"]:  # Our JSON repeats the text under that name.
         del keys[1]
-    if [fold_name(columns[key]) for key in keys] == ["content"]:  # which as often names what the comments are about
+    if [fold_name(columns[key]) for key in keys] == ["content"]:  # It often names what the comments are about.
         keys += [key for key in columns if key not in keys and _is_rival(columns[key], first.get(key))]
-    if keys:
-        return [TextColumn((key,)) for key in keys]
-    return [TextColumn(path) for path in near if fold_name(path[1]) in TEXT_NAMES]
+    return keys
+
+
+def is_one_text(value: Any) -> bool:
+    """Whether a cell can be read as one post, which an object or a list of several texts cannot."""
+    return is_pieces(value) or not isinstance(value, dict | list)
 
 
 def _is_rival(name: str, value: Any) -> bool:
@@ -133,8 +133,12 @@ def find_text(
     found = text_candidates(columns, first, wanted, source)
     if len(found) == 1:
         return found[0]
-    problem = "more than one column that could be the text" if found else "no column with a usual name for the text"
-    problem = f"no column {excerpt(wanted)}" if wanted is not None and not found else problem
+    if found:
+        problem = "more than one column that could be the text"
+    elif wanted is None:
+        problem = "no column with a usual name for the text"
+    else:
+        problem = f"no column {excerpt(wanted)}"
     raise no_column(columns, first, problem, source, option)
 
 

@@ -42,47 +42,52 @@ def read_tsv(stream: TextStream, request: Request) -> Table:
 
 
 def read_csv(stream: TextStream, request: Request, delimiters: str = DELIMITERS) -> Table:
-    if not (top := split_top_rows(stream.head, delimiters)):
+    top = split_top_rows(stream.head, delimiters)
+    if not top:
         raise InputError(f"{stream.source} is empty. It needs a header that names its columns.")
-    header, doubt = choose_header(top, request.is_header)
-    if doubt:
-        log.warning("%s: %s.", stream.source, doubt)
+    header, warning = choose_header(top, request.is_header)
+    if warning:
+        log.warning("%s: %s.", stream.source, warning)
     elif header.above:
         log.info("%s: the header is taken to be on line %d.", stream.source, header.last_line)
-    spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
-    if spaced:
-        log.warning(
-            "%s has a space after each %r of its header, so spaces before a cell are skipped.",
-            *(stream.source, header.delimiter),
-        )
-    columns = keyed([unescape(cell.lstrip(" ") if spaced else cell) for cell in header.cells])
-    splitter = RowSplitter(stream, dialect := Dialect(header.delimiter, spaced, len(columns)))
+    skips_spaces = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
+    if skips_spaces:
+        message = "%s has a space after each %r of its header, so spaces before a cell are skipped."
+        log.warning(message, stream.source, header.delimiter)
+    columns = keyed([unescape(cell.lstrip(" ") if skips_spaces else cell) for cell in header.cells])
+    dialect = Dialect(header.delimiter, skips_spaces, len(columns))
+    splitter = RowSplitter(stream, dialect)
     original = Original(stream.encode, partial(_rewrite, dialect), opening=splitter.skip_lines(header.last_line))
-    form, shape = "tsv" if header.delimiter == "\t" else "csv", Shape(columns, for_excel=stream.is_from_windows)
+    form = "tsv" if header.delimiter == "\t" else "csv"
+    shape = Shape(columns, for_excel=stream.is_from_windows)
     return Table(stream.source, form, shape, _rows(splitter, header, columns, original), original=original)
 
 
 def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], original: Original) -> Iterator[Row | BadRow]:
-    width, named = len(columns), header.width
-    number, skipped, blank = 0, header.sheet_row, list[str]()
+    width = len(columns)
+    named_width = header.width  # without the empty headings at the end
+    skipped = header.sheet_row
+    number = 0
+    blank_lines: list[str] = []
     for line, raw, cells, cause in splitter:
-        if not cause and not any(cell.strip() for cell in cells) and not (cells and width == 1):
+        is_empty_post = width == 1 and bool(cells)
+        if not (cause or is_empty_post or any(map(str.strip, cells))):
             skipped += 1
-            blank.append(raw)
+            blank_lines.append(raw)
             continue
         number += 1
-        if not cause and (len(cells) < named or any(cells[width:])):
+        if not cause and (len(cells) < named_width or any(cells[width:])):
             cause = (
-                f"{len(cells)} cell(s) under a header of {named}. "
+                f"{len(cells)} cell(s) under a header of {named_width}. "
                 f"Put quotes round any text that holds {header.delimiter!r} or a line break"
             )
         if cause:
             yield BadRow(number, line, cause, raw, skipped)
         else:
             padded = dict(zip(columns, chain(map(unescape, cells), [""] * width), strict=False))
-            yield Row(number, line, padded, len(raw), skipped, raw, "".join(blank))
-        blank.clear()
-    original.closing = "".join(blank)
+            yield Row(number, line, padded, len(raw), skipped, raw, "".join(blank_lines))
+        blank_lines.clear()
+    original.closing = "".join(blank_lines)
 
 
 def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:
@@ -91,21 +96,24 @@ def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:
         return row.raw
     edits = []
     for key, (start, end, is_quoted) in zip(row.cells, dialect.places(row.raw), strict=False):
-        if not (own := changes.get((key,))):
-            continue
-        typed = row.raw[start + is_quoted : end - is_quoted]
-        cell = typed.replace('""', '"') if is_quoted else typed
-        apostrophe = len(cell) - len(row.cells[key])
-        own = [Edit(first + apostrophe, last + apostrophe, new) for first, last, new in own]
-        if is_quoted:
-            typed = f'"{edit_escaped(typed, own, _QUOTED_CHARACTER, _double_quotes)}"'
-        else:
-            typed = apply_edits(typed, own)
-            opens_quote = typed.startswith('"') and not cell.startswith('"')
-            if opens_quote or any(mark in typed for mark in (dialect.delimiter, "\r", "\n")):
-                typed = f'"{_double_quotes(typed)}"'
-        edits.append(Edit(start, end, typed))
+        if (key,) in changes:
+            typed = _edited_cell(row.raw[start:end], is_quoted, row.cells[key], changes[key,], dialect.delimiter)
+            edits.append(Edit(start, end, typed))
     return apply_edits(row.raw, edits)
+
+
+def _edited_cell(typed: str, is_quoted: bool, text: str, edits: Sequence[Edit], delimiter: str) -> str:
+    """Edit a cell as the file spells it. The edits count in `text`, which lacks any apostrophe before a formula."""
+    inner = typed[1:-1] if is_quoted else typed
+    unquoted = inner.replace('""', '"') if is_quoted else inner
+    shift = len(unquoted) - len(text)
+    edits = [Edit(start + shift, end + shift, new) for start, end, new in edits]
+    if is_quoted:
+        return f'"{edit_escaped(inner, edits, _QUOTED_CHARACTER, _double_quotes)}"'
+    edited = apply_edits(typed, edits)
+    opens_quote = edited.startswith('"') and not typed.startswith('"')
+    needs_quotes = opens_quote or any(mark in edited for mark in (delimiter, "\r", "\n"))
+    return f'"{_double_quotes(edited)}"' if needs_quotes else edited
 
 
 def _double_quotes(text: str) -> str:
@@ -118,7 +126,8 @@ def write_tsv(file: IO[bytes], output: Output) -> None:
 
 def write_csv(file: IO[bytes], output: Output, delimiter: str = ",") -> None:
     with output.as_grid() as grid:
-        file.write(codecs.BOM_UTF8 * output.shape.for_excel)  # without it, Excel does not read UTF-8
+        if output.shape.for_excel:
+            file.write(codecs.BOM_UTF8)  # Without it, Excel does not read UTF-8.
         write(text_writer(file), grid.headings, grid.rows, delimiter)
 
 

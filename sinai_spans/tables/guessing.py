@@ -1,4 +1,4 @@
-"""Telling a file's format from its content, and naming the kinds of file that hold no table of posts."""
+"""Recognising a file's format from its content, and naming the kinds of file that hold no table of posts."""
 
 import logging
 import re
@@ -44,7 +44,7 @@ def binary_format(head: bytes, source: str) -> str | None:
     return next((row.name for row in FORMATS.values() if row.magic and head.startswith(row.magic)), None)
 
 
-def refuse_markup(stream: TextStream) -> None:
+def _refuse_markup(stream: TextStream) -> None:
     """Comments may hold tags too, so a file is refused only if its name or its first tag is that of a document."""
     suffix = suffix_of(stream.source)
     if _HTML.match(stream.head):
@@ -53,8 +53,17 @@ def refuse_markup(stream: TextStream) -> None:
         refuse(stream.source, "XML")
 
 
-def text_format(stream: TextStream, is_header: IsHeader) -> str:
-    """In doubt a file is read as lines, which leaves none of its text unread."""
+def text_format(stream: TextStream, is_header: IsHeader, named: str | None) -> str:
+    """Settle a text file's format, given the one that its suffix or the user has `named`.
+
+    In doubt a file is read as lines, which leaves none of its text unread.
+    """
+    if named != "lines":
+        _refuse_markup(stream)
+    if named == "tsv" and is_column_file(stream.head):  # Column files are often named .tsv.
+        return "conll"
+    if named:
+        return named
     if _JSON.match(stream.head):
         return "json"
     if is_column_file(stream.head):
@@ -67,8 +76,6 @@ def text_format(stream: TextStream, is_header: IsHeader) -> str:
     if headers.plainly_heads_a_table(header):
         return "csv"
     if headers.fits_rows_below(header):
-        log.warning(
-            "%s is read as one post to a line. If line %d is the header of a table, give --input-format csv.",
-            *(stream.source, header.last_line),
-        )
+        message = "%s is read as one post to a line. If line %d is the header of a table, give --input-format csv."
+        log.warning(message, stream.source, header.last_line)
     return "lines"

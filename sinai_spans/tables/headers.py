@@ -46,7 +46,8 @@ def top_rows(rows: Iterable[tuple[list[str], int, int]], delimiter: str = "") ->
 
 def split_top_rows(head: str, delimiters: str = DELIMITERS) -> list[Header]:
     """The first rows of a text, as each delimiter would split them: the earliest first, and then the widest."""
-    declared, found = re.match(r'"?sep=(.)"?(?:\r|\n)', head), []
+    declared = re.match(r'"?sep=(.)"?(?:\r|\n)', head)
+    found = []
     for delimiter in declared[1] if declared else delimiters:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
         rows = enumerate(islice(reader, bool(declared), HEADER_SEARCH_ROWS + 1), 1)  # Excel hides a `sep=` line
@@ -54,13 +55,13 @@ def split_top_rows(head: str, delimiters: str = DELIMITERS) -> list[Header]:
     return sorted(found, key=lambda row: (row.last_line, -len(row.cells)))
 
 
-def first_named(rows: Sequence[Header], is_header: IsHeader) -> Header | None:
+def _first_named(rows: Sequence[Header], is_header: IsHeader) -> Header | None:
     """The first row with the wanted names. Below the top, one with a whole number in it is data."""
     named = (row for row in rows if is_header(set(map(fold_name, row.cells))))
     return next((row for row in named if not (row.above and any(map(str.isdigit, row.cells)))), None)
 
 
-def rival_above(header: Header, rows: Sequence[Header]) -> Header | None:
+def _rival_above(header: Header, rows: Sequence[Header]) -> Header | None:
     """A row further up that could be the header too. Then `header` may be data, with a cell such as "comment"."""
     splits = [row for row in rows if row.last_line == header.last_line and row.width > 1]
     if not splits:  # a single column, where only an empty row tells a title from a header
@@ -86,11 +87,13 @@ def _has_space_after_delimiter(row: Header) -> bool:
 
 def _heads_numbers(row: Header) -> bool:
     """Whether one of its cells is a word with only numbers below it, which a row of data would not have."""
+    return any(heading.strip() and not _NUMBER.fullmatch(heading) for heading in _above_numbers(row))
+
+
+def _above_numbers(row: Header) -> list[str]:
+    """The cells that have only numbers below them."""
     columns = zip(*(cells for cells in row.below if len(cells) == len(row.cells)), strict=True)
-    for heading, column in zip(row.cells, columns, strict=False):
-        if heading.strip() and not _NUMBER.fullmatch(heading) and all(map(_NUMBER.fullmatch, column)):
-            return True
-    return False
+    return [cell for cell, column in zip(row.cells, columns, strict=False) if all(map(_NUMBER.fullmatch, column))]
 
 
 def _is_note(row: Header) -> bool:
@@ -103,12 +106,13 @@ def _is_note(row: Header) -> bool:
 
 def find_header(head: str, is_header: IsHeader) -> Header | None:
     """A row is the header only if nothing above it could be."""
-    header = first_named(rows := split_top_rows(head), is_header)
-    return None if header is None or rival_above(header, rows) else header
+    rows = split_top_rows(head)
+    header = _first_named(rows, is_header)
+    return None if header is None or _rival_above(header, rows) else header
 
 
-def likeliest(rows: Sequence[Header]) -> Header:
-    """For a table without the wanted names, so that an error can list those that it has."""
+def _guess_header(rows: Sequence[Header]) -> Header:
+    """Guess the header of a table that lacks the wanted names, so that an error can list those that it has."""
     wide = (row for row in rows if row.width > 1 and row.below and len(row.below[0]) <= len(row.cells))
     return next((row for row in wide if not _is_note(row) and (not row.delimiter or fits_rows_below(row))), rows[0])
 
@@ -123,8 +127,7 @@ def plainly_heads_a_table(header: Header) -> bool:
     """Lines of prose have commas too, and one of them may begin with the word "Content"."""
     if not fits_rows_below(header):
         return False
-    columns = zip(*(cells for cells in header.below if len(cells) == len(header.cells)), strict=True)
-    if header.delimiter == "\t" or any(all(map(_NUMBER.fullmatch, column)) for column in columns):
+    if header.delimiter == "\t" or _above_numbers(header):
         return True
     reads_as_prose = any(cell.startswith(" ") or cell.endswith((".", "!")) for cell in header.cells)
     is_set_apart = header.follows_gap or all(len(row.cells) == len(header.cells) for row in header.above)
@@ -133,10 +136,11 @@ def plainly_heads_a_table(header: Header) -> bool:
 
 def choose_header(rows: Sequence[Header], is_header: IsHeader) -> tuple[Header, str]:
     """The header, and a sentence to warn with if a row below it might be the header instead."""
-    header = first_named(rows, is_header)
+    header = _first_named(rows, is_header)
     if header is None:
-        return likeliest(rows), ""
-    if rival := rival_above(header, rows):
-        doubt = f"row {rival.sheet_row} is taken for the header. If row {header.sheet_row} is, delete the rows above it"
-        return rival, doubt
-    return header, ""
+        return _guess_header(rows), ""
+    rival = _rival_above(header, rows)
+    if rival is None:
+        return header, ""
+    warning = f"row {rival.sheet_row} is taken for the header. If row {header.sheet_row} is, delete the rows above it"
+    return rival, warning

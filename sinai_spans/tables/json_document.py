@@ -25,35 +25,29 @@ log = logging.getLogger(__name__)
 
 
 def read_lines(stream: TextStream, request: Request) -> Table:
-    """A file that is named as JSON Lines may still be one list."""
-    if stream.head.lstrip().startswith("["):
-        return read(stream, request)
-    return _with_typed_texts(json_records.read_lines(stream))
+    """Read a file that is named as JSON Lines, though it may still be one list."""
+    return read(stream, request) if stream.head.lstrip().startswith("[") else json_records.read_lines(stream)
 
 
 def read(stream: TextStream, request: Request) -> Table:
     """Read a file of JSON in any of its layouts as a table."""
-    return _with_typed_texts(_table(stream, request))
-
-
-def _with_typed_texts(table: Table) -> Table:
-    table.rows = repaired_rows(table.rows, table.source)
-    return table
-
-
-def _table(stream: TextStream, request: Request) -> Table:
     if _begins_as_lines(stream.head, request.is_header):
         return json_records.read_lines(stream)
-    cursor, original = _Cursor(stream), Original(stream.encode, json_records.rewrite)
-    shape, outer = Shape(None, for_excel=stream.is_from_windows), None
-    if cursor.peek() == "{" and (key := _list_of_posts(cursor, request.is_header)) is not None:
-        log.info("%s: reading the list under %s.", stream.source, excerpt(key))
-        outer = Outer(key, {})
+    cursor = _Cursor(stream)
+    original = Original(stream.encode, json_records.rewrite)
+    key = _list_of_posts(cursor, request.is_header) if cursor.peek() == "{" else None
+    outer = None if key is None else Outer(key, {})
+    if outer:
+        log.info("%s: reading the list under %s.", stream.source, excerpt(outer.key))
         _read_members(cursor, outer, after_list=False)
     if cursor.skip("["):
-        original.opening, original.separator = cursor.take(), ","
-        return Table(stream.source, "json", shape, _list(cursor, original, outer), original=original, outer=outer)
-    return Table(stream.source, "json", shape, _sequence(cursor, original), original=original)
+        original.opening = cursor.take()
+        original.separator = ","
+        rows = _list(cursor, original, outer)
+    else:
+        rows = _sequence(cursor, original)
+    shape = Shape(None, for_excel=stream.is_from_windows)
+    return Table(stream.source, "json", shape, repaired_rows(rows, stream.source), original=original, outer=outer)
 
 
 def _begins_as_lines(head: str, is_header: IsHeader) -> bool:
@@ -79,17 +73,18 @@ def _choose_list(members: Cells, is_header: IsHeader) -> str | None:
 
 def _list_of_posts(cursor: "_Cursor", is_header: IsHeader) -> str | None:
     """Look ahead through an object. If it is too long to hold, the list in which the limit falls is the one."""
-    start, members, key = cursor.place(), Cells(), None
+    members: Cells = {}
+    key = None
     try:
         for key in _keys(cursor):
-            members[key] = [None] if cursor.peek() == "[" else None  # stands, if the value is too long to read
+            members[key] = [None] if cursor.peek() == "[" else None  # This stays if the value is too long to read.
             members[key] = cursor.value()
         key = None if cursor.peek() else _choose_list(members, is_header)
     except _TooLong:
         key = key if key is not None and members[key] == [None] else None
     except InputError:
         key = _choose_list(members, is_header)  # so that the fault is reported with its own row
-    cursor.go_back(start)
+    cursor.rewind()
     return key
 
 
@@ -101,7 +96,8 @@ def _keys(cursor: "_Cursor", *, is_open: bool = False) -> Iterator[str]:
             raise cursor.error("a comma or the closing brace is missing")
         if cursor.peek() != '"':
             raise cursor.error("it is not valid JSON (a key in double quotes is missing)")
-        key, is_first = cursor.value(), False
+        key = cursor.value()
+        is_first = False
         if not cursor.skip(":"):
             raise cursor.error("it is not valid JSON (a colon is missing)")
         yield key
@@ -143,13 +139,7 @@ def _record(cursor: "_Cursor") -> Row | BadRow:
     line = cursor.line
     cursor.value()  # which finds the record's end, even if it is a bad row
     raw = cursor.take()
-    if SURROGATE.search(raw):
-        return BadRow(cursor.number, line, Damaged.cause, raw)
-    try:
-        value = json_records.parse(raw)
-    except ValueError as error:
-        return BadRow(cursor.number, line, str(error), raw)
-    return json_records.row_of(cursor.number, line, value, raw, before)
+    return json_records.parse_row(cursor.number, line, Damaged(raw) if SURROGATE.search(raw) else raw, before)
 
 
 class _TooLong(InputError):
@@ -160,8 +150,12 @@ class _Cursor:
     """A place in a stream of JSON. It holds the text that has been passed until that is taken."""
 
     def __init__(self, stream: TextStream) -> None:
-        self._stream, self._buffer, self._taken, self._at = stream, "", 0, 0
-        self.line, self.number = 1, 0  # of the text not yet taken, and of the last record
+        self._stream = stream
+        self._buffer = ""
+        self._taken = 0  # how much of the buffer has been taken
+        self._at = 0
+        self.line = 1  # on which the text that is not yet taken begins
+        self.number = 0  # of the last record
 
     def peek(self) -> str:
         """The next character that is not white space, or nothing at the end."""
@@ -194,15 +188,15 @@ class _Cursor:
                 raise self.error(cause_of(error)) from None
 
     def take(self) -> str:
-        passed, self._taken = self._buffer[self._taken : self._at], self._at
+        """Give the text that has been passed, and let go of it."""
+        passed = self._buffer[self._taken : self._at]
+        self._taken = self._at
         self.line += passed.count("\n")
         return passed
 
-    def place(self) -> int:
-        return self._at - self._taken
-
-    def go_back(self, place: int) -> None:
-        self._at = self._taken + place
+    def rewind(self) -> None:
+        """Go back to the start of the text that has not been taken."""
+        self._at = self._taken
 
     def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
         line = self.line + self._buffer.count("\n", self._taken, self._at)
@@ -212,6 +206,9 @@ class _Cursor:
         held = len(self._buffer) - self._taken
         if held > MAX_ROW:
             raise self.error(f"{Overlong.cause}. Save the records as one list, or as JSON Lines", _TooLong)
-        if more := self._stream.read(min(max(held, HEAD_BYTES), MAX_ROW + 1 - held)):
-            self._buffer, self._at, self._taken = self._buffer[self._taken :] + more, self._at - self._taken, 0
+        more = self._stream.read(min(max(held, HEAD_BYTES), MAX_ROW + 1 - held))
+        if more:
+            self._buffer = self._buffer[self._taken :] + more
+            self._at -= self._taken
+            self._taken = 0
         return bool(more)

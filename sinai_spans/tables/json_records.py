@@ -50,7 +50,7 @@ def parse(text: str) -> Any:
         raise
     except (RecursionError, ValueError) as error:
         raise ValueError(cause_of(error)) from None
-    if is_too_deep(value, text):
+    if _is_too_deep(value, text):
         raise ValueError(TOO_DEEP)
     return value
 
@@ -61,7 +61,7 @@ def cause_of(error: Exception) -> str:
     return TOO_DEEP if isinstance(error, RecursionError) else "it holds a number of thousands of digits"
 
 
-def is_too_deep(value: Any, text: str) -> bool:
+def _is_too_deep(value: Any, text: str) -> bool:
     level = [value] if text.count("[") + text.count("{") > MAX_JSON_DEPTH else []
     for _ in range(MAX_JSON_DEPTH):
         if not level:
@@ -76,7 +76,14 @@ def past_space(text: str, at: int) -> int:
     return space.end() if space else at
 
 
-def row_of(number: int, line: int, value: Any, raw: str, before: str) -> Row | BadRow:
+def parse_row(number: int, line: int, raw: str, before: str) -> Row | BadRow:
+    """Make a row of a record as it was typed. A bare string becomes the cell `text`."""
+    if isinstance(raw, Damaged):
+        return BadRow(number, line, raw.cause, raw)
+    try:
+        value = parse(raw)
+    except ValueError as error:
+        return BadRow(number, line, str(error), raw)
     if not isinstance(value, dict | str):
         return BadRow(number, line, "it is neither an object nor a string", raw)
     return Row(number, line, value if isinstance(value, dict) else {"text": value}, len(raw), raw=raw, before=before)
@@ -84,24 +91,21 @@ def row_of(number: int, line: int, value: Any, raw: str, before: str) -> Row | B
 
 def read_lines(stream: TextStream) -> Table:
     original = Original(stream.encode, rewrite)
+    rows = meta_exports.repaired_rows(_line_rows(stream, original), stream.source)
+    return Table(stream.source, "jsonl", Shape(None, for_excel=stream.is_from_windows), rows, original=original)
 
-    def rows() -> Iterator[Row | BadRow]:
-        number, blank = 0, list[str]()
-        for at, line in enumerate(stream.lines(), 1):
-            if not line.strip():
-                blank.append(line)
-                continue
+
+def _line_rows(stream: TextStream, original: Original) -> Iterator[Row | BadRow]:
+    number = 0
+    blank_lines: list[str] = []
+    for line_number, line in enumerate(stream.lines(), 1):
+        if line.strip():
             number += 1
-            try:
-                if isinstance(line, Damaged):
-                    raise ValueError(line.cause)
-                yield row_of(number, at, parse(line), line, "".join(blank))
-            except ValueError as error:
-                yield BadRow(number, at, str(error), line)
-            blank.clear()
-        original.closing = "".join(blank)
-
-    return Table(stream.source, "jsonl", Shape(None, for_excel=stream.is_from_windows), rows(), original=original)
+            yield parse_row(number, line_number, line, "".join(blank_lines))
+            blank_lines.clear()
+        else:
+            blank_lines.append(line)
+    original.closing = "".join(blank_lines)
 
 
 def rewrite(row: Row, changes: Changes) -> str:
@@ -141,17 +145,21 @@ def _locate(
 ) -> int:
     """Note where the value at `start` and the `wanted` ones inside it lie, and give its end. `raw` is valid JSON."""
     if location in wanted and raw[start] in "{[":
-        at, index = past_space(raw, start + 1), 0
-        while raw[at] not in "}]":
+        position = past_space(raw, start + 1)
+        index = 0
+        while raw[position] not in "}]":
             step: str | int = index
             if raw[start] == "{":
-                step, at = DECODER.raw_decode(raw, at)
+                step, position = DECODER.raw_decode(raw, position)
                 if isinstance(raw, meta_exports.MetaRecord):
                     step = meta_exports.repaired(step)
-                at = past_space(raw, past_space(raw, at) + 1)
-            at = past_space(raw, _locate(raw, at, (*location, step), wanted, places))
-            at, index = past_space(raw, at + (raw[at] == ",")), index + 1
-        end = at + 1
+                colon = past_space(raw, position)
+                position = past_space(raw, colon + 1)
+            position = past_space(raw, _locate(raw, position, (*location, step), wanted, places))
+            if raw[position] == ",":
+                position = past_space(raw, position + 1)
+            index += 1
+        end = position + 1
     else:
         end = DECODER.raw_decode(raw, start)[1]
     places[location] = start, end
@@ -167,17 +175,21 @@ def on_one_line(raw: str) -> str:
     return _STRING_OR_BREAK.sub(unbroken, raw).strip()
 
 
-def write_list(file: IO[bytes], output: "Output") -> None:
+def write_list(file: IO[bytes], output: Output) -> None:
     write(text_writer(file), map(to_json, output.merged()), as_list=True)
 
 
-def write_lines(file: IO[bytes], output: "Output") -> None:
+def write_lines(file: IO[bytes], output: Output) -> None:
     write(text_writer(file), map(to_json, output.merged()), as_list=False)
 
 
 def write(put: Write, records: Iterable[str], *, as_list: bool) -> None:
-    count = 0
-    for count, record in enumerate(records, 1):
-        put(("[\n" if count == 1 else ",\n") + record if as_list else record + "\n")
-    if as_list:
-        put("\n]\n" if count else "[]\n")
+    if not as_list:
+        for record in records:
+            put(record + "\n")
+        return
+    is_empty = True
+    for record in records:
+        put(("[\n" if is_empty else ",\n") + record)
+        is_empty = False
+    put("[]\n" if is_empty else "\n]\n")

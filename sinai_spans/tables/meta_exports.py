@@ -16,6 +16,10 @@ ESCAPED_CHARACTER = re.compile(r"\\u00[c-f].(?:\\u00[89ab].)+|\\u....|\\.|.", re
 _ESCAPED_BYTES = re.compile(r"\\u00[c-f].\\u00[89ab]")
 _TIMESTAMP = re.compile(r'timestamp(?:_ms)?"\s*:\s*\d')
 _GOLD = re.compile(r'"(?:spans|labels?|entities|annotations)"\s*:\s*\[')
+_GARBLED = (
+    "%s, row %d: the text is garbled, as in Meta's exports: its UTF-8 was saved as if it were Latin-1. "
+    "It is read as it stands, so abuse in it may be missed."
+)
 
 
 class MetaRecord(str):
@@ -29,21 +33,13 @@ def repaired_rows(rows: Iterable[Row | BadRow], source: str) -> Iterator[Row | B
     """
     has_warned = False
     for row in rows:
-        cells = _repaired_cells(row)
-        if isinstance(row, BadRow) or cells is None:
-            yield row
-        elif _TIMESTAMP.search(row.raw) and not _GOLD.search(row.raw):
-            yield replace(row, cells=cells, raw=MetaRecord(row.raw))
-        else:
-            if not has_warned:
-                log.warning(
-                    "%s, row %d: the text is garbled, as in Meta's exports: its UTF-8 was saved as if it were Latin-1. "
-                    "It is read as it stands, so abuse in it may be missed.",
-                    source,
-                    row.sheet_row,
-                )
+        cells = _repaired_cells(row) if isinstance(row, Row) else None
+        if cells and isinstance(row, Row) and _TIMESTAMP.search(row.raw) and not _GOLD.search(row.raw):
+            row = replace(row, cells=cells, raw=MetaRecord(row.raw))
+        elif cells and not has_warned:
             has_warned = True
-            yield row
+            log.warning(_GARBLED, source, row.sheet_row)
+        yield row
 
 
 def repaired(value: Any) -> Any:
@@ -62,8 +58,8 @@ def garbled(text: str) -> str:
     return text.encode("utf-8", "replace").decode("latin-1")
 
 
-def _repaired_cells(row: Row | BadRow) -> Any:
-    if isinstance(row, BadRow) or not _ESCAPED_BYTES.search(row.raw) or not row.raw.isascii():
+def _repaired_cells(row: Row) -> Any:
+    if not _ESCAPED_BYTES.search(row.raw) or not row.raw.isascii():
         return None
     try:
         return repaired(row.cells)

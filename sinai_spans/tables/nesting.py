@@ -30,15 +30,18 @@ def joined(pieces: Sequence[Any]) -> str:
 
 def strings_in(value: Any, location: Location = (), keys: Keys = ()) -> Iterator[tuple[Location, Keys, str]]:
     """Every text in a value, in the file's order."""
-    for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(item, str | dict | list):
-            inner = (*location, step), ((*keys, step) if isinstance(step, str) else keys)
-            if isinstance(item, str):
-                yield *inner, item
-            elif isinstance(item, list) and is_pieces(item) and _holds_pieces(step):
-                yield *inner, joined(item)
-            else:
-                yield from strings_in(item, *inner)
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    for step, item in items:
+        if not isinstance(item, str | dict | list):
+            continue
+        inner_location = (*location, step)
+        inner_keys = (*keys, step) if isinstance(step, str) else keys
+        if isinstance(item, str):
+            yield inner_location, inner_keys, item
+        elif isinstance(item, list) and is_pieces(item) and _holds_pieces(step):
+            yield inner_location, inner_keys, joined(item)
+        else:
+            yield from strings_in(item, inner_location, inner_keys)
 
 
 def _holds_pieces(key: str | int) -> bool:
@@ -60,7 +63,7 @@ def path_name(keys: Keys) -> str:
 
 
 def location_name(location: Location) -> str:
-    """Such as `replies[2].text`."""
+    """Spell a location for people, as in `replies[2].text`."""
     return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location).removeprefix(".")
 
 
@@ -93,10 +96,13 @@ def changes_at(cells: Cells, location: Location, edits: Sequence[Edit]) -> Chang
     value = value_at(cells, location)
     if not isinstance(value, list):
         return {location: edits} if edits else {}
-    changes, begin = {}, 0
+    changes: dict[Location, Sequence[Edit]] = {}
+    start = 0
     for index, piece in enumerate(value):
-        inner, text = ((index,), piece) if isinstance(piece, str) else ((index, "text"), piece["text"])
-        if own := list(edits_of_piece(edits, begin, len(text))):
-            changes[(*location, *inner)] = own
-        begin += len(text)
-    return dict(changes)
+        inner: Location = (index,) if isinstance(piece, str) else (index, "text")
+        length = len(value_at(value, inner))
+        own_edits = list(edits_of_piece(edits, start, length))
+        if own_edits:
+            changes[location + inner] = own_edits
+        start += length
+    return changes

@@ -12,8 +12,10 @@ from sinai_spans.io.streams import Overlong, encodable
 from sinai_spans.tables.rows import Request, Row, Shape, Table, cell_text, keyed
 from sinai_spans.tables.writing import Output
 
-READ_ROWS, READ_BYTES = 64, 2**27
-GROUP_ROWS, GROUP_CHARACTERS = 4096, 2**23
+READ_ROWS = 64
+READ_BYTES = 2**27
+GROUP_ROWS = 4096
+GROUP_CHARACTERS = 2**23
 _SPAN = [("start", pa.int64()), ("end", pa.int64()), ("text", pa.string()), ("score", pa.float64())]
 OUR_TYPES = {
     "path": pa.string(),
@@ -31,15 +33,15 @@ _ERRORS = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
 def read(file: IO[bytes], request: Request) -> Table:
-    source, limit = request.source, request.limit
+    source = request.source
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         groups = [parquet.metadata.row_group(index) for index in range(parquet.num_row_groups)]
         columns = keyed(parquet.schema_arrow.names)
     except _ERRORS as error:
         raise InputError(f"Cannot read {source} as Parquet: {error}") from error
-    if limit and sum(group.total_byte_size for group in groups) > limit:
-        raise InputError(f"{source} unpacks to over {limit // 2**20} MB. Split it.")
+    if request.limit and sum(group.total_byte_size for group in groups) > request.limit:
+        raise InputError(f"{source} unpacks to over {request.limit // 2**20} MB. Split it.")
     number = 0
 
     def rows() -> Iterator[Row]:
@@ -80,17 +82,17 @@ def _to_arrow(values: Sequence[Any], kind: Any) -> Any:
     return pa.array(values, kind)
 
 
-def _schema_of(headings: Sequence[str], kinds: Sequence[set[type]]) -> Any:
-    """For cells of these Python types. A column of mixed or nested values is text."""
+def _schema_of(headings: Sequence[str], cell_types: Sequence[set[type]]) -> Any:
+    """Make the schema for cells of these Python types. A column of mixed or nested values is text."""
     plain = {frozenset({bool}): pa.bool_(), frozenset({int}): pa.int64(), frozenset({float}): pa.float64()}
     plain[frozenset({int, float})] = pa.float64()
-    types = (plain.get(frozenset(kind - {type(None)}), pa.string()) for kind in kinds)
+    types = (plain.get(frozenset(found - {type(None)}), pa.string()) for found in cell_types)
     return pa.schema(zip(map(encodable, headings), types, strict=True))
 
 
 def write(file: IO[bytes], output: Output) -> None:
     with output.as_grid(survey=output.shape.schema is None) as grid:
-        schema = output.shape.schema or _schema_of(grid.keys, [grid.kinds.get(key, set()) for key in grid.keys])
+        schema = output.shape.schema or _schema_of(grid.keys, [grid.types.get(key, set()) for key in grid.keys])
         for name, our in zip(grid.headings[len(grid.keys) :], output.ours, strict=True):
             schema = schema.append(pa.field(name, OUR_TYPES[our]))
         with pq.ParquetWriter(file, schema) as writer:
@@ -101,12 +103,14 @@ def write(file: IO[bytes], output: Output) -> None:
 
 
 def _groups(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
-    group, size = [], 0
+    group = []
+    size = 0
     for row in rows:
         group.append(row)
         size += sum(len(cell) for cell in row if isinstance(cell, str | bytes))
         if len(group) == GROUP_ROWS or size > GROUP_CHARACTERS:
             yield group
-            group, size = [], 0
+            group = []
+            size = 0
     if group:
         yield group

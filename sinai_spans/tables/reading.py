@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.packing import unpacker
@@ -22,32 +22,20 @@ from sinai_spans.tables.nesting import nested_names, replaced, strings_in, value
 from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
 from sinai_spans.tables.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row
 from sinai_spans.tables.selection import select_texts
-from sinai_spans.tables.token_layout import is_column_file
 
-__all__ = ["SUFFIXES", "InputFormat", "first_row", "suffix_of"]
 STDIN = Path("-")
 
 
 @contextmanager
-def open_table(
-    path: Path,
-    is_header: IsHeader,
-    form: InputFormat | None = None,
-    *,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    verbatim: bool = False,
-) -> Iterator[Table]:
-    """`-` is stdin."""
+def open_table(path: Path, is_header: IsHeader, form: InputFormat | None = None, **options: Any) -> Iterator[Table]:
+    """Open the file at a path, or stdin for `-`. The other arguments are those of `read_table`."""
     with ExitStack() as stack:
         try:
             file = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
         source = "stdin" if path == STDIN else str(path)
-        yield stack.enter_context(
-            read_table(file, source, is_header, form, sheet=sheet, encoding=encoding, verbatim=verbatim)
-        )
+        yield stack.enter_context(read_table(file, source, is_header, form, **options))
 
 
 @contextmanager
@@ -62,30 +50,39 @@ def read_table(
     encoding: str | None = None,
     verbatim: bool = False,
 ) -> Iterator[Table]:
-    """`limit` bounds the bytes that a packed file may unpack to. `sheet` names a workbook's sheet.
+    """Read an open file as a table, whose rows are read as they are asked for.
 
-    With `verbatim`, the table's `original` encodes each row's `raw` to exactly the bytes that it came from.
+    Args:
+        file: The bytes, which may be packed.
+        source: The file's name, for messages and for its suffix.
+        is_header: Says whether a row has the wanted column names.
+        form: The format, if the user has named it.
+        limit: The most bytes that a packed file may unpack to.
+        sheet: The sheet of a workbook.
+        encoding: The text's encoding, if the user has named it.
+        verbatim: Whether the table's `original` must encode each row's `raw` to exactly the bytes that it came from.
+
+    Raises:
+        InputError: The file is damaged, or in no format that is read.
     """
     request = Request(source, is_header, limit, sheet)
     is_plain_file = file.seekable() and not is_pipe(file)
     sample = sample_beyond_ascii(file, source) if is_plain_file else b""
     head, whole = peek(file, source, limit)
-    if unpacked := unpacker(head, whole):
-        (head, whole), sample, is_plain_file = peek(unpacked, source, limit), b"", False
+    unpacked = unpacker(head, whole)
+    if unpacked:
+        head, whole = peek(unpacked, source, limit)
+        sample = b""
     form = guessing.binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
     with ExitStack() as stack:
         if form and FORMATS[form].magic:
-            if not is_plain_file:
+            if unpacked or not is_plain_file:  # The binary formats need a file that can seek.
                 file = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(whole, file)
-            table = _read(form, file, request)
+            table = FORMATS[form].read(file, request)
         else:
             stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
-            if form != "lines":
-                guessing.refuse_markup(stream)
-            if form == "tsv" and is_column_file(stream.head):  # column files are often named .tsv
-                form = "conll"
-            table = _read(form or guessing.text_format(stream, is_header), stream, request)
+            table = FORMATS[guessing.text_format(stream, is_header, form)].read(stream, request)
             if verbatim and table.original:
                 table.original.plain = stream.spellings.plain
                 table.rows = (_without_stand_ins(row, stream.spellings) for row in table.rows)
@@ -95,10 +92,6 @@ def read_table(
         if sheet is not None and table.sheet is None:
             raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
         yield table
-
-
-def _read(form: str, content: IO[bytes] | TextStream, request: Request) -> Table:
-    return FORMATS[form].read(content, request)
 
 
 def _without_stand_ins(row: Row | BadRow, spellings: Spellings) -> Row | BadRow:
@@ -131,7 +124,7 @@ def column_names(table: Table) -> list[str]:
 
 
 def text_column(table: Table, wanted: str | None, option: str = "--column NAME") -> TextColumn:
-    """For a table with one post in each row. `select_texts` also takes several, and those in lists."""
+    """Find the text in a table with one post in each row. `select_texts` also takes several, and those in lists."""
     columns, first = first_row(table)
     if not columns and not first:
         return TextColumn((wanted or "text",))

@@ -26,44 +26,35 @@ class Format:
     write_table: Callable[[IO[bytes], "Output"], None] | None = None  # keeps the input's columns
     magic: bytes = b""  # a binary format's first bytes
     spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
-    why_unwritable: Callable[[Iterable[Any]], str] | None = None  # why it cannot hold a row's cells, if it cannot
+    why_unwritable: Callable[[Iterable[Any]], str] | None = None  # given a row's cells; empty if it can be
 
 
 def _lazy(name: str) -> Callable[..., Any]:
-    return lambda *arguments: resolve_name(f"sinai_spans.{name}")(*arguments)
+    return lambda *arguments: resolve_name(f"sinai_spans.tables.{name}")(*arguments)
 
 
 _ROWS = (
-    Format("csv", (".csv",), _lazy("tables.delimited:read_csv"), _lazy("tables.delimited:write_csv")),
-    Format("tsv", (".tsv", ".tab"), _lazy("tables.delimited:read_tsv"), _lazy("tables.delimited:write_tsv")),
+    Format("csv", (".csv",), _lazy("delimited:read_csv"), _lazy("delimited:write_csv")),
+    Format("tsv", (".tsv", ".tab"), _lazy("delimited:read_tsv"), _lazy("delimited:write_tsv")),
     Format(
         "xlsx",
         (".xlsx",),
-        _lazy("tables.xlsx:read"),
-        _lazy("tables.xlsx_writer:write"),
+        _lazy("xlsx:read"),
+        _lazy("xlsx_writer:write"),
         magic=b"PK\x03\x04",
-        why_unwritable=_lazy("tables.xlsx:why_unwritable"),
+        why_unwritable=_lazy("xlsx:why_unwritable"),
     ),
-    Format(
-        "json", (".json",), _lazy("tables.json_document:read"), _lazy("tables.json_records:write_list"), spans_as="json"
-    ),
+    Format("json", (".json",), _lazy("json_document:read"), _lazy("json_records:write_list"), spans_as="json"),
     Format(
         "jsonl",
         (".jsonl", ".ndjson"),
-        _lazy("tables.json_document:read_lines"),
-        _lazy("tables.json_records:write_lines"),
+        _lazy("json_document:read_lines"),
+        _lazy("json_records:write_lines"),
         spans_as="json",
     ),
-    Format(
-        "parquet",
-        (".parquet",),
-        _lazy("tables.parquet:read"),
-        _lazy("tables.parquet:write"),
-        magic=b"PAR1\x15",
-        spans_as="nested",
-    ),
-    Format("lines", (), _lazy("tables.lines:read")),
-    Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("tables.token_lines:read")),
+    Format("parquet", (".parquet",), _lazy("parquet:read"), _lazy("parquet:write"), b"PAR1\x15", spans_as="nested"),
+    Format("lines", (), _lazy("lines:read")),
+    Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("token_lines:read")),
 )
 FORMATS = {row.name: row for row in _ROWS}
 READ_FORMATS = tuple(FORMATS)

@@ -11,11 +11,12 @@ from sinai_spans.tables.columns import (
     find_column,
     find_text,
     fold_name,
+    is_one_text,
     no_column,
     post_text,
     text_candidates,
 )
-from sinai_spans.tables.nesting import is_pieces, path_name, strings_in, value_at
+from sinai_spans.tables.nesting import path_name, strings_in, value_at
 from sinai_spans.tables.rows import BadRow, Cells, Location, Row, Table, as_bad_row, first_row
 
 SEARCH_ROWS = 1000  # for a path that not every row has
@@ -48,7 +49,7 @@ class Selection:
         return next((name for name in self.endings if f".{fold_name(path)}".endswith(f".{fold_name(name)}")), None)
 
     def texts(self, cells: Cells) -> dict[Location, str]:
-        """Raises ValueError with the cause."""
+        """Give a row's posts by their locations, or raise ValueError with the cause."""
         if self.column:
             return {self.column.path: self.column.read(cells)}
         return {at: post_text(text) for at, keys, text in strings_in(cells) if self.name_for(path_name(keys))}
@@ -71,17 +72,18 @@ def select_texts(table: Table, wanted: Sequence[str], option: str = "--column NA
     if not wanted:
         return Selection(find_text(columns, cells, None, table.source, option))
     names = list(dict.fromkeys(_within_list(name, table, columns) for name in wanted))
-    if len(names) == 1 and len(found := text_candidates(columns, cells, names[0], table.source)) == 1:
-        value = value_at(cells, found[0].path) if cells else None
-        if is_pieces(value) or not isinstance(value, dict | list):
-            return Selection(found[0])
+    found = text_candidates(columns, cells, names[0], table.source) if len(names) == 1 else []
+    if len(found) == 1 and (not cells or is_one_text(value_at(cells, found[0].path))):
+        return Selection(found[0])
     keys = {name: find_column(columns, name, table.source) for name in names}
     is_flat = table.shape.columns is not None and table.shape.schema is None
-    if is_flat and (missing := [name for name, key in keys.items() if key is None]):
+    missing = [name for name, key in keys.items() if key is None]
+    if is_flat and missing:
         raise no_column(columns, cells, f"no column {excerpt(missing[0])}", table.source, option)
     if all(key is not None and not isinstance(cells.get(key), dict | list) for key in keys.values()):
         return Selection(paths=[path_name((key,)) for key in keys.values() if key is not None])
-    if selection := _search(table, names):
+    selection = _search(table, names)
+    if selection:
         return selection
     raise no_column(columns, cells, f"no column {excerpt(names[0])} with text in it", table.source, option)
 
@@ -95,18 +97,24 @@ def _within_list(name: str, table: Table, columns: dict[str, str]) -> str:
 
 def _search(table: Table, names: Sequence[str]) -> Selection | None:
     """Look for the first row where a name matches. A name that is no whole path there may end any path."""
-    passed, size, found = list[Row | BadRow](), 0, None
+    passed: list[Row | BadRow] = []
+    size = 0
+    found = None
     for row in islice(table.rows, SEARCH_ROWS):
         passed.append(row)
         size += len(row.raw) if isinstance(row, BadRow) else row.size
         paths = [path_name(keys) for _, keys, _ in strings_in(row.cells)] if isinstance(row, Row) else []
-        spelt = {fold_name(path): path for path in paths}
-        whole = {name: spelt.get(fold_name(path_name((name,)))) for name in names}
-        endings = [path_name((name,)) for name, path in whole.items() if path is None]
-        selection = Selection(paths=[path for path in whole.values() if path is not None], endings=endings)
+        selection = _selection_among(paths, names)
         if any(map(selection.name_for, paths)):
             found = selection
         if found or size > MAX_ROW:
             break
     table.rows = chain(passed, table.rows)
     return found
+
+
+def _selection_among(paths: Sequence[str], names: Sequence[str]) -> Selection:
+    path_by_folded = {fold_name(path): path for path in paths}
+    wanted = [path_name((name,)) for name in names]
+    whole = [path_by_folded[fold_name(name)] for name in wanted if fold_name(name) in path_by_folded]
+    return Selection(paths=whole, endings=[name for name in wanted if fold_name(name) not in path_by_folded])

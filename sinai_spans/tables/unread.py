@@ -3,7 +3,7 @@
 import logging
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 
 from sinai_spans.errors import excerpt
@@ -42,24 +42,28 @@ def watched(
 
 class _Watch:
     def __init__(self, table: Table, selection: Selection, copies: bool, warned: set[str]) -> None:
-        self._table, self._selection, self._copies, self._warned = table, selection, copies, warned
+        self._table = table
+        self._selection = selection
+        self._copies = copies
+        self._warned = warned
         self.unmatched = list(selection.endings)
 
     def check(self, posts: Posts) -> None:
         for location, keys, text in strings_in(posts.row.cells):
             if location in posts.texts:
-                if self.unmatched and (name := self._selection.name_for(path_name(keys))) in self.unmatched:
+                name = self._selection.name_for(path_name(keys)) if self.unmatched else None
+                if name in self.unmatched:
                     self.unmatched.remove(name)
-            elif self._is_news(keys, text) and (self._copies or text not in posts.texts.values()):
+            elif self._needs_warning(keys, text) and (self._copies or text not in posts.texts.values()):
                 self._warn(keys, f"row {posts.row.sheet_row}")
 
     def check_outer_object(self) -> None:
         outer = self._table.outer
         for _, keys, text in strings_in(dict(outer.cells) if outer else {}):
-            if is_comment_name(keys[-1]) and self._is_news(keys, text):
+            if is_comment_name(keys[-1]) and self._needs_warning(keys, text):
                 self._warn(keys, "outside its list")
 
-    def _is_news(self, keys: Keys, text: str) -> bool:
+    def _needs_warning(self, keys: Keys, text: str) -> bool:
         if path_name(keys) in self._warned or len(self._warned) == MAX_WARNINGS or _is_annotation(keys[0]):
             return False
         if is_comment_name(keys[-1]):
@@ -67,19 +71,15 @@ class _Watch:
         return len(text) >= 8 and bool(_SENTENCE.search(text, 0, 200))
 
     def _warn(self, keys: Keys, where: str) -> None:
-        self._warned.add(name := path_name(keys))
+        name = path_name(keys)
+        self._warned.add(name)
         if name in self._selection.names:  # a reply to a reply, outside any list
             name = ".".join(keys)
-        log.warning(
-            "%s, %s: the text at %s is not read. If it is a comment, give %s.",
-            *(self._table.source, where, excerpt(name, 200), _options([*self._selection.names, name])),
-        )
+        options = " ".join(f"--column {shlex.quote(path[:200])}" for path in [*self._selection.names, name])
+        message = "%s, %s: the text at %s is not read. If it is a comment, give %s."
+        log.warning(message, self._table.source, where, excerpt(name, 200), options)
 
 
 @lru_cache(1024)
 def _is_annotation(key: str) -> bool:
     return bool(_ANNOTATIONS.fullmatch(fold_name(key)))
-
-
-def _options(names: Iterable[str]) -> str:
-    return " ".join(f"--column {shlex.quote(name[:200])}" for name in names)

@@ -38,7 +38,8 @@ def open_output(path: Path | None, form: str, *, scratch: Path | None = None) ->
     if packing and is_binary:
         raise InputError(f"{form} is packed already. Leave {path.suffix} out of the name.")
     with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(stack.enter_context(replacing(path, scratch)).open("wb"))
+        unfinished = stack.enter_context(replacing(path, scratch))
+        file: IO[bytes] = stack.enter_context(unfinished.open("wb"))
         yield stack.enter_context(packing.writer(file)) if packing else file
 
 
@@ -49,7 +50,8 @@ def text_writer(file: IO[bytes]) -> Write:
 
 
 def write_table(file: IO[bytes], form: str, shape: Shape, records: Iterable[Record], ours: Sequence[str] = ()) -> None:
-    if (write := FORMATS[form].write_table) is None:
+    write = FORMATS[form].write_table
+    if write is None:
         raise InputError(f"{form} cannot hold a table.")
     write(file, Output(shape, records, ours))
 
@@ -61,7 +63,7 @@ class Grid:
     keys: list[str]
     headings: list[str]
     rows: Iterator[list[Any]]
-    kinds: dict[str, set[type]]  # the Python types in each of the table's own columns, if they were surveyed
+    types: dict[str, set[type]]  # the Python types in each of the table's own columns, if they were surveyed
 
 
 @dataclass(frozen=True)
@@ -86,34 +88,30 @@ class Output:
     def as_grid(self, *, survey: bool = False) -> Iterator[Grid]:
         """Records that name their own columns, or whose types are wanted, wait on disk until all have been seen."""
         with ExitStack() as stack:
-            columns, records, kinds = self.shape.columns, self.records, dict[str, set[type]]()
+            columns = self.shape.columns
+            records = self.records
+            types: dict[str, set[type]] = {}
             if columns is None or survey:
-                records = _surveyed(records, stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii")), kinds)
-                columns = columns or {key: key for key in kinds or ["text"]}
+                spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
+                records = _surveyed(records, spool, types)
+                columns = columns or {key: key for key in types or ["text"]}
             headings = [*columns.values(), *free_names(self.ours, columns.values())]
             rows = ([*map(cells.get, columns), *map(added.get, self.ours)] for cells, added in records)
-            yield Grid(list(columns), headings, rows, kinds)
+            yield Grid(list(columns), headings, rows, types)
 
 
-def _surveyed(records: Iterable[Record], spool: IO[str], kinds: dict[str, set[type]]) -> Iterator[Record]:
-    """Fill `kinds` with every column and the types in it, which a header needs before the first row."""
+def _surveyed(records: Iterable[Record], spool: IO[str], types: dict[str, set[type]]) -> Iterator[Record]:
+    """Fill `types` with every column and the types in it, which a header needs before the first row."""
+    with_long_numbers = set()  # the columns that have a whole number which a float would round
     for cells, added in records:
         for key, value in cells.items():
-            kinds.setdefault(key, set()).add(_kind(value))
+            is_long = type(value) is int and abs(value) >= 2**53
+            if is_long:
+                with_long_numbers.add(key)
+            types.setdefault(key, set()).add(str if is_long and abs(value) >= 2**63 else type(value))
         spool.write(to_json([cells, added]) + "\n")
-    for kind in kinds.values():
-        if _Long in kind:
-            kind.remove(_Long)
-            kind.add(str if float in kind else int)
+    for key in with_long_numbers:
+        if float in types[key]:
+            types[key].add(str)
     spool.seek(0)
     return (tuple(json.loads(line)) for line in spool)
-
-
-class _Long:
-    """A whole number that a float would round."""
-
-
-def _kind(value: Any) -> type:
-    if type(value) is int and abs(value) >= 2**53:
-        return _Long if abs(value) < 2**63 else str
-    return type(value)

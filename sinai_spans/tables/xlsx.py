@@ -6,7 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import IO, Any, NamedTuple
 
 from openpyxl.cell.text import Text
@@ -23,84 +23,90 @@ from sinai_spans.tables.headers import Header, choose_header, top_rows
 from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, BadRow, Request, Row, Shape, Table, cell_text, keyed, to_json
 
 log = logging.getLogger(__name__)
-MAX_ROWS, MAX_COLUMNS, MAX_CELL = 1_048_576, 16_384, 32_767  # Excel's own
+# These limits are Excel's own.
+MAX_ROWS = 1_048_576
+MAX_COLUMNS = 16_384
+MAX_CELL = 32_767
 # XML cannot hold control characters, and changes a carriage return, so the format spells them as _x000D_.
-_UNSPELT = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
-_SPELT = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
+_NEEDS_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_ESCAPES = re.compile("(?:_x[0-9A-Fa-f]{4}_)+")
 Numbered = tuple[int, list[Any]]
 
 
 class _Sheet(NamedTuple):
     title: str
     header: Header
-    doubt: str  # about the header
-    has_names: bool  # that are wanted
+    warning: str  # about the header
+    has_wanted_names: bool
     rows: Iterator[Numbered]  # below the header
     stated_rows: int
 
 
 def read(file: IO[bytes], request: Request) -> Table:
-    source = request.source
     sheets = list(_filled_sheets(file, request))
-    sheet, at = _choose(sheets, request), 0
-    if sheet.doubt:
-        log.warning("%s: %s.", source, sheet.doubt)
+    sheet = _choose(sheets, request)
+    if sheet.warning:
+        log.warning("%s: %s.", request.source, sheet.warning)
     columns = keyed(sheet.header.cells)
+    sheet_row = 0
 
-    def body() -> Iterator[Row | BadRow]:
-        nonlocal at
-        for number, (at, cells) in enumerate(sheet.rows, 1):
+    def rows() -> Iterator[Row | BadRow]:
+        nonlocal sheet_row
+        for number, (sheet_row, cells) in enumerate(sheet.rows, 1):
+            skipped = sheet_row - number
             if len(cells) > len(columns):
                 cause = "it has a cell under no heading. Give every column one"
-                yield BadRow(number, at, cause, to_json(cells), at - number)
+                yield BadRow(number, sheet_row, cause, to_json(cells), skipped)
             else:
-                named = dict(zip(columns, chain(cells, [None] * len(columns)), strict=False))
-                yield Row(number, at, named, sum(len(cell) for cell in cells if isinstance(cell, str)), at - number)
+                size = sum(len(cell) for cell in cells if isinstance(cell, str))
+                yield Row(number, sheet_row, dict(zip_longest(columns, cells)), size, skipped)
 
     def share_read() -> float | None:
-        return min(at / sheet.stated_rows, 1) if sheet.stated_rows > 1 else None
+        return min(sheet_row / sheet.stated_rows, 1) if sheet.stated_rows > 1 else None
 
-    titles = [sheet.title for sheet in sheets]
-    return Table(source, "xlsx", Shape(columns, for_excel=True), body(), share_read, sheet.title, titles)
+    titles = [each.title for each in sheets]
+    return Table(request.source, "xlsx", Shape(columns, for_excel=True), rows(), share_read, sheet.title, titles)
 
 
 def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
-    """The visible ones come first."""
-    source, limit = request.source, request.limit or MAX_XLSX_BYTES
-    with _reading(source):
+    """Give each sheet that holds anything, the visible ones first."""
+    limit = request.limit or MAX_XLSX_BYTES
+    with _reading(request.source):
         parts = zipfile.ZipFile(file).infolist()
         if not any(part.filename.startswith("xl/") for part in parts):
-            guessing.refuse(source, "a zip archive or a document that is not an Excel workbook")
+            guessing.refuse(request.source, "a zip archive or a document that is not an Excel workbook")
         if sum(part.file_size for part in parts) > limit:
-            raise InputError(f"{source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
+            raise InputError(f"{request.source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
         sheets = sorted(_open(file, values=False).worksheets, key=lambda sheet: sheet.sheet_state != "visible")
     for sheet in sheets:
-        stated_rows, rows = sheet.max_row or 0, _filled_rows(file, sheet, source)
+        stated_rows = sheet.max_row or 0
+        rows = _filled_rows(file, sheet, request.source)
         top = list(islice(rows, HEADER_SEARCH_ROWS))
-        if candidates := top_rows((list(map(cell_text, cells)), at, at) for at, cells in top):
-            header, doubt = choose_header(candidates, request.is_header)
-            has_names = request.is_header(set(map(fold_name, header.cells)))
-            below = [(at, cells) for at, cells in top if at > header.sheet_row]
-            yield _Sheet(sheet.title, header, doubt, has_names, chain(below, rows), stated_rows)
+        candidates = top_rows((list(map(cell_text, cells)), number, number) for number, cells in top)
+        if candidates:
+            header, warning = choose_header(candidates, request.is_header)
+            has_wanted_names = request.is_header(set(map(fold_name, header.cells)))
+            below = [(number, cells) for number, cells in top if number > header.sheet_row]
+            yield _Sheet(sheet.title, header, warning, has_wanted_names, chain(below, rows), stated_rows)
 
 
 def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
-    """The sheet that is asked for, or the first that has the header, or else the widest."""
-    source, titles = request.source, listing(sheet.title for sheet in sheets)
+    """Choose the sheet that is asked for, or the first that has the header, or else the widest."""
+    source = request.source
     if not sheets:
         raise InputError(f"{source} is empty. It needs a header that names its columns.")
+    titles = listing(sheet.title for sheet in sheets)
     if request.sheet is not None:
-        if named := [sheet for sheet in sheets if sheet.title.casefold() == request.sheet.casefold()]:
-            return named[0]
+        for sheet in sheets:
+            if sheet.title.casefold() == request.sheet.casefold():
+                return sheet
         raise InputError(f"{source} has no sheet {excerpt(request.sheet)} with rows. Its sheets are {titles}.")
-    fitting = [sheet for sheet in sheets if sheet.has_names]
+    fitting = [sheet for sheet in sheets if sheet.has_wanted_names]
     chosen = fitting[0] if fitting else max(sheets, key=lambda sheet: sheet.header.width)
-    if fitting[1:]:
-        log.warning(
-            "%s: only the sheet %s is read, though there are posts in %s too. Choose with --sheet.",
-            *(source, excerpt(chosen.title), listing(sheet.title for sheet in fitting[1:])),
-        )
-    elif sheets[1:]:
+    if len(fitting) > 1:
+        message = "%s: only the sheet %s is read, though there are posts in %s too. Choose with --sheet."
+        log.warning(message, source, excerpt(chosen.title), listing(sheet.title for sheet in fitting[1:]))
+    elif len(sheets) > 1:
         log.warning("%s has the sheets %s. Only %s is read.", source, titles, excerpt(chosen.title))
     return chosen
 
@@ -108,7 +114,8 @@ def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
 class _Reader(ExcelReader):
     def read_strings(self) -> None:
         """openpyxl's own deletes every "x005F_", after which a typed "_x000D_" looks like a carriage return."""
-        if (table := self.package.find(SHARED_STRINGS)) is None:
+        table = self.package.find(SHARED_STRINGS)
+        if table is None:
             return
         with self.archive.open(table.PartName[1:]) as part:
             for _, node in iterparse(part):
@@ -143,33 +150,37 @@ def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]
     """A formula counts as its stored result or, with none, as it was typed: "=you idiot" is a comment."""
     results = None
     with _reading(source):
-        for at, cells in _numbered(sheet):
-            if at > MAX_ROWS:
+        for sheet_row, cells in _numbered(sheet):
+            if sheet_row > MAX_ROWS:
                 raise InputError(f"{source} has a row past {MAX_ROWS:,}, the last of a sheet. Save it again.")
             values = [cell.value for cell in cells]
-            if formulas := [index for index, cell in enumerate(cells) if cell.data_type == "f"]:
+            formulas = [index for index, cell in enumerate(cells) if cell.data_type == "f"]
+            if formulas:
                 results = results or _numbered(_open(file, values=True)[sheet.title])
-                stored = next(row for number, row in results if number == at)
+                stored = next(row for number, row in results if number == sheet_row)
                 for index in formulas:
                     if stored[index].value is not None and stored[index].data_type != "e":
                         values[index] = stored[index].value
             while values and values[-1] in (None, ""):
                 values.pop()
             if values:
-                yield at, [_SPELT.sub(_unspell, value) if isinstance(value, str) else value for value in values]
+                yield (
+                    sheet_row,
+                    [_ESCAPES.sub(_unescape, value) if isinstance(value, str) else value for value in values],
+                )
 
 
-def _unspell(match: re.Match[str]) -> str:
+def _unescape(match: re.Match[str]) -> str:
     """A run of escapes is UTF-16, in which an emoji takes two."""
     return bytes.fromhex(re.sub("[_x]", "", match[0])).decode("utf-16-be", "surrogatepass")
 
 
-def spell(text: str) -> str:
-    return _UNSPELT.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
+def escape(text: str) -> str:
+    return _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", encodable(text))
 
 
 def why_unwritable(cells: Iterable[Any]) -> str:
-    """Why a sheet cannot hold a row, if it cannot."""
-    if any(len(spell(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
+    """Say why a sheet cannot hold a row, or nothing if it can."""
+    if any(len(escape(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
         return f"a cell would pass xlsx's limit of {MAX_CELL:,} characters. Write CSV, JSONL or Parquet"
     return ""

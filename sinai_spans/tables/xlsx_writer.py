@@ -17,7 +17,7 @@ from openpyxl.writer.excel import ExcelWriter
 from sinai_spans.errors import InputError
 from sinai_spans.tables.rows import cell_text
 from sinai_spans.tables.writing import Output
-from sinai_spans.tables.xlsx import MAX_COLUMNS, MAX_ROWS, spell
+from sinai_spans.tables.xlsx import MAX_COLUMNS, MAX_ROWS, escape
 
 
 def write(file: IO[bytes], output: Output) -> None:
@@ -47,7 +47,8 @@ def write(file: IO[bytes], output: Output) -> None:
 class _SpooledWriter(ExcelWriter):
     def write_worksheet(self, sheet: Any) -> None:
         spool = sheet._writer.out
-        sheet._drawing, sheet._rels = SpreadsheetDrawing(), sheet._writer._rels
+        sheet._drawing = SpreadsheetDrawing()
+        sheet._rels = sheet._writer._rels
         with self._archive.open(sheet.path[1:], "w", force_zip64=spool.tell() > 2**30) as part:
             spool.seek(0)
             shutil.copyfileobj(spool, part)
@@ -59,7 +60,8 @@ def _cell(sheet: Any, value: Any) -> Any:
     is_time = isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)
     if value is None or is_number or is_time:
         return value
-    cell = WriteOnlyCell(sheet, text := spell(cell_text(value)))
+    text = escape(cell_text(value))
+    cell = WriteOnlyCell(sheet, text)
     cell.data_type = "s"
     if text.startswith(("=", "+", "-", "@")):
         cell.quotePrefix = True  # it stays text when someone edits it
