@@ -2,7 +2,16 @@
 
 import csv
 
+from sinai_spans.corpus.formats.judged import judged_corpus
+from sinai_spans.corpus.formats.labelled import ReadOptions
+from sinai_spans.corpus.formats.posts import open_labelled
 from sinai_spans.spans import offsets_to_ranges
+
+
+def read_judged(path, column=None, label_column=None):
+    options = ReadOptions(column=column, label_column=label_column)
+    with open_labelled(path, options) as table:
+        return judged_corpus(table, options).posts
 
 
 def write_csv(path, rows):

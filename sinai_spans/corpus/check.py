@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from sinai_spans.corpus.formats.posts import stray_offsets
-from sinai_spans.corpus.formats.token_tags import UNSPACED
+from sinai_spans.corpus.formats.token_tags import is_inside_word
 from sinai_spans.spans import Post
 from sinai_spans.text.splitters import fold
 from sinai_spans.text.tags import overlapped_spans
@@ -37,11 +37,11 @@ class Overlap:
 
 
 def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
-    """Rows count posts from 1."""
+    """Count what a corpus holds. The rows that it lists count its posts from 1."""
     stray = [len(stray_offsets(post)) for post in posts]
     spans = [post.spans for post in posts]
     cutting = [
-        sum(_cuts(post.text, start) or _cuts(post.text, end) for start, end, _ in post_spans)
+        sum(is_inside_word(post.text, start) or is_inside_word(post.text, end) for start, end, _ in post_spans)
         for post, post_spans in zip(posts, spans, strict=True)
     ]
     toxic = sum(len(post.offsets) for post in posts) - sum(stray)
@@ -63,17 +63,10 @@ def check_file(name: str, posts: Sequence[Post]) -> FileCheck:
 
 
 def overlaps(corpora: Mapping[str, Sequence[Post]]) -> list[Overlap]:
+    """Count the texts that each pair of corpora shares."""
     texts = {name: {post.text for post in posts} for name, posts in corpora.items()}
     folded = {name: set(map(fold, texts[name])) for name in corpora}
     return [
         Overlap((one, other), len(texts[one] & texts[other]), len(folded[one] & folded[other]))
         for one, other in combinations(corpora, 2)
     ]
-
-
-def _cuts(text: str, boundary: int) -> bool:
-    return (
-        0 < boundary < len(text)
-        and text[boundary - 1 : boundary + 1].isalnum()
-        and not UNSPACED.search(text, boundary - 1, boundary + 1)
-    )

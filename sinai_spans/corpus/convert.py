@@ -10,7 +10,7 @@ from sinai_spans.corpus.formats.span_cells import trimmed
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post
 from sinai_spans.tables.columns import listing
-from sinai_spans.tables.reading import SUFFIXES, suffix_of
+from sinai_spans.tables.registry import SUFFIXES, suffix_of
 from sinai_spans.tables.writing import open_output
 
 Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]

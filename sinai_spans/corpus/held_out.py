@@ -32,8 +32,10 @@ def listed(name: str) -> tuple[str, ...]:
 
 def write_dev(raters: Path, path: Path) -> None:
     """The dev set is a list of comment ids, so that every copy of the rater files gives the same one."""
-    posts, ids = read_rater_folder(raters), listed("dev_ids.txt")
-    if missing := [id_ for id_ in ids if id_ not in posts]:
+    posts = read_rater_folder(raters)
+    ids = listed("dev_ids.txt")
+    missing = [id_ for id_ in ids if id_ not in posts]
+    if missing:
         raise InputError(f"{raters} lacks {len(missing)} of the dev set's comments, such as {missing[0]}.")
     content = semeval_csv.render(posts[id_] for id_ in ids)
     if not path.exists():
@@ -44,12 +46,11 @@ def write_dev(raters: Path, path: Path) -> None:
 
 def without_held_out(posts: Sequence[AnyPost], dev: Sequence[Post], source: str) -> list[AnyPost]:
     """Remove the posts that match `dev` or the task's test set, ignoring case and spacing."""
-    test, own = set(listed("test_fingerprints.txt")), {fingerprint(post.text) for post in dev}
+    test_prints = set(listed("test_fingerprints.txt"))
+    held_out = test_prints | {fingerprint(post.text) for post in dev}
     prints = [fingerprint(post.text) for post in posts]
-    kept = [post for post, found in zip(posts, prints, strict=True) if found not in own and found not in test]
-    in_test = sum(found in test for found in prints)
-    log.info(
-        "%s: removed %d post(s) that match dev and %d that match the task's test set. %d remain.",
-        *(source, len(posts) - len(kept) - in_test, in_test, len(kept)),
-    )
+    kept = [post for post, found in zip(posts, prints, strict=True) if found not in held_out]
+    in_test = sum(found in test_prints for found in prints)
+    message = "%s: removed %d post(s) that match dev and %d that match the task's test set. %d remain."
+    log.info(message, source, len(posts) - len(kept) - in_test, in_test, len(kept))
     return kept

@@ -12,7 +12,8 @@ POSTS_FILE = Path(__file__).with_name("sample_posts.txt")
 
 def marked_to_post(marked: str) -> Post:
     """Read a text whose toxic spans stand in `[[double brackets]]`."""
-    text, offsets = "", set[int]()
+    text = ""
+    offsets: set[int] = set()
     for index, part in enumerate(re.split(r"\[\[|\]\]", marked)):
         if index % 2:
             offsets.update(range(len(text), len(text) + len(part)))

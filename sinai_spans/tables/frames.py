@@ -57,7 +57,9 @@ def _column_values(frame: Any, library: str, index: int) -> Any:
         return series.astype(object).where(series.notna(), None)
     if library == "arrow":
         return frame.column(index).to_pylist()
-    values = frame[_headings(frame, library)[index]]
+    if library == "polars":
+        return frame.to_series(index).to_list()
+    values = frame[list(frame)[index]]
     if values is None or isinstance(values, str):
         raise TypeError("Expected a batch of rows, not one row. Give Dataset.map the argument batched=True.")
     return values

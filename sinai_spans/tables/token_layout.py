@@ -38,10 +38,11 @@ class Layout:
     token_column: int
     last_cells: frozenset[str]  # the values that the last column is known to take
     has_tabs: bool = False
+    has_tags_first: bool = False  # as in the MIT corpora of restaurants and movies
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
-        """Tell the layout from the lines with which a file begins."""
+        """Find the layout from the lines with which a file begins."""
         sentences = _sample(lines)
         rows = [cells for sentence in sentences for cells in sentence]
         if not rows:
@@ -55,12 +56,15 @@ class Layout:
         sentences = [[cells for cells in sentence if len(cells) == width] for sentence in sentences]
         if _is_treebank([cells for cells in rows if len(cells) == width]):
             return cls("treebank", width, 1, last_cells)
+        if _has_tags_first(rows):
+            return cls("plain", width, 1, last_cells, has_tabs, has_tags_first=True)
         return cls("plain", width, _token_column(sentences, width), last_cells, has_tabs)
 
     @property
-    def first_tag_column(self) -> int:
-        """The first column that could hold tags."""
-        return 3 if self.kind in ("offsets", "treebank") else self.token_column + 1
+    def tag_columns(self) -> list[int]:
+        """The columns that could hold tags."""
+        later = range(self.token_column + 1 if self.kind == "plain" else 3, self.width)
+        return [0, *later] if self.has_tags_first else list(later)
 
     def cells(self, line: str) -> Cells:
         """A line's cells. In a file with tabs, spaces part the cells only of a line that then ends in a known tag."""
@@ -124,7 +128,7 @@ def is_column_file(head: str) -> bool:
     if len(rows) < 2 or len(rows[0]) != layout.width:
         return False
     fitting = [cells for cells in rows if len(cells) == layout.width]
-    columns = [[cells[index] for cells in fitting] for index in range(layout.first_tag_column, layout.width)]
+    columns = [[cells[index] for cells in fitting] for index in layout.tag_columns]
     if any(_has_prefixed_tags(column, len(rows)) for column in columns):
         return True
     # Bare tags show less, so the rest of the layout must be beyond doubt. The head may end in the middle of a line.
@@ -175,6 +179,13 @@ def _has_offsets(cells: Cells) -> bool:
     return all(map(is_plain_tag, cells[3:])) or fits_token or (len(cells) == 4 and looks_prefixed(cells[3]))
 
 
+def _has_tags_first(rows: Sequence[Cells]) -> bool:
+    pairs = [cells[:2] for cells in rows if len(cells) > 1]
+    if not all(is_plain_tag(first) for first, _ in pairs) or not any(first.startswith("B-") for first, _ in pairs):
+        return False
+    return 2 * sum(is_plain_tag(second) for _, second in pairs) < len(pairs)
+
+
 def _is_treebank(rows: Sequence[Cells]) -> bool:
     """CoNLL-U has ten columns. `detect` adds its tags after them."""
     if len(rows[0]) < TREEBANK_WIDTH or not any("_" in cells for cells in rows):
@@ -193,14 +204,14 @@ def _token_column(sentences: Sequence[Sequence[Cells]], width: int) -> int:
     for index in range(min(width - 1, _LAST_TOKEN_COLUMN)):
         column = [[cells[index] for cells in sentence] for sentence in sentences if sentence]
         following = [cells[index + 1] for sentence in sentences for cells in sentence]
-        if _counts(column) and 2 * sum(map(is_plain_tag, following)) <= len(following):
+        if _numbers_tokens(column) and 2 * sum(map(is_plain_tag, following)) <= len(following):
             token_column = index + 1
         elif any(len(set(sentence)) > 1 for sentence in column) or all(len(sentence) == 1 for sentence in column):
             break
     return token_column
 
 
-def _counts(column: Sequence[Sequence[str]]) -> bool:
+def _numbers_tokens(column: Sequence[Sequence[str]]) -> bool:
     """Whether a column, given sentence by sentence, numbers the tokens. Some numbers may be missing or odd."""
     cells = [cell for sentence in column for cell in sentence]
     numbers = [list(map(int, re.findall("[0-9]{1,9}", cell))) for cell in cells if re.match("[0-9]", cell)]

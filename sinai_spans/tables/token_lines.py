@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, groupby, islice, tee
+from itertools import chain, count, groupby, islice, tee
 
 from conllu.parser import parse_comment_line
 
@@ -15,10 +15,9 @@ from sinai_spans.spans import Neighbours, TokenizedText
 from sinai_spans.tables.rows import Request, Row, Shape, Table
 from sinai_spans.tables.token_layout import DOCUMENT_START, VERSION_LINE, Layout, is_header
 from sinai_spans.tables.token_words import TokenLine, place_words
-from sinai_spans.text.splitters import Word
 
 FORMAT_VERSION = 1  # of our own files with offsets
-SAMPLE_LINES = 1000  # from which a file's layout is told
+SAMPLE_LINES = 1000  # that show a file's layout
 NEIGHBOURS = 5  # the sentences on each side that a sentence of a document knows
 ADDED_HEADING = "predicted"
 
@@ -29,21 +28,17 @@ class SentenceRow(Row):
 
     layout: Layout
     token_lines: Sequence[TokenLine]
-    typed: Mapping[int, str] = field(hash=False)  # its lines by their numbers, with the blank lines and comments
+    typed: Mapping[int, str] = field(hash=False)  # its lines by number, and any before the next sentence
     notes: Mapping[str, str] = field(hash=False)  # its comments of the form `# key = value`
     document: str  # the name or number of the document that it is in, if the file marks any
     neighbours: Neighbours = field(default_factory=Neighbours)
-
-    @property
-    def words(self) -> list[Word]:
-        """The tokens, at their offsets in the text."""
-        return list(dict.fromkeys(line.word for line in self.token_lines if line.word))
 
     def text_for_model(self) -> str:
         """The text with the file's tokens. A file with offsets gives its text back, which is split as any other is."""
         if self.layout.kind == "offsets":
             return str(self.cells["text"])
-        return TokenizedText.of(self.cells["text"], ((word.start, word.end) for word in self.words), self.neighbours)
+        tokens = dict.fromkeys((line.word.start, line.word.end) for line in self.token_lines if line.word)
+        return TokenizedText.of(self.cells["text"], tokens, self.neighbours)
 
     def with_column(self, tags: Mapping[int, str]) -> str:
         """The sentence's lines with one more column, given the tag for each token's line by the line's number."""
@@ -102,104 +97,81 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
     version = VERSION_LINE.fullmatch(sample[0]) if sample else None
     if version and int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{source} is in CoNLL format {version[1]}, newer than this one. Upgrade sinai-spans.")
-    reader = _SentenceReader(Layout.of(sample), source)
-    # A sentence waits for the next, since the last one also holds the lines that follow it.
-    waiting = None
-    for number, line in enumerate(chain(sample, remaining), 1):
-        finished = reader.add(number, line)
-        if finished:
-            if waiting:
-                yield waiting
-            waiting = finished
-    last = reader.finish()
-    if waiting:
-        yield replace(waiting, typed={**waiting.typed, **reader.typed})
-    if last:
-        yield last
-
-
-class _SentenceReader:
-    """Takes a file's lines one at a time."""
-
-    def __init__(self, layout: Layout, source: str) -> None:
-        self._layout = layout
-        self._source = source
-        self._sentences = 0
-        self._documents = 0
-        self._document = ""
-        self._begin_sentence()
-
-    def _begin_sentence(self) -> None:
-        self.typed: dict[int, str] = {}
-        self._token_lines: list[TokenLine] = []
-        self._notes: dict[str, str] = {}
-        self._length = 0
-
-    def add(self, number: int, line: str) -> SentenceRow | None:
-        """Returns the sentence that this line ends, if it ends one."""
-        cells = self._layout.cells(line)
-        self.typed[number] = line
-        if not cells:
-            return self.finish()
-        if cells[0].startswith(DOCUMENT_START) and self._layout.kind != "offsets":
-            finished = self.finish()
-            self._begin_document(None)
-            return finished
-        if self._token_lines:
-            self._add_token(number, cells)
-        elif self._layout.is_comment(line):
-            self._add_comment(line)
-        elif self._sentences or not is_header(cells):
-            self._add_token(number, cells)
-        return None
-
-    def finish(self) -> SentenceRow | None:
-        """Returns the sentence so far, if it has a token, and begins the next."""
-        if not self._token_lines:
-            return None
-        text, token_lines = place_words(self._token_lines, self._layout, self._notes.get("text"), self._source)
-        self._sentences += 1
-        row = SentenceRow(
-            self._sentences,
+    layout = Layout.of(sample)
+    for number, block in enumerate(_blocks(chain(sample, remaining), layout, source), 1):
+        text, token_lines = place_words(block.token_lines, layout, block.notes.get("text"), source)
+        yield SentenceRow(
+            number,
             token_lines[0].number,
             {"text": text},
-            sum(map(len, self.typed.values())),
-            layout=self._layout,
+            sum(map(len, block.typed.values())),
+            layout=layout,
             token_lines=token_lines,
-            typed=self.typed,
-            notes=self._notes,
-            document=self._document,
+            typed=block.typed,
+            notes=block.notes,
+            document=block.document,
         )
-        self._begin_sentence()
-        return row
 
-    def _begin_document(self, name: str | None) -> None:
-        self._documents += 1
-        self._document = name or str(self._documents)
 
-    def _add_comment(self, line: str) -> None:
-        for key, value in parse_comment_line(line):
-            if key in ("newdoc", "newdoc id"):
-                self._begin_document(value)
-            elif value:
-                self._notes[key] = value
+@dataclass
+class _Block:
+    """The lines from one sentence's first token up to the next one's. The first block also has the file's opening."""
 
-    def _add_token(self, number: int, cells: list[str]) -> None:
-        width = self._layout.width
-        where = f"{self._source}, line {number}"
-        if len(cells) == 1 and width > 1:
-            raise InputError(
-                f"{where}: {excerpt(cells[0])} is not a token and its tag, with a tab or a space between them."
-            )
-        if len(cells) != width:
-            raise InputError(
-                f"{where}: {excerpt(' '.join(cells))} has {len(cells)} columns, and other rows have {width}. "
+    typed: dict[int, str] = field(default_factory=dict)
+    token_lines: list[TokenLine] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)
+    document: str = ""
+    length: int = 0  # of the text, in characters
+
+
+def _blocks(lines: Iterable[str], layout: Layout, source: str) -> Iterator[_Block]:
+    block = _Block()
+    notes: dict[str, str] = {}  # for the next sentence
+    document = ""
+    document_numbers = map(str, count(1))
+    is_in_sentence = False
+    for number, line in enumerate(lines, 1):
+        cells = layout.cells(line)
+        if not cells:
+            is_in_sentence = False
+        elif cells[0].startswith(DOCUMENT_START) and layout.kind != "offsets":
+            is_in_sentence = False
+            document = next(document_numbers)
+        elif not is_in_sentence and layout.is_comment(line):
+            for key, value in parse_comment_line(line):
+                if key in ("newdoc", "newdoc id"):
+                    document_number = next(document_numbers)
+                    document = value or document_number
+                elif value:
+                    notes[key] = value
+        elif block.token_lines or not is_header(cells):
+            if not is_in_sentence:
+                if block.token_lines:
+                    yield block
+                    block = _Block()
+                block.notes = notes
+                block.document = document
+                notes = {}
+                is_in_sentence = True
+            _add_token(block, TokenLine(number, cells), layout, source)
+        block.typed[number] = line
+    if block.token_lines:
+        yield block
+
+
+def _add_token(block: _Block, line: TokenLine, layout: Layout, source: str) -> None:
+    where = f"{source}, line {line.number}"
+    if len(line.cells) != layout.width:
+        problem = "is not a token and its tag, with a tab or a space between them."
+        if len(line.cells) > 1:
+            problem = (
+                f"has {len(line.cells)} columns, and other rows have {layout.width}. "
                 "Where a token holds a space, put tabs between the columns."
             )
-        self._length += len(cells[self._layout.token_column]) + (self._layout.kind != "offsets")
-        if self._length > MAX_POST:
-            raise InputError(
-                f"{where}: the post is longer than the limit of {MAX_POST:,} characters. "
-                "Put a blank line between posts."
-            )
-        self._token_lines.append(TokenLine(number, cells))
+        raise InputError(f"{where}: {excerpt(' '.join(line.cells))} {problem}")
+    block.length += len(line.cells[layout.token_column]) + (layout.kind != "offsets")
+    if block.length > MAX_POST:
+        raise InputError(
+            f"{where}: the post is longer than the limit of {MAX_POST:,} characters. Put a blank line between posts."
+        )
+    block.token_lines.append(line)

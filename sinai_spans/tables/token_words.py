@@ -55,7 +55,7 @@ def place_words(
     """
     if layout.kind == "offsets":
         placed = _at_given_offsets(lines, source)
-        return text_of([line.word for line in placed if line.word]), placed
+        return _text_of([line.word for line in placed if line.word]), placed
     placed = list(lines)
     written = _written_words(placed, layout)
     text = stated_text if layout.kind == "treebank" else None
@@ -69,7 +69,7 @@ def place_words(
     return text, placed
 
 
-def text_of(words: Sequence[Word]) -> str:
+def _text_of(words: Sequence[Word]) -> str:
     """The text that has these words at their offsets. Spaces stand for whatever lay between them."""
     ends = [0, *(word.end for word in words)]
     return "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))

@@ -166,11 +166,15 @@ def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]
             if values:
                 yield (
                     sheet_row,
-                    [_ESCAPES.sub(_unescape, value) if isinstance(value, str) else value for value in values],
+                    list(map(_unescaped, values)),
                 )
 
 
-def _unescape(match: re.Match[str]) -> str:
+def _unescaped(value: Any) -> Any:
+    return _ESCAPES.sub(_characters, value) if isinstance(value, str) else value
+
+
+def _characters(match: re.Match[str]) -> str:
     """A run of escapes is UTF-16, in which an emoji takes two."""
     return bytes.fromhex(re.sub("[_x]", "", match[0])).decode("utf-16-be", "surrogatepass")
 

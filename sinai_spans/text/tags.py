@@ -107,7 +107,7 @@ def _split_prefix(name: str) -> Tag | None:
 
 def _prefixed_tags(names: Sequence[str]) -> dict[str, Tag]:
     """The meaning of each name whose prefix really is one. There are none in a set of bare labels."""
-    candidates = {name: tag for name in names if (tag := _split_prefix(name))}
+    candidates = {name: tag for name, tag in zip(names, map(_split_prefix, names), strict=True) if tag}
     bare = set(names) - set(candidates)
     tags = set(candidates.values())
     opened = {tag.label for tag in tags if tag.prefix in "BI"}
@@ -223,7 +223,8 @@ def annotation_to_word_spans(annotation: Annotation, words: Sequence[Word]) -> l
     for start, end, label in sorted(annotation, key=lambda span: (span.start, -span.end)):
         first = max(bisect_right(words, start, key=lambda word: word.end), spans[-1].stop if spans else 0)
         touched = range(first, bisect_left(words, end, key=lambda word: word.start))
-        if claimed := [index for index in touched if _covers_half(start, end, words[index])]:
+        claimed = [index for index in touched if _covers_half(start, end, words[index])]
+        if claimed:
             spans.append(WordSpan(claimed[0], claimed[-1] + 1, label))
     return spans
 

@@ -20,12 +20,12 @@ from browsing import (
     warns_on_leaving,
     word,
 )
+from corpora import read_judged
 from playwright.sync_api import expect
 from serving import serving
 from stand_in import TAGGER
 
 import sinai_spans
-from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.posts import read_posts
 
 

@@ -9,9 +9,9 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from corpora import read_judged
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.server.replies import Refusal
 from sinai_spans.server.uploads.opening import for_the_page

@@ -2,11 +2,9 @@
 
 import logging
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from sinai_spans.corpus.formats.labelled import document_post
+from sinai_spans.corpus.formats.standoff import Mention, document_post, fitting_text
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.streams import read_text
 from sinai_spans.spans import LabelledSpan, Post
@@ -14,12 +12,6 @@ from sinai_spans.spans import LabelledSpan, Post
 log = logging.getLogger(__name__)
 _SPAN_LINE = re.compile(r"T\S*\t(\S+) ([0-9]{1,12} [0-9]{1,12}(?:;[0-9]{1,12} [0-9]{1,12})*)(?:\t(.*))?")
 _OTHER_LINE = re.compile(r"(?:[REAMN#][0-9]\S*|\*|#)\s")  # relations, events, attributes, links and notes
-
-
-class _Mention(NamedTuple):
-    where: str
-    pieces: list[LabelledSpan]
-    quoted: str | None
 
 
 def files(path: Path) -> list[Path]:
@@ -51,7 +43,7 @@ def read(path: Path) -> list[Post]:
     in_pieces = 0
     for file in _annotation_files(path):
         mentions = _read_mentions(file)
-        text = _fitting_text(file.with_suffix(".txt"), mentions)
+        text = fitting_text(_readings(file.with_suffix(".txt")), mentions, "Use the text as it was annotated.")
         spans = [piece for mention in mentions for piece in mention.pieces]
         name = file.relative_to(folder).with_suffix("").as_posix()
         posts.append(document_post(text, spans, name, str(file)))
@@ -65,7 +57,7 @@ def read(path: Path) -> list[Post]:
     return posts
 
 
-def _read_mentions(file: Path) -> list[_Mention]:
+def _read_mentions(file: Path) -> list[Mention]:
     mentions = []
     for number, line in enumerate(re.split(r"\r\n|\r|\n", read_text(file)), 1):
         if not line.strip() or _OTHER_LINE.match(line):
@@ -78,12 +70,12 @@ def _read_mentions(file: Path) -> list[_Mention]:
             )
         bounds = [piece.split() for piece in match[2].split(";")]
         pieces = [LabelledSpan(int(start), int(end), match[1]) for start, end in bounds]
-        mentions.append(_Mention(where, pieces, match[3]))
+        mentions.append(Mention(where, pieces, match[3]))
     return mentions
 
 
-def _fitting_text(file: Path, mentions: Sequence[_Mention]) -> str:
-    """The text as the offsets count it. Git and editors change line ends, and brat counts a byte order mark."""
+def _readings(file: Path) -> list[str]:
+    """The texts that the offsets may count. Git and editors change line ends, and brat counts a byte order mark."""
     if not file.is_file():
         raise InputError(f"{file} is missing. brat keeps each document's text beside its .ann file.")
     saved = read_text(file)
@@ -91,21 +83,4 @@ def _fitting_text(file: Path, mentions: Sequence[_Mention]) -> str:
     readings = [saved, with_line_feeds, with_line_feeds.replace("\n", "\r\n")]
     if file.read_bytes().startswith("\ufeff".encode()):
         readings.append("\ufeff" + saved)
-    for text in readings:
-        if all(_holds(text, mention) for mention in mentions):
-            return text
-    misfit = next(mention for mention in mentions if not _holds(saved, mention))
-    raise InputError(
-        f"{misfit.where}: at these offsets, {file.name} has {excerpt(_covered(saved, misfit))}, not "
-        f"{excerpt(misfit.quoted or '')}. Use the text as it was when it was annotated."
-    )
-
-
-def _covered(text: str, mention: _Mention) -> str:
-    return " ".join(text[piece.start : piece.end] for piece in mention.pieces)
-
-
-def _holds(text: str, mention: _Mention) -> bool:
-    if not all(piece.start <= piece.end <= len(text) for piece in mention.pieces):
-        return False
-    return mention.quoted is None or _covered(text, mention).split() == mention.quoted.split()
+    return readings

@@ -4,14 +4,16 @@
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import cast
 
 from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions
 from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Post
+from sinai_spans.tables.rows import Row
 from sinai_spans.tables.token_layout import is_plain_tag
 from sinai_spans.tables.token_lines import SentenceRow
 from sinai_spans.text.tags import TagCodec, is_outside, looks_prefixed
@@ -45,11 +47,11 @@ def sentences_of(table: LabelledTable) -> list[SentenceRow]:
 
 
 def columns_of(table: LabelledTable) -> Columns:
-    """The columns after the token, which are those that could hold tags."""
+    """The columns that could hold tags."""
     sentences = sentences_of(table)
     layout = sentences[0].layout
     lines = [line for sentence in sentences for line in sentence.token_lines]
-    return {index + 1: [line.cells[index] for line in lines] for index in range(layout.first_tag_column, layout.width)}
+    return {index + 1: [line.cells[index] for line in lines] for index in layout.tag_columns}
 
 
 def choose_column(
@@ -58,7 +60,7 @@ def choose_column(
     """Give the number of the column of tags that is to be read.
 
     Args:
-        columns: The columns after the token.
+        columns: The columns that could hold tags.
         wanted: The user's choice, from 1. A negative number counts back through the columns that hold tags.
         source: The file's name, for messages.
         could_be_bare: Whether a column may hold a label for every token, such as its part of speech. Those columns
@@ -122,21 +124,15 @@ def _described(columns: Columns, numbers: Sequence[int]) -> str:
 def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[Post]:
     """Read the spans of the `chosen` column. The corpus's rows keep the other columns, the comments and documents."""
     sentences = sentences_of(table)
-    tagged = []
-    position = 0
-    for sentence in sentences:
-        stop = position + len(sentence.token_lines)
-        tagged.append(_tagged_sentence(sentence, columns[chosen][position:stop], table.source))
-        position = stop
-    posts = []
-    rows = []
-    for post, sentence in zip(tagged_posts(tagged), sentences, strict=True):
-        posts.append(replace(post, document=sentence.document, neighbours=sentence.neighbours))
-        rows.append(replace(sentence, cells=_cells(sentence)))
+    remaining = iter(columns[chosen])
+    tagged = [_tagged_sentence(sentence, remaining, table.source) for sentence in sentences]
+    pairs = zip(tagged_posts(tagged), sentences, strict=True)
+    posts = [replace(post, document=sentence.document, neighbours=sentence.neighbours) for post, sentence in pairs]
+    rows: list[Row] = [replace(sentence, cells=_cells(sentence)) for sentence in sentences]
     names = {key: key for row in rows for key in row.cells}
     others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
     unread = [*others, *(name for name in names if name != "text")]
-    return Corpus(posts, unread, LabelledTable(table.table, list(rows), names), list(rows))
+    return Corpus(posts, unread, LabelledTable(table.table, rows, names), rows)
 
 
 def _cells(sentence: SentenceRow) -> dict[str, str]:
@@ -144,20 +140,15 @@ def _cells(sentence: SentenceRow) -> dict[str, str]:
     return {**sentence.notes, **document, **sentence.cells}
 
 
-def _tagged_sentence(sentence: SentenceRow, cells: Sequence[str], source: str) -> TaggedSentence:
+def _tagged_sentence(sentence: SentenceRow, remaining_tags: Iterator[str], source: str) -> TaggedSentence:
     """Where only the line of a written word has a tag, and not the lines of its parts, they take that tag."""
-    tags = list(cells)
+    tags = list(islice(remaining_tags, len(sentence.token_lines)))
     for position, line in enumerate(sentence.token_lines):
         parts = slice(position + 1, position + 1 + line.parts)
         if line.parts and set(tags[parts]) == {NO_VALUE}:
             continuing = re.sub("^B(?=[-_])", "I", tags[position])
             tags[parts] = [tags[position]] + [continuing] * (line.parts - 1)
-    words = []
-    kept_tags = []
-    places = []
-    for line, tag in zip(sentence.token_lines, tags, strict=True):
-        if line.word:
-            words.append(line.word)
-            kept_tags.append(tag)
-            places.append(f"{source}, line {line.number}")
-    return TaggedSentence(sentence.cells["text"], words, kept_tags, places)
+    words = [line.word for line in sentence.token_lines if line.word]
+    word_tags = [tag for line, tag in zip(sentence.token_lines, tags, strict=True) if line.word]
+    places = [f"{source}, line {line.number}" for line in sentence.token_lines if line.word]
+    return TaggedSentence(sentence.cells["text"], words, word_tags, places)

@@ -13,7 +13,7 @@ from typing import IO
 
 from sinai_spans.corpus.formats import column_files
 from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions
-from sinai_spans.corpus.formats.span_rows import lost_edges, lost_raters, named_labels
+from sinai_spans.corpus.formats.semeval_csv import lost_edges, lost_raters, named_labels
 from sinai_spans.corpus.formats.token_tags import bio_tags, tokens_of
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, offsets_of, offsets_to_annotation
 from sinai_spans.tables import token_lines

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sinai_spans.corpus.formats.labelled import document_post
+from sinai_spans.corpus.formats.standoff import document_post
 from sinai_spans.errors import InputError, first_line, require_extra
 from sinai_spans.io.files import read_bytes
 from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post

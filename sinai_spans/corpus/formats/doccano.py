@@ -9,16 +9,25 @@ from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptio
 from sinai_spans.corpus.formats.raters import without_empty_raters
 from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell
 from sinai_spans.corpus.formats.span_rows import MarkedRow, gather_posts, span_key
-from sinai_spans.corpus.formats.token_tags import UNSPACED
+from sinai_spans.corpus.formats.token_tags import is_inside_word
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Annotation, LabelledSpan, Post
-from sinai_spans.tables.rows import Cells, Shape
+from sinai_spans.tables.rows import Shape
 from sinai_spans.tables.writing import write_table
 
 log = logging.getLogger(__name__)
 COLUMNS = ("entities", "label", "labels")
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 _CHOOSE = "To choose, give `evaluate` or `corpus convert` the option --input-offsets code-points or utf-16."
+_UNCLEAR_UNIT = (
+    "%s: the spans of this and %d more line(s) could count code points or doccano's UTF-16 units, and the two mark "
+    f"different characters. They are read as %s. {_CHOOSE}"
+)
+_EMPTY_RATERS = (
+    "%s: in %d post(s), a line with no span counts as a rater who found nothing, which takes gold spans from %d of "
+    "them. doccano also writes such a line for a member who never saw the post. To leave these lines out, give "
+    "`evaluate` or `corpus convert` the option --drop-empty-raters."
+)
 
 
 class Line(NamedTuple):
@@ -40,21 +49,35 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     texts, text_key = table.texts(options.column)
     lines = []
     for row, text in zip(table.rows, texts, strict=True):
-        lines.append(_parse_line(row.cells.get(key), key, text, table.table.where(row)))
-    unit = options.offsets or guess_unit(lines, table.source)
-    marked = [
-        MarkedRow(row, line.text, [in_code_points(line, unit)]) for row, line in zip(table.rows, lines, strict=True)
-    ]
+        lines.append(_parse_line(row.cells.get(key), key, text, table.where(row)))
+    unit = options.offsets or _guess_unit(lines, table.source)
+    marked = []
+    for row, line in zip(table.rows, lines, strict=True):
+        marked.append(MarkedRow(row, line.text, [_in_code_points(line, unit)]))
     corpus = gather_posts(table, marked, options, (text_key, key), from_tool=True)
-    warn_of_empty_raters(corpus.posts, table.source)
+    _warn_of_empty_raters(corpus.posts, table.source)
     return corpus
 
 
 def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
     """Write a line for each rater of each post, and yield a sentence if the file could be misread."""
-    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records(posts, options.unit)))
     unit = options.unit or "code-points"
-    if would_be_misread(posts, unit):
+    records = []
+    lines = []
+    for number, post in enumerate(posts, 1):
+        for annotation in post.annotations:
+            spans = to_utf16(annotation, post.text) if unit == "utf-16" else annotation
+            records.append({"id": number, "text": post.text, "label": list(map(list, spans))})
+            lines.append(Line("", post.text, spans))
+    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records))
+    fitting = [_fitting_units(line) for line in lines if _depends_on_unit(line)]
+    if fitting and options.unit is None:
+        log.warning(
+            "doccano would shift the spans of %d line(s), since it counts an emoji as two. To import this file there, "
+            "write it with --output-offsets utf-16.",
+            len(fitting),
+        )
+    if fitting and _likelier_unit(fitting) != unit:
         yield f"The spans do not show their unit. Read the file with --input-offsets {unit}."
 
 
@@ -75,8 +98,9 @@ def to_utf16(spans: Annotation, text: str) -> Annotation:
 
 
 def from_utf16(spans: Annotation, text: str) -> Annotation | None:
-    """None if a span reaches outside the text, or ends between the two units of one character."""
-    places, units = {0: 0}, 0
+    """Count spans in code points. Gives None if one reaches outside the text, or ends inside a character."""
+    places = {0: 0}
+    units = 0
     for offset, character in enumerate(text, 1):
         units += 2 if character > "\uffff" else 1
         places[units] = offset
@@ -85,46 +109,34 @@ def from_utf16(spans: Annotation, text: str) -> Annotation | None:
     return tuple(LabelledSpan(places[start], places[end], label) for start, end, label in spans)
 
 
-def in_code_points(line: Line, unit: Unit) -> Annotation:
-    if unit == "code-points" or not _differs(line):
-        if outside := [span for span in line.spans if span.end > len(line.text)]:
+def _in_code_points(line: Line, unit: Unit) -> Annotation:
+    if unit == "code-points" or not _depends_on_unit(line):
+        outside = [span for span in line.spans if span.end > len(line.text)]
+        if outside:
             raise InputError(
                 f"{line.where}: the span from {outside[0].start} to {outside[0].end} is not inside the text's "
                 f"{len(line.text)} characters. It may count doccano's UTF-16 units. {_CHOOSE}"
             )
         return line.spans
-    if (spans := from_utf16(line.spans, line.text)) is None:
+    spans = from_utf16(line.spans, line.text)
+    if spans is None:
         raise InputError(f"{line.where}: in UTF-16 units, a span ends inside a character or outside the text.")
     return spans
 
 
-def guess_unit(lines: Sequence[Line], source: str) -> Unit:
-    """Tell a file's unit from its spans, and warn of the lines that this leaves in doubt."""
-    differing = list(filter(_differs, lines))
+def _guess_unit(lines: Sequence[Line], source: str) -> Unit:
+    """Infer a file's unit from its spans, and warn of the lines that this leaves in doubt."""
+    differing = list(filter(_depends_on_unit, lines))
     fitting = list(map(_fitting_units, differing))
     unit = _likelier_unit(fitting)
     if unit == "utf-16":
         log.warning("%s: its spans fit their words as doccano's UTF-16 units, and so are read as those.", source)
     # A line that fits neither way merely cuts a word, if other lines have settled the unit.
     settled = [{unit}, set()] if {unit} in fitting else []
-    if doubts := [line for line, units in zip(differing, fitting, strict=True) if units not in settled]:
-        log.warning(
-            "%s: the spans of this and %d more line(s) could count code points or doccano's UTF-16 units, and the "
-            "two mark different characters. They are read as %s. %s",
-            *(doubts[0].where, len(doubts) - 1, unit, _CHOOSE),
-        )
+    unclear = [line for line, units in zip(differing, fitting, strict=True) if units not in settled]
+    if unclear:
+        log.warning(_UNCLEAR_UNIT, unclear[0].where, len(unclear) - 1, unit)
     return unit
-
-
-def would_be_misread(posts: Sequence[Post], unit: Unit) -> bool:
-    """Whether a reader that is not told the unit would take these posts, written in it, for the other one."""
-    lines = [
-        Line("", post.text, to_utf16(spans, post.text) if unit == "utf-16" else spans)
-        for post in posts
-        for spans in post.annotations
-    ]
-    fitting = [_fitting_units(line) for line in lines if _differs(line)]
-    return bool(fitting) and _likelier_unit(fitting) != unit
 
 
 def _likelier_unit(fitting: list[set[Unit]]) -> Unit:
@@ -137,7 +149,7 @@ def _fitting_units(line: Line) -> set[Unit]:
     return {unit for unit, spans in readings.items() if _fits(spans, line.text)}
 
 
-def _differs(line: Line) -> bool:
+def _depends_on_unit(line: Line) -> bool:
     return bool(line.spans and _TWO_UNITS.search(line.text, 0, max(span.end for span in line.spans)))
 
 
@@ -146,40 +158,14 @@ def _fits(spans: Annotation | None, text: str) -> bool:
     return spans is not None and all(
         0 <= start < end <= len(text)
         and text[start:end] == text[start:end].strip()
-        and not (_is_inside_word(text, start) or _is_inside_word(text, end))
+        and not (is_inside_word(text, start) or is_inside_word(text, end))
         for start, end, _ in spans
     )
 
 
-def _is_inside_word(text: str, offset: int) -> bool:
-    """In a script that is written without spaces, a word may end anywhere."""
-    pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
-    return pair.isalnum() and not UNSPACED.search(pair)
-
-
-def warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:
+def _warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:
     """doccano exports every example for every member, so one who did nothing looks like one who marked nothing."""
-    if mixed := [post for post in posts if any(post.raters) and not all(post.raters)]:
-        log.warning(
-            "%s: in %d post(s), a line with no span counts as a rater who found nothing, which takes gold spans from "
-            "%d of them. doccano also writes such a line for a member who never saw the post. To leave these lines "
-            "out, give `evaluate` or `corpus convert` the option --drop-empty-raters.",
-            *(source, len(mixed), sum(without_empty_raters(post).offsets != post.offsets for post in mixed)),
-        )
-
-
-def records(posts: Sequence[Post], unit: Unit | None = None) -> Iterator[Cells]:
-    """Each rater has a line, under the post's id."""
-    shifted = 0
-    for number, post in enumerate(posts, 1):
-        for annotation in post.annotations:
-            in_utf16 = to_utf16(annotation, post.text)
-            shifted += in_utf16 != annotation
-            spans = in_utf16 if unit == "utf-16" else annotation
-            yield {"id": number, "text": post.text, "label": list(map(list, spans))}
-    if shifted and unit is None:
-        log.warning(
-            "doccano would shift the spans of %d line(s), since it counts an emoji as two. To import this file there, "
-            "write it with --output-offsets utf-16.",
-            shifted,
-        )
+    mixed = [post for post in posts if any(post.raters) and not all(post.raters)]
+    if mixed:
+        changed = sum(without_empty_raters(post).offsets != post.offsets for post in mixed)
+        log.warning(_EMPTY_RATERS, source, len(mixed), changed)

@@ -4,21 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 from sinai_spans.corpus.formats import token_records
-from sinai_spans.corpus.formats.labelled import (
-    REVIEW_COLUMN,
-    VERDICT_COLUMNS,
-    Corpus,
-    LabelledTable,
-    PostRow,
-    ReadOptions,
-)
-from sinai_spans.corpus.formats.posts import open_labelled, span_corpus
+from sinai_spans.corpus.formats.labelled import REVIEW_COLUMN, VERDICT_COLUMNS, Corpus, LabelledTable, ReadOptions
+from sinai_spans.corpus.formats.posts import span_corpus
 from sinai_spans.corpus.formats.raters import rated_post
 from sinai_spans.corpus.formats.registry import format_of
-from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell, trimmed
+from sinai_spans.corpus.formats.span_cells import faults_at, parse_annotation, parse_cell, trimmed
 from sinai_spans.corpus.formats.span_rows import span_column
 from sinai_spans.corpus.formats.verdicts import KINDS, Judgement, holds_verdicts, parse_share, parse_verdict
 from sinai_spans.errors import InputError, excerpt
@@ -31,13 +24,6 @@ GROUP_COLUMNS = ("group", "source", "template")
 LANGUAGE_COLUMNS = ("language", "lang")
 
 
-def read_judged(path: Path, column: str | None = None, label_column: str | None = None) -> list[JudgedPost]:
-    """Read the posts of a file as `judged_corpus` does, given the names of its columns of texts and of labels."""
-    options = ReadOptions(column=column, label_column=label_column)
-    with open_labelled(path, options) as table:
-        return judged_corpus(table, options).posts
-
-
 def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPost]:
     """Read a verdict on each post of an open table, with its language, its group and its kinds of toxicity.
 
@@ -47,12 +33,12 @@ def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPo
         InputError: The table has neither labels nor spans, or a label is neither toxic nor clean.
     """
     judgements = _judgements_of_tool(table, options)
-    name = verdict_column(table, options)
+    name = _verdict_column(table, options)
     if judgements is None and name:
         judgements = _judgements_in_column(table, name, options)
     if judgements is not None:
-        corpus = _counted(table, judgements, name or "label")
-    elif format_of(table) or all(isinstance(row, PostRow) for row in table.rows):
+        corpus = _corpus_by_majority(table, judgements, name or "label")
+    elif format_of(table) or table.has_ready_posts:
         marked = span_corpus(table, options)
         corpus = Corpus(list(map(as_judged, marked.posts)), marked.unread, marked.origin, marked.rows)
     else:
@@ -66,7 +52,7 @@ def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPo
 def is_mainly_judged(table: LabelledTable, options: ReadOptions) -> bool:
     """Whether a table has verdicts, and does not also have gold spans for every post."""
     judgements = _judgements_of_tool(table, options)
-    verdict = verdict_column(table, options)
+    verdict = _verdict_column(table, options)
     if judgements is None and verdict is None:
         return False
     if options.label_column or REVIEW_COLUMN in table.columns:
@@ -76,9 +62,7 @@ def is_mainly_judged(table: LabelledTable, options: ReadOptions) -> bool:
     else:
         has_spans = _has_spans_throughout(table, verdict or "")
     if has_spans:
-        log.info(
-            "%s has both spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source
-        )
+        log.info("%s has spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source)
     return not has_spans
 
 
@@ -87,7 +71,7 @@ def _has_spans_throughout(table: LabelledTable, verdict: str) -> bool:
     if column is None:
         return False
     name, key = column
-    if name.endswith("spans") and key != gold_span_key(table, verdict):
+    if name.endswith("spans") and key != _gold_span_key(table, verdict):
         return False
     return name == "annotation_id" or all(cell_text(row.cells.get(key)).strip() for row in table.rows)
 
@@ -102,7 +86,7 @@ def as_judged(post: Post) -> JudgedPost:
     return JudgedPost(post.text, post.offsets, marked, tokens=post.tokens, document=post.document)
 
 
-def verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
+def _verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
     """The name of the column that says whether each post is toxic, if there is one."""
     if options.label_column or token_records.fits(table):
         return options.label_column
@@ -114,7 +98,7 @@ def verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
     return None
 
 
-def gold_span_key(table: LabelledTable, verdict: str) -> str | None:
+def _gold_span_key(table: LabelledTable, verdict: str) -> str | None:
     """Where someone has added labels to the output of `detect`, its spans are still the model's, and are not gold."""
     is_detection = table.key("toxic") and table.key("score") and fold_name(verdict) != "toxic"
     return None if is_detection and REVIEW_COLUMN not in table.columns else table.key("spans")
@@ -129,33 +113,31 @@ def _judgements_in_column(table: LabelledTable, name: str, options: ReadOptions)
     if name != "label" and not options.label_column:
         log.info("%s: the labels are read from the column %s.", table.source, excerpt(name))
     cells = table.cells(name, table.rows)
-    span_key = gold_span_key(table, name)
+    span_key = _gold_span_key(table, name)
     texts, _ = table.texts(options.column)
     judgements = []
     for row, text, cell in zip(table.rows, texts, cells, strict=True):
-        has_spans = span_key and cell_text(cell).strip() and cell_text(row.cells.get(span_key)).strip()
-        raters = [_spans_in_cell(table, row, span_key, text)] if span_key and has_spans else []
+        spans = row.cells.get(span_key) if span_key else None
+        has_spans = cell_text(cell).strip() and cell_text(spans).strip()
+        raters = [_spans_in_cell(spans, text, table.where(row))] if has_spans else []
         judgements.append(Judgement(row, text, [cell], raters))
     return judgements
 
 
-def _spans_in_cell(table: LabelledTable, row: Row, key: str, text: str) -> Annotation:
-    where = table.table.where(row)
-    value = parse_cell(row.cells[key], where)
+def _spans_in_cell(cell: Any, text: str, where: str) -> Annotation:
+    value = parse_cell(cell, where)
     if isinstance(value, frozenset):
         return parse_annotation(list(map(list, offsets_to_annotation(value))), text, where)
     return trimmed(parse_annotation(value, text, where), text)
 
 
-def _counted(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> Corpus[JudgedPost]:
+def _corpus_by_majority(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> Corpus[JudgedPost]:
     posts = []
     rows = []
     overruled = 0
     for judgement in judgements:
-        try:
+        with faults_at(table.where(judgement.row)):
             post = _by_majority(judgement)
-        except ValueError as error:
-            raise InputError(f"{table.table.where(judgement.row)}: {error}.") from None
         if post:
             posts.append(post)
             rows.append(judgement.row)
@@ -187,24 +169,19 @@ def _with_other_columns(table: LabelledTable, posts: Sequence[JudgedPost], rows:
     group_keys = list(filter(None, map(table.key, GROUP_COLUMNS)))
     language_keys = list(filter(None, map(table.key, LANGUAGE_COLUMNS)))
     # The other columns of a review are the file's own, and not the moderator's.
-    kind_keys = {} if REVIEW_COLUMN in table.columns else {table.key(name): kind for name, kind in KINDS.items()}
+    kind_by_key = {} if REVIEW_COLUMN in table.columns else {table.key(name): kind for name, kind in KINDS.items()}
     filled = []
     for post, row in zip(posts, rows, strict=True):
         kinds = dict(post.kinds)
-        for key, kind in kind_keys.items():
-            share = _share(table, row, key) if key else None
+        for key in filter(None, kind_by_key):
+            with faults_at(f"{table.where(row)}, column {excerpt(key)}"):
+                share = parse_share(row.cells.get(key))
             if share is not None:
-                kinds[kind] = share
-        filled.append(replace(post, group=_first(row, group_keys), language=_first(row, language_keys), kinds=kinds))
+                kinds[kind_by_key[key]] = share
+        group = _first_filled(row, group_keys)
+        filled.append(replace(post, group=group, language=_first_filled(row, language_keys), kinds=kinds))
     return filled
 
 
-def _share(table: LabelledTable, row: Row, key: str) -> float | None:
-    try:
-        return parse_share(row.cells.get(key))
-    except ValueError as error:
-        raise InputError(f"{table.table.where(row)}: in the column {excerpt(key)}, {error}.") from None
-
-
-def _first(row: Row, keys: Sequence[str]) -> str:
+def _first_filled(row: Row, keys: Sequence[str]) -> str:
     return next(filter(None, (cell_text(row.cells.get(key)).strip() for key in keys)), "")

@@ -12,7 +12,6 @@ from sinai_spans.corpus.formats.span_rows import MarkedRow, gather_posts, span_k
 from sinai_spans.corpus.formats.verdicts import Judgement
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post
-from sinai_spans.tables import json_records
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.rows import Cells, Row, Shape, cell_text
 from sinai_spans.tables.writing import write_table
@@ -95,7 +94,7 @@ def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task]
     texts, text_key = table.texts(options.column)
     tasks = []
     for row, text in zip(table.rows, texts, strict=True):
-        where = table.table.where(row)
+        where = table.where(row)
         if _FILE_REFERENCE.fullmatch(text):
             raise InputError(
                 f"{where}: the export lacks the task's text, and has only the address of its file, {excerpt(text)}. "
@@ -154,10 +153,7 @@ def _short_results(cells: Cells, text_key: str, where: str) -> list[Cells]:
     results = []
     for cell in (cell for key, cell in cells.items() if key != text_key):
         if isinstance(cell, str) and cell.startswith("[{") and any(f'"{key}"' in cell for key in LABEL_KEYS):
-            try:
-                cell = json_records.parse(cell)
-            except ValueError as error:
-                raise InputError(f"{where}: cannot read its spans: {error}.") from None
+            cell = parse_cell(cell, where)
         if isinstance(cell, list):
             results += [{"value": span} for span in cell if isinstance(span, dict) and span.keys() & set(LABEL_KEYS)]
     return results
@@ -169,8 +165,9 @@ def _objects(value: Any, where: str) -> list[Cells]:
     return value
 
 
-def result(mark: LabelledSpan, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
-    value = {"start": mark.start, "end": mark.end, "text": text[mark.start : mark.end], "labels": [mark.label]}
+def result(span: LabelledSpan, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
+    """Spell a span of a text as Label Studio does, given the names of its <Labels> and its <Text>."""
+    value = {"start": span.start, "end": span.end, "text": text[span.start : span.end], "labels": [span.label]}
     return {"from_name": from_name, "to_name": to_name, "type": "labels", "value": value}
 
 
@@ -182,5 +179,5 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
 
 def _records(posts: Iterable[Post]) -> Iterator[Cells]:
     for number, post in enumerate(posts, 1):
-        annotations = [{"result": [result(mark, post.text) for mark in annotation]} for annotation in post.annotations]
+        annotations = [{"result": [result(span, post.text) for span in annotation]} for annotation in post.annotations]
         yield {"id": number, "data": {"text": post.text}, "annotations": annotations}

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from sinai_spans.corpus.formats.span_cells import trimmed
+from sinai_spans.corpus.formats.span_cells import faults_at
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.limits import MAX_POST
-from sinai_spans.spans import LabelledSpan, Post, offsets_of
+from sinai_spans.spans import Post
 from sinai_spans.tables.columns import find_column, listing
 from sinai_spans.tables.reading import text_column
 from sinai_spans.tables.rows import Row, Shape, Table, cell_text
@@ -17,14 +16,15 @@ AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
 # Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
 SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
 VERDICT_COLUMNS = ("label", "labels", "decision", "is_toxic", "toxic")
-REVIEW_COLUMN, REVIEW_VERSION = "sinai_review", 2  # the review page's download
+REVIEW_COLUMN = "sinai_review"  # marks the review page's download
+REVIEW_VERSION = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     column: str | None = None  # of the text
     label_column: str | None = None  # of a verdict on the whole post
-    offsets: Unit | None = None  # what a file in doccano's shape counts; None to tell from its spans
+    offsets: Unit | None = None  # what a file in doccano's shape counts; None to infer it from the spans
     drop_empty_raters: bool = False
     tag_column: int | None = None  # of a column file, from 1; or back from -1, the last that holds tags
 
@@ -64,12 +64,9 @@ class LabelledTable:
     def of(cls, table: Table) -> "LabelledTable":
         rows = list(table.good_rows())
         table.rows = iter(rows)
-        whole = cls(table, rows, table.shape.columns or {key: key for row in rows for key in row.cells})
-        for row in rows if REVIEW_COLUMN in whole.columns else ():
-            state = row.cells.get(REVIEW_COLUMN)
-            if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
-                raise InputError(f"{table.where(row)}: it comes from a newer review page. Upgrade sinai-spans.")
-        return whole
+        for row in rows:
+            check_review_version(row.cells.get(REVIEW_COLUMN), table, row)
+        return cls(table, rows, table.shape.columns or {key: key for row in rows for key in row.cells})
 
     @classmethod
     def of_posts(cls, posts: Sequence[Post], source: str) -> "LabelledTable":
@@ -80,6 +77,11 @@ class LabelledTable:
             rows.append(PostRow(number, 0, {"text": post.text} | document, post=post))
         return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
 
+    @property
+    def has_ready_posts(self) -> bool:
+        """Whether `of_posts` made this table, or it is empty."""
+        return all(isinstance(row, PostRow) for row in self.rows)
+
     def ready_corpus(self) -> "Corpus[Post]":
         """The corpus of a table that `of_posts` made."""
         posts = [row.post for row in self.rows if isinstance(row, PostRow)]
@@ -89,23 +91,26 @@ class LabelledTable:
     def source(self) -> str:
         return self.table.source
 
+    def where(self, row: Row) -> str:
+        return self.table.where(row)
+
     def key(self, name: str) -> str | None:
         return find_column(self.columns, name, self.source)
 
     def texts(self, column: str | None) -> tuple[list[str], str]:
         """Each row's text, and the key of the column that holds it."""
         wanted = column or ("text" if self.key("text") else None)
-        found, texts = text_column(self.table, wanted), []
+        found = text_column(self.table, wanted)
+        texts = []
         for row in self.rows:
-            try:
+            with faults_at(self.where(row)):
                 texts.append(found.read(row.cells))
-            except ValueError as error:
-                raise InputError(f"{self.table.where(row)}: {error}.") from None
         return texts, found.path[0]
 
     def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
         """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
-        first, *inner = [name] if self.key(name) else name.split(".")
+        steps = [name] if self.key(name) else name.split(".")
+        first, *inner = steps
         key = self.key(first)
         cells = [row.cells.get(key or "") for row in rows]
         for step in inner:
@@ -136,7 +141,7 @@ class Corpus(Generic[AnyPost]):
         """Where a person finds this post in its file."""
         if not self.origin:
             return f"post {index + 1}"
-        place = self.origin.table.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
+        place = self.origin.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
         for key in ("id", "document"):
             name = cell_text(self.rows[index].cells.get(key)).strip()
             if name:
@@ -144,20 +149,14 @@ class Corpus(Generic[AnyPost]):
         return place
 
 
-def document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
-    """A post for a whole document, with all of its spans, even those that overlap.
-
-    Raises:
-        InputError: The text is longer than a post may be. `where` begins the message.
-    """
-    if len(text) > MAX_POST:
-        raise InputError(f"{where}: its text has {len(text):,} characters, over the limit of {MAX_POST:,} for a post.")
-    annotation = trimmed(spans, text)
-    return Post(text, offsets_of(annotation), (annotation,), document=document)
+def check_review_version(state: Any, table: Table, row: Row) -> None:
+    """Raise InputError if a row's cell `sinai_review` was written by a newer review page."""
+    if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
+        raise InputError(f"{table.where(row)}: it comes from a newer review page. Upgrade sinai-spans.")
 
 
 def table_of_records(records: Iterable[Any]) -> LabelledTable:
-    """From dicts with a file's columns, or from pairs of a text and its label or spans."""
+    """Make a table from dicts with a file's columns, or from pairs of a text and its label or spans."""
     rows = []
     for number, record in enumerate(records, 1):
         if isinstance(record, tuple | list) and len(record) == 2:
@@ -172,7 +171,7 @@ def table_of_records(records: Iterable[Any]) -> LabelledTable:
 
 
 def _plain(cell: Any) -> Any:
-    """Tuples, sets and NumPy's values as JSON would hold them."""
+    """Give tuples, sets and NumPy's values as JSON would hold them."""
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, Mapping):
         return {key: _plain(item) for key, item in cell.items()}

@@ -6,14 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sinai_spans.corpus.formats import token_records
-from sinai_spans.corpus.formats.labelled import (
-    SPAN_COLUMNS,
-    VERDICT_COLUMNS,
-    Corpus,
-    LabelledTable,
-    PostRow,
-    ReadOptions,
-)
+from sinai_spans.corpus.formats.labelled import SPAN_COLUMNS, VERDICT_COLUMNS, Corpus, LabelledTable, ReadOptions
 from sinai_spans.corpus.formats.registry import format_at, format_of
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post
@@ -73,7 +66,7 @@ def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
 def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True) -> Corpus[Post]:
     """Read the posts of an open table, with their spans. The arguments and errors are those of `read_corpus`."""
     form = format_of(table)
-    if all(isinstance(row, PostRow) for row in table.rows):
+    if table.has_ready_posts:
         corpus = table.ready_corpus()
     elif form:
         corpus = form.read(table, options)
@@ -85,21 +78,18 @@ def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True
         log.warning("%s is not a column file, so --tag-column does not apply to it.", table.source)
     stray = sum(bool(stray_offsets(post)) for post in corpus.posts)
     if warn and stray:
-        log.warning(
-            "%s: %d post(s) have offsets outside their text. `sinai-spans corpus check` lists them.",
-            *(table.source, stray),
-        )
+        message = "%s: %d post(s) have offsets outside their text. `sinai-spans corpus check` lists them."
+        log.warning(message, table.source, stray)
     return corpus
 
 
 def _no_spans(table: LabelledTable) -> InputError:
     could_be_column_file = table.table.form in ("lines", "tsv")
+    hint = " If it has a token on each line, end its name in .conll." if could_be_column_file else ""
     return InputError(
         f"{table.source} has no column of spans. Its columns are {listing(table.columns.values())}. Posts need "
         "`spans` and `text`, or `tokens` and `ner_tags`, or come from an annotation tool or a column file. "
-        "Posts that are judged as a whole serve for `evaluate` and `adapt`."
-        + " If it has a token on each line, end its name in .conll."
-        * could_be_column_file
+        f"Posts that are judged as a whole serve for `evaluate` and `adapt`.{hint}"
     )
 
 

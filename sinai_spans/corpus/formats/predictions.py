@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from sinai_spans.corpus.formats.posts import stray_offsets
-from sinai_spans.corpus.formats.semeval_csv import parse_offsets
+from sinai_spans.corpus.formats.span_cells import parse_offsets
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import replacing
 from sinai_spans.io.streams import decode, read_text

@@ -24,8 +24,8 @@ def fits(table: LabelledTable) -> bool:
     """Whether a table's rows are Prodigy's examples."""
     if "answer" not in table.columns or table.columns.keys().isdisjoint({"spans", "_input_hash", "_task_hash"}):
         return False
-    answers = {_answer(row) for row in table.rows} - {""}
-    return bool(answers) and answers <= ANSWERS
+    answers = [answer for answer in map(_answer, table.rows) if answer]
+    return 2 * sum(answer in ANSWERS for answer in answers) > len(answers)
 
 
 def _answer(row: Row) -> str:
@@ -70,7 +70,7 @@ def _post(examples: Sequence[Example], table: LabelledTable) -> Post:
     raters: dict[str, Annotation] = {}
     for row, text in examples:
         annotator = cell_text(row.cells.get("_annotator_id") or row.cells.get("_session_id"))
-        spans = _spans(row.cells.get("spans"), text, table.table.where(row))
+        spans = _spans(row.cells.get("spans"), text, table.where(row))
         raters[annotator] = tuple(sorted({*raters.get(annotator, ()), *spans}))
     row, text = examples[0]
     return replace(rated_post(text, list(raters.values())), tokens=_tokens(row.cells.get("tokens"), text))

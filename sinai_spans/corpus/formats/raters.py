@@ -11,7 +11,10 @@ from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Post, off
 from sinai_spans.tables.reading import read_columns
 
 log = logging.getLogger(__name__)
-COMMENTS, ANNOTATIONS, SPANS = RATER_FILES = "comments.csv", "annotations.csv", "spans.csv"
+COMMENTS = "comments.csv"
+ANNOTATIONS = "annotations.csv"
+SPANS = "spans.csv"
+RATER_FILES = (COMMENTS, ANNOTATIONS, SPANS)
 LABELS = {
     "insult": "insult",
     "profane/obscene": "profanity",
@@ -48,7 +51,8 @@ def read(folder: Path) -> list[Post]:
 
 def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, Post]:
     """Posts by their comment id. As in the task, only raters who marked something count, unless `clean_posts`."""
-    if missing := [name for name in RATER_FILES if not (folder / name).is_file()]:
+    missing = [name for name in RATER_FILES if not (folder / name).is_file()]
+    if missing:
         raise InputError(f"{folder} lacks {', '.join(missing)}. `sinai-spans corpus fetch` gets the rater files.")
     texts = {id_: text for _, id_, text in _keyed(folder / COMMENTS, "comment_id", "comment_text")}
     comments: dict[str, str] = {}
@@ -61,7 +65,8 @@ def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, P
     for annotation, id_ in comments.items():
         if marked[annotation] or clean_posts:
             raters[id_].append(tuple(marked[annotation]))
-    if unmarked := sum(not found for found in raters.values()):
+    unmarked = sum(not found for found in raters.values())
+    if unmarked:
         log.info("%s: left out %d post(s) that no rater marked.", folder, unmarked)
     return {id_: rated_post(texts[id_], found) for id_, found in raters.items() if found}
 
@@ -69,7 +74,8 @@ def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, P
 def _keyed(path: Path, key: str, column: str) -> Iterator[tuple[str, str, str]]:
     seen: set[str] = set()
     for where, (id_, value) in read_columns(path, [key, column]):
-        if (id_ := id_.strip()) in seen:
+        id_ = id_.strip()
+        if id_ in seen:
             raise InputError(f"{where}: {key} {excerpt(id_)} appears twice. Give each one row.")
         seen.add(id_)
         yield where, id_, value
@@ -79,7 +85,7 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[LabelledS
     marked: dict[str, list[LabelledSpan]] = {annotation: [] for annotation in lengths}
     stray = 0
     for where, cells in read_columns(path, ["annotation", "start", "end"], ["type"]):
-        annotation, *bounds = (cell.strip() for cell in cells[:3])
+        annotation, *bounds, kind = map(str.strip, cells)
         if annotation not in lengths:
             raise InputError(
                 f"{where}: {ANNOTATIONS} has no annotation {excerpt(annotation)}. Use files that belong together."
@@ -87,10 +93,11 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[LabelledS
         if not all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", bound) for bound in bounds):
             raise InputError(f"{where}: start and end are whole numbers, not {' and '.join(map(excerpt, bounds))}.")
         given = tuple(int(bound.removesuffix(".0")) for bound in bounds)
-        start, end = max(given[0], 0), min(given[1], lengths[annotation])
+        start = max(given[0], 0)
+        end = min(given[1], lengths[annotation])
         stray += (start, end) != given or start >= end
         if start < end:
-            marked[annotation].append(LabelledSpan(start, end, _label(cells[3])))
+            marked[annotation].append(LabelledSpan(start, end, _label(kind)))
     if stray:
         log.info("%s: cut or left out %d span(s) that are empty or reach outside their text.", path, stray)
     return marked
@@ -98,6 +105,6 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[LabelledS
 
 def _label(kind: str) -> str:
     """A few of the task's type cells are empty or cut short."""
-    kind = kind.strip().casefold()
+    kind = kind.casefold()
     matches = [label for name, label in LABELS.items() if name.startswith(kind)]
     return matches[0] if len(matches) == 1 else kind or DEFAULT_LABEL

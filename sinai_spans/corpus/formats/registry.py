@@ -15,6 +15,7 @@ from sinai_spans.corpus.formats import (
     prodigy,
     pubtator,
     raters,
+    semeval_csv,
     span_rows,
     token_records,
     treebanks,
@@ -69,7 +70,7 @@ CORPUS_FORMATS: tuple[FileCorpusFormat | TableCorpusFormat, ...] = (
     TableCorpusFormat("PubTator", pubtator.fits, pubtator.read),
     TableCorpusFormat("Prodigy", prodigy.fits, prodigy.read, prodigy.read_judgements),
     TableCorpusFormat("token records", token_records.fits, token_records.read),
-    TableCorpusFormat("spans", span_rows.fits, span_rows.read, write=span_rows.write),
+    TableCorpusFormat("spans", span_rows.fits, span_rows.read, write=semeval_csv.write),
     TableCorpusFormat(
         "label-studio", label_studio.fits, label_studio.read, label_studio.read_judgements, label_studio.write
     ),

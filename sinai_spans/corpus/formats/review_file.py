@@ -3,14 +3,13 @@
 Each line has the post's own cells, then `text`, `label` and `spans` as in any labelled file, and then `sinai_review`.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from sinai_spans.corpus.formats.labelled import REVIEW_COLUMN, REVIEW_VERSION
-from sinai_spans.corpus.formats.span_cells import parse_annotation
+from sinai_spans.corpus.formats.labelled import REVIEW_COLUMN, check_review_version
+from sinai_spans.corpus.formats.span_cells import faults_at, parse_annotation
 from sinai_spans.corpus.formats.verdicts import parse_verdict
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Annotation
@@ -53,54 +52,40 @@ def is_review(table: Table, first: Row) -> bool:
 
 
 def read_line(table: Table, row: Row, text: str) -> tuple[ReviewedPost, Origin]:
+    """Read a line of either version, whose post is `text`. Raises InputError if it is damaged or newer."""
     where = table.where(row)
     if REVIEW_COLUMN not in row.cells:
         marked = parse_annotation(row.cells.get("label"), text, where)
         cells = {key: cell for key, cell in row.cells.items() if key != "label"}
         post = ReviewedPost(text, row.sheet_row, cells, "toxic" if marked else "clean", marked or None)
         return post, Origin(file=table.source.replace("-reviewed.", "."))
-    state, decision = _state(row.cells[REVIEW_COLUMN], where), _decision(row.cells.get("label"), where)
+    check_review_version(row.cells[REVIEW_COLUMN], table, row)
+    try:
+        state = _State.model_validate(row.cells[REVIEW_COLUMN])
+    except ValidationError:
+        raise InputError(f"{where}: its {REVIEW_COLUMN} is damaged. Use the file as it was downloaded.") from None
+    with faults_at(where):
+        verdict = parse_verdict(row.cells.get("label"))
+    decision: Decision | None = verdict and ("toxic" if verdict[0] else "clean")
     spans = (row.cells.get("spans") or []) if decision == "toxic" else state.draft
     is_text_its_own = state.column == "text" and "text" not in state.renamed.values()
     ours = set(OUR_COLUMNS) - {"text"} if is_text_its_own else set(OUR_COLUMNS)
     cells = {state.renamed.get(key, key): cell for key, cell in row.cells.items() if key not in ours}
-    post = ReviewedPost(
-        text, state.row, cells, decision, None if spans is None else parse_annotation(spans, text, where)
-    )
+    annotation = None if spans is None else parse_annotation(spans, text, where)
+    post = ReviewedPost(text, state.row, cells, decision, annotation)
     return post, Origin(file=state.file, sheet=state.sheet, column=state.column)
-
-
-def _state(cell: Any, where: str) -> _State:
-    if isinstance(cell, dict) and cell.get("version") != REVIEW_VERSION:
-        raise InputError(f"{where}: it comes from a newer review page. Upgrade sinai-spans.")
-    try:
-        return _State.model_validate(cell)
-    except ValidationError:
-        raise InputError(f"{where}: its {REVIEW_COLUMN} is damaged. Use the file as it was downloaded.") from None
-
-
-def _decision(label: Any, where: str) -> Decision | None:
-    try:
-        verdict = parse_verdict(label)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}.") from None
-    return verdict and ("toxic" if verdict[0] else "clean")
 
 
 def begin_line(post: ReviewedPost, column: str) -> tuple[Cells, dict[str, str]]:
     """A line's own cells and its `text`, and the old name of each cell that had to give way to one of ours."""
-    cells, renamed = {}, dict[str, str]()
+    cells = {}
+    renamed: dict[str, str] = {}
     for key, cell in post.cells.items():
-        name, is_the_text = key, key == column == "text" and cell == post.text
+        name = key
+        is_the_text = key == column == "text" and cell == post.text
         if fold_name(key) in OUR_COLUMNS and not is_the_text:
-            name = _free_name(key, [*post.cells, *renamed])
+            while name in post.cells or name in renamed:
+                name = f"original_{name}"
             renamed[name] = key
         cells[name] = cell
     return cells | {"text": post.text}, renamed
-
-
-def _free_name(name: str, taken: Iterable[str]) -> str:
-    taken = set(taken)
-    while name in taken:
-        name = f"original_{name}"
-    return name

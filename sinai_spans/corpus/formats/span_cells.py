@@ -1,25 +1,47 @@
 """A cell's spans, in any of the spellings that annotation tools use."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from sinai_spans.corpus.formats.semeval_csv import parse_offsets
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.streams import encodable
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets
 from sinai_spans.tables import json_records
 from sinai_spans.tables.rows import cell_text
 
+_OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
+
+
+@contextmanager
+def faults_at(where: str) -> Iterator[None]:
+    """Turn a ValueError that gives only a cause into an InputError that also says `where`."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from None
+
+
+def parse_offsets(value: str, where: str) -> Offsets:
+    """Read a list such as `[4, 5, 6]`, or raise an InputError that begins with `where`."""
+    value = value.strip()
+    inner = value[1:-1].strip()
+    items = [item.strip() for item in inner.removesuffix(",").split(",")] if inner else []
+    if not (value.startswith("[") and value.endswith("]") and all(map(_OFFSET.fullmatch, items))):
+        raise InputError(
+            f"{where}: {excerpt(value)} is not a list of offsets. Write it like [4, 5, 6], or [] for none."
+        )
+    return frozenset(map(int, items))
+
 
 def parse_cell(value: Any, where: str) -> Any:
-    """A list of offsets as a set. A cell that holds JSON, as its value."""
+    """Give a list of offsets as a set, and any other cell that holds JSON as its value."""
     if isinstance(value, str):
         if not value.lstrip().removeprefix("[").lstrip().startswith(("[", "{")):
             return parse_offsets(value, where)
-        try:
+        with faults_at(f"{where}: cannot read the spans {excerpt(value)}"):
             return json_records.parse(value)
-        except ValueError as error:
-            raise InputError(f"{where}: cannot read the spans {excerpt(value)}: {error}.") from None
     return frozenset(value) if isinstance(value, list) and all(type(item) is int for item in value) else value
 
 
@@ -30,7 +52,7 @@ def parse_annotation(spans: Any, text: str, where: str, *, slack: int = 0) -> An
     """
     if not isinstance(spans, list):
         raise InputError(f"{where}: {excerpt(cell_text(spans))} is not a list of spans. Write [] for none.")
-    return tuple(sorted({mark for span in spans for mark in _marks(span, text, where, slack)}))
+    return tuple(sorted({each for span in spans for each in _labelled_spans(span, text, where, slack)}))
 
 
 def trimmed(spans: Iterable[LabelledSpan], text: str) -> Annotation:
@@ -44,14 +66,14 @@ def trimmed(spans: Iterable[LabelledSpan], text: str) -> Annotation:
     return tuple(sorted(kept))
 
 
-def _marks(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
-    start, end, labels, quoted = None, None, None, None
-    if isinstance(span, dict):
-        start, end = (span.get(key, span.get(f"{key}_offset")) for key in ("start", "end"))
-        labels, quoted = span.get("labels", span.get("label")), span.get("text")
-    elif isinstance(span, list) and len(span) in (2, 3):
-        start, end, labels = (*span, None)[:3]
-    start, end = _whole(start), _whole(end)
+def _labelled_spans(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
+    fields = span if isinstance(span, dict) else {}
+    if isinstance(span, list) and len(span) in (2, 3):
+        fields = dict(zip(("start", "end", "label"), span, strict=False))
+    start = _whole(fields.get("start", fields.get("start_offset")))
+    end = _whole(fields.get("end", fields.get("end_offset")))
+    labels = fields.get("labels", fields.get("label"))
+    quoted = fields.get("text")
     if type(start) is not int or type(end) is not int:
         raise InputError(f'{where}: {excerpt(cell_text(span))} is not a span. Write it like [4, 9, "insult"].')
     if not 0 <= start <= end <= len(text) + slack:

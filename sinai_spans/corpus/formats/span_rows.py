@@ -1,35 +1,17 @@
-"""Tables with a column of spans: the task's own, and what all of them share with the exports of annotation tools."""
+"""Reading tables with a column of spans, and gathering the rows of any such table into posts."""
 
 import logging
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
-from sinai_spans.corpus.formats.labelled import (
-    REVIEW_COLUMN,
-    SPAN_COLUMNS,
-    Corpus,
-    LabelledTable,
-    ReadOptions,
-    WriteOptions,
-)
+from sinai_spans.corpus.formats.labelled import REVIEW_COLUMN, SPAN_COLUMNS, Corpus, LabelledTable, ReadOptions
 from sinai_spans.corpus.formats.raters import rated_post, without_empty_raters
 from sinai_spans.corpus.formats.span_cells import parse_annotation, parse_cell, trimmed
 from sinai_spans.corpus.formats.verdicts import holds_verdicts
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import (
-    DEFAULT_LABEL,
-    Annotation,
-    Offsets,
-    Post,
-    offsets_of,
-    offsets_to_annotation,
-    offsets_to_ranges,
-)
-from sinai_spans.tables.columns import listing
-from sinai_spans.tables.registry import FORMATS
-from sinai_spans.tables.rows import Cells, Row, Shape, cell_text
-from sinai_spans.tables.writing import write_table
+from sinai_spans.spans import Annotation, Offsets, Post, offsets_to_annotation
+from sinai_spans.tables.rows import Row, cell_text
 
 log = logging.getLogger(__name__)
 OWN_COLUMNS = ("spans", "sinai_spans")
@@ -74,15 +56,11 @@ def fits(table: LabelledTable) -> bool:
 
 def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     """Read a table whose `spans` are lists of offsets or of labelled spans."""
-    return read_key(table, span_key(table, OWN_COLUMNS) or "spans", options)
-
-
-def read_key(table: LabelledTable, key: str, options: ReadOptions) -> Corpus[Post]:
-    """Read the spans under a key that the caller has chosen."""
+    key = span_key(table, OWN_COLUMNS) or "spans"
     texts, text_key = table.texts(options.column)
     marked = []
     for row, text in zip(table.rows, texts, strict=True):
-        where = table.table.where(row)
+        where = table.where(row)
         value = parse_cell(row.cells.get(key), where)
         if value is None and REVIEW_COLUMN in table.columns:
             marked.append(MarkedRow(row, text, []))
@@ -140,71 +118,19 @@ def _without_padding(marked: Sequence[MarkedRow], source: str) -> list[MarkedRow
 
 def _gather(table: LabelledTable, marked: Sequence[MarkedRow], *, from_tool: bool) -> list[_Gathered]:
     is_review = REVIEW_COLUMN in table.columns
-    keys = [table.key(name) for name in ("rater", "post", "id")]
-    is_rated = keys[0] is not None and not is_review
+    rater_key = table.key("rater")
+    is_rated = rater_key is not None and not is_review
+    id_key = table.key("post" if is_rated else "id")
     posts: dict[Hashable, _Gathered] = {}
     for index, (row, text, marks) in enumerate(marked):
-        rater, post, id_ = (cell_text(row.cells.get(key or "")).strip() for key in keys)
-        identity: Hashable = index
-        if is_rated:
-            identity = (post, text)
-        elif from_tool and id_:
-            identity = (id_, text)
+        rater = cell_text(row.cells.get(rater_key)).strip() if rater_key else ""
+        id_ = cell_text(row.cells.get(id_key)).strip() if id_key else ""
+        identity = (id_, text) if is_rated or (from_tool and id_) else index
         offsets = marks if isinstance(marks, frozenset) and not (is_rated or is_review) else None
         found = posts.setdefault(identity, _Gathered(row, text, offsets))
         annotations = [offsets_to_annotation(marks)] if isinstance(marks, frozenset) else marks
         for number, annotation in enumerate(annotations):
             if found.raters.setdefault((rater if is_rated else index, number), annotation) != annotation:
-                raise InputError(
-                    f"{table.table.where(row)}: rater {excerpt(rater)} has other spans for this text above. "
-                    "Keep one row."
-                )
+                where = table.where(row)
+                raise InputError(f"{where}: rater {excerpt(rater)} has other spans for this text above. Keep one row.")
     return list(posts.values())
-
-
-def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
-    """Write lists of offsets in a table, and yield a sentence for each kind of thing that is lost."""
-    is_rated = options.target != "semeval" and any(len(post.raters) > 1 for post in posts)
-    rows = list(_offset_rows(posts, is_rated=is_rated))
-    why_unwritable = FORMATS[options.table_format].why_unwritable
-    for number, row in enumerate(rows, 1):
-        cause = why_unwritable(row.values()) if why_unwritable else ""
-        if cause:
-            raise InputError(f"Row {number}: {cause}.")
-    write_table(file, options.table_format, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))
-    labels = named_labels(posts)
-    if labels:
-        yield f"{options.target} cannot hold the labels {listing(labels)}. doccano and label-studio can."
-    if not is_rated:
-        yield from lost_raters(posts, options.target)
-    yield from lost_edges(posts, options.target)
-
-
-def _offset_rows(posts: Sequence[Post], *, is_rated: bool) -> Iterator[Cells]:
-    for number, post in enumerate(posts, 1):
-        if not is_rated:
-            yield {"spans": sorted(post.offsets), "text": post.text}
-            continue
-        for rater, annotation in enumerate(post.annotations, 1):
-            yield {"spans": sorted(offsets_of(annotation)), "text": post.text, "post": number, "rater": rater}
-
-
-def named_labels(posts: Sequence[Post]) -> list[str]:
-    """The labels other than `toxic` that any rater has used."""
-    labels = {span.label for post in posts for annotation in post.raters for span in annotation}
-    return sorted(label for label in labels if label.lower() != DEFAULT_LABEL)
-
-
-def lost_raters(posts: Sequence[Post], target: str) -> Iterator[str]:
-    """Say what is lost in a format that holds only the gold, if anything is."""
-    rated = sum(len(post.raters) > 1 for post in posts)
-    if rated:
-        yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
-
-
-def lost_edges(posts: Sequence[Post], target: str) -> Iterator[str]:
-    """Say what is lost in a format that holds only which characters are marked, if anything is."""
-    annotations = [annotation for post in posts for annotation in post.raters]
-    merged = sum(len(offsets_to_ranges(offsets_of(annotation))) < len(annotation) for annotation in annotations)
-    if merged:
-        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} annotation(s)."

@@ -1,17 +1,17 @@
 """Records with a list of `tokens` and a list of `ner_tags`, as Hugging Face's datasets hold them."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sinai_spans.corpus.formats.labelled import Corpus, LabelledTable, ReadOptions
+from sinai_spans.corpus.formats.span_cells import faults_at
 from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
-from sinai_spans.errors import InputError, excerpt
+from sinai_spans.errors import excerpt
 from sinai_spans.spans import Post
 from sinai_spans.tables import json_records
 from sinai_spans.tables.columns import fold_name, post_text
 from sinai_spans.tables.rows import cell_text
-from sinai_spans.tables.token_words import text_of
 from sinai_spans.text.tokens import spaced_words
 
 TOKEN_COLUMNS = ("tokens", "words")
@@ -35,25 +35,19 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     """Read a post from each record. Its text is its tokens, joined by spaces."""
     token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)))
     tag_key = next(filter(None, map(table.key, TAG_COLUMNS)))
-    posts = tagged_posts(list(_sentences(table, token_key, tag_key)))
-    unread = [key for key in table.columns if key not in (token_key, tag_key)]
-    return Corpus(posts, unread, table, table.rows)
-
-
-def _sentences(table: LabelledTable, token_key: str, tag_key: str) -> Iterator[TaggedSentence]:
     names = _tag_names(table.table.shape.schema, tag_key)
+    sentences = []
     for row in table.rows:
-        try:
-            tokens, tags = (_as_list(row.cells.get(key), key) for key in (token_key, tag_key))
+        with faults_at(table.where(row)):
+            tokens = list(map(post_text, _as_list(row.cells.get(token_key), token_key)))
+            tags = [_tag_name(tag, names) for tag in _as_list(row.cells.get(tag_key), tag_key)]
             if len(tokens) != len(tags):
                 raise ValueError(f"it has {len(tokens)} token(s) and {len(tags)} tag(s). Give each token one tag")
-            words = spaced_words(list(map(post_text, tokens)))
-            if empty := [number for number, word in enumerate(words, 1) if not word.text]:
-                raise ValueError(f"token {empty[0]} is empty. Remove it and its tag")
-            tag_names = [_tag_name(tag, names) for tag in tags]
-            yield TaggedSentence(text_of(words), words, tag_names, [table.table.where(row)] * len(words))
-        except ValueError as error:
-            raise InputError(f"{table.table.where(row)}: {error}.") from None
+            if "" in tokens:
+                raise ValueError(f"token {tokens.index('') + 1} is empty. Remove it and its tag")
+        sentences.append(TaggedSentence(" ".join(tokens), spaced_words(tokens), tags, [table.where(row)] * len(tags)))
+    unread = [key for key in table.columns if key not in (token_key, tag_key)]
+    return Corpus(tagged_posts(sentences), unread, table, table.rows)
 
 
 def _as_list(cell: Any, key: str) -> list[Any]:

@@ -9,17 +9,15 @@ from sinai_spans.spans import Annotation
 from sinai_spans.tables.columns import fold_name
 from sinai_spans.tables.rows import Row, cell_text
 
+_ABUSE = ("toxic", "abusive", "offensive", "hate", "hateful", "hate_speech")
 # A spreadsheet writes its true and false in the language of its owner.
-TOXIC = frozenset({"1", "true", "t", "yes", "y", "toxic", "abusive", "offensive", "wahr", "vrai", "verdadero", "vero"})
+TOXIC = frozenset({*_ABUSE, "1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"})
 CLEAN = frozenset({"0", "false", "f", "no", "n", "clean", "ok", "normal", "neutral", "falsch", "faux", "falso"})
 # Each kind of toxicity under our name and under those of Jigsaw's data sets.
-KINDS = {
-    **{kind: kind for kind in ("insult", "profanity", "threat", "identity_attack", "sexual", "self_harm", "severe")},
-    **{"obscene": "profanity", "identity_hate": "identity_attack", "sexual_explicit": "sexual"},
-    **{"severe_toxic": "severe", "severe_toxicity": "severe"},
-}
-_NEGATED = re.compile("no[nt]_?(?:toxic|abusive|offensive)")
-_NAMING_TOXICITY = frozenset({"toxic", "abusive", "offensive", "clean"})
+KINDS = {kind: kind for kind in ("insult", "profanity", "threat", "identity_attack", "sexual", "self_harm", "severe")}
+KINDS |= {"obscene": "profanity", "identity_hate": "identity_attack", "sexual_explicit": "sexual"}
+KINDS |= {"severe_toxic": "severe", "severe_toxicity": "severe"}
+_NEGATED = re.compile(f"no[nt]?_?(?:{'|'.join(_ABUSE)})")
 _NUMBER = re.compile(r"(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
 
@@ -36,21 +34,22 @@ class Judgement(NamedTuple):
 def holds_verdicts(cells: Iterable[Any]) -> bool:
     """Whether a `label` column judges whole posts. doccano and Label Studio keep lists of spans under that name."""
     texts = (cell_text(cell).strip() for cell in cells)
-    telling = next((text for text in texts if text not in ("", "[]")), None)
-    return telling is not None and not _LIST_OF_SPANS.match(telling)
+    first = next((text for text in texts if text not in ("", "[]")), None)
+    return first is not None and not _LIST_OF_SPANS.match(first)
 
 
 def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
     """Whether the post is toxic, and the kinds that the cell names. None for a blank. Raises ValueError."""
-    words = [word for item in (cell if isinstance(cell, list) else [cell]) if (word := _word(item))]
+    items = cell if isinstance(cell, list) else [cell]
+    words = [word for word in map(_word, items) if word]
     if not words:
         return None
     verdicts = {word in KINDS or _as_bool(word) for word in words}
     if verdicts not in ({True}, {False}):
-        advice = " Round a share of raters to one of them" if _share(cell) is not None else ""
+        advice = ". Round a share of raters to one of them" if _share(cell) is not None else ""
         raise ValueError(
             f"the label {excerpt(cell_text(cell))} is neither toxic nor clean. "
-            f"Write 1 or 0, true or false, yes or no, or toxic or clean.{advice}".removesuffix(".")
+            f"Write 1 or 0, true or false, yes or no, or toxic or clean{advice}"
         )
     return verdicts == {True}, [KINDS[word] for word in words if word in KINDS]
 
@@ -67,7 +66,7 @@ def opposite_verdict(cell: Any) -> Any:
 def names_toxicity(cell: Any) -> bool:
     """Whether a label is plainly about toxicity, which `yes` and `1` need not be."""
     word = _word(cell)
-    return word in _NAMING_TOXICITY or word in KINDS or _NEGATED.fullmatch(word) is not None
+    return word in (*_ABUSE, "clean") or word in KINDS or _NEGATED.fullmatch(word) is not None
 
 
 def parse_share(cell: Any) -> float | None:
@@ -100,4 +99,6 @@ def _word(cell: Any) -> str:
 
 
 def _as_bool(word: str) -> bool | None:
-    return True if word in TOXIC else False if word in CLEAN or _NEGATED.fullmatch(word) else None
+    if word in CLEAN or _NEGATED.fullmatch(word):
+        return False
+    return True if word in TOXIC else None

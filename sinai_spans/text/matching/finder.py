@@ -171,11 +171,11 @@ class WordFinder:
             return spelt[0]
         read = undisguised(text[start:end])
 
-        def unlikeliness(entry: str) -> tuple[bool, bool]:
+        def preference(entry: str) -> tuple[bool, bool]:
             has_likely_length = len(entry) == len(read) or self._speller.ranks[entry] < FIRST_ENTRIES
             return entry != read, not has_likely_length
 
-        for entry in sorted(spelt, key=unlikeliness):
+        for entry in sorted(spelt, key=preference):
             if is_meant(Candidate.at(text, start, end, entry)):
                 return entry
         return None

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from corpora import read_judged
 
 from sinai_spans import InputError
 from sinai_spans.corpus.formats.column_files import SeveralTagColumns
-from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.labelled import ReadOptions
 from sinai_spans.corpus.formats.posts import read_corpus, read_posts
 from sinai_spans.evaluation.gold import read_gold

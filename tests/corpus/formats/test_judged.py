@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from corpora import read_judged
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.judged import read_judged
 from sinai_spans.corpus.formats.posts import read_posts
 
 SPELLINGS = [("1", "0"), ("1.0", "0.0"), ("TRUE", "false"), (" Yes", "no "), ("toxic", "Clean"), ("Toxic", "non-toxic")]
@@ -52,7 +52,7 @@ def test_a_models_spans_are_not_gold_beside_a_persons_labels(tmp_path):
         ("text,label\na,-1\n", "'-1' is neither"),
         ("text,label\na,\n", "no posts with a label"),
         ("text,verdict\na,1\n", "--label-column"),
-        ("text,label,threat\na,1,2\n", "column 'threat', '2' is not"),
+        ("text,label,threat\na,1,2\n", "line 2.*column 'threat': '2' is not"),
     ],
 )
 def test_bad_labels(tmp_path, content, message):
