@@ -265,3 +265,46 @@ def test_two_labels_on_the_same_words_are_both_gold(write):
 def test_check_counts_documents_and_overlaps(cli):
     shown = cli("corpus", "check", CASES / "brat").out
     assert "documents: 1" in shown and "spans: 4" in shown and "overlapping another: 1" in shown
+
+
+def test_brats_relations_and_notes_are_passed_over_and_each_file_is_a_document(tmp_path, caplog):
+    (tmp_path / "train").mkdir()
+    (tmp_path / "train/a.txt").write_text("\U0001f600 Mira left", encoding="utf-8")
+    (tmp_path / "train/a.ann").write_text("T1\tPER 2 6\tMira\nR1\tIn Arg1:T1 Arg2:T1\t\n#1\tNotes T1\tok\nA1\tNeg T1\n")
+    (tmp_path / "unseen.txt").write_text("Oslo")
+    (post,) = read_posts(tmp_path)
+    assert (post.document, post.spans) == ("train/a", ((2, 6, "PER"),))
+    assert "left out 1 text(s) with no .ann file" in caplog.text
+    (tmp_path / "train/a.ann").write_text("T1\tPER 2 60\n")
+    with pytest.raises(InputError, match=r"a\.ann, line 1: at these offsets the text has 'Mira left'"):
+        read_posts(tmp_path)
+
+
+def test_a_pubtator_mention_under_another_articles_title_is_refused(write):
+    with pytest.raises(InputError, match="line 2: this line of article '8' stands under the title of '7'"):
+        read_posts(write("a.txt", "7|t|Gout.\n8\t0\t4\tGout\tDisease\n"))
+
+
+def test_one_odd_answer_does_not_make_prodigys_rejected_spans_gold(write):
+    spans = [{"start": 0, "end": 3, "label": "PER"}]
+    examples = [{"text": text, "spans": spans, "answer": text} for text in ("accept", "reject", "later")]
+    assert marked(write("a.jsonl", examples)) == [("accept", ["acc/PER"])]
+
+
+def test_a_treebank_that_numbers_its_entities_is_refused(write):
+    with pytest.raises(InputError, match="numbers its entities, as in 'PER_1'"):
+        read_posts(write("a.conllu", treebank(("1", "Ana", "PROPN", "NE=PER_1"), ("2", "ran", "VERB", "_"))))
+
+
+def test_the_stated_text_of_a_treebank_gives_the_spaces_between_its_words(write):
+    rows = treebank(("1", "Hi", "INTJ", "_"), ("2", "Ana", "PROPN", "NER=B-PER"), ("3", "!", "PUNCT", "_"))
+    assert marked(write("a.conllu", f"# text = Hi  Ana!\n{rows}")) == [("Hi  Ana!", ["Ana/PER"])]
+    assert marked(write("a.conllu", f"# text = Hi Ana! And more.\n{rows}")) == [("Hi Ana !", ["Ana/PER"])]
+
+
+def test_a_post_is_toxic_where_exactly_half_of_its_raters_say_so(write):
+    path = write("a.jsonl", [task({"v": "Hate"}, {"v": "Not hate"}), task({"v": "Not hate"})])
+    assert [post.toxic for post in read_judged(path)] == [True, False]
+    lines = [{"id": 1, "text": "idiot", "label": spans} for spans in ([[0, 5, "X"]], [])]
+    assert [post.toxic for post in read_judged(write("a.jsonl", lines))] == [True]
+    assert [post.toxic for post in read_judged(write("a.jsonl", [*lines, lines[1]]))] == [False]
