@@ -3,7 +3,8 @@
 from functools import partial, partialmethod
 from pathlib import Path
 
-from sinai_spans.errors import InputError, first_line
+from sinai_spans.errors import InputError, first_line, require_training_extra
+from sinai_spans.io.files import read_json
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, SCALARS_FOLDER, is_own_folder
 
 PREFIX = "hf:"
@@ -22,6 +23,8 @@ def hub_folder(name: str) -> Path:
         raise InputError(f"There is no model folder {name!r}. After {PREFIX} comes a folder, or a name on the Hub.")
     try:
         return _download(repository, revision or None)
+    except InputError:
+        raise
     except Exception as error:  # the Hub's client and requests share no base class
         raise InputError(
             f"{name} is not a folder, and cannot be fetched from the Hugging Face Hub: {first_line(error)}."
@@ -38,8 +41,13 @@ def _download(repository: str, revision: str | None) -> Path:
 
     download = partial(snapshot_download, repository, revision=revision, tqdm_class=LateBar)
     folder = Path(hf_hub_download(repository, CONFIG_FILE, revision=revision)).parent
+    # The config says which packages the model needs, so a missing one is named before the weights are downloaded.
     if is_own_folder(folder):
+        stored = read_json(folder / CONFIG_FILE)
+        if not stored.get("export") and stored["settings"]["family"] != "lexicon":
+            require_training_extra("A model that is not exported", "torch", "transformers")
         return Path(download(ignore_patterns=UNNEEDED))
+    require_training_extra("A Hugging Face token classifier", "torch", "transformers")
     for weights in ("*.safetensors", "pytorch_model*.bin"):
         folder = Path(download(allow_patterns=[*TOKENIZER_AND_CONFIG, weights], ignore_patterns="*/*"))
         if any(folder.glob(weights)):
