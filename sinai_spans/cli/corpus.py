@@ -13,6 +13,7 @@ from sinai_spans.corpus.check import check_file, overlaps
 from sinai_spans.corpus.convert import Target, convert_corpus, target_of
 from sinai_spans.corpus.formats.labelled import ReadOptions, Unit
 from sinai_spans.corpus.formats.posts import corpus_files, read_corpus
+from sinai_spans.corpus.recipe_sources import fetch_recipe_sources
 from sinai_spans.io.terminal import printable
 from sinai_spans.spans import DEFAULT_LABEL
 
@@ -26,12 +27,17 @@ Labels = Annotated[bool, typer.Option("--labels", help="In CoNLL, tag each span 
 def fetch(
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the files.")] = Path("corpus"),
     source: Annotated[
-        str, typer.Option(metavar="URL|DIR", help="Another base URL, or a folder.", show_default=False)
+        str,
+        typer.Option(metavar="URL|DIR", help="A copy of the task's files. Implies --task-only.", show_default=False),
     ] = fetching.UPSTREAM,
+    task_only: Annotated[bool, typer.Option("--task-only", help="Leave out the default recipe's sources.")] = False,
 ) -> None:
-    """Download the task's files and its rater files, and check their SHA-256."""
+    """Download the task's files, its rater files and the sources of the default recipe, at pinned versions."""
     for path in fetching.fetch(output, source) + fetching.fetch_raters(output, source):
         print(path)
+    if source == fetching.UPSTREAM and not task_only:
+        for path in fetch_recipe_sources(output):
+            print(path)
 
 
 @app.command()
@@ -45,7 +51,8 @@ def check(
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
     reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column)
     corpora = {str(path): read_corpus(path, reading, warn=False).posts for path in files}
-    checks, shared = [check_file(name, posts) for name, posts in corpora.items()], overlaps(corpora)
+    checks = [check_file(name, posts) for name, posts in corpora.items()]
+    shared = overlaps(corpora)
     if as_json:
         shell.print_json({"files": list(map(asdict, checks)), "shared_texts": list(map(asdict, shared))})
         return

@@ -16,13 +16,16 @@ log = logging.getLogger(__name__)
 
 UPSTREAM = "https://raw.githubusercontent.com/ipavlopoulos/toxic_spans/beaf170538df8275c3447b2e26070f2f82e55272"
 UPSTREAM_FOLDER = "SemEval2021/data"
-TRAIN, TRIAL, TEST = "tsd_train.csv", "tsd_trial.csv", "tsd_test.csv"
+TRAIN = "tsd_train.csv"
+TRIAL = "tsd_trial.csv"
+TEST = "tsd_test.csv"
 TASK_FILES = {
     TRAIN: "b538ea2d64ed7c306ff8f010a25a5286bef6ce61d469042482ba64efc1ddd6cd",
     TRIAL: "6bb8e9a16470c0269ac8727fd8bb77df68d8fb27955d9f5ff29ad724505622e8",
     TEST: "74f4dd086667fdad6198539ff9201d1f25f3a94c5169da1e7643a949974bf6b8",
 }
-RATER_FOLDER, UPSTREAM_RATER_FOLDER = "raters", "data"
+RATER_FOLDER = "raters"
+UPSTREAM_RATER_FOLDER = "data"
 RATER_HASHES = {
     COMMENTS: "76cd6ebd10a890d269c0a7e5e451f3da12375219906f314fd9cfb1e18b1a905f",
     ANNOTATIONS: "f67725aa9de73cd4ef9050222f6ae985ef0e33e8da89cb8137ffeb9a1d0fc32b",
@@ -33,8 +36,8 @@ ATTEMPTS = 4
 MAX_BYTES = 64 * 2**20
 
 
-class _Absent(Exception):
-    pass
+class Absent(Exception):
+    """The source has no such file."""
 
 
 def fetch(folder: Path, source: str = UPSTREAM) -> list[Path]:
@@ -42,7 +45,7 @@ def fetch(folder: Path, source: str = UPSTREAM) -> list[Path]:
     for name, digest in TASK_FILES.items():
         try:
             _get(folder / name, digest, source, [UPSTREAM_FOLDER])
-        except _Absent:
+        except Absent:
             raise InputError(f"{source} has neither {name} nor {UPSTREAM_FOLDER}/{name}. Check --source.") from None
     return [folder / name for name in TASK_FILES]
 
@@ -53,7 +56,7 @@ def fetch_raters(folder: Path, source: str = UPSTREAM) -> list[Path]:
     for name, digest in RATER_HASHES.items():
         try:
             _get(raters / name, digest, source, [UPSTREAM_RATER_FOLDER, RATER_FOLDER])
-        except _Absent:
+        except Absent:
             log.warning("%s lacks the rater file %s, which only the raters recipes need.", source, name)
             return []
     write_dev(raters, folder / DEV_FILE)
@@ -75,22 +78,23 @@ def _find(source: str, places: Sequence[str], digest: str) -> bytes:
     for place in places:
         try:
             if source.lower().startswith(("http://", "https://")):
-                return _download(f"{source.rstrip('/')}/{place}", digest)
+                return download(f"{source.rstrip('/')}/{place}", digest)
             return _copy(Path(source).expanduser() / place, digest)
-        except _Absent:
+        except Absent:
             continue
-    raise _Absent
+    raise Absent
 
 
 def _copy(path: Path, digest: str) -> bytes:
     if not path.is_file():
-        raise _Absent
+        raise Absent
     if sha256(path) != digest:
         raise InputError(f"{path} has the wrong SHA-256: the task's file has {digest}. Use an unchanged copy.")
     return read_bytes(path)
 
 
-def _download(url: str, digest: str) -> bytes:
+def download(url: str, digest: str | None = None) -> bytes:
+    """The content of `url`, after up to `ATTEMPTS` tries. With `digest`, it must have that SHA-256."""
     import pooch
 
     pooch.get_logger().setLevel(logging.WARNING)
@@ -100,10 +104,9 @@ def _download(url: str, digest: str) -> bytes:
         try:
             return Path(files.fetch(name, downloader=_attempt)).read_bytes()
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot fetch {url} in {ATTEMPTS} attempts: {str(error).rstrip('.')}. "
-                "Name another URL or a folder with --source."
-            ) from error
+            advice = "Name another URL or a folder with --source." if digest else "Try again later."
+            cause = str(error).rstrip(".")
+            raise InputError(f"Cannot fetch {url} in {ATTEMPTS} attempts: {cause}. {advice}") from error
 
 
 def _attempt(url: str, output_file: str, files: object) -> None:
@@ -116,7 +119,7 @@ def _attempt(url: str, output_file: str, files: object) -> None:
         pooch.HTTPDownloader(chunk_size=2**16)(url, reply, files)
     except HTTPError as error:
         if error.response is not None and error.response.status_code == 404:
-            raise _Absent from error
+            raise Absent from error
         raise
     Path(output_file).write_bytes(reply.getvalue())
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sinai_spans.corpus.formats.raters import read_rater_folder
 from sinai_spans.corpus.held_out import fingerprint, without_held_out
+from sinai_spans.corpus.recipe_sources import is_left_out
 from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
@@ -52,7 +53,8 @@ def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev:
 
 def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post]) -> dict[str, Source]:
     """The split follows each text's hash, so it is the same for every seed and order of rows."""
-    sources = {name: _split(_read(folder, name, settings), source) for name, source in settings.sources.items()}
+    present = {name: source for name, source in settings.sources.items() if not is_left_out(folder, source.path)}
+    sources = {name: _split(_read(folder, name, settings), source) for name, source in present.items()}
     if len({post.toxic for source in sources.values() if source.settings.stream for post in source.calibration}) < 2:
         raise InputError("Calibration needs both toxic and other posts. Raise the hold_out of a stream source.")
     kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
