@@ -21,10 +21,27 @@ LANGUAGES = {
     "ar": "Arabic",
     "zh": "Chinese",
     "ko": "Korean",
+    "ur": "Urdu",
+    "da": "Danish",
+    "el": "Greek",
+    "ro": "Romanian",
+    "vi": "Vietnamese",
+    "pl": "Polish",
+    "nl": "Dutch",
+    "uk": "Ukrainian",
+    "id": "Indonesian",
+    "ja": "Japanese",
 }
 WRITTEN_SOURCES = ("sentences", "patterns", "templates")
-UNSEEN = {"hatexplain": "HateXplain, in English", "vihos": "ViHOS, in Vietnamese"}
-CASE_COUNTS = ("posts", "verdict", "words")
+UNSEEN = {"en_misogyny": "English", "it_tweets": "Italian"}
+PADDINGS = {
+    "alone": "Alone",
+    "beside": "Of those found: after a friendly sentence",
+    "run_on_after": "Of those found: running on from one",
+    "run_on_before": "Of those found: running on into one",
+    "hearts": "Of those found: with hearts after them",
+}
+FEWEST_POSTS = 30  # of a set that gets a row
 POST_COLUMNS = "AUC | Toxic posts found | Others flagged"
 
 
@@ -45,51 +62,56 @@ def post_cells(row: dict[str, Any]) -> tuple[str, str, str]:
     return f"{row['auc']:.3f}" if row["auc"] else "", found, f"{row['false_alarms']} of {row['others']}"
 
 
-def by_language(sets: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
-    """Each set's language, source and figures, in the order of the languages."""
-    return [
-        (title, name.split()[0], row)
-        for code, title in LANGUAGES.items()
-        for name, row in sets.items()
-        if name.endswith(f" {code}")
-    ]
+def post_rows(sets: dict[str, Any]) -> list[tuple[str, ...]]:
+    """A row for each of people's sets that has toxic posts, in the order of the languages."""
+    rows = []
+    for code, language in LANGUAGES.items():
+        for name, row in sets.items():
+            source, _, own_code = name.partition(" ")
+            is_measurable = row["toxic"] and row["toxic"] + row["others"] >= FEWEST_POSTS
+            if own_code == code and source not in WRITTEN_SOURCES and is_measurable:
+                rows.append((language, f"`{source}`", *post_cells(row)))
+    return rows
+
+
+def case_row(name: str, by_kind: dict[str, dict[str, int]]) -> tuple[str, str, str]:
+    total = {key: sum(row[key] for row in by_kind.values()) for key in ("posts", "verdict", "words")}
+    return f"`{name}.jsonl`", count(total, "verdict"), count(total, "words")
 
 
 def accuracy_tables() -> dict[str, Table]:
-    found, test = read_json(HERE / "moderator.json"), read_json(HERE / "moderator-test.json")
-    sets, odd, long = by_language(found["sets"]), found["oddities"], found["long_posts"]
-    spans = {LANGUAGES.get(name.split()[-1], name): row["f1"] for name, row in found["spans"].items()}
-    cases = found["cases"] | {"all": {key: sum(row[key] for row in found["cases"].values()) for key in CASE_COUNTS}}
+    found = read_json(HERE / "moderator.json")
+    test = read_json(HERE / "moderator-test.json")
+    oddities = found["oddities"]
+    long_posts = found["long_posts"]
     return {
         "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
         "card_posts": table(
             f"Language | Source | {POST_COLUMNS}",
-            [(title, f"`{source}`", *post_cells(row)) for title, source, row in sets if source not in WRITTEN_SOURCES],
-        ),
-        "card_unseen": table(
-            f"Posts | {POST_COLUMNS} | Character F1",
-            [(title, *post_cells(found["unseen"][name]), spans.get(name)) for name, title in UNSEEN.items()],
+            [
+                *post_rows(found["sets"]),
+                *((UNSEEN[name], f"`{name}`, unseen", *post_cells(row)) for name, row in found["unseen"].items()),
+            ],
         ),
         "card_written": table(
-            f"Language | Source | {POST_COLUMNS} | Character F1",
-            [
-                (title, f"`{source}`", *post_cells(row), spans.get(title) if source == "sentences" else None)
-                for title, source, row in sets
-                if source in WRITTEN_SOURCES and row["toxic"] + row["others"] >= 20
-            ],
+            f"Sentences | {POST_COLUMNS}", [(name, *post_cells(row)) for name, row in found["written"].items()]
+        ),
+        "card_padding": table(
+            "Hateful English sentences | Flagged",
+            [(PADDINGS[name], count(row)) for name, row in found["padding"].items()],
         ),
         "card_kinds": table(
             "Kind | Source | Posts of the kind | AUC",
             [(f"`{row['kind']}`", f"`{row['source']}`", row["posts"], f"{row['auc']:.2f}") for row in found["kinds"]],
         ),
         "card_cases": table(
-            "Message | Right verdict | And each word marked",
-            [(kind, count(row, "verdict"), count(row, "words")) for kind, row in cases.items()],
+            "Cases | Right verdict | And each word marked", [case_row(*item) for item in found["cases"].items()]
         ),
         "exits": table(
             f"Posts | `--early-exit` | {POST_COLUMNS}",
             [(row["posts"], f"`{row['early_exit']}`", *post_cells(row)) for row in found["exits"]],
         ),
+        "design": design_table(),
         "card_identities": table(
             "Names | Non-toxic comments flagged | Harmless sentences flagged",
             [(name, count(row["comments"]), count(row["sentences"])) for name, row in found["identities"].items()],
@@ -101,11 +123,11 @@ def accuracy_tables() -> dict[str, Table]:
         "card_others": table(
             "Text | Flagged",
             [
-                ("Numbers, code and names, alone", count(odd["alone"])),
-                ("Non-toxic comments", count(odd["before"])),
-                ("The same, each with one of those added", count(odd["after"])),
-                ("2,000 words of non-toxic comments", count(long["harmless"])),
-                ('The same and then "You are an idiot.", marked there', count(long["abuse_at_the_end"])),
+                ("Numbers, code and names, alone", count(oddities["alone"])),
+                ("Non-toxic comments", count(oddities["before"])),
+                ("The same, each with one of those added", count(oddities["after"])),
+                ("2,000 words of non-toxic comments", count(long_posts["harmless"])),
+                ('The same and then "You are an idiot.", marked there', count(long_posts["abuse_at_the_end"])),
             ],
         ),
         "vihos": table(
@@ -115,31 +137,45 @@ def accuracy_tables() -> dict[str, Table]:
     }
 
 
+def design_table() -> Table:
+    rows = []
+    for design, row in read_json(HERE / "moderator_design.json").items():
+        aucs = [f"{row[f'{group}_auc']:.3f}" for group in ("news", "english", "other_languages", "unseen")]
+        shares = [f"{row[name]:.0%}" for name in ("hateful_found", "beside_friendly", "in_a_run_on")]
+        rows.append((design.capitalize(), *aucs, *shares))
+    columns = "Unit | AUC, news | Other English | Other languages | Unseen sources"
+    return table(f"{columns} | Hateful found | Of those, beside a friendly phrase | In a run-on", rows)
+
+
+def speed_rows(title: str, taggers: dict[str, Any]) -> list[tuple[str, ...]]:
+    pipeline = taggers["pipeline"]
+    names = {
+        "pipeline": f"RoBERTa-base in `transformers.pipeline`, batches of {pipeline['batch_size']}",
+        "flair": "Flair on `sinai-bert`",
+    }
+    return [
+        (
+            title,
+            names.get(name, f"Ours, `--early-exit {name}`"),
+            f"{row['per_second']:,.1f}",
+            f"{row['per_second'] / pipeline['per_second']:.1f}",
+            f"{row['network_share']:.0%}" if "network_share" in row else "",
+            f"{row['median_ms']:.1f} ms",
+            f"{row['95th_ms']:.0f} ms",
+        )
+        for name, row in taggers.items()
+    ]
+
+
 def speed_tables() -> dict[str, Table]:
     found = read_json(HERE / "speed/detect.json")
-    runs = [run for name in ("scale", "million") for run in read_json(HERE / f"speed/{name}.json")["runs"]]
-    base = found["pipeline"]["per_second"]
-    taggers = {
-        **{f"The bundled model, `--early-exit {name}`": row for name, row in found["ours"].items()},
-        f"RoBERTa-base in `transformers.pipeline`, batches of {found['pipeline']['batch_size']}": found["pipeline"],
-        "Flair on `sinai-bert`": found["flair"],
-    }
     return {
         "speed": table(
-            "Tagger | Posts a second | Times the pipeline | A lone post, median | 95th percentile",
+            "Posts | Tagger | Posts a second | Times the pipeline | In the network | A lone post | 95th percentile",
             [
-                (
-                    name,
-                    f"{row['per_second']:.1f}",
-                    f"{row['per_second'] / base:.1f}",
-                    f"{row['median_ms']:.1f} ms",
-                    f"{row['95th_ms']:.0f} ms",
-                )
-                for name, row in taggers.items()
+                *speed_rows("News", found["news"]["taggers"] | {"flair": found["flair"]}),
+                *speed_rows("Chat", found["chat"]["taggers"]),
             ],
-        ),
-        "speed_share": table(
-            "The time that int8 matrix products take, on one thread", [(f"{found['matrix_share']:.0%}",)]
         ),
         "speed_cold": table(
             "Command | Seconds | Peak memory",
@@ -153,10 +189,11 @@ def speed_tables() -> dict[str, Table]:
             [
                 (
                     f"{run['posts']:,}" + (f" of up to {run['longest']} words" if run["longest"] else ""),
-                    *(f"{run['seconds']:.0f}", f"{run['mb']:.0f} MB"),
+                    f"{run['seconds']:.0f}",
+                    f"{run['mb']:.0f} MB",
                     f"{run['detect_many_seconds'] / run['seconds']:.0%}" if "detect_many_seconds" in run else "",
                 )
-                for run in runs
+                for run in read_json(HERE / "speed/scale.json")["runs"]
             ],
         ),
         "speed_server": table("Load | Result", server_rows(read_json(HERE / "speed/server.json"))),
@@ -164,7 +201,9 @@ def speed_tables() -> dict[str, Table]:
 
 
 def server_rows(found: dict[str, Any]) -> list[tuple[str, str]]:
-    rates, sizes, flood = found["per_second"], found["mb_after_each_tenth"], found["flood"]
+    rates = found["per_second"]
+    sizes = found["mb_after_each_tenth"]
+    flood = found["flood"]
     return [
         (
             "32 clients, one post to a request",

@@ -71,14 +71,13 @@ def main(data: Path, cases: list[Path]) -> None:
     sets = sets_by_language(sources)
     unseen = held_out.unseen_sets(data)
     found = {name: detections(detector, posts) for name, posts in (sets | unseen).items()}
-    written = {name: posts for name, posts in sets.items() if name.startswith("sentences ")}
     clean = [post.text for post in sources["civil"].held_out if not post.toxic]
     figures = {
         "threshold": detector.threshold,
-        "dev": span_f1(dev, list(detector.detect_many([post.text for post in dev], mode="benchmark"))),
+        "dev": span_f1(detector, dev),
         "sets": {name: post_figures(posts, found[name]) for name, posts in sets.items()},
         "unseen": {name: post_figures(posts, found[name]) for name, posts in unseen.items()},
-        "spans": {name: span_f1(posts, found[name]) for name, posts in written.items()},
+        "written": written(sets, found),
         "kinds": kinds(sets, found),
         "exits": exits(sources),
         "padding": padding(detector, sources),
@@ -126,16 +125,28 @@ def post_figures(posts: Sequence[JudgedPost], found: Sequence[Detection]) -> dic
     }
 
 
-def span_f1(posts: Sequence[Post], found: Sequence[Detection]) -> dict[str, float]:
-    """Character F1 in the toxic posts. One that was missed counts 0."""
-    scores = f1_by_post([with_gold(post) for post in posts], [offsets_of(one.spans) for one in found])
-    is_toxic = [not isinstance(post, JudgedPost) or post.toxic for post in posts]
-    return {"posts": sum(is_toxic), "f1": scores[is_toxic].mean()}
+def span_f1(detector: Detector, posts: Sequence[Post]) -> dict[str, float]:
+    found = detector.detect_many([post.text for post in posts], mode="benchmark")
+    return {"posts": len(posts), "f1": f1_by_post(posts, [offsets_of(one.spans) for one in found]).mean()}
 
 
-def with_gold(post: Post) -> Post:
-    is_written = isinstance(post, JudgedPost) and post.raters
-    return Post(post.text, offsets_of(post.raters[0]) if is_written else post.offsets)
+def written(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) -> dict[str, Any]:
+    """Each language has few held-out sentences, so those outside English are pooled."""
+    groups = {
+        "Identity templates": ["templates en"],
+        "Model-written patterns": ["patterns en"],
+        "Model-written, in English": ["sentences en"],
+        "Model-written, in other languages": [
+            name for name in sets if name.startswith("sentences ") and name != "sentences en"
+        ],
+        "Everyday, in English and 32 other languages": [name for name in sets if name.startswith("everyday")],
+    }
+    return {
+        title: post_figures(
+            [post for name in names for post in sets[name]], [one for name in names for one in found[name]]
+        )
+        for title, names in groups.items()
+    }
 
 
 def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) -> list[dict[str, Any]]:

@@ -32,9 +32,8 @@ from sinai_spans.training.state import State
 RECORD = Path(__file__).with_suffix(".json")
 LESSONS = Path(__file__).with_name("lessons") / "raters-best.json"
 DESIGNS = {
-    "whole posts": {"unit": "post", "max_subwords": "256", "feed_forward": "0"},
-    "sentences": {"feed_forward": "0"},
-    "pruned": {"feed_forward": "768"},
+    "whole posts": {"unit": "post", "max_subwords": "256"},
+    "sentences": {},
 }
 UNSEEN = ("ro_comments", "el_tweets", "vihos", "ru_social", "reddit")  # sources that no design is trained on
 WRITTEN = ("sentences", "patterns", "templates")

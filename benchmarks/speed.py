@@ -1,5 +1,6 @@
 """The bundled model's speed, from strings to detections, beside a transformers pipeline and stock Flair."""
 
+import gc
 import logging
 import os
 import subprocess
@@ -38,8 +39,10 @@ def main(data: Path) -> None:
     pipeline = transformers.pipeline("token-classification", "FacebookAI/roberta-base", aggregation_strategy="simple")
     pipeline("The first call is the slowest.")
     news = [post.text for post in held_out.stream(data)]
+    chat = [post.text for post in held_out.chat(data)]
+    gc.freeze()  # or else the collector would go through all of the sources' posts while a tagger is timed
     figures["news"] = compare(news, pipeline)
-    figures["chat"] = compare([post.text for post in held_out.chat(data)], pipeline)
+    figures["chat"] = compare(chat, pipeline)
     figures["flair"] = flair(news)
     shell.print_json(figures | {"hardware": held_out.machine()})
 
