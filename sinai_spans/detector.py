@@ -143,7 +143,15 @@ class Detector:
         return mask.apply(self.detect(text, mode=mode, threshold=threshold))
 
     def to_flair(self) -> "SequenceTagger":
-        """A copy of a BiLSTM-CRF model as a Flair tagger, in evaluation mode, whose label type is `toxic`."""
+        """Copy a BiLSTM-CRF model to a Flair tagger, in evaluation mode.
+
+        Returns:
+            A tagger whose `label_type` is `toxic` for toxic spans and kinds of abuse, `pos` for parts of speech, and
+            `ner` for any other labels.
+
+        Raises:
+            InputError: The model is of another family, or is exported.
+        """
         convert = getattr(self._model, "to_flair", None)
         if convert is None:
             raise InputError("Only a BiLSTM-CRF model, such as those of the sinai recipes, is a Flair tagger.")

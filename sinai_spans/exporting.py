@@ -1,8 +1,10 @@
 """One export, from a model folder to another, with the distance between their answers."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -14,44 +16,75 @@ from sinai_spans.families.loading import read_config
 from sinai_spans.families.table import family_of
 from sinai_spans.io.files import naming, replace_folder
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Distance
+from sinai_spans.models.config import Config, Distance
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.spans import Post
+from sinai_spans.spans import Offsets, Post
 
 
 def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: str) -> Distance:
-    """`output` appears whole or not at all. The two models are compared on `texts`."""
+    """Write a model's int8 ONNX copy to `output`, and compare the two on `texts`."""
+    config = _exportable_config(source, texts, texts_name)
+    if not family_of(config).exporter:
+        raise InputError(f"{source} is a {config.settings.family}, which has no network and needs no torch as it is.")
+    with _new_folder(output) as folder:
+        export = export_folder(source, config, folder)
+        export.distance = _measure(source, folder, texts, texts_name)
+        finish_folder(folder, config)
+    return export.distance
+
+
+def export_for_transformers(source: Path, output: Path, texts: Sequence[str], texts_name: str) -> float:
+    """Write a word classifier as a token classifier, and give the F1 of its pipeline against the original."""
+    config = _exportable_config(source, texts, texts_name)
+    if config.settings.family != "word-classifier":
+        raise InputError(
+            f"transformers runs only a tagger that classifies each word by itself, and {source} is of the "
+            f"{config.settings.family} family. Use --format onnx."
+        )
+    from sinai_spans.families.word_classifier.token_classifier import pipeline_offsets, write_token_classifier
+
+    with _new_folder(output) as folder:
+        write_token_classifier(source, config, folder)
+        original = model_run(ModelChoice.of(source), [Post(text) for text in texts])
+        return _f1(original.predictions, list(pipeline_offsets(folder, texts)))
+
+
+def _exportable_config(source: Path, texts: Sequence[str], texts_name: str) -> Config:
     config = read_config(source)
     if config.export:
         raise InputError(f"{source} is already exported.")
-    if not family_of(config).exporter:
-        raise InputError(f"Only fine-tuned transformers are exported, and {source} is a {config.settings.family}.")
-    if output.is_file() or any(output.glob("*")):
-        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
     if not texts:
         raise InputError(f"{texts_name} holds no posts to compare the two models on.")
-    require_training_extra("export", "torch", "transformers", "onnx")
+    require_training_extra("export", "torch", "transformers", "onnx", *family_of(config).packages)
+    return config
+
+
+@contextmanager
+def _new_folder(output: Path) -> Iterator[Path]:
+    """A path to write to, so that `output` appears whole or not at all."""
+    if output.is_file() or any(output.glob("*")):
+        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
     output = output.resolve()
     output.parent.mkdir(parents=True, exist_ok=True)
     with naming(output), tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
         folder = Path(scratch) / "model"
-        export = export_folder(source, config, folder)
-        export.distance = _measure(source, folder, texts, texts_name)
-        finish_folder(folder, config)
+        yield folder
         replace_folder(folder, output)
-    return export.distance
 
 
 def _measure(source: Path, exported: Path, texts: Sequence[str], texts_name: str) -> Distance:
     before, after = (model_run(ModelChoice.of(folder), [Post(text) for text in texts]) for folder in (source, exported))
-    pairs = list(zip(before.predictions, after.predictions, strict=True))
     old, new = (np.concatenate([tagging.probabilities for tagging in run.taggings]) for run in (before, after))
     changes = np.abs(new - old)
     return Distance(
         source=texts_name,
         posts=len(texts),
-        same_spans=sum(one == other for one, other in pairs) / len(pairs),
-        f1=sum(post_scores(one, other)[0] for one, other in pairs) / len(pairs),
+        same_spans=fmean(one == other for one, other in zip(before.predictions, after.predictions, strict=True)),
+        f1=_f1(before.predictions, after.predictions),
         mean_change=changes.sum() / max(len(changes), 1),
         largest_change=changes.max(initial=0),
     )
+
+
+def _f1(original: Sequence[Offsets], copy: Sequence[Offsets]) -> float:
+    return fmean(post_scores(one, other)[0] for one, other in zip(original, copy, strict=True))

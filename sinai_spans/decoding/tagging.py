@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, pairwise
+from itertools import groupby
 from statistics import fmean
 from string import punctuation
 from typing import Self
@@ -47,22 +47,20 @@ class Tagging:
             spans.append(WordSpan(first, stop, max(votes, key=votes.__getitem__, default=DEFAULT_LABEL)))
         return replace(self, spans=spans)
 
-    def at_threshold(self, threshold: float | None, *, keep_apart: bool = False) -> Self:
+    def at_threshold(self, threshold: float | None) -> Self:
         """With a threshold, the words that reach it replace the model's own spans. White space alone joins them.
 
-        With `keep_apart`, it does not join them where two of the model's own spans touch. Where whole spans have
-        confidences, the threshold keeps or drops each one whole instead.
+        Where whole spans have confidences, the threshold keeps or drops each one whole instead.
         """
         if threshold is None:
             return self
         if self.confidences is not None:
             return replace(self, spans=[span for span, score in self.confidences.items() if score >= threshold])
-        seams = {one.stop for one, other in pairwise(self.spans) if keep_apart and one.stop == other.first}
         ranges: list[tuple[int, int]] = []
         for index, (word, probability) in enumerate(zip(self.words, self.probabilities, strict=True)):
             if probability < threshold:
                 continue
-            follows = bool(ranges) and ranges[-1][1] == index and index not in seams
+            follows = bool(ranges) and ranges[-1][1] == index
             if follows and is_blank(self.text[self.words[index - 1].end : word.start]):
                 ranges[-1] = (ranges[-1][0], index + 1)
             else:

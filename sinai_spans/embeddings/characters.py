@@ -7,21 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from sinai_spans.embeddings.lookup import readable
 from sinai_spans.embeddings.quiet_flair import CharacterEmbeddings, Dictionary, Sentence, register_embeddings
 from sinai_spans.layers.bilstm import bilstm
-
-MAX_CHARACTERS = 32  # of one word; the rest of a longer one is not read
 
 
 def alphabet_of(posts: Iterable[Sequence[str]]) -> list[str]:
     """A character that occurs once is left out, so that the unknown character is trained too."""
-    counts = Counter(character for words in posts for word in words for character in _readable(word))
+    counts = Counter(character for words in posts for word in words for character in readable(word))
     return sorted(character for character, count in counts.items() if count > 1)
-
-
-def _readable(word: str) -> str:
-    """Flair's dictionary holds UTF-8, which has no lone surrogates."""
-    return word[:MAX_CHARACTERS].encode("utf-8", "replace").decode() or " "
 
 
 @register_embeddings
@@ -43,7 +37,7 @@ class SinaiSpansCharacters(CharacterEmbeddings):
         """(words, width): the last state of each direction. A word that is repeated is read once."""
         device = self.char_embedding.weight.device
         rows = {word: row for row, word in enumerate(dict.fromkeys(words))}
-        spellings = [torch.tensor(self.char_dictionary.get_idx_for_items(list(_readable(word)))) for word in rows]
+        spellings = [torch.tensor(self.char_dictionary.get_idx_for_items(list(readable(word)))) for word in rows]
         lengths = torch.tensor(list(map(len, spellings)), device=device)
         characters = self.char_embedding(pad_sequence(spellings, batch_first=True).to(device))
         ahead, behind = bilstm(self.char_rnn, characters, lengths).chunk(2, dim=2)

@@ -15,11 +15,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from sinai_spans.embeddings.lookup import WORDS_FILE, vector_row
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json, replacing, sha256, write_text
 
 log = logging.getLogger(__name__)
-WORDS_FILE = "vocabulary.json"
 MATRIX_FILE = "vectors.safetensors"
 TIMEOUT_SECONDS = 30
 ADVICE = "Name a GloVe or word2vec file with --set vectors=FILE."
@@ -34,18 +34,8 @@ class WordVectors:
 
     def features(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
         """(words, width) for each post. An unknown word is all zeros."""
-        rows = torch.tensor([self._row(word) for words in posts for word in words], dtype=torch.long)
+        rows = torch.tensor([vector_row(word, self._rows) for words in posts for word in words], dtype=torch.long)
         return list((self.matrix[rows] * (rows >= 0)[:, None]).split([len(words) for words in posts]))
-
-    def _row(self, word: str) -> int:
-        """Try the spellings that Flair's `WordEmbeddings` tries."""
-        if word in self._rows:
-            return self._rows[word]
-        lower = word.lower()
-        for spelling in (lower, re.sub(r"\d", "#", lower), re.sub(r"\d", "0", lower)):
-            if spelling in self._rows:
-                return self._rows[spelling]
-        return -1
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps(self.words).encode())

@@ -36,7 +36,8 @@ def add_embeddings(graph: Graph, ids: str, encoder: Encoder, bits: int = 8) -> s
     places = places[None, first : first + encoder.subwords.layout.limit]
     table = array(embeddings.word_embeddings.weight)
     if bits == 4:  # What all rows share is moved to the positions, so that it takes up none of the 16 levels.
-        places, rows = places + table.mean(0), graph.int4_lookup(ids, table - table.mean(0))
+        places = places + table.mean(0)
+        rows = graph.int4_lookup(ids, table - table.mean(0))
     else:
         rows = graph.int8_lookup(ids, table)
     used = graph.add("Slice", places, np.array([0]), graph.add("Shape", ids, start=1), np.array([1]))

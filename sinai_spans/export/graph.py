@@ -7,9 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper, save_model
 
-OPSET, IR_VERSION, MICROSOFT = 17, 8, "com.microsoft"
+OPSET = 17
+IR_VERSION = 8
+MICROSOFT = "com.microsoft"
 # Without VNNI, a processor adds two products of a byte and a weight in 16 bits. Weights of 7 bits cannot saturate it.
-WEIGHT_LIMIT, TABLE_LIMIT = 63, 127
+WEIGHT_LIMIT = 63
+TABLE_LIMIT = 127
 INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
 CORRECTED_SHARE = 0.03
 Array = NDArray[Any]
@@ -110,7 +113,8 @@ class Graph:
         save_model(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), str(path))
 
     def _constant(self, array: Array) -> str:
-        self.weights.append(numpy_helper.from_array(np.ascontiguousarray(array), name := self._name()))
+        name = self._name()
+        self.weights.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
         return name
 
     def _name(self) -> str:

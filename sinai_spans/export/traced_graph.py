@@ -17,28 +17,32 @@ STATES = "traced_states"
 
 
 class _OneWindow(torch.nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, mean_of_layers: bool) -> None:
         super().__init__()
-        self.transformer, self.suffix_types = encoder.transformer, encoder.suffix_types
+        self.transformer = encoder.transformer
+        self.suffix_types = encoder.suffix_types
+        self.mean_of_layers = mean_of_layers
 
     def forward(self, ids: Tensor) -> Tensor:
         inputs = {"input_ids": ids[None], "attention_mask": torch.ones_like(ids)[None]}
         if any(self.suffix_types):
             body = torch.zeros_like(ids[: -len(self.suffix_types)])
             inputs["token_type_ids"] = torch.cat([body, torch.tensor(self.suffix_types)])[None]
-        states: Tensor = self.transformer(**inputs).last_hidden_state
+        output = self.transformer(**inputs, output_hidden_states=self.mean_of_layers)
+        states: Tensor = torch.stack(output.hidden_states).mean(0) if self.mean_of_layers else output.last_hidden_state
         return states
 
 
-def add_traced(graph: Graph, encoder: Encoder) -> str:
+def add_traced(graph: Graph, encoder: Encoder, *, mean_of_layers: bool) -> str:
     """Add the whole encoder, which reads the graph's input."""
     with tempfile.TemporaryDirectory() as folder:
-        traced = _trace(encoder, f"{folder}/encoder.onnx").graph
+        traced = _trace(encoder, mean_of_layers, f"{folder}/encoder.onnx").graph
     weights = {weight.name: weight for weight in traced.initializer}
     table = tuple(encoder.transformer.get_input_embeddings().weight.shape)
     used: set[str] = set()
     for node in traced.node:
-        first, second, *_ = (*(weights.get(name) for name in node.input), None, None)
+        first = weights.get(node.input[0]) if node.input else None
+        second = weights.get(node.input[1]) if len(node.input) > 1 else None
         if node.op_type == "MatMul" and second is not None and len(second.dims) == 2:
             result = graph.int8_linear(node.input[0], numpy_helper.to_array(second).T)
         elif node.op_type == "Gather" and first is not None and tuple(first.dims) == table:
@@ -52,14 +56,13 @@ def add_traced(graph: Graph, encoder: Encoder) -> str:
     return STATES
 
 
-def _trace(encoder: Encoder, path: str) -> onnx.ModelProto:
+def _trace(encoder: Encoder, mean_of_layers: bool, path: str) -> onnx.ModelProto:
+    window = _OneWindow(encoder, mean_of_layers).cpu().eval()
     ids = torch.tensor(encoder.subwords.head(["word"] * 3).ids)
     options: dict[str, Any] = {"input_names": ["input"], "output_names": [STATES], "dynamic_axes": {"input": {0: "n"}}}
     try:
         with warnings.catch_warnings(action="ignore"), torch.enable_grad():  # the faster Linear cannot be traced
-            torch.onnx.export(
-                _OneWindow(encoder).cpu().eval(), (ids,), path, dynamo=False, opset_version=OPSET, **options
-            )
+            torch.onnx.export(window, (ids,), path, dynamo=False, opset_version=OPSET, **options)
     except RuntimeError as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         kind = encoder.transformer.config.model_type

@@ -90,8 +90,13 @@ def read_own_config(choice: ModelChoice) -> Config | None:
 def open_scorer(choice: ModelChoice, config: Config) -> Any:
     """The folder's network: on onnxruntime if it is exported, and otherwise in torch."""
     check_weights(choice.path, config.weights)
-    if not config.export:
-        return resolve(family_of(config).network).load(choice, config)
+    family = family_of(config)
+    return resolve(family.exported)(choice, config) if config.export else resolve(family.network).load(choice, config)
+
+
+def open_graphs(choice: ModelChoice, config: Config) -> Any:
+    """An exported encoder with its head."""
     from sinai_spans.runtime.onnx_scorer import OnnxScorer
 
+    assert config.export is not None
     return OnnxScorer(choice.path, config.export, config.settings.stages, choice.threads or core_count(), choice.device)

@@ -29,6 +29,7 @@ class Family:
     reader: str = "training.data:read_spans"  # reads the files of `--train`
     trainer: str = "training.fitting:fit_network"  # trains a model into its folder
     exporter: str = ""  # writes its ONNX graphs, if it can be exported
+    exported: str = "families.loading:open_graphs"  # its scorer on onnxruntime
 
     def require_packages(self) -> None:
         require_training_extra("A model of this family", *self.packages)
@@ -41,6 +42,8 @@ FAMILIES = {
         "families.bilstm_crf.model:CrfTagger.open",
         "families.bilstm_crf.network:BilstmCrfNetwork",
         (*TRANSFORMERS, "flair", "gensim"),
+        exporter="families.bilstm_crf.export:export_bilstm_crf",
+        exported="families.bilstm_crf.exported:ExportedBilstmCrf",
     ),
     "word-classifier": Family(
         WordClassifierSettings,

@@ -57,7 +57,8 @@ def naming(path: Path | str, scratch: Path | None = None) -> Iterator[None]:
             raise
         raise OSError(error.errno, os.strerror(error.errno), str(path)) from error
     except Exception as error:  # safetensors and tokenizers pass the system's error on as text alone
-        if isinstance(error, InputError) or not (stated := re.search(r"\(os error (\d+)\)", str(error))):
+        stated = re.search(r"\(os error (\d+)\)", str(error))
+        if isinstance(error, InputError) or not stated:
             raise
         raise OSError(int(stated[1]), os.strerror(int(stated[1])), str(path)) from error
 

@@ -35,11 +35,13 @@ def peek(file: IO[bytes], source: str, limit: int | None = None) -> tuple[bytes,
 
 
 def _head_of_pipe(pipe: IO[bytes], source: str) -> bytes:
-    head, deadline = b"", None
+    head = b""
+    deadline = None
     while len(head) < HEAD_BYTES:
         if deadline and not _has_bytes(pipe, deadline):
             break
-        if not (more := read_block(pipe, HEAD_BYTES - len(head), source)):
+        more = read_block(pipe, HEAD_BYTES - len(head), source)
+        if not more:
             break
         head += more
         if not deadline and b"\n" in more:
@@ -76,7 +78,11 @@ def read_block(file: IO[bytes], size: int, source: str) -> bytes:
 
 class _Rejoined(io.RawIOBase):
     def __init__(self, head: bytes, rest: IO[bytes], source: str, limit: int | None) -> None:
-        self._head, self._rest, self._source, self._limit, self._count = io.BytesIO(head), rest, source, limit, 0
+        self._head = io.BytesIO(head)
+        self._rest = rest
+        self._source = source
+        self._limit = limit
+        self._count = 0
 
     def readable(self) -> bool:
         return True

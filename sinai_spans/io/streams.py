@@ -58,7 +58,7 @@ class TextStream:
         return bool(self._mark) or self._decoder.encoding not in (None, "utf-8")
 
     def lines(self) -> Iterator[str]:
-        while line := self._text.readline(MAX_ROW + 1):
+        for line in iter(lambda: self._text.readline(MAX_ROW + 1), ""):
             if len(line) <= MAX_ROW:
                 yield line if line.isascii() or not SURROGATE.search(line) else Damaged(line)
                 continue
@@ -157,10 +157,12 @@ class _Decoder(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while not (count := self._ready.readinto(buffer)):
+        count = self._ready.readinto(buffer)
+        while not count:
             block = self._file.read(HEAD_BYTES)
             if not self.feed(block, final=not block) and not block:
                 break
+            count = self._ready.readinto(buffer)
         return count
 
 

@@ -17,6 +17,7 @@ CHECKPOINT_FOLDER = "checkpoint"
 MEMBERS_FOLDER = "members"
 SCALARS_FOLDER = "tensorboard"
 SEED_FOLDERS = "seed-[0-9]*"  # in the folder that `train --seeds` writes
+SettingName = Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")]  # which is safe as a folder's name too
 
 
 class Origin(BaseModel):
@@ -63,7 +64,8 @@ class Distance(BaseModel):
 
 
 class Export(BaseModel):
-    layout: Layout | None = None  # an ensemble has none of its own
+    layout: Layout | None = None  # an ensemble and a BiLSTM-CRF have none of their own
+    encoders: dict[SettingName, Layout] = {}  # a BiLSTM-CRF's frozen ones, by their folders
     clean_posts: bool = False
     most_raters: int = 1
     batched: bool = False  # whether its scales are fixed, so that windows may share a run
@@ -102,7 +104,7 @@ class Config(BaseModel):
     settings: Any  # of its family's class, which `families.table.StoredConfig` finds
     stated: list[str] = []  # the settings that the user gave, and not a default or a packaged recipe
     started_from: Origin | None = None  # the model of `--from`
-    origins: dict[Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")], Origin]
+    origins: dict[SettingName, Origin]
     train: list[DataFile]
     dev: DataFile | None
     replayed_rates: list[float] | None = None

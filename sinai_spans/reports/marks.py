@@ -16,7 +16,7 @@ class Mark:
 
 def marked_text(detection: Detection) -> list[str | Mark]:
     """The text in order. Two spans that cross become an outer mark over both, and an inner one over what they share."""
-    inner_first = sorted(reversed(detection.spans), key=attrgetter("start"), reverse=True)
+    inner_first = sorted(detection.spans, key=attrgetter("start"))[::-1]
     edges: list[tuple[int, Span | None]] = [(span.end, span) for span in inner_first]
     edges += [(span.start, None) for span in detection.spans]
     open_marks: list[list[str | Mark]] = [[]]

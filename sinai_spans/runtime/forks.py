@@ -46,7 +46,8 @@ class ForkGuard:
             self._changed.notify_all()
 
     def in_child(self) -> None:
-        self._changed, self._forking = threading.Condition(), set()
+        self._changed = threading.Condition()
+        self._forking = set()
         self._detecting = [thread for thread in self._detecting if thread == threading.get_ident()]
 
 

@@ -21,7 +21,8 @@ from sinai_spans.runtime.threads import on_cores
 from sinai_spans.text.subwords import Layout, Subwords
 
 TOKENIZER_FILE = "tokenizer.json"
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 
 
 def stage_file(index: int) -> str:
@@ -45,7 +46,9 @@ class OnnxScorer:
     ) -> None:
         if export.layout is None:
             raise ValueError("its config.json does not describe an exported network")
-        self.threads, self.clean_posts, self.most_raters = threads, export.clean_posts, export.most_raters
+        self.threads = threads
+        self.clean_posts = export.clean_posts
+        self.most_raters = export.most_raters
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
         self._tokenizer.encode_special_tokens = True
         self.subwords = Subwords(export.layout, self._encode)

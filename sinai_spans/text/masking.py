@@ -34,7 +34,8 @@ class Mask:
 
     def check_labels(self, known: Collection[str]) -> None:
         """A misspelt label would leave the abuse in view."""
-        if unknown := [label for label in self.labels or () if label not in known]:
+        unknown = [label for label in self.labels or () if label not in known]
+        if unknown:
             raise InputError(f"The model has no label {excerpt(unknown[0])}. Its labels are: {', '.join(known)}.")
 
     def apply(self, detection: Detection) -> str:

@@ -11,7 +11,8 @@ from sinai_spans.text.context import NO_CONTEXT, Context
 
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
 MAX_WORD_CHARACTERS = 400
-MAX_REMEMBERED_WORDS, MAX_REMEMBERED_CHARACTERS = 50_000, 40
+MAX_REMEMBERED_WORDS = 50_000
+MAX_REMEMBERED_CHARACTERS = 40
 
 
 class Window(NamedTuple):
@@ -38,7 +39,8 @@ class Subwords:
     """Cuts a post's words into windows. `encode` gives the ids of texts, with no special token added or recognised."""
 
     def __init__(self, layout: Layout, encode: Callable[[list[str]], list[list[int]]]) -> None:
-        self.layout, self._encode = layout, encode
+        self.layout = layout
+        self._encode = encode
         self.room = layout.limit - len(layout.prefix) - len(layout.suffix)
         if self.room < 4:
             raise InputError(f"A window of {layout.limit} sub-words leaves no room for words. Raise max_subwords.")
@@ -50,16 +52,22 @@ class Subwords:
         if len(self._known) > MAX_REMEMBERED_WORDS:
             self._known = {}
         known = self._known
-        if not (new := list({word for word in words if word not in known})):
+        new = list({word for word in words if word not in known})
+        if not new:
             return [known[word] for word in words]
         # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
         texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
-        most, unknown, long = min(MAX_PIECES, self.room // 2), self.layout.unknown, dict[str, list[int]]()
-        for word, ids in zip(new, self._encode(texts), strict=True):
-            kept = known if len(word) <= MAX_REMEMBERED_CHARACTERS else long
-            ids = ids[1:] if len(ids) > 1 and ids[0] == self.layout.bare_space else ids
-            kept[word] = [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
-        return [known.get(word) or long[word] for word in words]
+        found = dict(zip(new, map(self._usable, self._encode(texts)), strict=True))
+        known.update((word, ids) for word, ids in found.items() if len(word) <= MAX_REMEMBERED_CHARACTERS)
+        return [known.get(word) or found[word] for word in words]
+
+    def _usable(self, ids: list[int]) -> list[int]:
+        """A word's ids without a bare space or a control token, and no more than half a window of them."""
+        unknown = self.layout.unknown
+        if len(ids) > 1 and ids[0] == self.layout.bare_space:
+            ids = ids[1:]
+        most = min(MAX_PIECES, self.room // 2)
+        return [unknown if id_ in self._control else id_ for id_ in ids[:most]] or [unknown]
 
     def head(self, words: Sequence[str]) -> Window:
         """The first window, answering for every word in it."""
@@ -76,16 +84,18 @@ class Subwords:
         return self._overlapping(pieces, 0, len(pieces), self.room)
 
     def _overlapping(self, pieces: list[list[int]], start: int, end: int, room: int) -> list[Window]:
-        windows, answered = [], start
+        windows = []
+        answered = start
         while answered < end:
-            stop = following = _fill(pieces, start, end, room)
+            stop = _fill(pieces, start, end, room)
+            following = stop  # the word at which the next window starts
             if stop < end:
-                shared = 0
-                while following - 1 > answered and (shared := shared + len(pieces[following - 1])) <= room // 3:
-                    following -= 1
+                may_repeat = pieces[answered + 1 : stop][::-1]
+                following -= _fill(may_repeat, 0, len(may_repeat), room // 3)
             handover = (following + stop + 1) // 2
             windows.append(self._window(pieces, (start, stop), (answered, handover)))
-            start, answered = following, handover
+            start = following
+            answered = handover
         return windows
 
     def parts(self, words: Sequence[str], cuts: Sequence[int] = (), context: Context = NO_CONTEXT) -> list[Window]:
@@ -95,7 +105,8 @@ class Subwords:
         A post that fits one window shares it with its `context`.
         """
         pieces = self.pieces(words)
-        windows, start = [], 0
+        windows = []
+        start = 0
         while start < len(pieces):
             stop = _fill(pieces, start, len(pieces), self.room)
             reachable = cuts[bisect_right(cuts, start) : bisect_right(cuts, stop)]
@@ -118,7 +129,8 @@ class Subwords:
         return Window(ids, window.first_word, [position + len(left) for position in window.positions])
 
     def _window(self, pieces: list[list[int]], shown: tuple[int, int], answered: tuple[int, int]) -> Window:
-        ids, positions = list(self.layout.prefix), []
+        ids = list(self.layout.prefix)
+        positions = []
         for index in range(*shown):
             if answered[0] <= index < answered[1]:
                 positions.append(len(ids))
@@ -127,7 +139,9 @@ class Subwords:
 
 
 def _fill(pieces: list[list[int]], start: int, end: int, room: int) -> int:
-    stop, used = start, 0
-    while stop < end and (used := used + len(pieces[stop])) <= room:
-        stop += 1
-    return stop
+    """The word before which to stop, so that the sub-words from `start` on fit in `room`."""
+    for index in range(start, end):
+        room -= len(pieces[index])
+        if room < 0:
+            return index
+    return end

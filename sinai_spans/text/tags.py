@@ -51,7 +51,6 @@ class TagCodec:
 
     Attributes:
         tags: The meaning of each name.
-        tag_labels: Each tag's label, which is empty for a tag that marks nothing.
         labels: Each label once.
         has_prefixes: Whether the set is in one of the schemes with prefixes.
         unprefixed: The names that lack a prefix in a set that has prefixes. They are read as bare labels.
@@ -68,8 +67,7 @@ class TagCodec:
         for name in marking:
             self._tag_by_name[name] = prefixed.get(name, Tag(bare_prefix, name))
         self.tags = [self._tag_by_name[name] for name in self.names]
-        self.tag_labels = [tag.label for tag in self.tags]
-        self.labels = tuple(dict.fromkeys(label for label in self.tag_labels if label))
+        self.labels = tuple(dict.fromkeys(tag.label for tag in self.tags if tag.label))
         self.has_prefixes = bool(prefixed)
         self.unprefixed = [name for name in marking if prefixed and _split_prefix(name) is None]
 
@@ -131,7 +129,7 @@ def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
     spans: list[WordSpan] = []
     previous = Tag("O")
     for index, tag in enumerate(tags):
-        if _continues(previous, tag):
+        if continues(previous, tag):
             spans[-1] = spans[-1]._replace(stop=index + 1)
         elif tag.prefix != "O":
             spans.append(WordSpan(index, index + 1, tag.label))
@@ -139,7 +137,8 @@ def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
     return spans
 
 
-def _continues(previous: Tag, tag: Tag) -> bool:
+def continues(previous: Tag, tag: Tag) -> bool:
+    """Whether a word with `tag` is in the same span as the word before it."""
     return tag.prefix in "IE" and previous.prefix in "BI" and previous.label == tag.label
 
 
@@ -164,7 +163,6 @@ class TagScheme:
         self._is_default = not labels
         self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in "BI"))
         self.tags = [Tag("O"), *(Tag(prefix, label) for label in self.labels for prefix in "BI")]
-        self.tag_labels = [tag.label for tag in self.tags]
 
     def gold_spans(self, post: Post, words: Sequence[Word]) -> list[WordSpan]:
         """With no labels, gold is a set of toxic characters. With some, spans that touch stay apart."""
@@ -191,7 +189,7 @@ class TagScheme:
             (previous_number, number)
             for previous_number, previous in enumerate(self.tags)
             for number, tag in enumerate(self.tags)
-            if tag.prefix == "I" and not _continues(previous, tag)
+            if tag.prefix == "I" and not continues(previous, tag)
         ]
 
 

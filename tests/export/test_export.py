@@ -90,7 +90,7 @@ def test_threads_share_a_detector_and_a_copy_is_equal(any_model):
 
 def test_the_command_and_its_refusals(cli, sample, lexicon, classifier, tmp_path):
     output = "--output", tmp_path / "int8"
-    assert "Only fine-tuned transformers" in cli("export", lexicon, *output).err
+    assert "is a lexicon, which has no network" in cli("export", lexicon, *output).err
     assert "On 45 posts of trial.csv" in cli("export", classifier, *output, "--input", sample.trial).out
     assert "is in use" in cli("export", classifier, *output).err
     assert "already exported" in cli("export", tmp_path / "int8", "--output", tmp_path / "again").err

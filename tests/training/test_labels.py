@@ -4,13 +4,14 @@ import random
 
 import pytest
 import torch
+from transformers import pipeline
 
 from sinai_spans import InputError, load
 from sinai_spans.corpus.formats.posts import read_posts
 from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
-from sinai_spans.exporting import export_model
+from sinai_spans.exporting import export_for_transformers, export_model
+from sinai_spans.families.bilstm_crf.sequence_tagger import label_type_for
 from sinai_spans.families.loading import open_scorer, read_config
-from sinai_spans.families.table import family_of
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.training.labels import warn_of_cut_words, with_labels
@@ -61,13 +62,34 @@ def test_labels_are_learnt_and_touching_spans_stay_apart(labelled, tmp_path):
     config = read_config(labelled)
     assert (load(labelled).labels, config.settings.metric) == (("body", "fool", "place"), "span_f1")
     assert found(labelled) == found(labelled, threshold=0.5) == SPANS
-    if family_of(config).exporter:
-        export_model(labelled, tmp_path / "int8", [TEXT], "one post")
-        assert found(tmp_path / "int8") == SPANS
-    else:
+    export_model(labelled, tmp_path / "int8", [TEXT], "one post")
+    assert found(tmp_path / "int8") == SPANS
+    if config.settings.family == "bilstm-crf":
         load(labelled).to_flair().save(tmp_path / "tagger.pt")
         SequenceTagger.load(tmp_path / "tagger.pt").predict(sentence := to_sentence(TEXT.split()))
-        assert [(span.text, span.tag) for span in sentence.get_spans("toxic")] == SPANS
+        assert [(span.text, span.tag) for span in sentence.get_spans("ner")] == SPANS
+        return
+    assert export_for_transformers(labelled, tmp_path / "hf", [TEXT], "one post") == 1
+    tagger = pipeline("token-classification", str(tmp_path / "hf"), aggregation_strategy="first")
+    assert [(entity["word"], entity["entity_group"]) for entity in tagger(TEXT)] == SPANS
+
+
+def test_a_threshold_keeps_or_drops_whole_entities(labelled):
+    detector = load(labelled)
+    text = "the the council council city stupid is"
+    spans = detector.detect(text).spans
+    assert len({span.score for span in spans}) > 2
+    for threshold in sorted(span.score for span in spans):
+        kept = [span for span in spans if span.score >= threshold]
+        assert list(detector.detect(text, threshold=threshold).spans) == kept
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [(["toxic"], "toxic"), (["insult", "other"], "toxic"), (["LOC", "PER"], "ner"), (["ADJ", "NOUN", "X"], "pos")],
+)
+def test_flairs_label_type_suits_the_corpus(labels, expected):
+    assert label_type_for(labels) == expected
 
 
 def test_going_on_with_a_new_label_keeps_the_old_ones(labelled, sample, tmp_path):
@@ -115,7 +137,9 @@ def test_a_flair_language_model_needs_trust_once(sample, tmp_path):
     assert found(tmp_path / "model") == SPANS
     load(tmp_path / "model").to_flair().save(tmp_path / "tagger.pt")
     SequenceTagger.load(tmp_path / "tagger.pt").predict(sentence := to_sentence(TEXT.split()))
-    assert [(span.text, span.tag) for span in sentence.get_spans("toxic")] == SPANS
+    assert [(span.text, span.tag) for span in sentence.get_spans("ner")] == SPANS
+    with pytest.raises(InputError, match="language models are not exported"):
+        export_model(tmp_path / "model", tmp_path / "int8", [TEXT], "one post")
 
 
 @pytest.mark.parametrize(

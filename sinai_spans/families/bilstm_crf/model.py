@@ -41,7 +41,7 @@ class CrfTagger:
         untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
         emissions = score_words(self.scorer, untagged)
         taggings = tag_by_best_path(untagged, emissions, self.scorer.transitions(), self.scheme)
-        return [tagging.at_threshold(policy.threshold, keep_apart=bool(self.settings.labels)) for tagging in taggings]
+        return [tagging.at_threshold(policy.threshold) for tagging in taggings]
 
     def to_flair(self) -> Any:
         return self.scorer.to_flair()

@@ -13,6 +13,7 @@ from sinai_spans.decoding.batches import batches_by_length
 from sinai_spans.decoding.crf import Transitions
 from sinai_spans.decoding.span_crf import Floats
 from sinai_spans.embeddings.characters import alphabet_of
+from sinai_spans.embeddings.lookup import ALPHABET_FILE
 from sinai_spans.embeddings.quiet_flair import SequenceTagger, flair, flair_device
 from sinai_spans.embeddings.stack import Features, stack
 from sinai_spans.embeddings.vectors import WordVectors
@@ -30,7 +31,6 @@ from sinai_spans.spans import Post
 from sinai_spans.text.tags import TagScheme
 
 WEIGHTS_FILE = "model.safetensors"
-ALPHABET_FILE = "characters.json"
 
 
 class Embedded(NamedTuple):

@@ -1,15 +1,24 @@
 """Flair's `SequenceTagger`, which holds a BiLSTM-CRF's weights: making one, and starting one from another."""
 
+from collections.abc import Sequence
+
 import torch
 
+from sinai_spans.corpus.formats.verdicts import KINDS
 from sinai_spans.decoding.crf import IMPOSSIBLE
 from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings
 from sinai_spans.families.bilstm_crf.fast_tagger import START
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.networks.transfer import copy_weights, shared_rows
-from sinai_spans.text.tags import OUTSIDE, TagScheme
+from sinai_spans.spans import DEFAULT_LABEL
+from sinai_spans.text.tags import OUTSIDE, TagScheme, are_parts_of_speech
 
-LABEL_TYPE = "toxic"  # Flair's name for a layer of annotation, whatever labels its spans have
+
+def label_type_for(labels: Sequence[str]) -> str:
+    """Flair's name for the layer of annotation that has these labels."""
+    if any(label.lower() in (DEFAULT_LABEL, *KINDS) for label in labels):
+        return DEFAULT_LABEL
+    return "pos" if are_parts_of_speech(labels) else "ner"
 
 
 def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmCrfSettings) -> SequenceTagger:
@@ -19,7 +28,7 @@ def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmC
     tagger = SequenceTagger(
         embeddings,
         tags,
-        LABEL_TYPE,
+        label_type_for(scheme.labels),
         tag_format="BIO",
         hidden_size=settings.hidden_size,
         rnn_layers=settings.rnn_layers,

@@ -40,7 +40,7 @@ class ForeignTagger:
         untagged = [Tagging(post.text, _words(post)) for post in posts]
         emissions = score_words(self.scorer, untagged)
         taggings = tag_by_best_path(untagged, emissions, self.scorer.transitions(), self.scheme)
-        return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
+        return [tagging.at_threshold(policy.threshold) for tagging in taggings]
 
 
 def _words(post: Post) -> list[Word]:

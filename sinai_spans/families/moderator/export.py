@@ -9,8 +9,9 @@ import numpy as np
 from sinai_spans.errors import InputError
 from sinai_spans.export.bert_graph import Ranges, add_dense, add_embeddings, add_layer, array, is_bert_like
 from sinai_spans.export.graph import MICROSOFT, Graph
-from sinai_spans.export.networks import add_affine_head, write_tokenizer
+from sinai_spans.export.networks import add_affine_head
 from sinai_spans.export.ranges import recording_ranges
+from sinai_spans.export.tokenizer import write_tokenizer
 from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.moderator.data.sentences import sentence_posts
 from sinai_spans.families.moderator.network import ModeratorNetwork, PostHead

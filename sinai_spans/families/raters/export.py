@@ -11,5 +11,6 @@ from sinai_spans.models.config import Config, Export
 def export_rater_model(source: Path, config: Config, folder: Path) -> Export:
     network = open_scorer(ModelChoice.of(source), config)
     export = write_one_graph(network, folder)
-    export.clean_posts, export.most_raters = network.clean_posts, network.most_raters
+    export.clean_posts = network.clean_posts
+    export.most_raters = network.most_raters
     return export

@@ -40,7 +40,7 @@ class WordClassifier:
         logits = score_in_context(self.scorer, untagged, contexts)
         if self.settings.labels:
             taggings = tag_by_best_path(untagged, logits, Transitions.well_formed(self.scheme), self.scheme)
-            return [tagging.at_threshold(policy.threshold, keep_apart=True) for tagging in taggings]
+            return [tagging.at_threshold(policy.threshold) for tagging in taggings]
         threshold = policy.threshold_or(self.settings.threshold)
         return [
             replace(post, probabilities=sigmoid(scores[:, 0]).tolist()).at_threshold(threshold)

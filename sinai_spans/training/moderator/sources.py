@@ -95,7 +95,8 @@ def _digest(path: Path, posts: Sequence[JudgedPost]) -> str:
 
 def _read(folder: Path, name: str, settings: ModeratorSettings) -> list[JudgedPost]:
     source = settings.sources[name]
-    if (path := locate(folder, source)) == patterns.FILE:
+    path = locate(folder, source)
+    if path == patterns.FILE:
         posts = patterns.pattern_posts()
     elif path == sentences.FOLDER:
         posts = sentences.sentence_posts()
@@ -115,7 +116,8 @@ def _read(folder: Path, name: str, settings: ModeratorSettings) -> list[JudgedPo
 
 def _with_raters_kinds(post: Post, kinds: Sequence[str]) -> JudgedPost:
     """A rater gave each span one label, so its labels compete: half of the raters are enough for a kind."""
-    typed = [used for annotation in post.raters if (used := {span.label for span in annotation} & set(kinds))]
+    by_rater = [{span.label for span in annotation} & set(kinds) for annotation in post.raters]
+    typed = [used for used in by_rater if used]
     shares = {kind: min(2 * sum(kind in used for used in typed) / len(typed), 1) for kind in kinds} if typed else {}
     return JudgedPost(post.text, post.offsets, post.raters, kinds=shares)
 

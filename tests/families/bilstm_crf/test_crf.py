@@ -25,7 +25,8 @@ def test_paths_marginals_and_loss_equal_enumeration(seed, tags):
         random.normal(size=tags), random.normal(size=(tags, tags)), random.normal(size=tags)
     )
     gold = random.integers(tags, size=emissions.shape[:2])
-    paths, marginals = crf.viterbi(emissions, lengths, moves), crf.marginals(emissions, lengths, moves)
+    paths = crf.viterbi(emissions, lengths, moves)
+    marginals = crf.forward_backward(emissions, lengths, moves).marginals()
     loss = 0
     for post, length in enumerate(lengths):
         weights = {

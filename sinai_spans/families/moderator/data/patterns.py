@@ -47,10 +47,12 @@ def _fill(pattern: str, slots: dict[str, list[str]], chance: random.Random) -> s
 
 
 def _post(sentence: str, label: str, group: str) -> JudgedPost:
-    text, marks = "", []
+    text = ""
+    marks = []
     for index, part in enumerate(re.split(r"[\[\]]", sentence)):
         if index % 2:
             marks.append(LabelledSpan(len(text), len(text) + len(part), label))
         text += part
-    toxic, raters = label != HARMLESS, (tuple(marks),) if marks else ()
+    toxic = label != HARMLESS
+    raters = (tuple(marks),) if marks else ()
     return JudgedPost(text, raters=raters, toxic=toxic, group=group, kinds={label: 1.0} if toxic else {})

@@ -42,7 +42,9 @@ def sentence_posts(without: str = "") -> list[JudgedPost]:
 
 def _post(line: str, language: str, group: str) -> JudgedPost:
     listed, _, sentence = line.partition("|")
-    codes, text, spans = listed.split(","), "", []
+    codes = listed.split(",")
+    text = ""
+    spans = []
     for index, part in enumerate(re.split(r"[\[\]]", sentence)):
         if index % 2:
             code, part = (part[0], part[2:]) if part[1:2] == ":" else (codes[0], part)

@@ -14,7 +14,8 @@ SIGNS = {"a": "@4", "e": "3", "i": "1!", "o": "0", "s": "$5", "u": "v*", "о": "
 
 def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:
     """In each copy one word is misspelt: mostly a marked word, where the post has one."""
-    chance, copies = random.Random(seed), []
+    chance = random.Random(seed)
+    copies = []
     for post in _some_short(posts, count, chance):
         spans = [span for annotation in post.raters for span in annotation]
         edges = {edge for span in spans for edge in (span.start, span.end)}
@@ -30,7 +31,9 @@ def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[
 
 def _misspell(word: str, chance: random.Random) -> str:
     at = chance.randrange(1, len(word) - 1)
-    before, letter, after = word[:at], word[at], word[at + 1 :]
+    before = word[:at]
+    letter = word[at]
+    after = word[at + 1 :]
     by_sound = [word.replace(sound, other, 1) for sound, other in SOUNDS.items() if sound in word]
     by_sign = [word.replace(plain, sign, 1) for plain, signs in SIGNS.items() if plain in word for sign in signs]
     ways = [

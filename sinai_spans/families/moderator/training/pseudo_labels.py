@@ -65,7 +65,8 @@ def _key(text: str) -> str:
 
 def _ask(teacher: Path, origin: Origin, texts: dict[str, str], path: Path) -> PseudoLabels:
     sampled = _read(path)[1] if path.exists() else {}
-    if missing := [key for key in texts if key not in sampled]:
+    missing = [key for key in texts if key not in sampled]
+    if missing:
         model = load_model(ModelChoice.of(teacher))
         if not isinstance(model, RaterModel | Moderator):
             raise InputError(f"A teacher is a rater model or an ensemble of them, which {teacher} is not.")

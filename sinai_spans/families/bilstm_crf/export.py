@@ -1,0 +1,106 @@
+"""A BiLSTM-CRF as the graphs that `exported.py` runs. The frozen embeddings are int8, and the small tagger is not."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from sinai_spans.embeddings.frozen import FrozenEncoder
+from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE
+from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.errors import InputError
+from sinai_spans.export.bert_graph import array
+from sinai_spans.export.graph import Array, Graph
+from sinai_spans.export.networks import add_encoder
+from sinai_spans.export.tokenizer import write_tokenizer
+from sinai_spans.families.bilstm_crf.exported import CHARACTERS, TRANSITIONS_FILE
+from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
+from sinai_spans.families.loading import open_scorer
+from sinai_spans.io.files import write_json
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Export
+from sinai_spans.runtime.onnx_scorer import stage_file
+
+ONNX_GATES = [0, 3, 1, 2]  # torch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell
+
+
+def export_bilstm_crf(source: Path, config: Config, folder: Path) -> Export:
+    if config.settings.pickles:
+        raise InputError("Flair's character language models are not exported. Use the model unexported.")
+    network: BilstmCrfNetwork = open_scorer(ModelChoice.of(source), config)
+    export = Export()
+    for name, part in network.parts.items():
+        (folder / name).mkdir()
+        if isinstance(part, WordVectors):
+            _write_vectors(part, folder / name)
+        elif isinstance(part, FrozenEncoder):
+            _write_encoder(part, folder / name)
+            export.encoders[name] = part.encoder.subwords.layout
+    if config.settings.characters:
+        (folder / CHARACTERS).mkdir()
+        _write_characters(network, folder / CHARACTERS)
+    _write_tagger(network, folder)
+    write_json(folder / TRANSITIONS_FILE, [part.tolist() for part in network.transitions()])
+    return export
+
+
+def _write_vectors(vectors: WordVectors, folder: Path) -> None:
+    write_json(folder / WORDS_FILE, vectors.words)
+    table = np.vstack([array(vectors.matrix), np.zeros(vectors.width, np.float32)])
+    graph = Graph()
+    graph.save(folder / stage_file(0), {"output": graph.int8_lookup("input", table)}, takes_ids=True)
+
+
+def _write_encoder(frozen: FrozenEncoder, folder: Path) -> None:
+    write_tokenizer(frozen.encoder, folder)
+    graph = Graph()
+    states = add_encoder(graph, frozen.encoder, mean_of_layers=frozen.layers == "mean")
+    graph.save(folder / stage_file(0), {"output": states}, takes_ids=True)
+
+
+def _write_characters(network: BilstmCrfNetwork, folder: Path) -> None:
+    write_json(folder / ALPHABET_FILE, network.alphabet)
+    characters = network.module.embeddings.embeddings[-1]
+    graph = Graph()
+    embedded = graph.add("Gather", array(characters.char_embedding.weight), "input")
+    _, last_states = _add_bilstm(graph, embedded, characters.char_rnn, 0)
+    graph.save(folder / stage_file(0), {"output": last_states}, takes_ids=True)
+
+
+def _write_tagger(network: BilstmCrfNetwork, folder: Path) -> None:
+    """The graph takes one post's (words, width), as the embeddings give them, and gives its (words, tags)."""
+    tagger = network.module
+    centres, scales = zip(*map(_standardisation, tagger.embeddings.embeddings), strict=True)
+    graph = Graph()
+    values = graph.add("Mul", graph.add("Sub", "input", np.concatenate(centres)), np.concatenate(scales))
+    if tagger.reproject_embeddings:
+        values = graph.linear(values, array(tagger.embedding2nn.weight), array(tagger.embedding2nn.bias))
+    for layer in range(tagger.rnn.num_layers):
+        values, _ = _add_bilstm(graph, values, tagger.rnn, layer)
+    tags = len(network.scheme.names)  # Flair's CRF has two more rows, for the start and the stop
+    emissions = graph.linear(values, array(tagger.linear.weight)[:tags], array(tagger.linear.bias)[:tags])
+    graph.save(folder / stage_file(0), {"output": emissions}, takes_ids=False)
+
+
+def _standardisation(embedding: Any) -> tuple[Array, Array]:
+    """An embedding's centre and scale. The characters' vectors are trained, and so have none."""
+    if hasattr(embedding, "centre"):
+        return array(embedding.centre), array(embedding.scale)
+    return np.zeros(embedding.embedding_length, np.float32), np.ones(embedding.embedding_length, np.float32)
+
+
+def _add_bilstm(graph: Graph, values: str, rnn: nn.LSTM, layer: int) -> tuple[str, str]:
+    """One layer over (steps, width). It gives the (steps, both directions) states, and the last of each direction."""
+
+    def both_directions(name: str) -> Array:
+        weights = np.stack([array(getattr(rnn, f"{name}_l{layer}{suffix}")) for suffix in ("", "_reverse")])
+        by_gate = weights.reshape(2, 4, -1)
+        return by_gate[:, ONNX_GATES].reshape(weights.shape)
+
+    biases = np.concatenate([both_directions("bias_ih"), both_directions("bias_hh")], axis=1)
+    sequence = graph.add("Unsqueeze", values, np.array([1]))
+    inputs = (sequence, both_directions("weight_ih"), both_directions("weight_hh"), biases)
+    states, last = graph.add_many("LSTM", 2, *inputs, direction="bidirectional", hidden_size=rnn.hidden_size)
+    rows = np.array([-1, 2 * rnn.hidden_size])
+    return graph.add("Reshape", states, rows), graph.add("Reshape", last, rows)

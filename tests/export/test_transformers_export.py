@@ -1,0 +1,46 @@
+"""Word classifiers in the transformers library's own pipeline."""
+
+import pytest
+import torch
+from tiny_encoders import PAPER_KINDS, write_encoder
+from transformers import pipeline
+
+import sinai_spans
+from sinai_spans.corpus.sample_posts import sample_posts
+from sinai_spans.exporting import export_for_transformers
+
+TEXT = "You are an idiot"
+
+
+def train_on(kind, sample, tmp_path, *more):
+    encoder = write_encoder(kind, tmp_path / kind, [post.text for post in sample_posts()[:40]])
+    sample.train("youngsheldon-bert", tmp_path / "model", f"encoder={encoder}", "epochs=1", *more)
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("kind", PAPER_KINDS)
+def test_the_pipeline_gives_each_word_our_probability(kind, sample, tmp_path):
+    model = train_on(kind, sample, tmp_path, "lowercase=true")
+    export_for_transformers(model, tmp_path / "hf", [TEXT], "one post")
+    tagger = pipeline("token-classification", str(tmp_path / "hf"), ignore_labels=[])
+    first = tagger("You")[0]
+    toxic = first["score"] if first["entity"] == "toxic" else 1 - first["score"]
+    assert toxic == pytest.approx(sinai_spans.load(model).detect("You").score, abs=1e-4)
+
+
+def test_the_command_and_the_models_own_threshold(cli, sample, tmp_path):
+    sample.train("youngsheldon-bert", tmp_path / "model", "threshold=0.2")
+    reply = cli("export", tmp_path / "model", "--format", "transformers", "--output", tmp_path / "hf")
+    assert "its F1 against the original is" in reply.out
+    tagger = pipeline("token-classification", str(tmp_path / "hf"), ignore_labels=[])
+    logits = tagger.model(**tagger.tokenizer(TEXT, return_tensors="pt")).logits[0, 1:-1].detach()
+    assert logits[:, 0].sigmoid().tolist() == pytest.approx([0.2] * len(logits))
+    ours = sinai_spans.load(tmp_path / "model").detect(TEXT)
+    assert float(torch.sigmoid(logits[:, 1]).max()) == pytest.approx(ours.score, abs=1e-4)
+    assert sinai_spans.load(f"hf:{tmp_path / 'hf'}").detect(TEXT).spans[0].text == ours.spans[0].text
+
+
+def test_what_transformers_cannot_run_is_refused(cli, sample, rater_model, tmp_path):
+    for model, cause in [(rater_model, "the raters family"), (train_on("modernbert", sample, tmp_path), "linear head")]:
+        reply = cli("export", model, "--format", "transformers", "--output", tmp_path / "hf")
+        assert (reply.code, cause in reply.err, (tmp_path / "hf").exists()) == (2, True, False)
