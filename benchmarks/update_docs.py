@@ -6,12 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from adapt_tables import adapt_tables
-from model_tables import accuracy_tables, speed_tables
+from model_tables import accuracy_tables, speed_tables, table
 
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.tables import Cell, Table
 from sinai_spans.experiments.plan import FULL, make_plan
 from sinai_spans.experiments.results import Result, read_result
-from sinai_spans.experiments.tables import departures, interval_of, results_table, used_rater_files
+from sinai_spans.experiments.tables import departures, interval_of, used_rater_files
 from sinai_spans.io.files import read_json, write_text
 from sinai_spans.io.streams import read_text
 
@@ -29,25 +29,44 @@ HEADLINE = (
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def markdown(table: Table) -> str:
-    headings = [heading[0].upper() + heading[1:] for heading in table.headings()]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [headings, ["---"] * len(headings), *table.text_rows()])
+def markdown(figures: Table) -> str:
+    headings = [heading[0].upper() + heading[1:] for heading in figures.headings()]
+    heading, *rows = [f"| {' | '.join(row)} |\n" for row in [headings, *figures.text_rows()]]
+    return "".join([heading, "|---" * len(headings) + "|\n", *rows])
 
 
 def committed_results(*groups: str) -> list[Result]:
     names = [item.name + suffix for item in make_plan(groups, []) for suffix in ("", FULL)]
-    return [read_result(folder) for name in names if (folder := ROOT / "benchmarks/results" / name).exists()]
+    folders = [ROOT / "benchmarks/results" / name for name in names]
+    return [read_result(folder) for folder in folders if folder.exists()]
+
+
+def minutes(run: Result) -> int:
+    return round(run.seconds / 60)
 
 
 def scores_table(results: Sequence[Result]) -> Table:
     """Our scores, and then the papers' for each recipe that has no run."""
-    table, measured = results_table(results), {result.recipe for result in results}
-    others = [
-        (item.name, None, item.recipe.about.paper_dev_f1, None, None, item.recipe.about.paper_test_f1, "not run")
-        for item in make_plan(["sinai", "youngsheldon"], [])
-        if item.name not in measured
-    ]
-    return Table("", table.columns, [*table.rows, *others])
+    rows: list[tuple[Cell, ...]] = []
+    for run in results:
+        test = (run.test_f1, interval_of(run), run.paper_test_f1)
+        rows.append((run.recipe, run.dev_f1, run.paper_dev_f1, *test, minutes(run), departures(run)))
+    measured = {result.recipe for result in results}
+    for item in make_plan(["sinai", "youngsheldon"], []):
+        about = item.recipe.about
+        if item.name not in measured:
+            rows.append((item.name, None, about.paper_dev_f1, None, None, about.paper_test_f1, None, "not run"))
+    return table("Recipe | Dev F1 | Paper's | Test F1 | 95% interval | Paper's | Minutes | Unlike the recipe", rows)
+
+
+def epoch_table() -> Table:
+    rows = []
+    for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json")):
+        run = read_json(path)
+        seconds = run["seconds"]
+        times = [f"{seconds[kind]:.1f} s" if seconds.get(kind) else "" for kind in ("flair", "fp32", "bf16")]
+        rows.append((run["recipe"], run["posts"], run.get("tags", 3), *times))
+    return table("Recipe | Posts | Tags | Flair | Ours in fp32 | Ours in bf16", rows)
 
 
 def ablation_table() -> Table:
@@ -76,89 +95,32 @@ def swear_words_table() -> Table:
 @cache
 def tables() -> dict[str, Table]:
     results = committed_results()
-    speeds = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json"))]
-    steps = [read_json(path) for path in sorted(ROOT.glob("benchmarks/speed/step-*.json"))]
+    headline = [run for run in results if run.recipe in HEADLINE]
+    raters = [run for run in results if used_rater_files(run)]
+    entities = committed_results("wnut17", "litbank")
     return {
         **accuracy_tables(),
         **speed_tables(),
         **adapt_tables(),
         "swear_words": swear_words_table(),
-        "headline": Table(
-            "",
-            ("recipe", "test_f1", "95%_interval", "paper's", "unlike_the_recipe"),
-            [
-                (run.recipe, run.test_f1, interval_of(run), run.paper_test_f1, departures(run))
-                for run in results
-                if run.recipe in HEADLINE
-            ],
+        "headline": table(
+            "Recipe | Test F1 | Paper's | Unlike the recipe",
+            [(run.recipe, run.test_f1, run.paper_test_f1, departures(run)) for run in headline],
         ),
         "scores": scores_table([run for run in results if not used_rater_files(run)]),
-        "raters": Table(
-            "",
-            ("recipe", "dev_f1", "test_f1", "95%_interval"),
-            [(run.recipe, run.dev_f1, run.test_f1, interval_of(run)) for run in results if used_rater_files(run)],
+        "raters": table(
+            "Recipe | Dev F1 | Test F1 | 95% interval",
+            [(run.recipe, run.dev_f1, run.test_f1, interval_of(run)) for run in raters],
         ),
-        "wnut17": Table(
-            "",
-            (
-                "recipe",
-                "dev_f1",
-                "test_f1",
-                "95%_interval",
-                "test_precision",
-                "test_recall",
-                "to_compare",
-                "unlike_the_recipe",
-            ),
+        "entities": table(
+            "Recipe | Dev F1 | Test F1 | 95% interval | To compare | Minutes | Unlike the recipe",
             [
-                (
-                    *(run.recipe, run.dev_f1, run.test_f1, interval_of(run), run.test_precision, run.test_recall),
-                    *(run.paper_test_f1, departures(run)),
-                )
-                for run in committed_results("wnut17")
+                (run.recipe, run.dev_f1, run.test_f1, interval_of(run), run.paper_test_f1, minutes(run), departures(run))
+                for run in entities
             ],
         ),
         "ablation": ablation_table(),
-        "runs": Table(
-            "",
-            ("recipe", "epochs", "chosen_epoch", "minutes", "arithmetic", "test_precision", "test_recall"),
-            [
-                (
-                    *(run.recipe, run.epochs, run.best_epoch, round(run.seconds / 60)),
-                    *(run.precision, run.test_precision, run.test_recall),
-                )
-                for run in results
-                if run.epochs
-            ],
-        ),
-        "epoch": Table(
-            "",
-            ("recipe", "posts", "tags", "Flair", "ours,_fp32", "ours,_bf16"),
-            [
-                (
-                    *(run["recipe"], run["posts"], run.get("tags", 3), f"{(flair := run['seconds']['flair']):.1f} s"),
-                    *(
-                        f"{ours:.1f} s ({flair / ours:.1f} times as fast)" if (ours := run["seconds"].get(kind)) else ""
-                        for kind in ("fp32", "bf16")
-                    ),
-                )
-                for run in speeds
-            ],
-        ),
-        "step": Table(
-            "",
-            ("recipe", "sub-words_in_each_step", "seconds_for_each", "sub-words_in_a_mean_step", "peak_memory"),
-            [
-                (
-                    run["recipe"],
-                    ", ".join(str(step["length"]) for step in run["steps"]),
-                    ", ".join(f"{step['seconds']:.0f}" for step in run["steps"]),
-                    run["mean_length"],
-                    f"{run['peak_gb']} GB",
-                )
-                for run in steps
-            ],
-        ),
+        "epoch": epoch_table(),
     }
 
 

@@ -93,8 +93,9 @@ class JudgedPost(Post):
 
 @dataclass(frozen=True, slots=True)
 class Span:
-    """The characters `[start, end)` of a post. `score` is the mean probability that its words are in a span.
+    """The characters `[start, end)` of a post.
 
+    For an entity, `score` is the probability of its exact edges and label. For a toxic span, it is its words' mean.
     `decided_by` is the key of the policy that marked them, or None where the model alone did.
     """
 

@@ -26,7 +26,7 @@ class Policy:
         mode: In `moderation` mode, a model with a post-level score marks only the posts that it flags. In `benchmark`
             mode it takes every post to be toxic.
         threshold: The score that flags a post. In `benchmark` mode, and for a model with no post-level score, it is
-            the probability that flags a word. By default the model decides.
+            the probability that flags a word, or a whole entity. By default the model decides.
         thresholds: A threshold of its own for each label that is named.
         markup: The language that the texts are written in.
         skip: The parts of the markup that are left unread.

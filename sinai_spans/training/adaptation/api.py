@@ -25,15 +25,28 @@ def adapt(
     tag_column: int | None = None,
     threads: int | None = None,
 ) -> Detector:
-    """Fit a moderator to a site's judged posts, save it in the new folder `output`, and return it.
+    """Fit a moderator to a site's judged posts, and save it.
 
-    `posts` is whatever `evaluate` takes as gold: a file, a data frame, or a list of dicts or of pairs of a text and its
-    label. `model` is a `Detector` or a folder, and by default the bundled model. The posts are read with the `markup`,
-    `skip` and `allow` of `policy`, which the returned detector follows and the folder does not hold. A detector keeps
-    its own policy unless `policy` gives another.
+    Args:
+        posts: Judged posts, in any form that `evaluate` takes as gold.
+        output: A new folder. Its `config.json` gets the cross-validated figures, under `adaptations`.
+        model: A `Detector` or an exported moderator's folder. By default, the bundled model.
+        policy: The posts are read with its `markup`, `skip` and `allow`. The returned detector follows it, but the
+            folder does not hold it. By default, a `Detector` keeps its own.
+        column: The column of texts.
+        label_column: The column of verdicts.
+        input_offsets: What the offsets of a doccano file count.
+        tag_column: The column of tags in a column file, counted from 1.
+        threads: The most cores to use.
 
-    The cross-validated figures are under `adaptations` in the folder's `config.json`. A warning is logged if adapting
-    did not help, and `InputError` is raised if there are too few posts of either class or `output` is in use.
+    Returns:
+        The adapted detector. A warning is logged if adapting did not help.
+
+    Raises:
+        InputError: There are too few posts of either class, or `output` is in use.
+
+    Example:
+        >>> detector = sinai_spans.adapt("judged.csv", output="my-model")
     """
     from sinai_spans.corpus.formats.labelled import ReadOptions
     from sinai_spans.training.adaptation.run import adapt_model
