@@ -41,15 +41,15 @@ def detect_encoding(sample: bytes, source: str) -> str:
     import chardet
 
     # Ids, dates and English rows say nothing about the encoding, and would lower every confidence.
-    telling = b"".join(piece for piece in _LINE_OR_STRING.findall(sample) if not piece.isascii())
-    candidates = NAMES if _RUN_BEYOND_ASCII.search(telling) else LATIN  # or the Italian "è" would be a Russian word
-    guesses = chardet.detect_all(telling, ignore_threshold=True, include_encodings=candidates, compat_names=False)
+    evidence = b"".join(piece for piece in _LINE_OR_STRING.findall(sample) if not piece.isascii())
+    candidates = NAMES if _RUN_BEYOND_ASCII.search(evidence) else LATIN  # or the Italian "è" would be a Russian word
+    guesses = chardet.detect_all(evidence, ignore_threshold=True, include_encodings=candidates, compat_names=False)
     confidence = guesses[0]["confidence"]
     likeliest = [guess["encoding"] or "ascii" for guess in guesses if MIN_LEAD * guess["confidence"] >= confidence]
-    readings = {telling.decode(encoding, "replace") for encoding in likeliest}
+    readings = {evidence.decode(encoding, "replace") for encoding in likeliest}
     is_sure = len(readings) == 1 and confidence >= MIN_CONFIDENCE
     is_stray_accent = confidence < MIN_CONFIDENCE  # as in an English file with one "café"
-    if telling.decode(WESTERN, "replace") in readings and (is_sure or is_stray_accent):
+    if evidence.decode(WESTERN, "replace") in readings and (is_sure or is_stray_accent):
         return WESTERN
     if is_sure:
         return likeliest[0]
