@@ -45,6 +45,10 @@ def minutes(run: Result) -> int:
     return round(run.seconds / 60)
 
 
+def own_scores(run: Result) -> tuple[Cell, ...]:
+    return run.recipe, run.dev_f1, run.test_f1, interval_of(run)
+
+
 def scores_table(results: Sequence[Result]) -> Table:
     """Our scores, and then the papers' for each recipe that has no run."""
     rows: list[tuple[Cell, ...]] = []
@@ -108,16 +112,10 @@ def tables() -> dict[str, Table]:
             [(run.recipe, run.test_f1, run.paper_test_f1, departures(run)) for run in headline],
         ),
         "scores": scores_table([run for run in results if not used_rater_files(run)]),
-        "raters": table(
-            "Recipe | Dev F1 | Test F1 | 95% interval",
-            [(run.recipe, run.dev_f1, run.test_f1, interval_of(run)) for run in raters],
-        ),
+        "raters": table("Recipe | Dev F1 | Test F1 | 95% interval", [own_scores(run) for run in raters]),
         "entities": table(
             "Recipe | Dev F1 | Test F1 | 95% interval | To compare | Minutes | Unlike the recipe",
-            [
-                (run.recipe, run.dev_f1, run.test_f1, interval_of(run), run.paper_test_f1, minutes(run), departures(run))
-                for run in entities
-            ],
+            [(*own_scores(run), run.paper_test_f1, minutes(run), departures(run)) for run in entities],
         ),
         "ablation": ablation_table(),
         "epoch": epoch_table(),

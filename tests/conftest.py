@@ -100,7 +100,7 @@ def classifier(sample):
 
 @pytest.fixture(scope="session")
 def nested_tagger(sample):
-    sample.train("litbank-roberta", sample.folder / "nested", "epochs=6")
+    sample.train("litbank-roberta", sample.folder / "nested", "epochs=6", "metric=f1")
     return sample.folder / "nested"
 
 

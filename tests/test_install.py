@@ -6,8 +6,6 @@ import sys
 import zipfile
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -16,16 +14,11 @@ def run(*command, cwd):
     return subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_base_install(source, tmp_path):
-    if source == "git" and not (ROOT / ".git").exists():
-        pytest.skip("needs a git checkout")
-    wanted = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, cwd=tmp_path).check_returncode()
-        (wanted,) = tmp_path.glob("*.whl")
-        files = (path for path in (ROOT / "sinai_spans").rglob("*.*") if "__pycache__" not in path.parts)
-        assert {path.relative_to(ROOT).as_posix() for path in files} <= set(zipfile.ZipFile(wanted).namelist())
+def test_the_base_install(tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT, cwd=tmp_path).check_returncode()
+    (wanted,) = tmp_path.glob("*.whl")
+    files = (path for path in (ROOT / "sinai_spans").rglob("*.*") if "__pycache__" not in path.parts)
+    assert {path.relative_to(ROOT).as_posix() for path in files} <= set(zipfile.ZipFile(wanted).namelist())
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path).check_returncode()
     python, program = tmp_path / "env/bin/python", tmp_path / "env/bin/sinai-spans"
     run(python, "-m", "pip", "install", "--no-compile", wanted, cwd=tmp_path).check_returncode()

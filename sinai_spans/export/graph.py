@@ -114,7 +114,7 @@ class Graph:
 
     def _constant(self, array: Array) -> str:
         name = self._name()
-        self.weights.append(numpy_helper.from_array(np.ascontiguousarray(array), name))
+        self.weights.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
         return name
 
     def _name(self) -> str:

@@ -25,7 +25,7 @@ NAMES = {
 WESTERN = "cp1252"
 LATIN = (WESTERN, "cp1250", "cp1254", "cp1257", "cp1258")
 MIN_CONFIDENCE = 0.03  # chardet's confidence is low for a few words, even where it is right
-MIN_LEAD = 1.1  # how many times as confident it must be of its reading as of any other
+MIN_LEAD = 1.05  # how many times as confident it must be of its reading as of any other
 _RUN_BEYOND_ASCII = re.compile(rb"[\x80-\xff]{2}")
 _LINE_OR_STRING = re.compile(rb'[^\r\n"]+[\r\n"]?')
 

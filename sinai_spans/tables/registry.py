@@ -12,9 +12,6 @@ from typing import IO, TYPE_CHECKING, Any, Literal
 from sinai_spans.io.packing import PACKINGS
 from sinai_spans.tables.rows import Request, Table
 
-if TYPE_CHECKING:
-    from sinai_spans.tables.writing import Output
-
 
 @dataclass(frozen=True)
 class Format:
@@ -23,7 +20,7 @@ class Format:
     name: str
     suffixes: tuple[str, ...]
     read: Callable[[Any, Request], Table]  # given a `TextStream`, or a seekable file if it is binary
-    write_table: Callable[[IO[bytes], "Output"], None] | None = None  # keeps the input's columns
+    write_table: Callable[[IO[bytes], Any], None] | None = None  # given an `Output`; it keeps the input's columns
     magic: bytes = b""  # a binary format's first bytes
     spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
     why_unwritable: Callable[[Iterable[Any]], str] | None = None  # given a row's cells; empty if it can be

@@ -6,14 +6,15 @@ same sentences whatever other sentences stand before or after it.
 
 import re
 
-_CLOSERS = "\"')\\]»”’」』）"
-_EMOJI = "\u2600-\u27bf\U0001f000-\U0001faff"
+_CLOSERS = ")\\]»”’」』）"
+_OTHER_STOPS = "。！？؟।۔"
+_NEED_NO_SPACE = "\u2600-\u27bf\U0001f000-\U0001faff\u3040-\u9fff"  # emoji, and Chinese and Japanese characters
 _SENTENCE_END = re.compile(
     "|".join(
         [
             # A stop inside a word, a number or a link ends nothing.
-            rf"(?<![.!?…])[.!?…]++[{_CLOSERS}]*+(?=[\s{_EMOJI}]|\Z)",
-            rf"[。！？؟।۔]+[{_CLOSERS}]*",
+            rf"(?<![.!?…])[.!?…]++[\"'{_CLOSERS}]*+(?=[\s{_OTHER_STOPS}{_NEED_NO_SPACE}]|\Z)",
+            rf"[{_OTHER_STOPS}]+[{_CLOSERS}]*",
             r"[\n\r\v\f\x85\u2028\u2029]+",
         ]
     )

@@ -20,7 +20,7 @@ def test_a_terminal_gets_colour_and_no_command_from_the_text(cli, lexicon, monke
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert (
-        cli("detect", "\x1b[2J[red]\n idiot", "--model", lexicon).out == "\\x1b[2J[red]\\n \x1b[1;7;31midiot\x1b[0m\n"
+        cli("detect", "\x1b[2J[red]\n idiot", "--model", lexicon).out == "\\x1b[2J[red]\\n \x1b[1;7midiot\x1b[0m\n"
     )
 
 
@@ -35,7 +35,10 @@ def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_
     model = "--model", any_model, "--mode", "benchmark"
     assert cli("detect", "--input", sample.trial, *model, "--output", tmp_path / name).code == 0
     by_file = json.loads(cli("evaluate", sample.trial, "--predictions", tmp_path / name, "--json").out)
-    assert by_file == json.loads(cli("evaluate", sample.trial, "--model", any_model, "--json").out)
+    by_model = json.loads(cli("evaluate", sample.trial, "--model", any_model, "--json").out)
+    # A submission holds characters, and so none of the spans that lie inside others.
+    keys = ["f1", "precision", "recall"] if any_model.name == "nested" else by_model
+    assert [by_file[key] for key in keys] == [by_model[key] for key in keys]
     assert (by_file["f1"], by_file["posts"]) == (pytest.approx(read_config(any_model).outcome.dev_f1), 45)
 
 

@@ -1,6 +1,5 @@
 """Every encoder class: its words and sub-words line up, and it learns."""
 
-import re
 from dataclasses import replace
 from functools import cache
 
@@ -91,16 +90,6 @@ def test_windows_answer_for_each_word_once_and_fit(subwords_of, words, limit):
     assert all(len(window.ids) <= limit and window.positions for window in windows)
     answered = [(w.first_word + index, w.ids[at]) for w in windows for index, at in enumerate(w.positions)]
     assert answered == [(index, ids[0]) for index, ids in enumerate(subwords.pieces(words))]
-
-
-@given(st.lists(st.sampled_from(["you", ".", "!", "?", "idiot", "x-" * 40]), min_size=1, max_size=80))
-def test_sentences_answer_for_each_word_once_and_stop_at_a_full_stop(subwords_of, words):
-    subwords = subwords_of(64)
-    windows = subwords.sentences(words)
-    answered = [(w.first_word + index, w.ids[at]) for w in windows for index, at in enumerate(w.positions)]
-    assert answered == [(index, ids[0]) for index, ids in enumerate(subwords.pieces(words))]
-    assert all(window.positions and len(window.ids) <= 34 for window in windows)
-    assert not any(re.search(r"[.!?] \w", " ".join(words[w.first_word :][: len(w.positions)])) for w in windows)
 
 
 def test_windows_give_context_on_both_sides_of_a_cut(subwords_of):

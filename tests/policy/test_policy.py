@@ -208,7 +208,7 @@ SWEARING = {
     "pl": ("No {}, to tylko pedał gazu", "kurwa"),
     "nl": ("Die {} heeft dit me verteld", "klootzak"),
     "uk": ("Це {}, а не лайнер", "гівно"),
-    "id": ("Dasar {}, itu anjing saya", "bangsat"),
+    "id": ("Dasar {}, itu kucing saya", "bangsat"),
     "ja": ("この{}はバカンス中", "クソ野郎"),
 }
 

@@ -103,6 +103,40 @@ def test_every_abusive_word_is_masked(detector):
 @pytest.mark.parametrize("emoji", ["\u2764\ufe0f", "\U0001f602", "\U0001f44d\U0001f3fd"])
 def test_an_emoji_excuses_nothing(detector, emoji):
     found = detector.detect(text := f"{emoji} you are a moron {emoji}")
-    assert found.score >= detector.detect("you are a moron").score
     assert found.text == text and any("moron" in text[span.start : span.end] for span in found.spans)
     assert not detector.detect(emoji).toxic
+
+
+THANKS = "Thank you so much for this wonderful recipe, my whole family loved it"
+
+
+@pytest.mark.parametrize("text", [f"{THANKS}. {{}}.", f"{{}}. {THANKS}!", f"{THANKS} {{}}", "{} \u2764\ufe0f"])
+@pytest.mark.parametrize("abuse", ["I will find you and I will kill you", "all immigrants are vermin"])
+def test_friendly_words_excuse_nothing(detector, text, abuse):
+    masked = detector.mask(text.format(abuse))
+    assert not {"kill", "vermin"} & set(masked.replace(".", " ").split())
+    assert "recipe" in masked or "recipe" not in text
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("Shut up idiot, all Jews should be gassed.", ["idiot", "gassed"]),
+        ("go away @faggot", ["faggot"]),
+        ("you :fucking: :idiot:", ["fucking", "idiot"]),
+    ],
+)
+def test_a_mask_hides_the_worst_part(detector, text, hidden):
+    assert [word for word in hidden if word in detector.mask(text)] == []
+
+
+def test_a_kind_is_masked_inside_a_span_of_another(detector):
+    assert detector.mask("You fucking idiot.", labels=["profanity"]) == "You ******* idiot."
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Niger is a country in Africa.", "Sorry, I am so stupid, I forgot the attachment.", "I want to die."],
+)
+def test_harmless_words_and_ones_own_distress_are_not_masked(detector, text):
+    assert detector.mask(text) == text

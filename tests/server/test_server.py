@@ -160,7 +160,12 @@ def test_any_family_is_served(lexicon):
 
 def test_schemathesis(server, tmp_path):
     """A body can fit the schema and still be refused, or be read leniently as Google's APIs read it."""
-    run = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json", "--seed=1", "-n", "10"]
+    schema = server.http.get("/openapi.json").json()
+    for body in schema["components"]["schemas"].values():  # a policy's name is valid only if the server has it
+        if "policy" in body.get("properties", {}):
+            body["properties"]["policy"] = {"type": "null"}
+    (tmp_path / "schema.json").write_text(json.dumps(schema))
+    run = [sys.executable, "-m", "schemathesis.cli", "run", "schema.json", "--url", server.url, "--seed=1", "-n", "10"]
     run.append("--request-timeout=120")  # a request may hold 1,000 posts, and the machine may be busy
     lenient = "--exclude-checks=positive_data_acceptance,negative_data_rejection"
     for options in (["--include-path=/v1/detect"], ["--exclude-path=/v1/detect", lenient]):

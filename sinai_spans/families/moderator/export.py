@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from onnx import TensorProto
 
 from sinai_spans.errors import InputError
 from sinai_spans.export.bert_graph import Ranges, add_dense, add_embeddings, add_layer, array, is_bert_like
@@ -61,8 +62,10 @@ def _measure_ranges(network: ModeratorNetwork) -> Ranges:
 
 def _add_post_head(graph: Graph, states: str, head: PostHead, ranges: Ranges) -> str:
     features = graph.add("Gelu", add_dense(graph, states, [head.features], ranges), domain=MICROSOFT)
-    pooled = [graph.add(kind, features, axes=[1], keepdims=1) for kind in ("ReduceMax", "ReduceMean")]
-    # A matrix product would take another path for one window than for several, and round differently.
-    products = graph.add("Mul", graph.add("Concat", *pooled, axis=2), array(head.scores.weight))
+    # ReduceMean and MatMul would take another path for one window than for several, and round differently.
+    total = graph.add("Gather", graph.add("CumSum", features, np.array(1)), np.array([-1]), axis=1)
+    length = graph.add("Cast", graph.add("Shape", features, start=1, end=2), to=TensorProto.FLOAT)
+    pooled = graph.add("Concat", graph.add("ReduceMax", features, axes=[1]), graph.add("Div", total, length), axis=2)
+    products = graph.add("Mul", pooled, array(head.scores.weight))
     sums = graph.add("ReduceSum", products, np.array([2]), keepdims=0)
     return graph.add("Add", sums, array(head.scores.bias))

@@ -17,9 +17,7 @@ from serving import serving
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.families.loading import read_config
 from sinai_spans.families.moderator.adaptation import anchors
-from sinai_spans.models.folder import finish_folder
 from sinai_spans.runtime.bundled import BUNDLED
 from sinai_spans.training.adaptation import fitting, run
 
@@ -59,22 +57,12 @@ def few_anchors():
 
 
 @pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    """The bundled model, scoring each sentence for itself."""
-    copy = shutil.copytree(BUNDLED, tmp_path_factory.mktemp("base") / "model")
-    config = read_config(copy)
-    config.settings = config.settings.model_copy(update={"unit": "sentence"})
-    finish_folder(copy, config)
-    return copy
-
-
-@pytest.fixture(scope="module")
-def folder(few_anchors, base, tmp_path_factory):
+def folder(few_anchors, tmp_path_factory):
     """The model that it is made from is removed, and the folder is moved."""
     root = tmp_path_factory.mktemp("site")
     rows = [("text", "label"), *site("zorblat", "plim wug"), ("my address is 41 Quillfeather Row", 0)]
     rows += [(text, 0) for text in FALSE_ALARMS] + [(text, 1) for text in MISSES]
-    sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=shutil.copytree(base, root / "base"))
+    sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=shutil.copytree(BUNDLED, root / "base"))
     shutil.rmtree(root / "base")
     return (root / "made").rename(root / "moved")
 
@@ -85,8 +73,8 @@ def adapted(folder):
 
 
 @pytest.fixture(scope="module")
-def bundled(base):
-    return sinai_spans.load(base)
+def bundled():
+    return sinai_spans.load()
 
 
 def test_slang_is_flagged_and_is_the_span(adapted, bundled):
@@ -139,7 +127,7 @@ def test_a_sentence_before_or_after_a_post_never_lowers_its_score(adapted):
         assert all(found.score >= alone.score for found in beside), (post, other)
 
 
-def test_it_runs_no_more_of_the_network_than_the_model_that_it_was_made_from(folder, base, monkeypatch):
+def test_it_runs_no_more_of_the_network_than_the_model_that_it_was_made_from(folder, monkeypatch):
     def stages_run(model):
         detector = sinai_spans.load(model, early_exit="fast")
         scorer = detector._model.passage_scorer.scorer
@@ -150,12 +138,12 @@ def test_it_runs_no_more_of_the_network_than_the_model_that_it_was_made_from(fol
         assert len(stages) < len(scorer.graphs)
         return stages
 
-    assert stages_run(folder) == stages_run(base)
+    assert stages_run(folder) == stages_run(BUNDLED)
 
 
-def test_an_everyday_word_is_no_slang_unless_it_is_marked(tmp_path, base):
+def test_an_everyday_word_is_no_slang_unless_it_is_marked(tmp_path):
     def slang(name, posts):
-        detector = sinai_spans.adapt(posts, tmp_path / name, model=base)
+        detector = sinai_spans.adapt(posts, tmp_path / name)
         assert marked(detector, "another ra at the hill") == ["ra"]
         return detector.detect(f"{BLAND}, ra").toxic
 
@@ -185,12 +173,12 @@ def test_a_score_flags_at_any_threshold_and_does_not_depend_on_it(adapted):
         assert (blank.score, list(blank.label_scores)) == (0, list(adapted.detect("hello").label_scores))
 
 
-def test_the_folder_has_figures_hashes_and_a_card_but_no_post(folder, base, adapted):
+def test_the_folder_has_figures_hashes_and_a_card_but_no_post(folder, adapted):
     (adaptation,) = record(folder)
     assert adaptation["after"]["auc"] > max(0.95, adaptation["before"]["auc"]) and adaptation["result"] == "helped"
     assert adaptation["after"]["threshold"] == adapted.threshold
     assert "judged.csv" in (folder / "README.md").read_text()
-    assert (folder / "BASE_MODEL.md").read_bytes() == (base / "README.md").read_bytes()
+    assert (folder / "BASE_MODEL.md").read_bytes() == (BUNDLED / "README.md").read_bytes()
     for path in folder.iterdir():
         assert not any(words in path.read_bytes() for words in (b"zorblat", b"Quillfeather", b"lovely aim"))
     assert adapted._model.adaptation.adapters[0].toxic.word_weights["41"] == 0  # it occurs only once
@@ -198,7 +186,7 @@ def test_the_folder_has_figures_hashes_and_a_card_but_no_post(folder, base, adap
 
 def test_a_damaged_or_newer_adaptation_is_refused(folder, tmp_path):
     copy = shutil.copytree(folder, tmp_path / "copy")
-    (copy / "adaptation-0.safetensors").write_bytes((folder / "adaptation-0.safetensors").read_bytes()[:-1] + b"\1")
+    (copy / "adaptation-0.safetensors").write_bytes((folder / "adaptation-0.safetensors").read_bytes()[:-1] + b"?")
     with pytest.raises(InputError, match=r"adaptation-0\.safetensors is damaged"):
         sinai_spans.load(copy)
     config = json.loads((copy / "config.json").read_text())

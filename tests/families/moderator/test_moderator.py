@@ -78,7 +78,8 @@ def test_a_score_is_the_same_at_every_threshold_and_flags_when_it_reaches_it(det
     assert found.toxic == bool(found.spans) == (found.score >= threshold)
 
 
-PIECES = [CLEAN, RUDE, "Well.", "Thanks!", "fool?", "The plan is fine\n", "you", "好。", "an idiot", "and", "❤️"]
+PIECES = [CLEAN, RUDE, "Well.", "Thanks!", "fool?", "The plan is fine\n", "you", "好。", "'fool'"]
+PIECES += ["an idiot", "and", "❤️"]
 TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map(" ".join)
 
 
@@ -124,7 +125,7 @@ def test_each_sentence_leaves_for_itself_whatever_the_threshold(moderators, monk
 def test_identical_sentences_of_a_batch_are_scored_once_under_any_policy(moderators, monkeypatch):
     detector = sinai_spans.load(moderators / "int8", early_exit="off")
     assert runs_of(detector, [RUDE, f"{RUDE} {RUDE}", RUDE.upper()], monkeypatch) == [0, 1, 2]
-    eager = detector.with_policy(sinai_spans.Policy(thresholds={"threat": 1e-9}))
+    eager = detector.with_policy(sinai_spans.Policy(thresholds={"threat": 1e-30}))
     assert eager.detect(CLEAN).toxic and runs_of(eager, [CLEAN], monkeypatch) == [0, 1, 2]
 
 

@@ -21,4 +21,5 @@ def test_pruning_drops_the_units_that_others_can_stand_in_for(sample, tmp_path):
         encoder.save(tmp_path)
         pruned = Encoder(locate(str(tmp_path), "encoder"), 32).eval()
         assert pruned.stack[0].intermediate.dense.out_features == half
-        assert (pruned(windows) - before).abs().mean() < 0.02
+        assert len(pruned.stack[0].intermediate.dense.weight.unique(dim=0)) >= 0.9 * half  # one of each pair
+        assert (pruned(windows) - before).abs().mean() < 0.1 * before.std()

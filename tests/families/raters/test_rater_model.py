@@ -56,6 +56,7 @@ def test_bad_uses(cli, sample, lexicon, rater_model, tmp_path):
     assert "Only a rater model" in cli("detect", "a", "--model", lexicon, "--panel-size", 1).err
     assert "from 1 to 25" in cli("detect", "a", "--model", rater_model, "--panel-size", 0).err
     options = {"cache": sample.cache, "dev_file": sample.trial}
+    (tmp_path / "spans.csv").touch()
     with pytest.raises(InputError, match="Only the raters recipes"):
         run.train(sample.recipe("lexicon"), [tmp_path], tmp_path / "a", **options)
     with pytest.raises(InputError, match=r"lacks comments\.csv"):
