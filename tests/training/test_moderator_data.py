@@ -19,6 +19,8 @@ from sinai_spans.families.moderator.training.padding import padded_copies
 from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.sentences import split_sentences
+
+EVERYDAY = {"en": ["the bus was on time for once"]}
 from sinai_spans.training.moderator.sources import read_sources
 
 
@@ -55,7 +57,7 @@ def test_a_padded_copy_is_one_sentence_with_the_verdict_and_marked_words_of_its_
         return re.findall(r"[^\W\d_]+", " ".join(marked(post)))
 
     posts = [post for post in sentence_posts() if post.language == "en" and post.text.isascii()][::20]
-    copies = [(post, copy) for seed, post in enumerate(posts) for copy in padded_copies([post], 1, seed)]
+    copies = [(post, copy) for seed, post in enumerate(posts) for copy in padded_copies([post], EVERYDAY, 1, seed)]
     assert len(copies) > 200 and {copy.toxic for _, copy in copies} == {True, False}
     for post, copy in copies:
         assert (copy.toxic, copy.kinds) == (post.toxic, post.kinds)

@@ -39,6 +39,7 @@ class SourceSettings(SettingsTable):
     misspelt: NonNegativeInt = 0
     joined: NonNegativeInt = 0
     padded: NonNegativeInt = 0
+    pads_others: bool = False
 
 
 class ModeratorSettings(RaterNetworkSettings):

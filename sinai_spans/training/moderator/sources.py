@@ -4,7 +4,7 @@ import hashlib
 import math
 import random
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,13 +16,14 @@ from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.families.moderator.training.copies import joined_copies, misspelt_copies
-from sinai_spans.families.moderator.training.padding import padded_copies
+from sinai_spans.families.moderator.training.padding import padded_copies, short_sentences
 from sinai_spans.families.moderator.training.tables import read_table, without_marks
 from sinai_spans.models.config import DataFile
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.data import TrainingData, describe_file, is_folder
 
 BUILT_IN = {patterns.SOURCE: patterns.FILE, sentences.SOURCE: sentences.FOLDER}
+LEAST_PADDING_WORDS = 6
 ANONYMISED = re.compile(r"@(?:user|url)\b[,:]?")  # which stand mostly in toxic rows
 
 
@@ -67,16 +68,26 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
         sampled = _sample(suitable, source.settings.sample)
         texts = {post.text for post in sampled}
         source.spare = [post for post in usable if post.text not in texts]
-        source.train = _with_copies(sampled, source.settings, settings)
+        source.train = sampled
+
+    everyday: dict[str, list[str]] = defaultdict(list)
+    for source in sources.values():
+        if source.settings.pads_others:
+            for post in short_sentences([post for post in source.train + source.spare if not post.toxic]):
+                if post.language in languages and len(post.text.split()) >= LEAST_PADDING_WORDS:
+                    everyday[post.language].append(post.text)
+    for source in sources.values():
+        source.train = _with_copies(source, everyday, settings)
     return sources
 
 
-def _with_copies(posts: list[JudgedPost], source: SourceSettings, settings: ModeratorSettings) -> list[JudgedPost]:
+def _with_copies(source: Source, everyday: dict[str, list[str]], settings: ModeratorSettings) -> list[JudgedPost]:
+    posts = source.train
     every = [
-        *posts * source.repeat,
-        *padded_copies(posts, source.padded, settings.seed),
-        *misspelt_copies(posts, source.misspelt, settings.seed + 1),
-        *joined_copies(posts, source.joined, settings.seed + 2),
+        *posts * source.settings.repeat,
+        *padded_copies(posts, everyday, source.settings.padded, settings.seed),
+        *misspelt_copies(posts, source.settings.misspelt, settings.seed + 1),
+        *joined_copies(posts, source.settings.joined, settings.seed + 2),
     ]
     if settings.data_share == 1:
         return every

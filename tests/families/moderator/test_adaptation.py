@@ -62,7 +62,8 @@ def folder(few_anchors, tmp_path_factory):
     root = tmp_path_factory.mktemp("site")
     rows = [("text", "label"), *site("zorblat", "plim wug"), ("my address is 41 Quillfeather Row", 0)]
     rows += [(text, 0) for text in FALSE_ALARMS] + [(text, 1) for text in MISSES]
-    sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=shutil.copytree(BUNDLED, root / "base"))
+    base = shutil.copytree(BUNDLED, root / "base")
+    sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=base)
     shutil.rmtree(root / "base")
     return (root / "made").rename(root / "moved")
 

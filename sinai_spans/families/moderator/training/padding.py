@@ -5,9 +5,9 @@ Toxic and clean posts are padded alike, so that the padding says nothing about t
 
 import random
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 
 from sinai_spans.families.moderator.data.fillers import friendly_phrases, harmless_names
 from sinai_spans.families.moderator.training.copies import SHORT_WORDS, with_replacement
@@ -18,30 +18,36 @@ EMOJI = "❤️ ❤️ 💕 💖 💙 💜 ♥ 😍 🥰 😘 😊 🙂 🤗 �
 NAME_FORMS = ["@{}", "@{}", "@{}", "@{}", "u/{}", ":{}:", "{}.com", "{}.net"]
 
 
-def padded_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:
-    """Copies of one-sentence posts that run on into friendly words, or hold emoji or a handle."""
-    chance = random.Random(seed)
-    sentences = [_without_last_stop(post) for post in posts if _is_short_sentence(post.text)]
-    clean: dict[str, list[str]] = defaultdict(list)
-    for post in sentences:
-        if not post.toxic:
-            clean[post.language].append(post.text)
+def padded_copies(
+    posts: Sequence[JudgedPost], everyday: Mapping[str, Sequence[str]], count: int, seed: int
+) -> list[JudgedPost]:
+    """Copies of one-sentence posts that run on into harmless words, or hold emoji or a handle.
 
+    `everyday` holds people's harmless sentences by language. Without them, a model learns to see past only the few
+    friendly phrases.
+    """
+    chance = random.Random(seed)
+    sentences = short_sentences(posts)
+    chance.shuffle(sentences)
     copies = []
-    for post in chance.sample(sentences, min(count, len(sentences))):
-        phrases = friendly_phrases().get(post.language) or friendly_phrases()["en"]
-        # The source's own clean posts keep the model from learning the few friendly phrases by heart.
-        if clean[post.language] and chance.random() < 0.3:
-            phrases = clean[post.language]
+    for post in islice(cycle(sentences), count):
+        phrases: Sequence[str] = friendly_phrases().get(post.language) or friendly_phrases()["en"]
+        if everyday.get(post.language) and chance.random() < 0.7:
+            phrases = everyday[post.language]
         way = chance.random()
-        if way < 0.65:
+        if way < 0.8:
             post = _run_on(post, phrases, chance)
-        elif way < 0.82:
+        elif way < 0.89:
             post = _with_handle(post, chance)
-        if way > 0.82 or chance.random() < 0.1:
+        if way > 0.89 or chance.random() < 0.1:
             post = _with_emoji(post, chance)
         copies.append(post)
     return copies
+
+
+def short_sentences(posts: Sequence[JudgedPost]) -> list[JudgedPost]:
+    """The posts that are one short sentence, without its stop."""
+    return [_without_last_stop(post) for post in posts if _is_short_sentence(post.text)]
 
 
 def _is_short_sentence(text: str) -> bool:
