@@ -19,9 +19,9 @@ from sinai_spans.families.moderator.training.padding import padded_copies
 from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.sentences import split_sentences
+from sinai_spans.training.moderator.sources import read_sources
 
 EVERYDAY = {"en": ["the bus was on time for once"]}
-from sinai_spans.training.moderator.sources import read_sources
 
 
 def test_sources_hold_out_whole_identities_and_patterns(sample, moderator_data, moderator_recipe):
