@@ -64,7 +64,7 @@ def post_cells(row: dict[str, Any]) -> tuple[str, str, str]:
 
 def post_rows(sets: dict[str, Any]) -> list[tuple[str, ...]]:
     """A row for each of people's sets that has toxic posts, in the order of the languages."""
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for code, language in LANGUAGES.items():
         for name, row in sets.items():
             source, _, own_code = name.partition(" ")

@@ -19,7 +19,7 @@ def test_importing_the_package_loads_no_reader_downloader_or_torch():
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    graph = grimp.build_graph("sinai_spans", cache_dir=None)
+    graph = grimp.build_graph("sinai_spans", cache_dir=None, exclude_type_checking_imports=True)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert "sinai_spans.detector" in TopologicalSorter(imports).static_order()
 

@@ -67,7 +67,7 @@ class Graph:
         lowest = min((inputs.lowest / factors).min(), 0)
         highest = max((inputs.highest / factors).max(), 1e-6)
         scale = np.array((highest - lowest) / 255, np.float32)
-        zero = np.array(round(-lowest / scale), np.uint8)
+        zero = np.array(np.rint(-lowest / scale), np.uint8)
         quantized = self.add("QuantizeLinear", self.add("Mul", values, 1 / factors), scale, zero)
         whole, scales = quantize_rows(weight * factors, WEIGHT_LIMIT)
         return self.add("MatMulIntegerToFloat", quantized, whole.T, scale, scales, zero, "", bias, domain=MICROSOFT)

@@ -93,9 +93,8 @@ def _stored_detection(line: bytes, text: str) -> Detection | None:
         return None
     for name in _SPAN_FIELDS:
         values[name] = [Span(start, end, text[start:end], *rest) for start, end, *rest in values[name]]
-    return Detection(
-        text, **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    )
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    return Detection(text, **values)
 
 
 def _mismatch(header: bytes, identity: list[object]) -> str:

@@ -17,7 +17,7 @@ def model_card(config: Config) -> str:
     trained_on_task = any(file.sha256 in TASK_FILES.values() for file in config.train)
     chosen_on_task = config.dev is not None and config.dev.name == DEV_FILE
     source = TEMPLATE.read_text(encoding="utf-8")
-    template = Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
     return template.render(
         config=config,
         labels=getattr(config.settings, "labels", ()),

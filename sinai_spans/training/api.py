@@ -57,9 +57,10 @@ def train(
 
     values = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (settings or {}).items()}
     is_list_of_files = isinstance(train, list | tuple) and train and all(map(_is_path, train))
+    corpora: Any = train if is_list_of_files else [train]
     run.train(
         load_recipe(os.fspath(recipe), values),
-        [_source(posts, tag_column) for posts in (train if is_list_of_files else [train])],  # type: ignore[arg-type]
+        [_source(posts, tag_column) for posts in corpora],
         Path(output).expanduser(),
         cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
         dev_file=None if dev is None else _source(dev, tag_column),

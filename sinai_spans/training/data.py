@@ -18,7 +18,8 @@ from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import BaseSettings
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.tables.columns import has_text
-from sinai_spans.tables.reading import first_row, open_table
+from sinai_spans.tables.reading import open_table
+from sinai_spans.tables.rows import first_row
 from sinai_spans.tables.token_lines import SentenceRow
 
 

@@ -31,7 +31,8 @@ def filler(words):
 def test_it_is_small_and_is_the_default_recipes():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 45_000_000
     settings = read_config(BUNDLED).settings
-    assert settings == load_recipe("default", [f"teacher={settings.teacher}"]).settings
+    last_pass = ["data_share=0.36", "seed=2", "learning_rate=1e-4"]  # as docs/moderator.md gives it
+    assert settings == load_recipe("default", [f"teacher={settings.teacher}", *last_pass]).settings
 
 
 def test_awkward_posts(detector, shared):

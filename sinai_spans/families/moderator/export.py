@@ -3,6 +3,7 @@
 import random
 from itertools import pairwise
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from onnx import TensorProto
@@ -36,7 +37,8 @@ def export_moderator(source: Path, config: Config, folder: Path) -> Export:
             states = add_embeddings(graph, "input", network.encoder, network.settings.word_bits)
         for layer in network.encoder.stack[first_layer:stop_layer]:
             states = add_layer(graph, states, layer, ranges)
-        outputs = {"output": states, "post": _add_post_head(graph, states, network.head.posts[stage], ranges)}
+        head = cast(PostHead, network.head.posts[stage])
+        outputs = {"output": states, "post": _add_post_head(graph, states, head, ranges)}
         if stop_layer == network.exits[-1]:
             outputs["output"] = add_affine_head(graph, states, network, network.head.word_columns)
             outputs["states"] = states

@@ -158,7 +158,7 @@ def without_decoration(marked: Mask, words: Sequence[Word]) -> Mask:
     marked_words = np.flatnonzero(marked & ~is_sign & ~is_emoji)
     if not len(marked_words):
         return marked
-    kept = marked & ~is_sign
+    kept: Mask = marked & ~is_sign
     between = slice(marked_words[0], marked_words[-1])
     kept[between] &= ~is_emoji[between]
     return kept

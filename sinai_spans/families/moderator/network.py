@@ -143,7 +143,9 @@ class ModeratorNetwork(RaterNetwork):
         loss = self.settings.post_weight * self._post_loss(layers, posts) + self._word_loss(layers[-1], posts)
         marked = [index for index, post in enumerate(posts) if post.spans]
         if marked:
-            spans: list[Example[Any]] = [replace(examples[index], inputs=posts[index].spans) for index in marked]
+            spans: list[Example[Any]] = [
+                Example(examples[index].length, posts[index].spans, examples[index].labels) for index in marked
+            ]
             own_states = [
                 states[index][: len(span.inputs.window.ids)] for index, span in zip(marked, spans, strict=True)
             ]

@@ -13,9 +13,9 @@ from sinai_spans.server.replies import Refusal
 from sinai_spans.server.uploads.choices import Choices, asks_for_encoding, guess_layout, in_the_pages_words, is_utf8
 from sinai_spans.server.uploads.upload import LAYOUTS, MAX_BYTES, Upload
 from sinai_spans.tables.nesting import nested_names, value_at
-from sinai_spans.tables.reading import column_names, first_row, text_column
+from sinai_spans.tables.reading import column_names, text_column
 from sinai_spans.tables.registry import FORMATS
-from sinai_spans.tables.rows import BadRow, Table, cell_text, to_json
+from sinai_spans.tables.rows import BadRow, Table, cell_text, first_row, to_json
 from sinai_spans.tables.selection import Selection
 from sinai_spans.tables.unread import watched
 

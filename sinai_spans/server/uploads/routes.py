@@ -18,7 +18,8 @@ from sinai_spans.server.uploads.opening import MAX_POSTS, for_the_page
 from sinai_spans.server.uploads.upload import Layout, Upload
 from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
 from sinai_spans.tables.columns import has_text
-from sinai_spans.tables.reading import SUFFIXES, read_table, suffix_of, table_texts
+from sinai_spans.tables.reading import read_table, table_texts
+from sinai_spans.tables.registry import SUFFIXES, suffix_of
 
 MAX_TEXT = 32 * 2**20
 _FILE = {"requestBody": {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}}

@@ -8,8 +8,8 @@ from typing import Literal
 
 from sinai_spans.errors import InputError
 from sinai_spans.tables.columns import has_text
-from sinai_spans.tables.reading import first_row, read_table
-from sinai_spans.tables.rows import BadRow, IsHeader, Row, Table
+from sinai_spans.tables.reading import read_table
+from sinai_spans.tables.rows import BadRow, IsHeader, Row, Table, first_row
 
 MAX_BYTES = 48 * 2**20
 # The first row names the columns; or it is a post like the others; or the file is no table, and each line is a post.

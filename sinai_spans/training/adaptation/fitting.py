@@ -22,9 +22,9 @@ ENOUGH_HELD_OUT = 10_000
 PRIORS = Prior(states=3, ngrams=2), Prior(states=3, ngrams=8), Prior(states=5, ngrams=30)
 SIMILARITY_PRIOR = Prior(states=10, ngrams=10)
 SITE_WEIGHT = 500.0  # of all of the site's posts together, against the anchors
-DISSIMILAR_SHARE = 0.3  # of the site's passages, that may be too unlike the rest to be newly flagged
+DISSIMILAR_SHARE = 0.3  # of the site's passages, that may be too unlike the rest to get a new verdict
 SIMILARITY_RANGE = 1.0, 2.5
-LEAST_HARM = 0.2
+LEAST_HARM = 0.3
 MISJUDGED_SHARE = 0.003
 
 
@@ -143,10 +143,13 @@ def _choose_guard(examples: Examples, unseen: Predictions, held_out: Array) -> G
 
     clean = held_out & ~examples.toxic
 
+    def guard_at(threshold: float) -> Guard:
+        return Guard(threshold, least_similarity, most_harm, least_similarity_to_clear=least_similarity)
+
     def count_alarms(threshold: float) -> int:
-        scores = unseen.guarded(Guard(threshold, least_similarity, most_harm), examples, clean)
+        scores = unseen.guarded(guard_at(threshold), examples, clean)
         return int((examples.rows.max(scores) >= threshold).sum())
 
     allowed = allowed_alarms(int(clean.sum()), int(examples.flagged[clean].sum()))
     threshold = choose_threshold(examples.rows.max(unseen.scores)[held_out], count_alarms, allowed)
-    return Guard(threshold, least_similarity, most_harm)
+    return guard_at(threshold)

@@ -28,7 +28,7 @@ def choose_threshold(scores: Array, count_alarms: Callable[[float], int], allowe
     expected_f1 = 2 * found / (np.arange(1, len(ranked) + 1) + found[-1])
     best = max(float(expected_f1.max()) / 2, LEAST_THRESHOLD)  # Lipton et al., 2014
 
-    scale = 10**THRESHOLD_DIGITS
+    scale: int = 10**THRESHOLD_DIGITS
     candidates = [step / scale for step in range(round(best * scale), scale)]
     allowed = max(allowed, count_alarms(candidates[-1]))
     return candidates[bisect_left(candidates, True, key=lambda threshold: count_alarms(threshold) <= allowed)]

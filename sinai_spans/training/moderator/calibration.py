@@ -49,7 +49,7 @@ def score_posts(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> Score
     topics = [1 + settings.kinds.index(kind) for kind in settings.topic_kinds]
     return ScoredPosts(
         logits=logits[:, :, 0],
-        may_leave=(logits[:, :, topics] < TOPIC_EXIT_LOGIT).all(axis=2),
+        may_leave=logits[:, :, topics].max(axis=2, initial=-np.inf) < TOPIC_EXIT_LOGIT,
         work=np.outer(network.exits, [len(window.ids) for window in windows]).astype(float),
         first_windows=np.cumsum([0, *(len(windows) for windows in by_post if windows)])[:-1],
         toxic=np.array([post.toxic for post in posts]),

@@ -145,12 +145,12 @@ def test_it_runs_no_more_of_the_network_than_the_model_that_it_was_made_from(fol
 def test_an_everyday_word_is_no_slang_unless_it_is_marked(tmp_path):
     def slang(name, posts):
         detector = sinai_spans.adapt(posts, tmp_path / name)
-        assert marked(detector, "another ra at the hill") == ["ra"]
-        return detector.detect(f"{BLAND}, ra").toxic
+        assert marked(detector, "another radar at the hill") == ["radar"]
+        return detector.detect(f"{BLAND}, radar").toxic
 
-    posts = site("ra", harmless=HARMLESS[:4])
+    posts = site("radar", harmless=HARMLESS[:4])
     assert not slang("judged", posts)
-    spans = [[[text.index("ra "), text.index("ra ") + 2]] if label else [] for text, label in posts]
+    spans = [[[text.index("radar"), text.index("radar") + 5]] if label else [] for text, label in posts]
     assert slang("marked", [{"text": text, "spans": own} for (text, _), own in zip(posts, spans, strict=True)])
 
 

@@ -25,14 +25,15 @@ from sinai_spans.training.adaptation.threshold import allowed_alarms, choose_thr
 @pytest.fixture(scope="module")
 def model():
     model = load_model(ModelChoice(early_exit="fast"))
-    model.splitter = model.splitter._replace(unit="sentence")
     model.passage_scorer = replace(model.passage_scorer, keeps_states=True)
     return model
 
 
 @pytest.fixture(scope="module")
 def examples(model):
-    return Examples.read(model, SiteAdaptation([], model.criteria), list(map(as_judged, sample_posts()[:60])), [])
+    posts = list(map(as_judged, sample_posts()[:60]))
+    posts[::3] = [replace(post, text=f"{post.text} The bus leaves at noon on {len(post.text)}.") for post in posts[::3]]
+    return Examples.read(model, SiteAdaptation([], model.criteria), posts, [])
 
 
 def fit(examples):

@@ -70,6 +70,7 @@ class Guard(NamedTuple):
     threshold: float
     least_similarity: float  # a passage is newly flagged only if its log odds of being the site's reach this
     most_harm: float  # a flagged passage with more harm than this stays flagged
+    least_similarity_to_clear: float  # and so does one that resembles the site's less than this
 
     def limit(self, score: float, similarity: float, slang: float, earlier: Earlier) -> float:
         """The regression's score of a passage, within the limits. `slang` is the score of its slang, or 0.
@@ -80,7 +81,7 @@ class Guard(NamedTuple):
         distance = min(max(UNRELATED - similarity, 0.0), 1.0)
         is_harmful = earlier.harm > self.most_harm
         if earlier.is_flagged:
-            if score < self.threshold and (similarity < 0 or is_harmful):
+            if score < self.threshold and (similarity < self.least_similarity_to_clear or is_harmful):
                 score = self.threshold + 0.1 * score * (1 - self.threshold)
             score += distance * max(earlier.score - score, 0.0)
         elif score >= self.threshold and similarity < self.least_similarity:

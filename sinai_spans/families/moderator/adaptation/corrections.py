@@ -14,14 +14,16 @@ def blamed_rows(examples: Examples, scores: Array, threshold: float, has_span: A
     """For each post, the row of the passage that its verdict falls on if it is toxic.
 
     That is the one with the highest score, after four preferences. In order, they are for a passage that holds a marked
-    span, one that stands in no clean post, one that is flagged, and one that is too long to recur by chance.
+    span, one that stands in no clean post, one that was flagged before or is too long to recur by chance, and one that
+    is flagged now.
     """
     keys = examples.passage_keys
     is_never_clean = ~np.isin(keys, keys[examples.rows.spread(~examples.toxic)])
     is_flagged = scores >= threshold
+    was_flagged = np.array([earlier.is_flagged for earlier in examples.earlier])
     is_long = examples.word_counts > RECURRING_WORDS
     posts = examples.rows.spread(np.arange(len(examples.posts)))
-    order = np.lexsort([scores, is_flagged | is_long, is_flagged, is_never_clean, has_span, posts])
+    order: Array = np.lexsort([scores, is_flagged, was_flagged | is_long, is_never_clean, has_span, posts])
     return order[examples.rows.starts[1:] - 1]
 
 

@@ -72,7 +72,7 @@ class SiteAdaptation:
     def slang_words(self, passage: Passage, score: PassageScore) -> SiteWords:
         """Each word that is the site's slang, alone or with its neighbour."""
         keys = word_keys(passage.words)
-        scores = {}
+        scores: dict[int, float] = {}
         for index, key in enumerate(pair_keys(keys)):
             if key in self.slang:
                 scores |= dict.fromkeys([index, index + 1], self.slang[key])

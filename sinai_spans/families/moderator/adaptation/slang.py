@@ -87,7 +87,9 @@ class SlangFinder:
         return terms.rows.max(by_term[terms.columns])
 
     def _is_everyday(self, word: str) -> bool:
-        return len(word) == 1 or len(self._splitter.subwords.pieces([word])[0]) == 1
+        subwords = self._splitter.subwords
+        (ids,) = subwords.pieces([word])
+        return len(word) == 1 or (len(ids) == 1 and ids[0] != subwords.layout.unknown)
 
     def _count(self, terms_by_post: Sequence[Array]) -> Array:
         return np.bincount(np.concatenate([NO_TERMS, *terms_by_post]), minlength=len(self._is_pair))

@@ -65,8 +65,9 @@ def _head(arrays: Arrays, index: int) -> Head:
 
 
 def _migrate(arrays: Arrays) -> Arrays:
-    """Format 1 had no corrections, and its labels had a line for the last stage alone."""
-    migrated = arrays | {"guard": arrays["bars"], "corrections.keys": np.zeros(0), "corrections.toxic": np.zeros(0)}
+    """Format 1 had no corrections, cleared a passage from a similarity of 0, and had labels at the last stage alone."""
+    migrated = arrays | {"corrections.keys": np.zeros(0), "corrections.toxic": np.zeros(0)}
+    migrated["guard"] = np.append(arrays["bars"], 0.0)
     for name, lines in arrays.items():
         if name.endswith(".lines"):
             migrated[name] = np.zeros_like(arrays["head0.lines"])

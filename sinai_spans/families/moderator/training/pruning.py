@@ -20,9 +20,10 @@ def prune_feed_forward(encoder: Encoder, width: int, windows: Sequence[Window]) 
     if not all(hasattr(layer, "intermediate") for layer in encoder.stack):
         raise InputError("Only an encoder of BERT's design can be pruned. Use --set feed_forward=0 with this one.")
     activations: list[list[Tensor]] = [[] for _ in encoder.stack]
+    layers: list[Any] = list(encoder.stack)
     hooks = [
         layer.intermediate.register_forward_hook(lambda _, __, output, kept=kept: kept.append(output[0]))
-        for layer, kept in zip(encoder.stack, activations, strict=True)
+        for layer, kept in zip(layers, activations, strict=True)
     ]
     for window in windows:
         encoder([window])
