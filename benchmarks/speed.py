@@ -87,12 +87,14 @@ def latency(tag: Tagger, texts: Sequence[str]) -> dict[str, float]:
 def ours(early_exit: EarlyExit) -> Tagger:
     """A new detector, which has met no word yet."""
     detector = sinai_spans.load(early_exit=early_exit)
+    gc.collect()  # or else the last one would be freed while this one is timed
     return lambda texts: list(detector.detect_many(texts))
 
 
 def network_share(early_exit: EarlyExit, texts: Sequence[str]) -> float:
     """The share of a one-thread run that is spent inside the network."""
     detector = sinai_spans.load(early_exit=early_exit, threads=1)
+    gc.collect()
     run = OnnxScorer.run_stage
     inside = []
 

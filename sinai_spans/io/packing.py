@@ -18,7 +18,8 @@ else:
 
 DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 BLOCK_BYTES = 2**16
-_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # Reddit's dumps are packed with `--long=31`
+# Reddit's dumps are packed with `--long=31`.
+_LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 
 
 class _Streams(io.RawIOBase):

@@ -23,8 +23,9 @@ def blamed_rows(examples: Examples, scores: Array, threshold: float, has_span: A
     was_flagged = np.array([earlier.is_flagged for earlier in examples.earlier])
     is_long = examples.word_counts > RECURRING_WORDS
     posts = examples.rows.spread(np.arange(len(examples.posts)))
-    order: Array = np.lexsort([scores, is_flagged, was_flagged | is_long, is_never_clean, has_span, posts])
-    return order[examples.rows.starts[1:] - 1]
+    order = np.lexsort([scores, is_flagged, was_flagged | is_long, is_never_clean, has_span, posts])
+    blamed: Array = order[examples.rows.starts[1:] - 1]
+    return blamed
 
 
 def find_corrections(examples: Examples, blamed: Array, is_flagged: Array) -> dict[int, bool]:
