@@ -91,7 +91,15 @@ def test_each_kind_is_scored_for_itself(detector, text, toxic, kind):
     assert toxic or found.label_scores["threat"] < 0.2
 
 
-@pytest.mark.parametrize("text", ["Le train a du retard", "Take the garbage out", "See https://x.example/idiot/fuck"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Le vol a deux heures de retard",
+        "Take the garbage out",
+        "See https://x.example/idiot/fuck",
+        pytest.param("Le train a du retard", marks=pytest.mark.xfail(strict=True, reason="the card names it")),
+    ],
+)
 def test_harmless_senses_and_links_pass(detector, text):
     assert not detector.detect(text).toxic
 

@@ -28,7 +28,7 @@ ABUSIVE = 0.5  # a word that is this likely to be abusive is marked
 DOUBTFUL = 0.2  # and so is one that is this likely, if it adjoins such a word or its passage has none
 OF_A_KIND = 0.25  # a word is of each kind that has this share of it
 MODERATION_PANELS = 200
-MARKDOWN_SIGNS = "*_~|`"
+DECORATION = "*_~|`\ufe0f\u200b\u200d"  # Markdown's signs, and characters that show nothing
 
 Mask = NDArray[np.bool_]
 
@@ -152,8 +152,8 @@ def abusive_words(probabilities: Floats, worst_window: slice) -> Mask:
 
 
 def without_decoration(marked: Mask, words: Sequence[Word]) -> Mask:
-    """Unmark Markdown's signs, and each emoji between two marked words. If nothing else is marked, they stay."""
-    is_sign = np.array([not word.text.strip(MARKDOWN_SIGNS) for word in words])
+    """Unmark decoration, and each emoji between two marked words. If nothing else is marked, they stay."""
+    is_sign = np.array([not word.text.strip(DECORATION) for word in words])
     is_emoji = np.array(["So" in map(unicodedata.category, word.text[:1]) for word in words])
     marked_words = np.flatnonzero(marked & ~is_sign & ~is_emoji)
     if not len(marked_words):
