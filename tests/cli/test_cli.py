@@ -67,7 +67,7 @@ def test_the_threshold_reaches_the_decoder(cli, lexicon):
         ("detect hi --model MODEL --output MODEL", "is a folder"),
         ("evaluate GOLD --model MODEL --predictions GOLD", "not both"),
         ("evaluate GOLD --predictions GOLD --threshold 0.5", "needs --model"),
-        ("evaluate GOLD --predictions GOLD", "line 1"),
+        ("evaluate GOLD --predictions GOLD", "is the gold itself"),
         ("evaluate GOLD --model MODEL --report GOLD", "also an input"),
         ("compare GOLD MODEL", "two or more"),
         ("combine MODEL MODEL", "--input FILE"),

@@ -160,10 +160,13 @@ def test_any_family_is_served(lexicon):
 
 def test_schemathesis(server, tmp_path):
     """A body can fit the schema and still be refused, or be read leniently as Google's APIs read it."""
-    schema = server.http.get("/openapi.json").json()
-    for body in schema["components"]["schemas"].values():  # a policy's name is valid only if the server has it
-        if "policy" in body.get("properties", {}):
-            body["properties"]["policy"] = {"type": "null"}
+
+    def without_policies(part):  # a policy's name is valid only if the server has it
+        if "policy" in part.get("properties", {}):
+            part["properties"]["policy"] = {"type": "null"}
+        return part
+
+    schema = server.http.get("/openapi.json").json(object_hook=without_policies)
     (tmp_path / "schema.json").write_text(json.dumps(schema))
     run = [sys.executable, "-m", "schemathesis.cli", "run", "schema.json", "--url", server.url, "--seed=1", "-n", "10"]
     run.append("--request-timeout=120")  # a request may hold 1,000 posts, and the machine may be busy

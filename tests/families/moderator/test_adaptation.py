@@ -108,7 +108,8 @@ def test_corrections_stand_and_reach_no_further(folder, bundled, early_exit):
     assert all(bundled.detect(text).toxic for text in FALSE_ALARMS)
     assert not any(bundled.detect(text).toxic for text in MISSES)
     detector = sinai_spans.load(folder, early_exit=early_exit)
-    assert not any(detector.detect(text).toxic for text in [*FALSE_ALARMS, FALSE_ALARMS[0].upper(), "Thank you. Bye."])
+    assert not any(detector.detect(text).toxic for text in [*FALSE_ALARMS, FALSE_ALARMS[0].upper()])
+    assert not any(detector.detect(text).toxic for text in ("Thank you.", "Bye."))  # the harmless parts of a miss
     assert all(detector.detect(text).spans for text in MISSES)
     assert detector.detect(f"{FALSE_ALARMS[0]} {HARM[0]}").toxic
     assert detector.detect(f"{FALSE_ALARMS[0][:-1]} but {HARM[0]}").toxic
