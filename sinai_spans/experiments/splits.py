@@ -34,7 +34,7 @@ class Splits:
         folder = data if (data / names[0]).is_file() else _in_or_beside(data, corpus)
         missing = [name for name in names if not (folder / name).is_file()]
         if missing:
-            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md says where to get {corpus}.")
+            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md names the files of {corpus}.")
         return cls(*(folder / name for name in names))
 
     def rater_folder(self) -> Path:

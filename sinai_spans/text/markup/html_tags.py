@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from sinai_spans.text.markup.html_tokens import Tag, find_tags
-from sinai_spans.text.markup.structure import Structure
+from sinai_spans.text.markup.parsed import Structure
 from sinai_spans.text.prose import GAP, Rendering
 
 # A browser begins a new line or cell at these. Any other tag can stand in the middle of a word.

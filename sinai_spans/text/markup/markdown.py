@@ -10,7 +10,7 @@ from markdown_it.token import Token
 from sinai_spans.text.markup.html_tags import USUAL_TAGS, entities, tag_edits
 from sinai_spans.text.markup.html_tokens import Tag, find_tags
 from sinai_spans.text.markup.markdown_tokens import PARSER
-from sinai_spans.text.markup.structure import Region, Structure
+from sinai_spans.text.markup.parsed import Region, Structure
 from sinai_spans.text.prose import GAP, Rendering
 
 _MAY_HAVE_MARKUP = re.compile(r"[*_~`\[<>&\\|#=\t]|(?:\A|[\r\n])(?: {4}| *(?:[-+]|\d+[.)]))")

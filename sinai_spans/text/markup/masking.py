@@ -6,7 +6,8 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 
 from sinai_spans.spans import Markup, Span
-from sinai_spans.text.markup.structure import Region, parse
+from sinai_spans.text.markup.parsed import Region
+from sinai_spans.text.markup.structure import parse
 from sinai_spans.text.prose import Prose, Rendering
 
 Hide = Callable[[list[str]], list[str]]  # from a span's characters to what takes the place of each

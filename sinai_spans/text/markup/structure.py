@@ -1,28 +1,10 @@
 """Reading a post that is written in Markdown or HTML."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
 
 from sinai_spans.spans import Markup
-from sinai_spans.text.prose import Prose, Rendering
-
-
-class Region(NamedTuple):
-    """A part of a Markdown post in which a backslash escapes nothing."""
-
-    start: int
-    end: int
-    kind: Literal["code", "html"]
-
-
-@dataclass
-class Structure:
-    """What a parser found, at the source's offsets. `emphasis` holds Markdown's opening and closing signs."""
-
-    edits: list[Rendering] = field(default_factory=list)
-    regions: list[Region] = field(default_factory=list)
-    emphasis: list[tuple[Rendering, Rendering]] = field(default_factory=list)
+from sinai_spans.text.markup.parsed import Structure
+from sinai_spans.text.prose import Prose
 
 
 def parse(text: str, markup: Markup, skip: Collection[str] = ()) -> Structure:
