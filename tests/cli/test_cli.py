@@ -42,6 +42,10 @@ def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_
     assert (by_file["f1"], by_file["posts"]) == (pytest.approx(read_config(any_model).outcome.dev_f1), 45)
 
 
+def test_gold_that_is_scored_against_itself_says_so(cli, sample):
+    assert "against its own spans" in cli("evaluate", sample.trial, "--predictions", sample.trial).err
+
+
 def test_the_threshold_reaches_the_decoder(cli, lexicon):
     assert cli("detect", "Hello there", "--model", lexicon, "--threshold", "0").out == "[[Hello there]]\n"
 
@@ -67,7 +71,6 @@ def test_the_threshold_reaches_the_decoder(cli, lexicon):
         ("detect hi --model MODEL --output MODEL", "is a folder"),
         ("evaluate GOLD --model MODEL --predictions GOLD", "not both"),
         ("evaluate GOLD --predictions GOLD --threshold 0.5", "needs --model"),
-        ("evaluate GOLD --predictions GOLD", "is the gold itself"),
         ("evaluate GOLD --model MODEL --report GOLD", "also an input"),
         ("compare GOLD MODEL", "two or more"),
         ("combine MODEL MODEL", "--input FILE"),

@@ -50,16 +50,16 @@ def read_annotations(path: Path, gold: Corpus[Post] | None, reading: ReadOptions
         return _from_column_file(table, gold, reading or ReadOptions())
     column = reading.column if reading else None
     tagged = span_corpus(predicted_table(_rows_of_gold(table, gold), column), ReadOptions()).posts
-    return _unless_own_gold(_laid_over(tagged, posts, path), gold, table)
+    return _noting_own_gold(_laid_over(tagged, posts, path), gold, table)
 
 
-def _unless_own_gold(found: list[Annotation], gold: Corpus[Post] | None, table: LabelledTable) -> list[Annotation]:
-    """One file may hold both the gold and the predictions, but not in one column."""
+def _noting_own_gold(found: list[Annotation], gold: Corpus[Post] | None, table: LabelledTable) -> list[Annotation]:
+    """A corpus may be scored against itself, to check how it is read."""
     if gold is None or gold.origin is None:
         return found
     is_same_file = Path(gold.origin.source).resolve() == Path(table.source).resolve()
     if is_same_file and found == [post.spans for post in gold.posts]:
-        raise InputError(f"{table.source} is the gold itself, and has no other spans. Name the tagger's output.")
+        log.warning("%s is scored against its own spans, so the perfect score says nothing of a tagger.", table.source)
     return found
 
 
@@ -90,7 +90,7 @@ def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: 
         return _laid_over(span_corpus(table, ReadOptions(tag_column=column)).posts, posts, table.source)
 
     try:
-        return _unless_own_gold(spans_in(None), gold, table)
+        return _noting_own_gold(spans_in(None), gold, table)
     except SeveralTagColumns as error:
         spans_by_column = {number: spans_in(number) for number in error.columns}
     chosen = _predicted_column(table, spans_by_column, gold, reading.tag_column) if gold else max(spans_by_column)
