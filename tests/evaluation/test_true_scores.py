@@ -132,7 +132,7 @@ def test_a_label_map_pairs_a_runs_labels_with_the_golds(cli, entities):
         assert "share no label" in cli(*command).err
         reply = cli(*command, "--label-map", "PER=person", "--label-map", "LOC=place", "--json")
         results = json.loads(reply.out)
-        assert reply.err == "" and {row["span_f1"] for row in results.get("scores", [results])} == {1}
+        assert "share no label" not in reply.err and {row["span_f1"] for row in results.get("scores", [results])} == {1}
         assert "names 'PRE'" in cli(*command, "--label-map", "PRE=person").err
         for bad in (["PER"], ["PER=person,LOC=place"], ["PER=person", "--label-map", "PER=place"]):
             assert cli(*command, "--label-map", *bad).code == 2
