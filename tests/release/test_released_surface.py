@@ -1,14 +1,18 @@
-"""Every name, argument, flag and route of the release is still offered."""
+"""Every name, argument, flag and route of each release is still offered."""
 
 import json
 from pathlib import Path
 
+import pytest
 import surface
 
 import sinai_spans
 from sinai_spans.training.recipe import recipe_names
 
-RELEASED = json.loads((Path(__file__).parent / "v1/surface.json").read_text())
+
+@pytest.fixture(params=["v1", "v3"])
+def release(request):
+    return json.loads((Path(__file__).parent / request.param / "surface.json").read_text())
 
 
 def names(arguments):
@@ -16,9 +20,9 @@ def names(arguments):
     return ["".join(argument.partition("=")[:2]) for argument in arguments]
 
 
-def test_names_and_arguments():
+def test_names_and_arguments(release):
     now = surface.python_names()
-    for name, released in RELEASED["python"].items():
+    for name, released in release["python"].items():
         positional, keywords = (names(now[name][kind]) for kind in ("positional", "keywords"))
         released = {kind: names(arguments) for kind, arguments in released.items()}
         assert positional[: len(released["positional"])] == released["positional"], name
@@ -27,17 +31,17 @@ def test_names_and_arguments():
         assert all("=" in argument for argument in added), name
 
 
-def test_commands_flags_and_recipes(cli):
+def test_commands_flags_and_recipes(release, cli):
     now = surface.commands()
-    for command, flags in RELEASED["commands"].items():
+    for command, flags in release["commands"].items():
         for flag, choices in flags.items():
             assert set(choices) <= set(now[command][flag]), (command, flag)
-    assert set(RELEASED["recipes"]) <= set(recipe_names())
+    assert set(release["recipes"]) <= set(recipe_names())
     assert cli("--version").out.strip() == sinai_spans.__version__
 
 
-def test_routes(server):
+def test_routes(release, server):
     now = surface.routes(server.http.get("/openapi.json").json())
-    for route, fields in RELEASED["routes"].items():
+    for route, fields in release["routes"].items():
         assert set(fields) <= set(now[route]), route
     assert [server.http.get(page).status_code for page in ("/", "/docs")] == [200, 200]
