@@ -8,13 +8,13 @@ import numpy as np
 import typer
 
 from sinai_spans.cli import options, shell
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.held_out import DEV_FILE, write_dev
-from sinai_spans.evaluation.metric import bootstrap_means, f1_by_post, interval
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.task import DEV_FILE, write_dev
 from sinai_spans.evaluation.runs import decode_all
 from sinai_spans.families.loading import load_model
 from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import write_json
+from sinai_spans.metrics import bootstrap_means, f1_by_post, interval
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train

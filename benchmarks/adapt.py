@@ -17,9 +17,9 @@ import numpy as np
 import sinai_spans
 from sinai_spans import Detector
 from sinai_spans.cli import shell
-from sinai_spans.evaluation.post_metric import Flags, Floats, auc_with_interval, rates
 from sinai_spans.families.loading import read_config
 from sinai_spans.io.files import write_json
+from sinai_spans.metrics import Flags, Floats, auc_with_interval, rates
 from sinai_spans.models.choice import ModelChoice
 
 app = shell.new_app("")

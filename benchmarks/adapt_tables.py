@@ -2,11 +2,11 @@
 
 from model_tables import HERE, table
 
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.io.files import read_json
 
 
-def adapt_tables() -> dict[str, Table]:
+def adapt_tables() -> dict[str, ResultTable]:
     runs = read_json(HERE / "adapt.json")["runs"]
     gains = [
         (

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.token_tags import bio_tags
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.tokens import bio_tags
 from sinai_spans.io.files import write_json, write_text
 from sinai_spans.spans import Post
 from sinai_spans.text.splitters import Word

@@ -7,15 +7,15 @@ import time
 from pathlib import Path
 
 from sinai_spans.cli import options, shell
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.errors import InputError
 from sinai_spans.families.table import FAMILIES, resolve
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import LoopSettings
-from sinai_spans.networks.device import describe_device
+from sinai_spans.networks.base import describe_device
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
-from sinai_spans.training.state import State
+from sinai_spans.training.resume import State
 
 app = shell.new_app("")
 

@@ -7,12 +7,12 @@ from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 
-from sinai_spans.corpus.formats.raters import read_rater_folder
-from sinai_spans.corpus.held_out import listed
+from sinai_spans.corpus.spans import read_rater_folder
+from sinai_spans.corpus.task import listed
 from sinai_spans.families.loading import read_config
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.families.moderator.training.tables import read_table
-from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.models.choice import BUNDLED
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.moderator.sources import Source, read_sources
 
@@ -76,6 +76,6 @@ def long_stream(data: Path, size: int, longest: int | None = None) -> Iterator[s
 def machine() -> str:
     import torch
 
-    from sinai_spans.networks.device import describe_device
+    from sinai_spans.networks.base import describe_device
 
     return describe_device(torch.device("cpu"))

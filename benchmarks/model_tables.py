@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.io.files import read_json
 
 HERE = Path(__file__).parent
@@ -45,8 +45,8 @@ FEWEST_POSTS = 30  # of a set that gets a row
 POST_COLUMNS = "AUC | Toxic posts found | Others flagged"
 
 
-def table(columns: str, rows: Sequence[tuple[Any, ...]]) -> Table:
-    return Table("", tuple(columns.split(" | ")), list(rows))
+def table(columns: str, rows: Sequence[tuple[Any, ...]]) -> ResultTable:
+    return ResultTable("", tuple(columns.split(" | ")), list(rows))
 
 
 def count(found: dict[str, int], key: str = "flagged") -> str:
@@ -79,7 +79,7 @@ def case_row(name: str, by_kind: dict[str, dict[str, int]]) -> tuple[str, str, s
     return f"`{name}.jsonl`", count(total, "verdict"), count(total, "words")
 
 
-def accuracy_tables() -> dict[str, Table]:
+def accuracy_tables() -> dict[str, ResultTable]:
     found = read_json(HERE / "moderator.json")
     test = read_json(HERE / "moderator-test.json")
     oddities = found["oddities"]
@@ -137,7 +137,7 @@ def accuracy_tables() -> dict[str, Table]:
     }
 
 
-def design_table() -> Table:
+def design_table() -> ResultTable:
     rows = []
     for design, row in read_json(HERE / "moderator_design.json").items():
         aucs = [f"{row[f'{group}_auc']:.3f}" for group in ("news", "english", "other_languages", "unseen")]
@@ -167,7 +167,7 @@ def speed_rows(title: str, taggers: dict[str, Any]) -> list[tuple[str, ...]]:
     ]
 
 
-def speed_tables() -> dict[str, Table]:
+def speed_tables() -> dict[str, ResultTable]:
     found = read_json(HERE / "speed/detect.json")
     return {
         "speed": table(

@@ -15,8 +15,7 @@ from model_tables import WRITTEN_SOURCES
 import sinai_spans
 from sinai_spans import Detection, Detector, Policy
 from sinai_spans.cli import shell
-from sinai_spans.evaluation.metric import f1_by_post
-from sinai_spans.evaluation.post_metric import auc
+from sinai_spans.metrics import auc, f1_by_post
 from sinai_spans.models.choice import EarlyExit
 from sinai_spans.spans import JudgedPost, Post, offsets_of
 from sinai_spans.training.moderator.sources import Source

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.evaluation.post_metric import auc
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.moderator.data.fillers import friendly_phrases
 from sinai_spans.families.moderator.network import ModeratorNetwork
 from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
+from sinai_spans.metrics import auc
 from sinai_spans.models.config import Config
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.loop import Loop
@@ -26,8 +26,7 @@ from sinai_spans.training.moderator.calibration import score_posts
 from sinai_spans.training.moderator.fitting import shrink_encoder
 from sinai_spans.training.moderator.sources import Source, read_sources
 from sinai_spans.training.recipe import load_recipe
-from sinai_spans.training.start import Start
-from sinai_spans.training.state import State
+from sinai_spans.training.resume import Start, State
 
 RECORD = Path(__file__).with_suffix(".json")
 LESSONS = Path(__file__).with_name("lessons") / "raters-best.json"

@@ -18,7 +18,7 @@ import held_out
 import sinai_spans
 from sinai_spans.cli import shell
 from sinai_spans.models.choice import EarlyExit
-from sinai_spans.runtime.onnx_scorer import OnnxScorer
+from sinai_spans.runtime.onnx import OnnxScorer
 
 app = shell.new_app("")
 BATCH_SIZES = 4, 16, 32

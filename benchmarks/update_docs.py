@@ -8,12 +8,11 @@ from pathlib import Path
 from adapt_tables import adapt_tables
 from model_tables import accuracy_tables, speed_tables, table
 
-from sinai_spans.evaluation.tables import Cell, Table
-from sinai_spans.experiments.plan import FULL, make_plan
-from sinai_spans.experiments.results import Result, read_result
+from sinai_spans.evaluation.results import Cell, ResultTable
+from sinai_spans.experiments.run import FULL, ExperimentResult, make_plan, read_result
 from sinai_spans.experiments.tables import departures, interval_of, used_rater_files
 from sinai_spans.io.files import read_json, write_text
-from sinai_spans.io.streams import read_text
+from sinai_spans.io.text import read_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_spans/runtime/default/README.md"]
@@ -29,27 +28,27 @@ HEADLINE = (
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def markdown(figures: Table) -> str:
+def markdown(figures: ResultTable) -> str:
     headings = [heading[0].upper() + heading[1:] for heading in figures.headings()]
     heading, *rows = [f"| {' | '.join(row)} |\n" for row in [headings, *figures.text_rows()]]
     return "".join([heading, "|---" * len(headings) + "|\n", *rows])
 
 
-def committed_results(*groups: str) -> list[Result]:
+def committed_results(*groups: str) -> list[ExperimentResult]:
     names = [item.name + suffix for item in make_plan(groups, []) for suffix in ("", FULL)]
     folders = [ROOT / "benchmarks/results" / name for name in names]
     return [read_result(folder) for folder in folders if folder.exists()]
 
 
-def minutes(run: Result) -> int:
+def minutes(run: ExperimentResult) -> int:
     return round(run.seconds / 60)
 
 
-def own_scores(run: Result) -> tuple[Cell, ...]:
+def own_scores(run: ExperimentResult) -> tuple[Cell, ...]:
     return run.recipe, run.dev_f1, run.test_f1, interval_of(run)
 
 
-def scores_table(results: Sequence[Result]) -> Table:
+def scores_table(results: Sequence[ExperimentResult]) -> ResultTable:
     """Our scores, and then the papers' for each recipe that has no run."""
     rows: list[tuple[Cell, ...]] = []
     for run in results:
@@ -63,7 +62,7 @@ def scores_table(results: Sequence[Result]) -> Table:
     return table("Recipe | Dev F1 | Paper's | Test F1 | 95% interval | Paper's | Minutes | Unlike the recipe", rows)
 
 
-def epoch_table() -> Table:
+def epoch_table() -> ResultTable:
     rows = []
     for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json")):
         run = read_json(path)
@@ -73,15 +72,15 @@ def epoch_table() -> Table:
     return table("Recipe | Posts | Tags | Flair | Ours in fp32 | Ours in bf16", rows)
 
 
-def ablation_table() -> Table:
+def ablation_table() -> ResultTable:
     rows: list[tuple[str, float, str, str]] = []
     for row in read_json(ROOT / "benchmarks/ablation.json"):
         gain = "{:+.3f} to {:+.3f}".format(*row["gain_interval"]) if rows else ""
         rows.append((row["name"], row["f1"], gain, f"{row['empty_right']:.0%}"))
-    return Table("", ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"), rows)
+    return ResultTable("", ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"), rows)
 
 
-def swear_words_table() -> Table:
+def swear_words_table() -> ResultTable:
     record = read_json(ROOT / "benchmarks/swear_words.json")
     headings = {
         "listed": "leaks_of_listed_words",
@@ -93,11 +92,11 @@ def swear_words_table() -> Table:
         (tool, *(f"{counts[name]} of {record['posts'][name]}" for name in headings))
         for tool, counts in record["tools"].items()
     ]
-    return Table("", ("masked_by", *headings.values()), rows)
+    return ResultTable("", ("masked_by", *headings.values()), rows)
 
 
 @cache
-def tables() -> dict[str, Table]:
+def tables() -> dict[str, ResultTable]:
     results = committed_results()
     headline = [run for run in results if run.recipe in HEADLINE]
     raters = [run for run in results if used_rater_files(run)]

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from sinai_spans.families.loading import read_config
 from sinai_spans.families.moderator.network import ModeratorNetwork
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
+from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
 
 Constants = Iterator[list[Tensor]]
 

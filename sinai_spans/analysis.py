@@ -5,15 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sinai_spans.corpus.formats.labelled import Corpus, ReadOptions
+from sinai_spans.corpus.labelled import Corpus, ReadOptions
 from sinai_spans.errors import InputError, require_training_extra
-from sinai_spans.evaluation.breakdown import analysis_tables
-from sinai_spans.evaluation.combine import Method, combine_runs
-from sinai_spans.evaluation.compare import Metric, comparison_tables
-from sinai_spans.evaluation.gold import read_span_gold, read_training
-from sinai_spans.evaluation.label_map import in_gold_labels
-from sinai_spans.evaluation.runs import file_run, open_run
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.analyze import analysis_tables
+from sinai_spans.evaluation.compare import Method, Metric, combine_runs, comparison_tables
+from sinai_spans.evaluation.results import ResultTable
+from sinai_spans.evaluation.runs import file_run, in_gold_labels, open_run, read_span_gold, read_training
 from sinai_spans.io.files import as_paths
 from sinai_spans.models.choice import names_a_model
 from sinai_spans.spans import Post
@@ -137,7 +134,7 @@ def _several(runs: Sequence[_Path]) -> list[Path]:
     return paths
 
 
-def _frames(tables: dict[str, Table]) -> dict[str, "pandas.DataFrame"]:
+def _frames(tables: dict[str, ResultTable]) -> dict[str, "pandas.DataFrame"]:
     import pandas
 
     return {name: pandas.DataFrame(table.records(), columns=list(table.columns)) for name, table in tables.items()}

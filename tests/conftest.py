@@ -13,9 +13,9 @@ from hypothesis import settings
 from serving import serving
 
 from sinai_spans.cli import experiments, main
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.experiments.sample import prepare_sample
-from sinai_spans.exporting import export_model
+from sinai_spans.training.export import export_model
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 

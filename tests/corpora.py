@@ -2,9 +2,8 @@
 
 import csv
 
-from sinai_spans.corpus.formats.judged import judged_corpus
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import open_labelled
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.reading import judged_corpus, open_labelled
 from sinai_spans.spans import offsets_to_ranges
 
 

@@ -24,6 +24,10 @@ def test_no_modules_import_each_other_in_a_circle():
     assert "sinai_spans.detector" in TopologicalSorter(imports).static_order()
 
 
+def test_no_module_has_over_500_lines():
+    assert not [path for path in PACKAGE.rglob("*.py") if path.read_text(encoding="utf-8").count("\n") > 500]
+
+
 def packs_several_steps(node):
     """A walrus, or `a, b = x, y` that is not a swap."""
     if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple) and isinstance(node.value, ast.Tuple):

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sinai_spans.families.loading import read_config
-from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.models.choice import BUNDLED
 
 NOTICE = (Path(__file__).resolve().parents[1] / "NOTICE").read_text(encoding="utf-8")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import sinai_spans
-from sinai_spans.experiments.results import read_result
+from sinai_spans.experiments.run import read_result
 from sinai_spans.io.files import sha256
 from sinai_spans.training.recipe import load_recipe, recipe_names
 

@@ -5,7 +5,7 @@ import torch
 import transformers as hf
 from tokenizers import ByteLevelBPETokenizer
 
-from sinai_spans.experiments.stand_ins import CHARACTERS
+from sinai_spans.experiments.sample import CHARACTERS
 from sinai_spans.text.splitters import split_nltk
 
 PAPER_KINDS = ["bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet"]

@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.cli import labelled_options, options, shell
-from sinai_spans.corpus import fetch as fetching
-from sinai_spans.corpus.check import check_file, overlaps
-from sinai_spans.corpus.convert import Target, convert_corpus, target_of
-from sinai_spans.corpus.formats.labelled import ReadOptions, Unit
-from sinai_spans.corpus.formats.posts import corpus_files, read_corpus
+from sinai_spans.cli import options, shell
+from sinai_spans.corpus import task
+from sinai_spans.corpus.labelled import ReadOptions, Unit
+from sinai_spans.corpus.reading import corpus_files, read_corpus
 from sinai_spans.corpus.recipe_sources import fetch_recipe_sources
+from sinai_spans.corpus.tools import Target, check_file, convert_corpus, overlaps, target_of
 from sinai_spans.io.terminal import printable
 from sinai_spans.spans import DEFAULT_LABEL
 
@@ -29,13 +28,13 @@ def fetch(
     source: Annotated[
         str,
         typer.Option(metavar="URL|DIR", help="A copy of the task's files. Implies --task-only.", show_default=False),
-    ] = fetching.UPSTREAM,
+    ] = task.UPSTREAM,
     task_only: Annotated[bool, typer.Option("--task-only", help="Leave out the default recipe's sources.")] = False,
 ) -> None:
     """Download the task's files, its rater files and the sources of the default recipe, at pinned versions."""
-    for path in fetching.fetch(output, source) + fetching.fetch_raters(output, source):
+    for path in task.fetch(output, source) + task.fetch_raters(output, source):
         print(path)
-    if source == fetching.UPSTREAM and not task_only:
+    if source == task.UPSTREAM and not task_only:
         for path in fetch_recipe_sources(output):
             print(path)
 
@@ -44,9 +43,9 @@ def fetch(
 def check(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
     as_json: options.Json = False,
-    input_offsets: labelled_options.InputOffsets = None,
-    drop_empty_raters: labelled_options.DropEmptyRaters = False,
-    tag_column: labelled_options.TagColumn = None,
+    input_offsets: options.InputOffsets = None,
+    drop_empty_raters: options.DropEmptyRaters = False,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
     reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column)
@@ -80,9 +79,9 @@ def export(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     output: Annotated[Path | None, typer.Option(metavar="FILE.conll", help="Write here, not to stdout.")] = None,
     labels: Labels = False,
-    input_offsets: labelled_options.InputOffsets = None,
-    drop_empty_raters: labelled_options.DropEmptyRaters = False,
-    tag_column: labelled_options.TagColumn = None,
+    input_offsets: options.InputOffsets = None,
+    drop_empty_raters: options.DropEmptyRaters = False,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Write words, offsets and BIO tags as CoNLL."""
     convert(
@@ -103,12 +102,12 @@ def convert(
     target: Annotated[Target | None, typer.Option("--format", help="By default, from --output's name.")] = None,
     column: options.Column = None,
     labels: Labels = False,
-    input_offsets: labelled_options.InputOffsets = None,
+    input_offsets: options.InputOffsets = None,
     output_offsets: Annotated[
         Unit | None, typer.Option(help="For doccano's format. doccano itself needs utf-16. Default: code-points.")
     ] = None,
-    drop_empty_raters: labelled_options.DropEmptyRaters = False,
-    tag_column: labelled_options.TagColumn = None,
+    drop_empty_raters: options.DropEmptyRaters = False,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)

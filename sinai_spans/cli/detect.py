@@ -9,16 +9,15 @@ from typing import Annotated, Literal
 import typer
 
 from sinai_spans.cli import options, shell
-from sinai_spans.corpus.formats.predictions import FILE_NAME
+from sinai_spans.corpus.predictions import FILE_NAME
 from sinai_spans.errors import InputError, require_extra
 from sinai_spans.jobs.folder import local_engine, run_folder
 from sinai_spans.jobs.job import InputChoice, Job
-from sinai_spans.jobs.listings import OUTPUT_SUFFIXES, DetectFormat
+from sinai_spans.jobs.output import OUTPUT_SUFFIXES, DetectFormat
 from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.tables.reading import STDIN
-from sinai_spans.tables.registry import TABLE_FORMATS, InputFormat, MaskFormat, suffix_of
-from sinai_spans.tables.rows import Row, Shape, Table
+from sinai_spans.tables.rows import TABLE_FORMATS, InputFormat, MaskFormat, Row, Shape, Table, suffix_of
 from sinai_spans.text.masking import Mask, Style
 
 _AMBIGUOUS_FORMATS = ("tsv", "text")  # column files are often named .tsv or .txt
@@ -153,7 +152,7 @@ def _run(
         if source in (None, STDIN):
             raise InputError("The ray engine reads a folder or a file. Name one with --input.")
         require_extra("ray", "The ray engine", "ray", "pandas")
-        from sinai_spans.jobs.ray_engine import ray_engine
+        from sinai_spans.jobs.folder import ray_engine
 
         run_folder(job, source, output, rejects, partial(ray_engine, address=address))
     elif source is None:

@@ -6,23 +6,19 @@ from typing import Annotated
 import typer
 
 from sinai_spans import analysis
-from sinai_spans.cli import labelled_options, options, shell
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import corpus_files
-from sinai_spans.corpus.formats.predictions import lines, write_predictions
+from sinai_spans.cli import options, shell
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.predictions import submission_lines, write_predictions
+from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.breakdown import analysis_tables, for_people
-from sinai_spans.evaluation.combine import Method
-from sinai_spans.evaluation.compare import Metric, comparison_tables
-from sinai_spans.evaluation.gold import Level, read_span_gold, read_training
-from sinai_spans.evaluation.label_map import in_gold_labels, parse_label_map
-from sinai_spans.evaluation.post_metric import ThresholdLimits
-from sinai_spans.evaluation.runs import open_run
-from sinai_spans.evaluation.scoring import Candidate, Evaluation
-from sinai_spans.evaluation.summary import headlines, result_tables
+from sinai_spans.evaluation.analyze import analysis_tables, for_people
+from sinai_spans.evaluation.compare import Method, Metric, comparison_tables
+from sinai_spans.evaluation.evaluate import Evaluation, RunSource, evaluate_and_report
+from sinai_spans.evaluation.results import headlines, result_tables
+from sinai_spans.evaluation.runs import Level, in_gold_labels, open_run, parse_label_map, read_span_gold, read_training
+from sinai_spans.metrics import ThresholdLimits
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode
-from sinai_spans.reports.evaluating import evaluate_and_report
 from sinai_spans.tables.reading import read_texts
 
 Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
@@ -76,10 +72,10 @@ def evaluate(
     max_false_alarms: MaxFalseAlarms = None,
     level: LevelOption = None,
     column: options.Column = None,
-    label_column: labelled_options.LabelColumn = None,
-    input_offsets: labelled_options.InputOffsets = None,
-    drop_empty_raters: labelled_options.DropEmptyRaters = False,
-    tag_column: labelled_options.TagColumn = None,
+    label_column: options.LabelColumn = None,
+    input_offsets: options.InputOffsets = None,
+    drop_empty_raters: options.DropEmptyRaters = False,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Score a model or a predictions file against gold spans, or a model against posts judged as a whole.
 
@@ -89,7 +85,7 @@ def evaluate(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
     shell.protect(report, policy)
-    candidate = Candidate(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
+    candidate = RunSource(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
     reading = ReadOptions(
         column=column,
         label_column=label_column,
@@ -127,7 +123,7 @@ def analyze(
     label_map: LabelMapOption = None,
     as_json: options.Json = False,
     trust_pickle: options.TrustPickle = False,
-    tag_column: labelled_options.TagColumn = None,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Tabulate a corpus's spans and, given a model or predictions, their errors."""
     renamed = parse_label_map(label_map or ())
@@ -138,7 +134,7 @@ def analyze(
     training = read_training(train or (), reading)
     run = None
     if model or predictions:
-        candidate = Candidate(ModelChoice.of(model, trust_pickle=trust_pickle), predictions)
+        candidate = RunSource(ModelChoice.of(model, trust_pickle=trust_pickle), predictions)
         (run,) = in_gold_labels([candidate.run(corpus, "benchmark", reading)], corpus.posts, renamed)
     tables = analysis_tables(corpus, run, training)
     shell.print_tables(tables if as_json else for_people(tables), as_json=as_json)
@@ -153,7 +149,7 @@ def compare(
     ] = None,
     label_map: LabelMapOption = None,
     trust_pickle: options.TrustPickle = False,
-    tag_column: labelled_options.TagColumn = None,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
     if len(runs) < 2:
@@ -182,4 +178,4 @@ def combine(
     if output:
         write_predictions(output, combined)
     else:
-        shell.print_lines(lines(combined))
+        shell.print_lines(submission_lines(combined))

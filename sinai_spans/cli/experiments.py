@@ -8,13 +8,11 @@ import typer
 
 from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError, require_training_extra
-from sinai_spans.evaluation.tables import Table
-from sinai_spans.experiments import plan
-from sinai_spans.experiments.results import Result
-from sinai_spans.experiments.runner import Workspace, run_experiment
-from sinai_spans.experiments.splits import ENTITY_CORPORA, Splits
+from sinai_spans.evaluation.results import ResultTable
+from sinai_spans.experiments import run
+from sinai_spans.experiments.run import ENTITY_CORPORA, ExperimentResult, Splits, Workspace, run_experiment
 from sinai_spans.experiments.tables import demonstration_table, results_table, seeds_table
-from sinai_spans.training.seeds import parse_seeds
+from sinai_spans.training.recipe import parse_seeds
 
 log = logging.getLogger(__name__)
 app = shell.new_app("")
@@ -44,8 +42,8 @@ def experiments(
     RECIPE-full trains on train and trial together.
     """
     if listing:
-        rows = [(item.name, item.recipe.about.description) for item in plan.make_plan(list(plan.GROUPS), [])]
-        shell.print_tables({"recipes": Table("Recipes", ("recipe", "description"), rows)})
+        rows = [(item.name, item.recipe.about.description) for item in run.make_plan(list(run.GROUPS), [])]
+        shell.print_tables({"recipes": ResultTable("Recipes", ("recipe", "description"), rows)})
         return
     if sample:
         if data or grid:
@@ -57,13 +55,13 @@ def experiments(
         sample_splits, wanted = prepare_sample(runs, names or ["sinai"], overrides or [])
         splits = {item.recipe.name: sample_splits for item in wanted}
     else:
-        wanted = plan.make_plan(names or [], overrides or [])
+        wanted = run.make_plan(names or [], overrides or [])
         splits = {item.recipe.name: _splits_of(item, data or Path("corpus")) for item in wanted}
     if seeds is not None:
         wanted = [item.with_seed(seed) for item in wanted for seed in parse_seeds(seeds)]
 
     workspace = Workspace(runs, results or runs / "results", cache)
-    by_protocol: dict[str, list[Result]] = {}
+    by_protocol: dict[str, list[ExperimentResult]] = {}
     failed = []
     for experiment in wanted:
         try:
@@ -83,7 +81,7 @@ def experiments(
         raise InputError(f"Not finished, for the reasons above: {', '.join(failed)}.")
 
 
-def _splits_of(experiment: plan.Experiment, data: Path) -> Splits:
+def _splits_of(experiment: run.Experiment, data: Path) -> Splits:
     corpus = experiment.recipe.about.splits
     return Splits.of_entities(corpus, data) if corpus in ENTITY_CORPORA else Splits.of_task(data)
 

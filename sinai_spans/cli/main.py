@@ -13,9 +13,7 @@ COMMANDS_BY_MODULE = {
     "detect": ("detect", "mask"),
     "serve": ("serve",),
     "evaluate": ("evaluate", "analyze", "compare", "combine"),
-    "train": ("train",),
-    "adapt": ("adapt",),
-    "export": ("export",),
+    "train": ("train", "adapt", "export"),
     "corpus": ("corpus",),
 }
 MODULES = {command: module for module, commands in COMMANDS_BY_MODULE.items() for command in commands}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sinai_spans.corpus.labelled import Unit
 from sinai_spans.models.choice import EarlyExit
 from sinai_spans.policy import Mode, Policy
 from sinai_spans.spans import Markup
@@ -54,6 +55,20 @@ TrustPickle = Annotated[
     bool, typer.Option("--trust-pickle", help="Open a model that Flair saved. That runs any code in the file.")
 ]
 DEFAULT_CACHE = Path("embeddings")
+
+LabelColumn = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The column that says whether a post is toxic. Default: label.")
+]
+InputOffsets = Annotated[
+    Unit | None, typer.Option(help="What the offsets of a doccano file count. Default: told from its spans.")
+]
+DropEmptyRaters = Annotated[
+    bool, typer.Option("--drop-empty-raters", help="Leave out a rater who marked nothing where another marked a span.")
+]
+TagColumn = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, help="The column of tags, from 1, where a column file has several."),
+]
 
 
 def choose_policy(

@@ -8,8 +8,7 @@ import typer
 from sinai_spans.cli import options
 from sinai_spans.errors import InputError, excerpt, require_extra
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.server.access import KEY_VARIABLE, choose_access
-from sinai_spans.server.options import Policies, ServerOptions
+from sinai_spans.server.options import KEY_VARIABLE, Policies, ServerOptions, choose_access
 from sinai_spans.spans import Markup
 
 

@@ -12,11 +12,11 @@ import typer
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming
-from sinai_spans.io.overwriting import protect as protect
+from sinai_spans.io.files import protect as protect
 from sinai_spans.io.terminal import printable
 
 if TYPE_CHECKING:
-    from sinai_spans.evaluation.tables import Table
+    from sinai_spans.evaluation.results import ResultTable
 
 
 class _StderrHandler(logging.Handler):
@@ -62,7 +62,7 @@ def print_json(value: object) -> None:
     print_lines([json.dumps(value) + "\n"])
 
 
-def print_tables(tables: Mapping[str, "Table"], *, as_json: bool = False) -> None:
+def print_tables(tables: Mapping[str, "ResultTable"], *, as_json: bool = False) -> None:
     if as_json:
         print_json({name: table.records() for name, table in tables.items()})
         return

@@ -1,4 +1,4 @@
-"""`train`."""
+"""The commands that write a model: `train`, `adapt` and `export`."""
 
 import logging
 import sys
@@ -6,21 +6,37 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from sinai_spans.cli import labelled_options, options
+from sinai_spans.cli import options, shell
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.task import sample_posts
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import write_json
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
+from sinai_spans.models.folder import describe_distance
 from sinai_spans.models.settings import dev_figure
-from sinai_spans.tables.reading import STDIN
+from sinai_spans.tables.reading import STDIN, read_texts
 from sinai_spans.training import run
+from sinai_spans.training.adaptation.report import figures_table
+from sinai_spans.training.adaptation.run import adapt_model
 from sinai_spans.training.data import file_source
-from sinai_spans.training.grid import train_grid
-from sinai_spans.training.recipe import Recipe, load_recipe, recipe_names, split_override
-from sinai_spans.training.seeds import FORMAT_VERSION, SEEDS_FILE, parse_seeds, spread, with_seed
+from sinai_spans.training.export import export_for_transformers, export_model
+from sinai_spans.training.recipe import (
+    FORMAT_VERSION,
+    SEEDS_FILE,
+    Recipe,
+    load_recipe,
+    parse_seeds,
+    recipe_names,
+    split_override,
+    spread,
+    with_seed,
+)
+from sinai_spans.training.run import train_grid
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +61,7 @@ def train(
     trust_pickle: options.TrustPickle = False,
     grid: options.Grid = False,
     cache: options.Cache = options.DEFAULT_CACHE,
-    tag_column: labelled_options.TagColumn = None,
+    tag_column: options.TagColumn = None,
 ) -> None:
     """Train a recipe into a model folder."""
     loaded = load_recipe(recipe, overrides or [])
@@ -111,3 +127,53 @@ def _hint_on_interrupt() -> Iterator[None]:
     except KeyboardInterrupt:
         log.info("Stopped. The same command with --resume goes on from the last checkpoint.")
         raise
+
+
+def adapt(
+    source: Annotated[Path, typer.Option("--input", metavar="FILE", help="The site's judged posts, or - for stdin.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The moderator to start from. Default: the bundled model.")
+    ] = None,
+    policy: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read the posts with this policy's markup, skip and allow.")
+    ] = None,
+    markup: options.MarkupOption = None,
+    column: options.Column = None,
+    label_column: options.LabelColumn = None,
+    input_offsets: options.InputOffsets = None,
+    tag_column: options.TagColumn = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a moderator to a site's own decisions, and report cross-validated figures before and after."""
+    reading = ReadOptions(column=column, label_column=label_column, offsets=input_offsets, tag_column=tag_column)
+    choice = ModelChoice.of(model, threads=threads)
+    adaptation = adapt_model(source, output, choice, reading, options.choose_policy(policy, markup))
+    if as_json:
+        shell.print_json(adaptation.model_dump())
+        return
+    shell.print_tables({"figures": figures_table(adaptation)})
+    print(f"Saved {output}.")
+
+
+def export(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The folder of a trained model.")],
+    output: Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")],
+    target: Annotated[
+        Literal["onnx", "transformers"],
+        typer.Option("--format", help="onnx is int8 and needs no torch. transformers is for that library's pipeline."),
+    ] = "onnx",
+    source: Annotated[
+        Path | None, typer.Option("--input", metavar="FILE", help="Posts to compare on. Default: the sample posts.")
+    ] = None,
+    column: options.Column = None,
+) -> None:
+    """Copy a model to another format, and report how far its answers move."""
+    texts = read_texts(source, column) if source else [post.text for post in sample_posts()]
+    texts_name = source.name if source else "the package's sample"
+    if target == "onnx":
+        print(f"Saved {output}. {describe_distance(export_model(model, output, texts, texts_name))}")
+        return
+    f1 = export_for_transformers(model, output, texts, texts_name)
+    print(f"Saved {output}. On {len(texts):,} posts of {texts_name}, its F1 against the original is {f1:.4f}.")

@@ -19,7 +19,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from sinai_spans.corpus.fetch import Absent, download
+from sinai_spans.corpus.task import Absent, download
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.io.files import write_text
 from sinai_spans.policy.word_lists import swear_word_entries

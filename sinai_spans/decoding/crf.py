@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from sinai_spans.decoding.batches import batches_by_length
-from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.decoding.tagging import Tagging, batches_by_length
 from sinai_spans.spans import DEFAULT_LABEL
 from sinai_spans.text.tags import OUTSIDE, Tag, TagScheme, WordSpan, continues
 

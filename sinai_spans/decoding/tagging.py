@@ -1,16 +1,21 @@
-"""What every model says about a post, and the detection that follows from it."""
+"""What every model says about a post, the detection that follows from it, and the arithmetic that taggers share."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from statistics import fmean
 from string import punctuation
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sinai_spans.spans import DEFAULT_LABEL, Detection, Markup, PolicyKey, Span
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import WordSpan
+
+BATCH_WORDS = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,3 +141,18 @@ def join_taggings(text: str, parts: Sequence[Tagging]) -> Tagging:
         words += part.words
         probabilities += part.probabilities
     return Tagging(text, words, probabilities, spans, inner_spans=inner_spans)
+
+
+def batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
+    """The indices of the posts that have a word, longest first, in batches of a bounded padded size."""
+    queue = sorted((index for index, length in enumerate(lengths) if length), key=lambda index: -lengths[index])
+    while queue:
+        size = max(1, BATCH_WORDS // lengths[queue[0]])
+        yield queue[:size]
+        queue = queue[size:]
+
+
+def sigmoid(odds: NDArray[Any]) -> NDArray[Any]:
+    """In this form no log odds are large enough to overflow."""
+    probabilities: NDArray[Any] = np.exp(-np.logaddexp(0, -odds))
+    return probabilities

@@ -1,1 +1,1 @@
-"""Word vectors, transformer encoders and their cache."""
+"""Word vectors, transformer encoders, and their stack for Flair."""

@@ -1,12 +1,21 @@
-"""A Hugging Face encoder with its tokenizer: windows of sub-words in, hidden states out."""
+"""A Hugging Face encoder with its tokenizer: windows of sub-words in, hidden states out.
 
+It is found on the Hub or in a folder. A frozen one is a source of word features, which are cached on disk so that
+each post is encoded once for all recipes.
+"""
+
+import hashlib
+import json
+import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import (
@@ -16,19 +25,92 @@ from transformers import (
     AutoModelForTextEncoding,
     AutoTokenizer,
 )
+from transformers.utils import logging as transformers_logging
 
-from sinai_spans.embeddings.source import Source
-from sinai_spans.errors import InputError
-from sinai_spans.layers.linear import speed_up_linear
+from sinai_spans.embeddings.kernels import speed_up_linear
+from sinai_spans.errors import InputError, first_line, missing_package
+from sinai_spans.io.files import sha256
+from sinai_spans.io.terminal import progress
+from sinai_spans.models.config import is_own_folder
 from sinai_spans.text.subwords import Layout, Subwords, Window
+
+ENCODER_FOLDER = "encoder"  # in the folder of a fine-tuned model
 
 BATCH_SUBWORDS = 2048
 _TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options on each call
 
+MAX_SUBWORDS = 512
+
+FORMAT_VERSION = 1
+POSTS_PER_COMMIT = 128
+Words = Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class EncoderSource:
+    """Where an encoder is. The revision is a commit on the Hub, or a hash of a folder's files."""
+
+    name: str
+    revision: str
+    local: bool
+    advice: str = ""
+
+    @property
+    def label(self) -> str:
+        """The name to record, which for a folder leaves out its path."""
+        path = Path(self.name)
+        return (path.parent if path.name == ENCODER_FOLDER else path).name if self.local else self.name
+
+    def load(self, kind: Any, **options: Any) -> Any:
+        try:
+            with _quiet_transformers():
+                return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
+        except ImportError as error:
+            raise missing_package(f"The encoder {self.name}", error) from error
+        except (AttributeError, TypeError) as error:  # transformers goes on with None for a file that it cannot get
+            cause = "some of its files are missing" + ("" if self.local else " from the cache, and cannot be fetched")
+            raise InputError(f"Cannot load the encoder {self.name}: {cause}. {self.advice}") from error
+        except Exception as error:  # the Hub client, tokenizers and safetensors share no base class
+            raise InputError(f"Cannot load the encoder {self.name}: {first_line(error)}. {self.advice}") from error
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """It warns of each pretraining head that an encoder leaves unused, which here is always meant."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity(transformers_logging.ERROR)
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+
+
+def locate(name: str, setting: str) -> EncoderSource:
+    """Resolve `FOLDER`, `NAME` or `NAME@REVISION`, the value of `setting`."""
+    advice = f"Choose another with --set {setting}=NAME_OR_FOLDER."
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return _in_folder(folder, advice)
+    repository, _, revision = name.partition("@")
+    if folder.is_absolute() or name.startswith(".") or repository.count("/") > 1:
+        raise InputError(f"There is no encoder folder {name}. {advice}")
+    config = EncoderSource(repository, revision or "main", False, advice).load(AutoConfig, trust_remote_code=False)
+    return EncoderSource(repository, config._commit_hash or revision or "main", False, advice)
+
+
+def _in_folder(folder: Path, advice: str) -> EncoderSource:
+    """One of our own model folders stands for the encoder that was fine-tuned in it."""
+    if is_own_folder(folder):
+        if not (folder / ENCODER_FOLDER).is_dir():
+            raise InputError(f"{folder} is a sinai-spans model with no fine-tuned encoder in torch's form. {advice}")
+        folder /= ENCODER_FOLDER
+    hashes = [sha256(file) for file in sorted(folder.iterdir()) if file.is_file()]
+    return EncoderSource(str(folder.resolve()), hashlib.sha256("".join(hashes).encode()).hexdigest(), True, advice)
+
 
 class Encoder(torch.nn.Module):
     def __init__(
-        self, source: Source, max_subwords: int, *, stored: bool = False, eager: bool = False, kind: Any = None
+        self, source: EncoderSource, max_subwords: int, *, stored: bool = False, eager: bool = False, kind: Any = None
     ) -> None:
         """`stored` is for an encoder inside a model folder, whose weights must be safetensors.
 
@@ -166,3 +248,78 @@ def _batches(longest_first: list[tuple[int, Window]]) -> Iterator[list[tuple[int
         batch = [pair for pair in batch if len(pair[1].ids) >= 0.75 * longest]
         yield batch
         start += len(batch)
+
+
+class FrozenEncoder:
+    """Not a torch module, so that no tagger's `train()` turns its dropout on and no checkpoint holds its weights."""
+
+    def __init__(self, source: EncoderSource, layers: str, device: torch.device, *, stored: bool = False) -> None:
+        self.source = source
+        self.layers = layers
+        self.device = device
+        self.stored = stored
+        self.width: int = source.load(AutoConfig, trust_remote_code=False).hidden_size
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        """Loaded on first use: with every post in the cache, it never is."""
+        return Encoder(self.source, MAX_SUBWORDS, stored=self.stored).to(self.device).eval()
+
+    def features(
+        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
+    ) -> list[Tensor]:
+        """(words, width) on the CPU for each post."""
+
+        def encode(posts: Sequence[Sequence[str]]) -> list[Tensor]:
+            encoder = self.encoder
+            with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+                return [states.cpu() for states in encoder.word_states(posts, mean_of_layers=self.layers == "mean")]
+
+        if cache is None:
+            return encode(posts)
+        identity: dict[str, object] = {
+            "name": None if self.source.local else self.source.name,
+            "revision": self.source.revision,
+            "layers": self.layers,
+        }
+        return cached_features(cache, identity, posts, encode, width=self.width, half=bf16)
+
+
+def cached_features(
+    folder: Path,
+    encoder: dict[str, object],
+    posts: Sequence[Words],
+    encode: Callable[[Sequence[Words]], list[Tensor]],
+    *,
+    width: int,
+    half: bool,
+) -> list[Tensor]:
+    """Features for each post. `encoder` holds everything but the words that they depend on."""
+    path = folder / "features" / f"{_digest([FORMAT_VERSION, encoder, half])[:32]}.sqlite"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dtype = np.dtype("<f2" if half else "<f4")
+    keys = [_digest(list(words)) for words in posts]
+    try:
+        with closing(sqlite3.connect(path, timeout=600)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS features (words TEXT PRIMARY KEY, data BLOB NOT NULL)")
+            known = {key for (key,) in database.execute("SELECT words FROM features")}
+            missing = {key: words for key, words in zip(keys, posts, strict=True) if key not in known}
+            queue = sorted(missing, key=lambda key: len(missing[key]))
+            with progress("Encoding words", sum(map(len, missing.values()))) as advance:
+                for start in range(0, len(queue), POSTS_PER_COMMIT):
+                    chunk = queue[start : start + POSTS_PER_COMMIT]
+                    features = encode([missing[key] for key in chunk])
+                    blobs = [part.numpy().astype(dtype).tobytes() for part in features]
+                    with database:
+                        database.executemany(
+                            "INSERT OR IGNORE INTO features VALUES (?, ?)", zip(chunk, blobs, strict=True)
+                        )
+                    advance(sum(map(len, features)))
+            rows = (database.execute("SELECT data FROM features WHERE words = ?", [key]).fetchone() for key in keys)
+            return [torch.from_numpy(np.frombuffer(data, dtype).reshape(-1, width).copy()) for (data,) in rows]
+    except sqlite3.Error as error:
+        raise InputError(f"Cannot use the feature cache {path}: {error}. It is safe to delete.") from error
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,22 +1,117 @@
-"""Our word features as Flair embeddings."""
+"""Our word features as Flair embeddings, to be stacked. Saved Flair taggers need this module's path.
 
+Two kinds are Flair's own: a frozen character language model, and a small BiLSTM over each word's characters,
+which is trained with the tagger.
+"""
+
+import contextlib
+import hashlib
+import json
 import math
-from collections.abc import Sequence
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from sinai_spans.embeddings.characters import SinaiSpansCharacters
-from sinai_spans.embeddings.frozen import FrozenEncoder
-from sinai_spans.embeddings.language_model import FrozenLanguageModel
-from sinai_spans.embeddings.quiet_flair import Sentence, StackedEmbeddings, TokenEmbeddings, flair, register_embeddings
-from sinai_spans.embeddings.source import Source
+from sinai_spans.decoding.tagging import batches_by_length
+from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, cached_features
+from sinai_spans.embeddings.kernels import bilstm
+from sinai_spans.embeddings.lookup import readable
+from sinai_spans.embeddings.quiet_flair import (
+    CharacterEmbeddings,
+    Dictionary,
+    FlairEmbeddings,
+    LanguageModel,
+    Sentence,
+    StackedEmbeddings,
+    TokenEmbeddings,
+    flair,
+    flair_device,
+    register_embeddings,
+    to_sentence,
+)
 from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.errors import InputError, first_line
+from sinai_spans.io.files import read_json, write_json
+
+SHAPE_FILE = "language-model.json"
+WEIGHTS_FILE = "language-model.safetensors"
+SHAPE = ("is_forward_lm", "hidden_size", "nlayers", "embedding_size", "nout", "document_delimiter", "recurrent_type")
+
+STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
+
+
+class FrozenLanguageModel:
+    """Flair stores one as a pickle. It is held here as JSON and tensors, so a model folder needs no trust."""
+
+    def __init__(self, shape: dict[str, Any], weights: dict[str, Tensor], device: torch.device) -> None:
+        self.shape = shape
+        self.weights = weights
+        self.device = device
+        dictionary = Dictionary(add_unk=False)
+        for character in shape["characters"]:
+            dictionary.add_item(character)
+        with flair_device(device):
+            model = LanguageModel(dictionary, **{key: shape[key] for key in SHAPE}, dropout=0.0, has_decoder=False)
+            model.load_state_dict(weights)
+            self._embeddings = FlairEmbeddings(model, is_lower=shape["is_lower"])
+        self.width: int = self._embeddings.embedding_length
+
+    @classmethod
+    def unpickle(cls, name: str, setting: str, device: torch.device) -> Self:
+        """From a file, or a name that Flair downloads, such as `news-forward`. Either runs the code in a pickle."""
+        try:
+            with flair_device(device), contextlib.redirect_stdout(sys.stderr):
+                embeddings = FlairEmbeddings(str(Path(name).expanduser()))
+        except Exception as error:  # a download and a pickle can raise anything
+            advice = f"Choose another with --set {setting}=NAME_OR_FILE."
+            raise InputError(f"Cannot load the Flair language model {name}: {first_line(error)}. {advice}") from error
+        model = embeddings.lm
+        shape = {key: getattr(model, key) for key in SHAPE}
+        shape |= {"characters": model.dictionary.get_items(), "is_lower": embeddings.is_lower}
+        return cls(shape, {key: value.cpu().clone() for key, value in model.state_dict().items()}, device)
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device) -> Self:
+        return cls(read_json(folder / SHAPE_FILE), load_file(folder / WEIGHTS_FILE), device)
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / SHAPE_FILE, self.shape)
+        save_file(self.weights, folder / WEIGHTS_FILE)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(json.dumps(self.shape, sort_keys=True).encode())
+        for _, weight in sorted(self.weights.items()):
+            digest.update(weight.numpy().data)
+        return digest.hexdigest()
+
+    def features(
+        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
+    ) -> list[Tensor]:
+        """(words, width) on the CPU for each post."""
+        if cache is None:
+            return self._encode(posts)
+        identity: dict[str, object] = {"language_model": self.digest()}
+        return cached_features(cache, identity, posts, self._encode, width=self.width, half=bf16)
+
+    def _encode(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
+        features = [torch.zeros(0, self.width) for _ in posts]
+        with flair_device(self.device):
+            for batch in batches_by_length([sum(map(len, words)) + len(words) for words in posts]):
+                sentences = self._embeddings.embed([to_sentence(posts[index]) for index in batch])
+                for index, sentence in zip(batch, sentences, strict=True):
+                    features[index] = torch.stack([token.get_embedding() for token in sentence]).cpu()
+        return features
+
 
 Features = WordVectors | FrozenEncoder | FrozenLanguageModel
-STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
 
 
 @register_embeddings
@@ -67,7 +162,7 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
             return cls(WordVectors(params["words"], params["matrix"]), params["name"])
         if "shape" in params:
             return cls(FrozenLanguageModel(params["shape"], params["weights"], flair.device), params["name"])
-        return cls(FrozenEncoder(Source(**params["source"]), params["layers"], flair.device), params["name"])
+        return cls(FrozenEncoder(EncoderSource(**params["source"]), params["layers"], flair.device), params["name"])
 
 
 def stack(parts: dict[str, Features], alphabet: Sequence[str] | None) -> StackedEmbeddings:
@@ -79,3 +174,43 @@ def stack(parts: dict[str, Features], alphabet: Sequence[str] | None) -> Stacked
     if alphabet is not None:
         embeddings.append(SinaiSpansCharacters.of(alphabet, f"{len(parts):03}-characters"))
     return StackedEmbeddings(embeddings, overwrite_names=False)
+
+
+def alphabet_of(posts: Iterable[Sequence[str]]) -> list[str]:
+    """A character that occurs once is left out, so that the unknown character is trained too."""
+    counts = Counter(character for words in posts for word in words for character in readable(word))
+    return sorted(character for character, count in counts.items() if count > 1)
+
+
+@register_embeddings
+class SinaiSpansCharacters(CharacterEmbeddings):
+    """Flair's weights with another forward pass.
+
+    Flair's own gives a word that a sentence repeats the vector of some other word, and reads the backward LSTM's state
+    when it has seen only the last character.
+    """
+
+    @classmethod
+    def of(cls, alphabet: Sequence[str], name: str) -> "SinaiSpansCharacters":
+        dictionary = Dictionary()
+        for character in alphabet:
+            dictionary.add_item(character)
+        return cls(dictionary, name=name)
+
+    def word_vectors(self, words: Sequence[str]) -> Tensor:
+        """(words, width): the last state of each direction. A word that is repeated is read once."""
+        device = self.char_embedding.weight.device
+        rows = {word: row for row, word in enumerate(dict.fromkeys(words))}
+        spellings = [torch.tensor(self.char_dictionary.get_idx_for_items(list(readable(word)))) for word in rows]
+        lengths = torch.tensor(list(map(len, spellings)), device=device)
+        characters = self.char_embedding(pad_sequence(spellings, batch_first=True).to(device))
+        ahead, behind = bilstm(self.char_rnn, characters, lengths).chunk(2, dim=2)
+        vectors = torch.cat([ahead[torch.arange(len(rows), device=device), lengths - 1], behind[:, 0]], dim=1)
+        return vectors[[rows[word] for word in words]]
+
+    def _add_embeddings_internal(self, sentences: list[Sentence]) -> list[Sentence]:
+        tokens = [token for sentence in sentences for token in sentence]
+        if tokens:
+            for token, vector in zip(tokens, self.word_vectors([token.text for token in tokens]), strict=True):
+                token.set_embedding(self.name, vector)
+        return sentences

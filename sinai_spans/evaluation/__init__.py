@@ -1,1 +1,1 @@
-"""Metrics, comparisons and the analysis of errors."""
+"""Scoring a run: its results, the analysis of its errors, comparisons and the report."""

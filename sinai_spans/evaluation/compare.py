@@ -1,5 +1,6 @@
-"""Runs side by side, and whether their differences are more than noise."""
+"""Several runs together: whether their differences are more than noise, and their answers combined into one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Literal, NamedTuple, get_args
@@ -7,14 +8,16 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from sinai_spans import metrics
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation import span_metric
-from sinai_spans.evaluation.metric import bootstrap_means, character_scores, f1_by_post, interval
+from sinai_spans.evaluation.results import Cell, ResultTable
 from sinai_spans.evaluation.runs import Run
-from sinai_spans.evaluation.tables import Cell, Table
-from sinai_spans.spans import Post
+from sinai_spans.metrics import bootstrap_means, character_scores, f1_by_post, interval
+from sinai_spans.spans import Offsets, Post
 
 Metric = Literal["f1", "span_f1"]
+
+Method = Literal["vote", "union", "intersection"]
 
 
 class _Scored(NamedTuple):
@@ -25,14 +28,16 @@ class _Scored(NamedTuple):
     resampled: NDArray[np.float64]  # the F1 of each resample of the posts, and every run has the same resamples
 
 
-def comparison_tables(posts: Sequence[Post], runs: Sequence[Run], metric: Metric | None = None) -> dict[str, Table]:
+def comparison_tables(
+    posts: Sequence[Post], runs: Sequence[Run], metric: Metric | None = None
+) -> dict[str, ResultTable]:
     """Rank runs as `scores`, and test each pair as `differences`.
 
     Without a `metric`, gold with labels or tokens goes by exact spans, and any other by characters.
     """
     if metric is None:
         has_tokens = all(post.tokens is not None for post in posts)
-        metric = "span_f1" if has_tokens or span_metric.has_labels(post.spans for post in posts) else "f1"
+        metric = "span_f1" if has_tokens or metrics.has_labels(post.spans for post in posts) else "f1"
     if metric not in get_args(Metric):
         raise InputError(f"Unknown metric {metric!r}. Use 'f1' or 'span_f1'.")
     score = _by_characters if metric == "f1" else _by_spans
@@ -48,8 +53,8 @@ def comparison_tables(posts: Sequence[Post], runs: Sequence[Run], metric: Metric
         columns.append("f1")
     name = "F1" if metric == "f1" else "exact-span F1"
     return {
-        "scores": Table(f"Scores, with 95% intervals of {name}", columns, rows),
-        "differences": Table(
+        "scores": ResultTable(f"Scores, with 95% intervals of {name}", columns, rows),
+        "differences": ResultTable(
             f"Differences in {name}, by a paired bootstrap over posts",
             ("run", "against", "difference", "low", "high", "p_value", "more_than_noise"),
             [_difference(better, worse) for better, worse in combinations(ranked, 2)],
@@ -63,9 +68,9 @@ def _by_characters(posts: Sequence[Post], run: Run) -> _Scored:
 
 
 def _by_spans(posts: Sequence[Post], run: Run) -> _Scored:
-    pairs = span_metric.span_pairs(posts, run.annotations)
-    counts = span_metric.count(pairs)
-    return _Scored(run, counts.f1, counts.precision, counts.recall, span_metric.bootstrap_f1(pairs))
+    pairs = metrics.span_pairs(posts, run.annotations)
+    counts = metrics.count(pairs)
+    return _Scored(run, counts.f1, counts.precision, counts.recall, metrics.bootstrap_f1(pairs))
 
 
 def _difference(better: _Scored, worse: _Scored) -> list[Cell]:
@@ -74,3 +79,18 @@ def _difference(better: _Scored, worse: _Scored) -> list[Cell]:
     smaller_tail = int(min(np.count_nonzero(gains <= 0), np.count_nonzero(gains >= 0)))
     p_value = min(1.0, 2 * (smaller_tail + 1) / (len(gains) + 1))
     return [better.run.name, worse.run.name, better.f1 - worse.f1, low, high, p_value, low > 0]
+
+
+def combine_runs(runs: Sequence[Run], method: Method) -> list[Offsets]:
+    """A vote keeps the characters that more than half of the runs mark."""
+    quorums = {"vote": len(runs) // 2 + 1, "union": 1, "intersection": len(runs)}
+    if method not in quorums:
+        raise InputError(f"Unknown method {method!r}. Use one of: {', '.join(quorums)}.")
+    if len({len(run.predictions) for run in runs}) > 1:
+        sizes = ", ".join(f"{run.name} has {len(run.predictions)}" for run in runs)
+        raise InputError(f"The runs do not cover the same posts: {sizes}.")
+    combined = []
+    for answers in zip(*(run.predictions for run in runs), strict=True):
+        votes = Counter(offset for offsets in answers for offset in offsets)
+        combined.append(frozenset(offset for offset, count in votes.items() if count >= quorums[method]))
+    return combined

@@ -4,13 +4,11 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 
-from sinai_spans.corpus.held_out import DEV_FILE
-from sinai_spans.evaluation.tables import Cell, Table
-from sinai_spans.experiments.plan import FULL
-from sinai_spans.experiments.results import Result
-from sinai_spans.training.fingerprint import is_free
-from sinai_spans.training.recipe import Recipe, flatten, load_recipe, unflatten
-from sinai_spans.training.seeds import spread
+from sinai_spans.corpus.task import DEV_FILE
+from sinai_spans.evaluation.results import Cell, ResultTable
+from sinai_spans.experiments.run import FULL, ExperimentResult
+from sinai_spans.training.recipe import Recipe, flatten, load_recipe, spread, unflatten
+from sinai_spans.training.resume import is_free
 
 TASK_NOTE = "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."
 RATERS_NOTE = (
@@ -20,15 +18,15 @@ RATERS_NOTE = (
 ENTITIES_NOTE = "The wnut17 and litbank recipes are scored by exact-span F1, and have their corpus's own dev set."
 
 
-def interval_of(result: Result) -> str:
+def interval_of(result: ExperimentResult) -> str:
     return "{:.3f}-{:.3f}".format(*result.test_f1_interval)
 
 
-def used_rater_files(result: Result) -> bool:
+def used_rater_files(result: ExperimentResult) -> bool:
     return result.data.dev is not None and result.data.dev.name == DEV_FILE
 
 
-def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | None = None) -> Table:
+def results_table(results: Sequence[ExperimentResult], recipes: Mapping[str, Recipe] | None = None) -> ResultTable:
     """`recipes` holds each run's recipe before any override. A packaged one is found by its name."""
     notes = []
     if any(result.metric == "f1" for result in results):
@@ -43,11 +41,11 @@ def results_table(results: Sequence[Result], recipes: Mapping[str, Recipe] | Non
         test = (result.test_f1, interval_of(result), result.paper_test_f1)
         rows.append((result.recipe, *dev, *test, departures(result, (recipes or {}).get(result.recipe))))
     columns = ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe")
-    return Table("\n".join(notes), columns, rows)
+    return ResultTable("\n".join(notes), columns, rows)
 
 
-def demonstration_table(results: Sequence[Result]) -> Table:
-    return Table(
+def demonstration_table(results: Sequence[ExperimentResult]) -> ResultTable:
+    return ResultTable(
         "DEMONSTRATION on a few hundred model-labelled posts, with tiny stand-in embeddings.\n"
         "These figures show that the pipeline runs, and say nothing of its accuracy on real comments.",
         ("recipe", "epochs", "sample_dev_f1", "sample_test_f1"),
@@ -55,7 +53,7 @@ def demonstration_table(results: Sequence[Result]) -> Table:
     )
 
 
-def seeds_table(by_protocol: Mapping[str, Sequence[Result]]) -> Table:
+def seeds_table(by_protocol: Mapping[str, Sequence[ExperimentResult]]) -> ResultTable:
     rows: list[tuple[Cell, ...]] = []
     for name, results in by_protocol.items():
         if len(results) > 1:
@@ -64,10 +62,10 @@ def seeds_table(by_protocol: Mapping[str, Sequence[Result]]) -> Table:
             dev_mean, dev_deviation = spread(dev) if dev else (None, None)
             rows.append((name, len(results), dev_mean, dev_deviation, *spread(test)))
     columns = "recipe", "seeds", "mean_dev_f1", "dev_deviation", "mean_test_f1", "test_deviation"
-    return Table("The mean and the standard deviation over seeds", columns, rows)
+    return ResultTable("The mean and the standard deviation over seeds", columns, rows)
 
 
-def departures(result: Result, recipe: Recipe | None = None) -> str:
+def departures(result: ExperimentResult, recipe: Recipe | None = None) -> str:
     """Each stand-in, and each setting that differs from the recipe's and can change the weights."""
     recipe = recipe or load_recipe(re.sub(rf"({FULL})?(-seed\d+)?$", "", result.recipe))
     wanted = flatten(recipe.settings)

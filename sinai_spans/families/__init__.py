@@ -1,1 +1,1 @@
-"""The model families. `table.py` lists them, and each has a folder."""
+"""The model families, which `table.py` lists."""

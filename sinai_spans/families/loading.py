@@ -18,8 +18,8 @@ from sinai_spans.models.config import (
     SEED_FOLDERS,
     Config,
     check_version,
+    check_weights,
 )
-from sinai_spans.models.weights import check_weights
 from sinai_spans.runtime.threads import core_count
 
 FOREIGN_OPENER = "families.foreign.model:open_foreign"
@@ -96,7 +96,7 @@ def open_scorer(choice: ModelChoice, config: Config) -> Any:
 
 def open_graphs(choice: ModelChoice, config: Config) -> Any:
     """An exported encoder with its head."""
-    from sinai_spans.runtime.onnx_scorer import OnnxScorer
+    from sinai_spans.runtime.onnx import OnnxScorer
 
     assert config.export is not None
     return OnnxScorer(choice.path, config.export, config.settings.stages, choice.threads or core_count(), choice.device)

@@ -8,11 +8,10 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from sinai_spans.errors import require_training_extra
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
-from sinai_spans.families.lexicon.settings import LexiconSettings
+from sinai_spans.families.lexicon import LexiconSettings
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.families.rater_ensemble.settings import EnsembleSettings
-from sinai_spans.families.raters.settings import RaterSettings
+from sinai_spans.families.raters.settings import EnsembleSettings, RaterSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import BaseSettings
@@ -27,7 +26,7 @@ class Family:
     network: str = ""  # its scorer in torch: a `Trainable` class, with `create` and `load`
     packages: tuple[str, ...] = ()  # what it needs to be trained, and to run unexported
     reader: str = "training.data:read_spans"  # reads the files of `--train`
-    trainer: str = "training.fitting:fit_network"  # trains a model into its folder
+    trainer: str = "training.run:fit_network"  # trains a model into its folder
     exporter: str = ""  # writes its ONNX graphs, if it can be exported
     exported: str = "families.loading:open_graphs"  # its scorer on onnxruntime
 
@@ -36,7 +35,7 @@ class Family:
 
 
 FAMILIES = {
-    "lexicon": Family(LexiconSettings, "families.lexicon.model:Lexicon.open", trainer="training.fitting:fit_lexicon"),
+    "lexicon": Family(LexiconSettings, "families.lexicon:Lexicon.open", trainer="training.run:fit_lexicon"),
     "bilstm-crf": Family(
         BilstmCrfSettings,
         "families.bilstm_crf.model:CrfTagger.open",
@@ -50,14 +49,14 @@ FAMILIES = {
         "families.word_classifier.model:WordClassifier.open",
         "families.word_classifier.network:WordClassifierNetwork",
         TRANSFORMERS,
-        exporter="families.word_classifier.export:export_word_classifier",
+        exporter="families.word_classifier.network:export_word_classifier",
     ),
     "nested": Family(
         NestedSettings,
         "families.nested.model:NestedTagger.open",
         "families.nested.network:NestedNetwork",
         TRANSFORMERS,
-        exporter="families.nested.export:export_nested_tagger",
+        exporter="families.nested.network:export_nested_tagger",
     ),
     "raters": Family(
         RaterSettings,
@@ -65,15 +64,15 @@ FAMILIES = {
         "families.raters.network:RaterNetwork",
         TRANSFORMERS,
         reader="training.data:read_annotations",
-        exporter="families.raters.export:export_rater_model",
+        exporter="families.raters.network:export_rater_model",
     ),
     "rater-ensemble": Family(
         EnsembleSettings,
-        "families.rater_ensemble.model:open_ensemble",
+        "families.raters.model:open_ensemble",
         packages=TRANSFORMERS,
         reader="training.data:read_annotations",
-        trainer="training.ensemble:fit_ensemble",
-        exporter="families.rater_ensemble.export:export_members",
+        trainer="training.run:fit_ensemble",
+        exporter="training.export:export_members",
     ),
     "moderator": Family(
         ModeratorSettings,

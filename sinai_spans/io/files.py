@@ -1,10 +1,14 @@
-"""Reading and writing files so that a failure loses nothing."""
+"""Reading and writing files so that a failure loses nothing, and no output replaces an input.
+
+`docs/files.md` states the limits on input.
+"""
 
 import hashlib
 import json
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +16,15 @@ from pathlib import Path
 from typing import Any
 
 from sinai_spans.errors import InputError
+
+MAX_POST = 2**20  # characters
+MAX_ROW = 2**24  # characters of one row, line or JSON record
+MAX_JSON_DEPTH = 64
+MAX_XLSX_BYTES = 200 * 2**20  # unpacked
+
+# People keep reports and predictions beside a model, so of its folder only such files count as input.
+_MODEL_SUFFIXES = (".json", ".onnx", ".safetensors", ".bin", ".model", ".codes", ".md")
+_MODEL_NAMES = ("vocab.txt", "merges.txt")
 
 
 def as_paths(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -101,3 +114,34 @@ def read_json(path: Path) -> Any:
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def protect(output: Path | None, *inputs: Path | None) -> None:
+    """Check that writing `output` would replace none of the `inputs`, which are files, folders, or `-` for stdin.
+
+    Raises:
+        InputError: It would.
+    """
+    if output is None or not output.is_file():
+        return
+    for source in filter(None, inputs):
+        if any(_is_same(output, file) for file in _files_of(source)):
+            raise InputError(f"{output} is also an input, and writing would replace it. Choose another name.")
+
+
+def _files_of(source: Path) -> Iterator[Path]:
+    if not source.is_dir():
+        yield source
+        return
+    is_model = any((source / name).is_file() for name in ("config.json", "seeds.json"))
+    for file in source.rglob("*"):
+        if not is_model or file.suffix in _MODEL_SUFFIXES or file.name in _MODEL_NAMES:
+            yield file
+
+
+def _is_same(output: Path, source: Path) -> bool:
+    try:
+        status = os.fstat(sys.stdin.fileno()) if str(source) == "-" else source.stat()
+        return os.path.samestat(output.stat(), status)
+    except OSError:
+        return False

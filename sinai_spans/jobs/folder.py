@@ -1,25 +1,127 @@
-"""A folder of files to a folder of parts."""
+"""A folder of files to a folder of parts, in this process or on Ray Data.
 
+On Ray, tasks cut the files into parts, and actors, each with one model, write them.
+
+A part's name follows from its file and rows, and it is written in one step. So doing it twice is harmless, a stopped
+job skips the parts that exist, and the parts' names sort in the input's order.
+"""
+
+import json
 import logging
+import os
+import pickle
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import astuple
+import socket
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, replace
+from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import replace_folder, write_text
-from sinai_spans.io.progress import stream_progress
-from sinai_spans.jobs.job import Job
-from sinai_spans.jobs.journal import beside, sole_writer
-from sinai_spans.jobs.parts import Done, PartWriter, Plan
-from sinai_spans.jobs.rejects import rejecting
-from sinai_spans.tables.registry import SUFFIXES, TABLE_FORMATS, suffix_of
-from sinai_spans.tables.rows import to_json
+from sinai_spans.io.terminal import stream_progress
+from sinai_spans.jobs.job import Item, Job, Reject, batches, good_rows, rejecting, texts_of
+from sinai_spans.jobs.output import SourceTable, paired, write_results
+from sinai_spans.jobs.single import beside, sole_writer, stream_table
+from sinai_spans.tables.reading import watched
+from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, BadRow, suffix_of, to_json
+from sinai_spans.tables.writing import open_output
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 2
 PART_ROWS = 2000
 MANIFEST = ".job.json"
+
+# For a Ray that we start. With reporting off it still asks cloud metadata addresses, which an unusable proxy stops.
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "off://none",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps its address on loopback
+    "http_proxy": "off://none",
+    "no_proxy": "localhost,127.0.0.1",
+}
+Batch = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class FilePart:
+    """Some rows of a file. With no `items` it is the whole file, which its writer reads."""
+
+    path: Path
+    job: Job
+    origin: SourceTable
+    items: list[Item] | None
+
+
+@dataclass(frozen=True)
+class Done:
+    """How many posts a part had, and its bad rows, each with the name of its file."""
+
+    posts: int
+    bad: list[tuple[str, BadRow]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A job on `files` under `root`. Its parts gather in `staging` until all are written."""
+
+    job: Job
+    root: Path
+    files: Sequence[Path]
+    staging: Path
+    part_rows: int
+
+    def parts(self, path: Path) -> Iterator[FilePart]:
+        """The input's own folders are kept, since their names may be partitions."""
+        name = self.staging / path.relative_to(self.root)
+        with self.job.open(path) as table:
+            origin = SourceTable(table.source, table.form, table.shape, self.job.select(table))
+            keeps_outer_object = self.job.mask and table.outer and self.job.form in ("", table.form)
+            if self.job.verbatim or keeps_outer_object:
+                yield FilePart(name, self.job.for_table(table, to_file=True), origin, None)
+                return
+            job = replace(self.job, form=self.job.form or (table.form if table.form in TABLE_FORMATS else "jsonl"))
+            items = watched(table, origin.selection, copies=job.mask is not None)
+            for index, batch in enumerate(batches(items, self.part_rows)):
+                yield FilePart(Path(f"{name}-{index:06}.{job.form}"), job, origin, batch)
+
+
+class PartWriter:
+    """Opens the model once, and writes each part that does not exist yet."""
+
+    def __init__(self, job: Job, threads: int | None = None) -> None:
+        self._detect = job.load(threads).detect_many
+
+    def __call__(self, part: FilePart) -> Done:
+        bad: list[BadRow] = []
+        note = beside(part.path, "rejects")  # which keeps a finished part's bad rows for a job that resumes
+        if part.path.exists():
+            count = len(part.items or ())
+            bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
+        else:
+            with open_output(part.path, part.job.form) as file:
+                count = self._write(file, part, bad.append)
+                if bad:
+                    write_text(note, to_json(list(map(astuple, bad))))
+        return Done(count, [(part.origin.source, row) for row in bad])
+
+    def _write(self, file: IO[bytes], part: FilePart, reject: Reject) -> int:
+        if part.items is not None:
+            rows = list(good_rows(part.items, reject))
+            texts = texts_of(rows, part.job)
+            write_results(file, part.job, part.origin, paired(rows, self._detect(texts)), reject)
+            return len(texts)
+        counts: list[int] = []
+        with part.job.open(Path(part.origin.source)) as table:
+            origin = replace(part.origin, original=table.original)
+            stream_table(file, part.job, table, origin, self._detect, reject, counts.append)
+        return sum(counts)
+
+
 Engine = Callable[[Plan], Iterable[Done]]
 
 
@@ -100,3 +202,126 @@ def _prepare(plan: Plan) -> None:
         )
         shutil.rmtree(plan.staging)
     write_text(path, manifest)
+
+
+class _WorkerLog(NamedTuple):
+    """What a worker logged, on its way to the user."""
+
+    level: int
+    text: str
+
+
+def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
+    """Write a plan's parts on the cluster at `address`, or on one that is started here for None."""
+    with _connected(address) as ray:
+        context = ray.data.DataContext.get_current()
+        context.enable_progress_bars = False
+        context.print_on_execution_start = False
+        context.target_max_block_size = 1  # each part is a block, so one large file keeps every actor busy
+        actors = max(int(ray.cluster_resources().get("CPU", 0)), 1)
+        files = ray.data.range(len(plan.files), override_num_blocks=len(plan.files)).map_batches(
+            _cut,
+            fn_args=(plan,),
+            batch_size=None,
+            num_cpus=0,  # the actors hold every core, and reading is a small part of the work
+            compute=ray.data.TaskPoolStrategy(size=(actors + 7) // 8),
+        )
+        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=actors, max_tasks_in_flight_per_actor=2)
+        written = files.map_batches(_Actor, fn_constructor_args=(plan,), batch_size=None, compute=pool, num_cpus=1)
+        for batch in written.iter_batches(batch_size=None, prefetch_batches=0):
+            for outcome in _unpack(batch):
+                if isinstance(outcome, Exception):
+                    raise outcome
+                if isinstance(outcome, _WorkerLog):
+                    log.log(outcome.level, "%s", outcome.text)
+                else:
+                    yield outcome
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[Any]:
+    if address and address.startswith("ray://"):
+        raise InputError(
+            "Ray Data does not work through a ray:// address. Run this command on a node of the cluster, or with "
+            "`ray job submit`, and give --address auto or the head's HOST:PORT, such as head:6379."
+        )
+    _require_listener(address or "")
+    before = dict(os.environ)
+    os.environ.update({} if address else PRIVATE)
+    import ray.data  # which reads the environment
+
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    local = {} if address else {"include_dashboard": False}
+    try:
+        ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **local)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"Cannot connect to Ray at {address or 'this machine'}: {error}") from error
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+    try:
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would go on trying for many minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        if port.isdecimal():
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot connect to Ray at {address}: {error}. Check --address.") from error
+
+
+def _pack(value: object) -> Batch:
+    """Rows travel whole between our own tasks. As Arrow columns, JSON's mixed types would be changed."""
+    return {"value": np.array([pickle.dumps(value)], object)}
+
+
+def _unpack(batch: Batch) -> Iterator[Any]:
+    return map(pickle.loads, batch.get("value", ()))
+
+
+def _reported(values: Iterable[object]) -> Iterator[Batch]:
+    """Errors and warnings travel as values, so that they reach the user, and without Ray's tracebacks."""
+    package = logging.getLogger("sinai_spans")
+    kept = BufferingHandler(capacity=10_000)
+    package.addHandler(kept)
+    package.setLevel(logging.INFO)
+
+    def messages() -> Iterator[Batch]:
+        while kept.buffer:
+            record = kept.buffer.pop(0)
+            yield _pack(_WorkerLog(record.levelno, record.getMessage()))
+
+    try:
+        for value in values:
+            yield from messages()
+            yield _pack(value)
+        yield from messages()
+    except (InputError, OSError) as error:
+        yield from messages()
+        yield _pack(error)
+    finally:
+        package.removeHandler(kept)
+
+
+def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:
+    yield from _reported(part for index in batch["id"] for part in plan.parts(plan.files[index]))
+
+
+class _Actor:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._write: PartWriter | None = None
+
+    def __call__(self, batch: Batch) -> Iterator[Batch]:
+        yield from _reported(self._written(value) if isinstance(value, FilePart) else value for value in _unpack(batch))
+
+    def _written(self, part: FilePart) -> Done:
+        if not (self._plan.staging / MANIFEST).exists():
+            raise InputError(f"A Ray node cannot see {self._plan.staging.parent}. Use a folder that all nodes share.")
+        self._write = self._write or PartWriter(self._plan.job, threads=1)
+        return self._write(part)

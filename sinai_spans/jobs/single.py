@@ -1,25 +1,40 @@
-"""One table, streamed through a detector to one output."""
+"""One table, streamed through a detector to one output, with a journal so that a stopped job goes on where it was.
 
+The output is always written anew, from the input and the journal, so no format needs to be appended to. Each entry
+carries its text's hash in place of the text. From the first row that has changed, the journal is discarded.
+"""
+
+import hashlib
+import json
+import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from sinai_spans.io.files import writable
-from sinai_spans.io.progress import stream_progress
-from sinai_spans.jobs.batching import batches, good_rows, live_batches, texts_of
-from sinai_spans.jobs.job import Job, Reject
-from sinai_spans.jobs.journal import Detect, beside, journalled, sole_writer
-from sinai_spans.jobs.masked import write_results
-from sinai_spans.jobs.rejects import rejecting
-from sinai_spans.jobs.results import Origin, Result, paired
+from sinai_spans.errors import InputError
+from sinai_spans.io.files import naming, writable
+from sinai_spans.io.terminal import stream_progress
+from sinai_spans.jobs.job import Job, Reject, batches, good_rows, live_batches, rejecting, texts_of
+from sinai_spans.jobs.output import RowResult, SourceTable, paired, write_results
+from sinai_spans.spans import Detection, Span
+from sinai_spans.tables.reading import watched
 from sinai_spans.tables.rows import Table
-from sinai_spans.tables.unread import watched
 from sinai_spans.tables.writing import open_output
 
+log = logging.getLogger(__name__)
+
 BATCH_ROWS = 512
+FORMAT_VERSION = 3
+MAX_HEADER_BYTES = 2**16
+WORTH_KEEPING = 5.0  # seconds of work
+_STORED_FIELDS = [field.name for field in fields(Detection) if field.name != "text"]
+_SPAN_FIELDS = ("spans", "inner_spans")
+Detect = Callable[[Sequence[str]], Iterable[Detection]]
 
 
 def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None) -> None:
@@ -32,7 +47,7 @@ def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None)
         rejects: The file for bad rows. Without one, the first raises `InputError`.
     """
     job = job.for_table(table, to_file=output is not None)
-    origin = Origin(table.source, table.form, table.shape, job.select(table), table.original)
+    origin = SourceTable(table.source, table.form, table.shape, job.select(table), table.original)
     detector = job.load()
     job = job.for_detector(detector)
     detect: Detect = detector.detect_many
@@ -59,14 +74,14 @@ def stream_table(
     file: IO[bytes],
     job: Job,
     table: Table,
-    origin: Origin,
+    origin: SourceTable,
     detect: Detect,
     reject: Reject,
     after_batch: Callable[[int], None],
 ) -> None:
     """`after_batch` is called with a batch's number of posts, once their results have been written."""
 
-    def results() -> Iterator[Result]:
+    def results() -> Iterator[RowResult]:
         items = watched(table, origin.selection, copies=job.mask is not None)
         in_batches = live_batches if table.is_live else batches
         for batch in in_batches(items, BATCH_ROWS):
@@ -76,3 +91,133 @@ def stream_table(
             after_batch(len(texts))
 
     write_results(file, job, origin, results(), reject)
+
+
+class Journal:
+    """Gives the detections that its file holds, and then makes new ones and appends them."""
+
+    def __init__(self, file: IO[bytes], identity: list[object], detect: Detect) -> None:
+        self._file = file
+        self._detect = detect
+        self._recalled = 0
+        header = json.dumps({"format_version": FORMAT_VERSION, "job": identity}).encode() + b"\n"
+        stored = file.readline(MAX_HEADER_BYTES)
+        self.is_resumed = stored == header
+        self._is_reading = self.is_resumed
+        if not self.is_resumed:
+            if stored:
+                log.warning("The stopped job's journal %s, so the job starts again.", _mismatch(stored, identity))
+            self._cut(0)
+            file.write(header)
+
+    def detect(self, texts: Sequence[str]) -> list[Detection]:
+        """The detections of the job's next texts."""
+        detections = list(self._recall(texts))
+        for detection in self._detect(texts[len(detections) :]):
+            self._file.write(json.dumps(_entry(detection)).encode() + b"\n")
+            detections.append(detection)
+        self._file.flush()
+        return detections
+
+    def _recall(self, texts: Sequence[str]) -> Iterator[Detection]:
+        """The stored detections, up to the first entry that is missing, unfinished or of another text."""
+        if not self._is_reading:
+            return
+        for text in texts:
+            position = self._file.tell()
+            detection = _stored_detection(self._file.readline(), text)
+            if detection is None:
+                self._cut(position)
+                if self._recalled:
+                    log.info("Resuming after %s posts that were already done.", f"{self._recalled:,}")
+                return
+            self._recalled += 1
+            yield detection
+
+    def _cut(self, position: int) -> None:
+        self._is_reading = False
+        self._file.seek(position)
+        self._file.truncate()
+
+
+def _entry(detection: Detection) -> list[object]:
+    """The text's hash, and then every other field of the detection."""
+    values = {name: getattr(detection, name) for name in _STORED_FIELDS}
+    for name in _SPAN_FIELDS:
+        values[name] = [(span.start, span.end, span.score, span.label, span.decided_by) for span in values[name]]
+    return [_hash(detection.text), *values.values()]
+
+
+def _stored_detection(line: bytes, text: str) -> Detection | None:
+    """The detection in a line of the journal, if the line is whole and was written for this text."""
+    try:
+        text_hash, *stored = json.loads(line)
+        values: dict[str, Any] = dict(zip(_STORED_FIELDS, stored, strict=True))
+    except (ValueError, TypeError):
+        return None
+    if text_hash != _hash(text) or not line.endswith(b"\n"):
+        return None
+    for name in _SPAN_FIELDS:
+        values[name] = [Span(start, end, text[start:end], *rest) for start, end, *rest in values[name]]
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    return Detection(text, **values)
+
+
+def _mismatch(header: bytes, identity: list[object]) -> str:
+    """Say why a journal with this header is of no use. A job's identity begins with the program's version."""
+    try:
+        stored = json.loads(header)
+        is_same_version = stored["format_version"] == FORMAT_VERSION and stored["job"][0] == identity[0]
+    except (ValueError, TypeError, LookupError):
+        return "is damaged, or from another version of sinai-spans"
+    return "is of another model or policy" if is_same_version else "is from another version of sinai-spans"
+
+
+def _hash(text: str) -> str:
+    return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()
+
+
+def beside(output: Path, kind: str) -> Path:
+    """The path of a hidden file that belongs to an output, such as `.out.csv.journal`."""
+    return output.with_name(f".{output.name}.{kind}")
+
+
+@contextmanager
+def sole_writer(output: Path) -> Iterator[None]:
+    """Lock an output for the block. Raises `InputError` if another job holds it."""
+    from filelock import FileLock, Timeout
+
+    path = beside(output, "lock")
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another job is writing {output}. Wait for it, or stop it.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def journalled(output: Path, identity: list[object], detect: Detect) -> Iterator[Detect]:
+    """`detect` with a journal, which is deleted when the block ends without an error.
+
+    `identity` is all that a detection depends on. A journal that was kept under another is discarded.
+    """
+    path = beside(output, "journal")
+    began = time.monotonic()
+    path.touch()
+    with naming(output), path.open("r+b") as file:
+        journal = Journal(file, identity, detect)
+        try:
+            yield journal.detect
+        except BaseException:
+            if journal.is_resumed or time.monotonic() - began > WORTH_KEEPING:
+                log.info("Stopped. A run with the same output and model goes on from here.")
+            else:
+                file.close()
+                path.unlink()
+            raise
+    path.unlink()

@@ -1,21 +1,27 @@
-"""What a model is, and the scorer that it is composed of."""
+"""What a model is, the scorer that it is composed of, and what one stage of a scorer gives.
+
+A stage is the part of a network between two early exits, in torch or in ONNX.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.policy import Policy
 from sinai_spans.policy.applying import Tag, tag_under_policy
-from sinai_spans.runtime.forks import FORKS
+from sinai_spans.runtime.threads import FORKS
 from sinai_spans.spans import Post
 from sinai_spans.text.context import NO_CONTEXT, Context
 
 BATCH_POSTS = 256
+
+Array = NDArray[Any]
 
 
 class Scorer(Protocol):
@@ -74,3 +80,11 @@ def score_in_context(scorer: Scorer, posts: Sequence[Tagging], contexts: Sequenc
 def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:
     """A scorer's arrays for these posts' words. A post with no word gets an array with no row."""
     return score_in_context(scorer, posts, [NO_CONTEXT] * len(posts))
+
+
+class StageOutput(NamedTuple):
+    """Each array has a row for each window."""
+
+    logits: Array  # (windows, 1 + labels): that the window is toxic, and that it is of each kind
+    values: Array  # the next stage's input or, from the last stage, scores of (windows, sub-words, columns)
+    states: Array  # (windows, sub-words, width): the encoder's

@@ -1,20 +1,28 @@
-"""Which model to open, and how to run it."""
+"""Which model to open and how to run it: the bundled one, a path, or `hf:NAME_OR_DIR` in the Hugging Face Hub's
+form.
+"""
 
 import hashlib
 import os
 import re
 from dataclasses import dataclass
+from functools import partial, partialmethod
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-from sinai_spans.errors import InputError
-from sinai_spans.io.files import sha256
-from sinai_spans.models.config import CONFIG_FILE, is_own_folder
-from sinai_spans.models.hub import PREFIX, hub_folder
+from sinai_spans.errors import InputError, first_line, require_training_extra
+from sinai_spans.io.files import read_json, sha256
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, SCALARS_FOLDER, is_own_folder
 from sinai_spans.models.settings import DEVICE_PATTERN, MAX_PANEL_SIZE
-from sinai_spans.runtime.bundled import BUNDLED
 
 EarlyExit = Literal["off", "safe", "fast"]
+
+PREFIX = "hf:"
+# A repository often holds its weights in several forms, and earlier checkpoints in folders.
+TOKENIZER_AND_CONFIG = ["*.json", "*.txt", "*.model", "*.codes"]
+UNNEEDED = [f"*{CHECKPOINT_FOLDER}/*", f"*{SCALARS_FOLDER}/*"]
+
+BUNDLED = Path(__file__).parents[1] / "runtime" / "default"
 
 
 @dataclass(frozen=True)
@@ -74,3 +82,45 @@ class ModelChoice:
 def names_a_model(run: str | os.PathLike[str]) -> bool:
     """Whether a run is a model and not a file of predictions. Flair names its files `.pt`, and on the Hub `.bin`."""
     return str(run).startswith(PREFIX) or Path(run).is_dir() or Path(run).suffix in (".pt", ".bin")
+
+
+def hub_folder(name: str) -> Path:
+    """The folder that `name` is; or else the download of `NAME` or `NAME@REVISION`, which is cached for use offline."""
+    folder = Path(name).expanduser()
+    if name and folder.is_dir():
+        return folder
+    repository, _, revision = name.partition("@")
+    if not repository or folder.is_absolute() or name.startswith((".", "~")) or repository.count("/") > 1:
+        raise InputError(f"There is no model folder {name!r}. After {PREFIX} comes a folder, or a name on the Hub.")
+    try:
+        return _download(repository, revision or None)
+    except InputError:
+        raise
+    except Exception as error:  # the Hub's client and requests share no base class
+        raise InputError(
+            f"{name} is not a folder, and cannot be fetched from the Hugging Face Hub: {first_line(error)}."
+        ) from error
+
+
+def _download(repository: str, revision: str | None) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download, utils
+
+    class LateBar(utils.tqdm):  # type: ignore[name-defined]
+        """A model that is in the cache shows no bar."""
+
+        __init__ = partialmethod(utils.tqdm.__init__, delay=2)  # type: ignore[attr-defined]
+
+    download = partial(snapshot_download, repository, revision=revision, tqdm_class=LateBar)
+    folder = Path(hf_hub_download(repository, CONFIG_FILE, revision=revision)).parent
+    # The config says which packages the model needs, so a missing one is named before the weights are downloaded.
+    if is_own_folder(folder):
+        stored = read_json(folder / CONFIG_FILE)
+        if not stored.get("export") and stored["settings"]["family"] != "lexicon":
+            require_training_extra("A model that is not exported", "torch", "transformers")
+        return Path(download(ignore_patterns=UNNEEDED))
+    require_training_extra("A Hugging Face token classifier", "torch", "transformers")
+    for weights in ("*.safetensors", "pytorch_model*.bin"):
+        folder = Path(download(allow_patterns=[*TOKENIZER_AND_CONFIG, weights], ignore_patterns="*/*"))
+        if any(folder.glob(weights)):
+            break
+    return folder

@@ -1,13 +1,17 @@
-"""`config.json`: what a model is and how it was trained."""
+"""`config.json`: what a model is, how it was trained, and the hashes of its files.
 
+An older one is migrated to today's form as it is read, and so is the same record in a checkpoint. The hashes are
+checked because damaged weights, tokenizers and thresholds often load, and then give wrong scores.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import read_json
-from sinai_spans.models.migration import migrate_config
+from sinai_spans.io.files import read_json, sha256
 from sinai_spans.text.subwords import Layout
 
 FORMAT_VERSION = 3
@@ -18,6 +22,31 @@ MEMBERS_FOLDER = "members"
 SCALARS_FOLDER = "tensorboard"
 SEED_FOLDERS = "seed-[0-9]*"  # in the folder that `train --seeds` writes
 SettingName = Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")]  # which is safe as a folder's name too
+AdaptationResult = Literal["helped", "unclear", "did not help"]
+
+_RENAMED = {
+    "styles": "rater_components",
+    "moods": "post_components",
+    "taught_words": "pseudo_label_words",
+    "gate_weight": "post_weight",
+    "taught": "pseudo_label",
+    "rude_words": "contradicting_words",
+}
+_REMOVED = {
+    "also_without_emoji",
+    "buried",
+    "diluting_words",
+    "disguises",
+    "in_context",
+    "length_penalty",
+    "short_subwords",
+}
+# What an older moderator was trained and calibrated with, wherever its settings do not say.
+_OLDER_MODERATOR = {"unit": "post", "skip_links": False, "skip_bare_spaces": False, "every_word": False}
+
+# Users may edit cards and delete logs, curves and checkpoints. An ensemble's members record their own hashes.
+UNHASHED_NAMES = (CONFIG_FILE, CHECKPOINT_FOLDER, SCALARS_FOLDER, MEMBERS_FOLDER)
+UNHASHED_SUFFIXES = (".md", ".log")
 
 
 class Origin(BaseModel):
@@ -82,9 +111,6 @@ class PostFigures(BaseModel):
     threshold: float
 
 
-AdaptationResult = Literal["helped", "unclear", "did not help"]
-
-
 class Adaptation(BaseModel):
     """One run of `adapt`. Its weights are in a file of their own, whose format this version is."""
 
@@ -139,3 +165,50 @@ def is_own_folder(folder: Path) -> bool:
         return False
     stored = read_json(path)
     return isinstance(stored, dict) and "format_version" in stored
+
+
+def migrate_key(key: str) -> str:
+    """Today's name of a setting in a `result.json`, whose tables are flattened into keys with dots."""
+    return ".".join(_RENAMED.get(part, part) for part in key.split("."))
+
+
+def migrate_config(stored: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 differ from format 3 in the names and the defaults of their settings alone."""
+    settings = _migrate_table(stored["settings"])
+    for key in ("members", "sources"):
+        if key in settings:
+            settings[key] = {name: _migrate_table(table) for name, table in settings[key].items()}
+    if settings.get("family") == "moderator":
+        settings = _OLDER_MODERATOR | settings
+    return stored | {"settings": settings, "stated": [migrate_key(key) for key in stored.get("stated", [])]}
+
+
+def _migrate_table(table: dict[str, Any]) -> dict[str, Any]:
+    renamed = {_RENAMED.get(key, key): value for key, value in table.items()}
+    return {key: value for key, value in renamed.items() if key not in _REMOVED}
+
+
+def model_files(folder: Path) -> list[str]:
+    """List the files that a model's answers may depend on, by their paths inside its folder."""
+    names = []
+    for path in sorted(folder.rglob("*")):
+        inner = path.relative_to(folder)
+        is_hidden = any(part.startswith(".") for part in inner.parts)
+        is_exempt = inner.parts[0] in UNHASHED_NAMES or inner.suffix in UNHASHED_SUFFIXES
+        if path.is_file() and not is_hidden and not is_exempt:
+            names.append(inner.as_posix())
+    return names
+
+
+def check_weights(folder: Path, hashes: Mapping[str, str]) -> None:
+    """Compare a folder's files with the `hashes` that were stored with it. A file that has none is not checked.
+
+    Raises:
+        InputError: A file is missing or has changed.
+    """
+    for name, recorded in hashes.items():
+        path = folder / name
+        if not path.is_file():
+            raise InputError(f"{path} is missing. Copy the whole folder again.")
+        if sha256(path) != recorded:
+            raise InputError(f"{path} is damaged: it is not the file that was saved. Copy the whole folder again.")

@@ -1,12 +1,16 @@
-"""A model as a folder. `config.json` is written last, so a folder that has one is whole."""
+"""Finishing a model's folder with its card. `config.json` is written last, so a folder that has one is whole."""
 
 from collections.abc import Collection
 from pathlib import Path
 
+from jinja2 import StrictUndefined, Template
+
+from sinai_spans.corpus.task import CREDIT, DEV_FILE, TASK_FILES
 from sinai_spans.io.files import flush, sha256, write_json, write_text
-from sinai_spans.models.card import model_card
-from sinai_spans.models.config import CONFIG_FILE, FORMAT_VERSION, Config
-from sinai_spans.models.weights import model_files
+from sinai_spans.models.config import CONFIG_FILE, FORMAT_VERSION, Config, Distance, model_files
+
+BASE_CARD = "BASE_MODEL.md"
+TEMPLATE = Path(__file__).with_name("card.jinja")
 
 
 def finish_folder(folder: Path, config: Config, other_files: Collection[str] = ()) -> None:
@@ -22,3 +26,26 @@ def finish_folder(folder: Path, config: Config, other_files: Collection[str] = (
             flush(path)
     config.weights = {name: sha256(folder / name) for name in model_files(folder) if name not in other_files}
     write_json(folder / CONFIG_FILE, config.model_dump() | {"format_version": FORMAT_VERSION})
+
+
+def model_card(config: Config) -> str:
+    """The text of a model's `README.md`."""
+    trained_on_task = any(file.sha256 in TASK_FILES.values() for file in config.train)
+    chosen_on_task = config.dev is not None and config.dev.name == DEV_FILE
+    source = TEMPLATE.read_text(encoding="utf-8")
+    template: Template = Template(source, trim_blocks=True, keep_trailing_newline=True, undefined=StrictUndefined)
+    return template.render(
+        config=config,
+        labels=getattr(config.settings, "labels", ()),
+        credit=CREDIT if trained_on_task or chosen_on_task else "",
+        base_card=BASE_CARD,
+        describe_distance=describe_distance,
+    )
+
+
+def describe_distance(distance: Distance) -> str:
+    return (
+        f"On {distance.posts:,} posts of {distance.source}, {distance.same_spans:.1%} have the original's spans, "
+        f"and F1 against the original is {distance.f1:.4f}. A word's probability moves by {distance.mean_change:.4f} "
+        f"on average and {distance.largest_change:.3f} at most."
+    )

@@ -1,1 +1,1 @@
-"""What the families' torch networks share."""
+"""What the families' torch networks share, and their export to ONNX."""

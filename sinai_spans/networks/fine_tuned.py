@@ -10,17 +10,14 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.source import ENCODER_FOLDER, Source, locate
+from sinai_spans.decoding.raters import Floats
+from sinai_spans.embeddings.encoder import ENCODER_FOLDER, Encoder, EncoderSource, locate
+from sinai_spans.embeddings.kernels import pooled_weight_gradients, speed_up_dropout
 from sinai_spans.errors import InputError
-from sinai_spans.layers.dropout import speed_up_dropout
-from sinai_spans.layers.linear import pooled_weight_gradients
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.networks.device import choose_device, device_for
-from sinai_spans.networks.transfer import RowNames, copy_weights
+from sinai_spans.networks.base import RowNames, choose_device, copy_weights, device_for
 
 HEAD_FILE = "head.safetensors"
 FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
@@ -63,7 +60,9 @@ class FineTuned(ABC, Generic[FamilySettings]):
         return network
 
     @classmethod
-    def _to_train(cls, settings: FamilySettings, source: Source, origin: Origin, *, stored: bool = False) -> Self:
+    def _to_train(
+        cls, settings: FamilySettings, source: EncoderSource, origin: Origin, *, stored: bool = False
+    ) -> Self:
         device = choose_device(settings.device)
         torch.manual_seed(settings.seed)
         encoder = Encoder(source, settings.max_subwords, stored=stored, eager=True)
@@ -105,6 +104,6 @@ class FineTuned(ABC, Generic[FamilySettings]):
         return nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder)
 
 
-def _stored_encoder(folder: Path, config: Config) -> Source:
+def _stored_encoder(folder: Path, config: Config) -> EncoderSource:
     path = str((folder / ENCODER_FOLDER).resolve(strict=True))
-    return Source(path, config.origins["encoder"].revision, True, "Copy the whole model folder again.")
+    return EncoderSource(path, config.origins["encoder"].revision, True, "Copy the whole model folder again.")

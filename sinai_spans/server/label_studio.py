@@ -8,7 +8,7 @@ from defusedxml.ElementTree import fromstring
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from sinai_spans.corpus.formats.label_studio import result
+from sinai_spans.corpus.label_studio import result
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan

@@ -14,7 +14,7 @@ from sinai_spans.policy import Mode
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body
 from sinai_spans.spans import Detection, PolicyKey, Span
-from sinai_spans.tables import detections
+from sinai_spans.tables import writing
 from sinai_spans.tables.rows import Cells
 from sinai_spans.text.masking import Mask, Style
 
@@ -103,7 +103,7 @@ def native_routes(service: Service) -> APIRouter:
     async def detect(request: Request) -> Response:
         """Mark one `text`, or many `texts`."""
         body: Any = await read_body(request, lambda value: Many if "texts" in value else One)
-        return await answer(body, detections.whole)
+        return await answer(body, writing.whole_json)
 
     @router.post(
         "/mask", response_model=MaskResult | MaskResults, openapi_extra=documented(MaskOne | MaskMany, example)
@@ -116,7 +116,7 @@ def native_routes(service: Service) -> APIRouter:
             hiding.check_labels(service.detector.labels)
         except InputError as error:
             raise Refusal(400, str(error)) from None
-        return await answer(body, lambda found: {"masked": hiding.apply(found)} | detections.whole(found))
+        return await answer(body, lambda found: {"masked": hiding.apply(found)} | writing.whole_json(found))
 
     @router.get("/model")
     async def model(policy: str | None = None) -> About:

@@ -1,10 +1,16 @@
-"""JSON replies, and refusals in the form that each route's clients expect."""
+"""JSON replies, refusals in the form that each route's clients expect, and Prometheus's counters of them.
+
+No counter's label comes from a request's own words.
+"""
 
 import json
 import logging
+import os
 import traceback
 from typing import Any
 
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic import BaseModel
 from starlette.responses import Response
 
@@ -22,6 +28,8 @@ _GOOGLE_STATUSES = {
 _OPENAI_TYPES = {429: "rate_limit_error", 500: "server_error"}
 _OPENAI_CODES = {401: "invalid_api_key", 429: "rate_limit_exceeded"}
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where this variable is set, processes keep their counts in that folder
 
 
 class Problem(BaseModel):
@@ -99,3 +107,28 @@ def log_failure(error: Exception) -> None:
     frames = traceback.extract_tb(error.__traceback__)
     places = "; ".join(f"{frame.name} ({frame.filename}:{frame.lineno})" for frame in frames)
     log.error("A request failed with %s, in %s", type(error).__name__, places)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self.requests = Counter("sinai_spans_requests", "Requests answered", ["route", "status"], registry=registry)
+        self.seconds = Histogram("sinai_spans_request_seconds", "Time to answer", ["route"], registry=registry)
+        self.accepted = Gauge(
+            "sinai_spans_requests_in_progress",
+            "Accepted and not yet answered",
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
+        self.posts = Counter("sinai_spans_posts", "Posts scored", registry=registry)
+        self.flagged = Counter("sinai_spans_flagged_posts", "Posts flagged", registry=registry)
+        self.batches = Counter("sinai_spans_batches", "Batches run", registry=registry)
+        self._registry = registry
+        if SHARED_FOLDER in os.environ:
+            self._registry = CollectorRegistry()
+            MultiProcessCollector(self._registry)
+
+    def report(self) -> bytes:
+        """With several workers, the sums over all of them."""
+        return generate_latest(self._registry)

@@ -8,9 +8,8 @@ import numpy as np
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Detection
 from sinai_spans.tables.columns import find_text, free_names, post_text
-from sinai_spans.tables.detections import columns as our_columns
-from sinai_spans.tables.detections import nested
 from sinai_spans.tables.rows import keyed
+from sinai_spans.tables.writing import nested_cells, our_columns
 
 # Each library's table is known by an attribute, so that none of them has to be imported.
 _LIBRARY_BY_ATTRIBUTE = {"itertuples": "pandas", "append_column": "arrow", "hstack": "polars", "pa_table": "datasets"}
@@ -27,7 +26,7 @@ def add_columns(
     (key,) = find_text(columns, {}, None if column is None else str(column), "The frame", "column=NAME").path
     values = _column_values(frame, library, list(columns).index(key))
     texts = [_text(value, position) for position, value in enumerate(values)]
-    rows = [nested(detection, overruled=overruled) for detection in detect(texts)]
+    rows = [nested_cells(detection, overruled=overruled) for detection in detect(texts)]
     ours = our_columns(is_nested=True, overruled=overruled)
     arrays = [_array([cells[name] for cells in rows], name, library) for name in ours]
     return _extended(frame, library, dict(zip(free_names(ours, headings), arrays, strict=True)))

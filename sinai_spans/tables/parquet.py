@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.limits import MAX_ROW
-from sinai_spans.io.streams import Overlong, encodable
+from sinai_spans.io.files import MAX_ROW
+from sinai_spans.io.text import Overlong, encodable
 from sinai_spans.tables.rows import Request, Row, Shape, Table, cell_text, keyed
 from sinai_spans.tables.writing import Output
 

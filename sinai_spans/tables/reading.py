@@ -1,29 +1,104 @@
-"""Any file of posts as a table. Its first bytes, its name and its first lines tell the format, in that order."""
+"""Any file as a table, and the texts in it that are its posts.
+
+The file's first bytes, its name and its first lines tell the format, in that order. Text that looks like a
+comment and is not read gets a warning, so that no abuse passes in silence.
+"""
 
 import io
+import logging
 import os
+import re
+import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
-from sinai_spans.errors import InputError
-from sinai_spans.io.packing import unpacker
-from sinai_spans.io.peeking import is_pipe, peek, sample_beyond_ascii
-from sinai_spans.io.spellings import Spellings
-from sinai_spans.io.streams import TextStream
-from sinai_spans.tables import guessing
-from sinai_spans.tables.columns import TextColumn, find_column, find_text, fold_name, has_text, listing
-from sinai_spans.tables.nesting import nested_names, replaced, strings_in, value_at
-from sinai_spans.tables.registry import FORMATS, SUFFIXES, InputFormat, suffix_of
-from sinai_spans.tables.rows import BadRow, IsHeader, Request, Row, Table, cell_text, first_row
-from sinai_spans.tables.selection import select_texts
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.bytes import is_pipe, peek, sample_beyond_ascii, unpacker
+from sinai_spans.io.files import MAX_ROW
+from sinai_spans.io.text import Damaged, Spellings, TextStream
+from sinai_spans.tables.column_layout import is_column_file
+from sinai_spans.tables.columns import (
+    Keys,
+    TextColumn,
+    find_column,
+    find_header,
+    find_text,
+    fits_rows_below,
+    fold_name,
+    has_text,
+    is_comment_name,
+    is_one_text,
+    listing,
+    nested_names,
+    no_column,
+    path_name,
+    plainly_heads_a_table,
+    post_text,
+    replaced,
+    strings_in,
+    text_candidates,
+    value_at,
+)
+from sinai_spans.tables.rows import (
+    FORMATS,
+    READ_FORMATS,
+    SUFFIXES,
+    BadRow,
+    Cells,
+    Changes,
+    InputFormat,
+    IsHeader,
+    Location,
+    Original,
+    Request,
+    Row,
+    Shape,
+    Table,
+    as_bad_row,
+    cell_text,
+    first_row,
+    suffix_of,
+)
+from sinai_spans.text.edits import apply_edits
+
+log = logging.getLogger(__name__)
 
 STDIN = Path("-")
+_UNREAD = {
+    "a PDF": rb"%PDF-\d",
+    "a PNG image": rb"\x89PNG\r\n",
+    "a JPEG image": rb"\xff\xd8\xff",
+    "a GIF image": rb"GIF8[79]a.{0,9}[\x00-\x08]",
+    "a WebP image": rb"RIFF....WEBP",
+    "a TIFF image": rb"II\*\x00|MM\x00\*",
+    "a BMP image": rb"BM....\x00\x00\x00\x00",
+    "a photo, video or sound file": rb"\x00...ftyp|RIFF....(?:WAVE|AVI )|ID3[\x02-\x04]|OggS\x00",
+    "an RTF document": rb"\{\\rtf1",
+    "an SQLite database": rb"SQLite format 3\x00",
+    "an archive of files": rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar[ \x00]{2}|.{257}ustar\x0000",
+    "an old or password-protected Excel or Word file": rb"\xd0\xcf\x11\xe0",
+}
+_HTML = re.compile(r"\s*<(?:!doctype\s+html|html\b)", re.IGNORECASE)
+_XML = re.compile(r"\s*<(?:\?xml|!DOCTYPE|[\w:.-]+\s[^<>]*xmlns)")
+_ROOT_ELEMENT = re.compile(r"\s*<([\w:.-]+)[^<>]*>[ \t]*\r?\n\s*<")
+_JSON = re.compile(r'\s*(?:\[\s*(?:\{\s*"|\]\s*$|".*"\s*[,\]])|\{\s*")')
+
+SEARCH_ROWS = 1000  # for a path that not every row has
+
+MAX_WARNINGS = 10
+# Marks that we or an annotation tool made, which quote the post.
+_ANNOTATIONS = re.compile(r"(?:sinai\d*_|gold_)?(?:spans|span_texts|span_labels|annotations|predictions|decided_by)")
+_LINK = re.compile(r"\w+://\S+")
+_LETTER = re.compile(r"[^\W\d_]")
+_SENTENCE = re.compile(r"(?:\b[^\W\d_]{1,30}[,.!?]? ){3}[^\W\d_]|[\u3040-\u30ff\u4e00-\u9fff]{8}")
 
 
 @contextmanager
@@ -73,7 +148,7 @@ def read_table(
     if unpacked:
         head, whole = peek(unpacked, source, limit)
         sample = b""
-    form = guessing.binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
+    form = binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
     with ExitStack() as stack:
         if form and FORMATS[form].magic:
             if unpacked or not is_plain_file:  # The binary formats need a file that can seek.
@@ -82,7 +157,7 @@ def read_table(
             table = FORMATS[form].read(file, request)
         else:
             stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
-            table = FORMATS[guessing.text_format(stream, is_header, form)].read(stream, request)
+            table = FORMATS[text_format(stream, is_header, form)].read(stream, request)
             if verbatim and table.original:
                 table.original.plain = stream.spellings.plain
                 table.rows = (_without_stand_ins(row, stream.spellings) for row in table.rows)
@@ -153,3 +228,232 @@ def read_columns(path: Path, names: Sequence[str], optional: Sequence[str] = ())
             raise InputError(f"{path} has no header with {needed}. Its columns are {listing(columns.values())}.")
         for row in table.good_rows():
             yield table.where(row), ["" if key is None else cell_text(row.cells.get(key)) for key in keys]
+
+
+def refuse(source: str, kind: str) -> NoReturn:
+    raise InputError(f"{source} is {kind}. Save the posts in a format that is read: {', '.join(READ_FORMATS)}.")
+
+
+def binary_format(head: bytes, source: str) -> str | None:
+    """The binary format whose first bytes these are, if any. One that is not read is refused by name."""
+    for kind, signature in _UNREAD.items():
+        if re.match(signature, head, re.DOTALL):
+            refuse(source, kind)
+    return next((row.name for row in FORMATS.values() if row.magic and head.startswith(row.magic)), None)
+
+
+def _refuse_markup(stream: TextStream) -> None:
+    """Comments may hold tags too, so a file is refused only if its name or its first tag is that of a document."""
+    suffix = suffix_of(stream.source)
+    if _HTML.match(stream.head):
+        refuse(stream.source, "an HTML page")
+    if suffix == ".xml" or _XML.match(stream.head) or (suffix != ".txt" and _ROOT_ELEMENT.match(stream.head)):
+        refuse(stream.source, "XML")
+
+
+def text_format(stream: TextStream, is_header: IsHeader, named: str | None) -> str:
+    """Settle a text file's format, given the one that its suffix or the user has `named`.
+
+    In doubt a file is read as lines, which leaves none of its text unread.
+    """
+    if named != "lines":
+        _refuse_markup(stream)
+    if named == "tsv" and is_column_file(stream.head):  # Column files are often named .tsv.
+        return "conll"
+    if named:
+        return named
+    if _JSON.match(stream.head):
+        return "json"
+    if is_column_file(stream.head):
+        return "conll"
+    header = find_header(stream.head, is_header)
+    if header is None:
+        return "lines"
+    if len(header.cells) == 1:
+        return "csv" if not header.above and suffix_of(stream.source) != ".txt" else "lines"
+    if plainly_heads_a_table(header):
+        return "csv"
+    if fits_rows_below(header):
+        message = "%s is read as one post to a line. If line %d is the header of a table, give --input-format csv."
+        log.warning(message, stream.source, header.last_line)
+    return "lines"
+
+
+def read_plain_lines(stream: TextStream, request: Request) -> Table:
+    newline = "\r\n" if stream.head.partition("\n")[0].endswith("\r") else "\n"
+    shape = Shape({"text": "text"}, for_excel=stream.is_from_windows, newline=newline)
+    return Table(stream.source, "lines", shape, _rows(stream), original=Original(stream.encode, _rewrite))
+
+
+def _rows(stream: TextStream) -> Iterator[Row | BadRow]:
+    for number, line in enumerate(stream.lines(), 1):
+        if isinstance(line, Damaged):
+            yield BadRow(number, number, line.cause, line)
+        else:
+            yield Row(number, number, {"text": line.rstrip("\r\n")}, len(line), raw=line)
+
+
+def _rewrite(row: Row, changes: Changes) -> str:
+    return apply_edits(row.raw, changes.get(("text",), ()))
+
+
+@dataclass(frozen=True, slots=True)
+class Posts:
+    """A row, and the text at each of its locations that is a post."""
+
+    row: Row
+    texts: dict[Location, str]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """With a `column`, each row has exactly one post. Otherwise it has one for each text that a name matches."""
+
+    column: TextColumn | None = None
+    paths: Sequence[str] = ()  # which begin at the row
+    endings: Sequence[str] = ()  # of paths that begin anywhere
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column.name] if self.column else [*self.paths, *self.endings]
+
+    def name_for(self, path: str) -> str | None:
+        """The name that matches a path, if one does."""
+        if path in self.paths:
+            return path
+        return next((name for name in self.endings if f".{fold_name(path)}".endswith(f".{fold_name(name)}")), None)
+
+    def texts(self, cells: Cells) -> dict[Location, str]:
+        """Give a row's posts by their locations, or raise ValueError with the cause."""
+        if self.column:
+            return {self.column.path: self.column.read(cells)}
+        return {at: post_text(text) for at, keys, text in strings_in(cells) if self.name_for(path_name(keys))}
+
+    def posts(self, rows: Iterable[Row | BadRow]) -> Iterator[Posts | BadRow]:
+        for row in rows:
+            try:
+                yield row if isinstance(row, BadRow) else Posts(row, self.texts(row.cells))
+            except ValueError as error:
+                assert isinstance(row, Row)
+                yield as_bad_row(row, str(error))
+
+
+def select_texts(table: Table, wanted: Sequence[str], option: str = "--column NAME") -> Selection:
+    """With nothing `wanted`, the one column that has a usual name for the text."""
+    columns, first = first_row(table)
+    if not columns and not first:
+        return Selection(TextColumn((wanted[0] if wanted else "text",)))
+    cells = first.cells if first else {}
+    if not wanted:
+        return Selection(find_text(columns, cells, None, table.source, option))
+    names = list(dict.fromkeys(_within_list(name, table, columns) for name in wanted))
+    found = text_candidates(columns, cells, names[0], table.source) if len(names) == 1 else []
+    if len(found) == 1 and (not cells or is_one_text(value_at(cells, found[0].path))):
+        return Selection(found[0])
+    keys = {name: find_column(columns, name, table.source) for name in names}
+    is_flat = table.shape.columns is not None and table.shape.schema is None
+    missing = [name for name, key in keys.items() if key is None]
+    if is_flat and missing:
+        raise no_column(columns, cells, f"no column {excerpt(missing[0])}", table.source, option)
+    if all(key is not None and not isinstance(cells.get(key), dict | list) for key in keys.values()):
+        return Selection(paths=[path_name((key,)) for key in keys.values() if key is not None])
+    selection = _search(table, names)
+    if selection:
+        return selection
+    raise no_column(columns, cells, f"no column {excerpt(names[0])} with text in it", table.source, option)
+
+
+def _within_list(name: str, table: Table, columns: dict[str, str]) -> str:
+    """A path may begin at a JSON file's outer object, or at the records of its list."""
+    first, dot, rest = name.partition(".")
+    is_from_outside = table.outer and dot and fold_name(first) == fold_name(table.outer.key) and first not in columns
+    return rest if is_from_outside else name
+
+
+def _search(table: Table, names: Sequence[str]) -> Selection | None:
+    """Look for the first row where a name matches. A name that is no whole path there may end any path."""
+    passed: list[Row | BadRow] = []
+    size = 0
+    found = None
+    for row in islice(table.rows, SEARCH_ROWS):
+        passed.append(row)
+        size += len(row.raw) if isinstance(row, BadRow) else row.size
+        paths = [path_name(keys) for _, keys, _ in strings_in(row.cells)] if isinstance(row, Row) else []
+        selection = _selection_among(paths, names)
+        if any(map(selection.name_for, paths)):
+            found = selection
+        if found or size > MAX_ROW:
+            break
+    table.rows = chain(passed, table.rows)
+    return found
+
+
+def _selection_among(paths: Sequence[str], names: Sequence[str]) -> Selection:
+    path_by_folded = {fold_name(path): path for path in paths}
+    wanted = [path_name((name,)) for name in names]
+    whole = [path_by_folded[fold_name(name)] for name in wanted if fold_name(name) in path_by_folded]
+    return Selection(paths=whole, endings=[name for name in wanted if fold_name(name) not in path_by_folded])
+
+
+def watched(
+    table: Table, selection: Selection, *, copies: bool, unread: set[str] | None = None
+) -> Iterator[Posts | BadRow]:
+    """The table's posts, with a warning for each path that holds other comment-like text.
+
+    With `copies`, that includes a second copy of a post, which matters where the post is masked and the copy is not.
+    The paths are also added to `unread`.
+    """
+    watch = _Watch(table, selection, copies, set() if unread is None else unread)
+    watch.check_outer_object()
+    for item in selection.posts(table.rows):
+        if isinstance(item, Posts):
+            watch.check(item)
+        yield item
+    watch.check_outer_object()
+    if watch.unmatched and table.shape.columns is None:
+        log.warning("%s has no text at %s.", table.source, listing(watch.unmatched))
+
+
+class _Watch:
+    def __init__(self, table: Table, selection: Selection, copies: bool, warned: set[str]) -> None:
+        self._table = table
+        self._selection = selection
+        self._copies = copies
+        self._warned = warned
+        self.unmatched = list(selection.endings)
+
+    def check(self, posts: Posts) -> None:
+        for location, keys, text in strings_in(posts.row.cells):
+            if location in posts.texts:
+                name = self._selection.name_for(path_name(keys)) if self.unmatched else None
+                if name in self.unmatched:
+                    self.unmatched.remove(name)
+            elif self._needs_warning(keys, text) and (self._copies or text not in posts.texts.values()):
+                self._warn(keys, f"row {posts.row.sheet_row}")
+
+    def check_outer_object(self) -> None:
+        outer = self._table.outer
+        for _, keys, text in strings_in(dict(outer.cells) if outer else {}):
+            if is_comment_name(keys[-1]) and self._needs_warning(keys, text):
+                self._warn(keys, "outside its list")
+
+    def _needs_warning(self, keys: Keys, text: str) -> bool:
+        if path_name(keys) in self._warned or len(self._warned) == MAX_WARNINGS or _is_annotation(keys[0]):
+            return False
+        if is_comment_name(keys[-1]):
+            return bool(_LETTER.search(text)) and not _LINK.fullmatch(text)
+        return len(text) >= 8 and bool(_SENTENCE.search(text, 0, 200))
+
+    def _warn(self, keys: Keys, where: str) -> None:
+        name = path_name(keys)
+        self._warned.add(name)
+        if name in self._selection.names:  # a reply to a reply, outside any list
+            name = ".".join(keys)
+        options = " ".join(f"--column {shlex.quote(path[:200])}" for path in [*self._selection.names, name])
+        message = "%s, %s: the text at %s is not read. If it is a comment, give %s."
+        log.warning(message, self._table.source, where, excerpt(name, 200), options)
+
+
+@lru_cache(1024)
+def _is_annotation(key: str) -> bool:
+    return bool(_ANNOTATIONS.fullmatch(fold_name(key)))

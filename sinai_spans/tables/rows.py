@@ -1,4 +1,9 @@
-"""What every file of posts is read as: a table of rows, some of which may be bad."""
+"""What every file of posts is read as: a table of rows, some of which may be bad.
+
+The table of file formats is here too. A new format is a module in this folder and a row in that table.
+
+A format names its functions as `module:function`, so that a command imports only the formats that it uses.
+"""
 
 import base64
 import datetime
@@ -7,10 +12,13 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.streams import Overlong
+from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.text import Overlong
 from sinai_spans.spans import Detection
 from sinai_spans.text.edits import Edit
 
@@ -196,3 +204,63 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+@dataclass(frozen=True)
+class Format:
+    """A format has a reader, and a writer if it can hold any table."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    read: Callable[[Any, Request], Table]  # given a `TextStream`, or a seekable file if it is binary
+    write_table: Callable[[IO[bytes], Any], None] | None = None  # given an `Output`; it keeps the input's columns
+    magic: bytes = b""  # a binary format's first bytes
+    spans_as: Literal["flat", "nested", "json"] = "flat"  # which columns `detect` adds to a table
+    why_unwritable: Callable[[Iterable[Any]], str] | None = None  # given a row's cells; empty if it can be
+
+
+def _lazy(name: str) -> Callable[..., Any]:
+    return lambda *arguments: resolve_name(f"sinai_spans.tables.{name}")(*arguments)
+
+
+_ROWS = (
+    Format("csv", (".csv",), _lazy("csv:read_csv"), _lazy("csv:write_csv")),
+    Format("tsv", (".tsv", ".tab"), _lazy("csv:read_tsv"), _lazy("csv:write_tsv")),
+    Format(
+        "xlsx",
+        (".xlsx",),
+        _lazy("xlsx:read"),
+        _lazy("xlsx:write"),
+        magic=b"PK\x03\x04",
+        why_unwritable=_lazy("xlsx:why_unwritable"),
+    ),
+    Format("json", (".json",), _lazy("json:read"), _lazy("json:write_list"), spans_as="json"),
+    Format(
+        "jsonl",
+        (".jsonl", ".ndjson"),
+        _lazy("json:read_lines"),
+        _lazy("json:write_lines"),
+        spans_as="json",
+    ),
+    Format("parquet", (".parquet",), _lazy("parquet:read"), _lazy("parquet:write"), b"PAR1\x15", spans_as="nested"),
+    Format("lines", (), _lazy("reading:read_plain_lines")),
+    Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("column_file:read")),
+)
+FORMATS = {row.name: row for row in _ROWS}
+READ_FORMATS = tuple(FORMATS)
+TABLE_FORMATS = tuple(row.name for row in _ROWS if row.write_table)
+SUFFIXES = {suffix: row.name for row in _ROWS for suffix in row.suffixes}
+
+# The choices of the commands' options.
+if TYPE_CHECKING:
+    InputFormat = str
+    MaskFormat = str
+else:
+    InputFormat = Literal[READ_FORMATS]
+    MaskFormat = Literal[("text", *TABLE_FORMATS)]
+
+
+def suffix_of(name: str) -> str:
+    """The suffix that tells a file's format, which for `a.csv.gz` is `.csv`."""
+    path = Path(name.lower())
+    return Path(path.stem).suffix if path.suffix in PACKINGS else path.suffix

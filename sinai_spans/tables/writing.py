@@ -1,4 +1,4 @@
-"""A table written back, in any format, with our columns after its own."""
+"""A table written back, in any format, with a detection as our columns after its own."""
 
 import json
 import re
@@ -11,15 +11,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from sinai_spans.errors import InputError
+from sinai_spans.io.bytes import PACKINGS
 from sinai_spans.io.files import naming, replacing
-from sinai_spans.io.packing import PACKINGS
-from sinai_spans.io.streams import encodable
 from sinai_spans.io.terminal import printable
+from sinai_spans.io.text import encodable
+from sinai_spans.spans import Detection, Span
 from sinai_spans.tables.columns import free_names
-from sinai_spans.tables.registry import FORMATS
-from sinai_spans.tables.rows import Cells, Shape, Write, to_json
+from sinai_spans.tables.rows import FORMATS, Cells, Shape, Write, to_json
 
 Record = tuple[Cells, Cells]  # a row's own cells, and ours
+
+NESTED = ("toxic", "score", "spans", "label_scores")
+FLAT = ("toxic", "score", "span_texts", "span_labels", "spans")
+OF_POLICY = ("decided_by", "reasons")  # further columns, only under a policy that can overrule the model
 
 
 @contextmanager
@@ -115,3 +119,48 @@ def _surveyed(records: Iterable[Record], spool: IO[str], types: dict[str, set[ty
             types[key].add(str)
     spool.seek(0)
     return (tuple(json.loads(line)) for line in spool)
+
+
+def our_columns(*, is_nested: bool, overruled: bool) -> tuple[str, ...]:
+    names = NESTED if is_nested else FLAT
+    return (*names, *OF_POLICY) if overruled else names
+
+
+def score_column(kind: str) -> str:
+    """Name the column of a kind's score. Under its bare name, such as `insult`, it would pass for people's rating."""
+    return f"{kind}_score"
+
+
+def nested_cells(detection: Detection, *, overruled: bool = False) -> Cells:
+    spans = list(map(_span, detection.spans))
+    cells = dict(zip(NESTED, (detection.toxic, detection.score, spans, detection.label_scores), strict=True))
+    if overruled:
+        cells |= {"decided_by": list(detection.decided_by), "reasons": list(detection.reasons)}
+    return cells
+
+
+def _span(span: Span) -> Cells:
+    cells = {"start": span.start, "end": span.end, "text": span.text, "score": span.score, "label": span.label}
+    return cells | {"decided_by": span.decided_by} if span.decided_by else cells
+
+
+def json_cells(detection: Detection) -> Cells:
+    cells = nested_cells(detection, overruled=bool(detection.decided_by))
+    if not detection.label_scores:
+        del cells["label_scores"]
+    return cells
+
+
+def whole_json(detection: Detection) -> Cells:
+    return {"text": detection.text} | json_cells(detection)
+
+
+def flat_cells(detection: Detection, *, overruled: bool = False) -> Cells:
+    """For a spreadsheet, where people read and filter the words, the labels and each kind's score."""
+    cells = nested_cells(detection)
+    cells["span_texts"] = " | ".join(span.text for span in detection.spans)
+    cells["span_labels"] = " | ".join(dict.fromkeys(span.label for span in detection.spans))
+    cells["decided_by"] = " | ".join(detection.decided_by)
+    cells["reasons"] = " | ".join(detection.reasons)
+    own = {name: cells[name] for name in our_columns(is_nested=False, overruled=overruled)}
+    return own | {score_column(kind): score for kind, score in detection.label_scores.items()}

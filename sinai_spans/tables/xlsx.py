@@ -1,26 +1,34 @@
-"""Reading Excel workbooks, and what a sheet can hold."""
+"""Reading and writing Excel workbooks, and what a sheet can hold."""
 
 import logging
 import re
+import shutil
+import tempfile
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
 from itertools import chain, islice, zip_longest
 from typing import IO, Any, NamedTuple
 
+import openpyxl
+from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.text import Text
+from openpyxl.drawing.spreadsheet_drawing import SpreadsheetDrawing
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.worksheet._writer import WorksheetWriter
+from openpyxl.writer.excel import ExcelWriter
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.limits import MAX_XLSX_BYTES
-from sinai_spans.io.streams import encodable
-from sinai_spans.tables import guessing
-from sinai_spans.tables.columns import fold_name, listing
-from sinai_spans.tables.headers import Header, choose_header, top_rows
+from sinai_spans.io.files import MAX_XLSX_BYTES
+from sinai_spans.io.text import encodable
+from sinai_spans.tables import reading
+from sinai_spans.tables.columns import Header, choose_header, fold_name, listing, top_rows
 from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, BadRow, Request, Row, Shape, Table, cell_text, keyed, to_json
+from sinai_spans.tables.writing import Output
 
 log = logging.getLogger(__name__)
 # These limits are Excel's own.
@@ -74,7 +82,7 @@ def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
     with _reading(request.source):
         parts = zipfile.ZipFile(file).infolist()
         if not any(part.filename.startswith("xl/") for part in parts):
-            guessing.refuse(request.source, "a zip archive or a document that is not an Excel workbook")
+            reading.refuse(request.source, "a zip archive or a document that is not an Excel workbook")
         if sum(part.file_size for part in parts) > limit:
             raise InputError(f"{request.source} unpacks to over the limit of {limit // 2**20} MB. Save it as CSV.")
         sheets = sorted(_open(file, values=False).worksheets, key=lambda sheet: sheet.sheet_state != "visible")
@@ -111,7 +119,7 @@ def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
     return chosen
 
 
-class _Reader(ExcelReader):
+class _WorkbookReader(ExcelReader):
     def read_strings(self) -> None:
         """openpyxl's own deletes every "x005F_", after which a typed "_x000D_" looks like a carriage return."""
         table = self.package.find(SHARED_STRINGS)
@@ -136,7 +144,7 @@ def _reading(source: str) -> Iterator[None]:
 
 def _open(file: IO[bytes], *, values: bool) -> Any:
     with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
-        reader = _Reader(file, read_only=True, data_only=values, keep_links=False)
+        reader = _WorkbookReader(file, read_only=True, data_only=values, keep_links=False)
         reader.read()
         return reader.wb
 
@@ -188,3 +196,51 @@ def why_unwritable(cells: Iterable[Any]) -> str:
     if any(len(escape(cell_text(cell)).encode("utf-16-le")) > 2 * MAX_CELL for cell in cells):
         return f"a cell would pass xlsx's limit of {MAX_CELL:,} characters. Write CSV, JSONL or Parquet"
     return ""
+
+
+def write(file: IO[bytes], output: Output) -> None:
+    """Left to itself, openpyxl keeps the rows in a named temporary file, which a killed job would leave behind."""
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("Posts")
+    sheet.freeze_panes = "A2"
+    with output.as_grid() as grid, tempfile.TemporaryFile() as spool:
+        sheet._writer = WorksheetWriter(sheet, spool)
+        sheet._writer.write_top()
+        try:
+            for count, row in enumerate(chain([grid.headings], grid.rows), 1):
+                if count > MAX_ROWS or len(row) > MAX_COLUMNS:
+                    raise InputError(
+                        f"A sheet holds {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Write CSV or Parquet."
+                    )
+                sheet.append([_cell(sheet, value) for value in row])
+        except BaseException:
+            with suppress(Exception):
+                sheet.close()
+            raise
+        sheet.close()
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+            _SpooledWriter(book, archive).save()
+
+
+class _SpooledWriter(ExcelWriter):
+    def write_worksheet(self, sheet: Any) -> None:
+        spool = sheet._writer.out
+        sheet._drawing = SpreadsheetDrawing()
+        sheet._rels = sheet._writer._rels
+        with self._archive.open(sheet.path[1:], "w", force_zip64=spool.tell() > 2**30) as part:
+            spool.seek(0)
+            shutil.copyfileobj(spool, part)
+        self.manifest.append(sheet)
+
+
+def _cell(sheet: Any, value: Any) -> Any:
+    is_number = isinstance(value, int | float) and abs(value) < 1e15  # Excel would round a longer id
+    is_time = isinstance(value, date | time | timedelta) and not getattr(value, "tzinfo", None)
+    if value is None or is_number or is_time:
+        return value
+    text = escape(cell_text(value))
+    cell = WriteOnlyCell(sheet, text)
+    cell.data_type = "s"
+    if text.startswith(("=", "+", "-", "@")):
+        cell.quotePrefix = True  # it stays text when someone edits it
+    return cell

@@ -1,1 +1,1 @@
-"""Recipes, the training loop and its checkpoints."""
+"""Recipes, the training loop, resuming and export."""

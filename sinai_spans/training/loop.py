@@ -1,31 +1,41 @@
-"""The one training loop."""
+"""The one training loop, with its batches, running average of the weights, checkpoints and TensorBoard curves.
+
+An epoch's batches depend on the seed and the epoch alone, so a resumed run meets the same ones. The average is
+what the dev set scores and what is saved; the steps never use it. A checkpoint is one file, replaced in one step,
+that holds the weights, the optimiser and the place in the run.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from sinai_spans.errors import InputError
-from sinai_spans.io.progress import clock, progress
+from sinai_spans.errors import InputError, require_training_extra
+from sinai_spans.io.files import replacing
+from sinai_spans.io.terminal import clock, progress
 from sinai_spans.models.config import SCALARS_FOLDER, Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings, dev_figure
-from sinai_spans.networks.base import Trainable
-from sinai_spans.networks.device import choose_device, describe_device, repeatable, uses_bf16
+from sinai_spans.networks.base import Trainable, choose_device, describe_device, repeatable, uses_bf16
 from sinai_spans.spans import Post
-from sinai_spans.training.averaging import Average
-from sinai_spans.training.batches import Batch, epoch_batches
-from sinai_spans.training.checkpoint import Checkpoints
-from sinai_spans.training.scalars import WriteScalar, open_scalars
-from sinai_spans.training.schedule import next_epoch_rate, step_rate
-from sinai_spans.training.state import State
+from sinai_spans.training.resume import FORMAT_VERSION, STATE_FILE, State, next_epoch_rate, step_rate
 
 log = logging.getLogger(__name__)
+
+Group = list[int]  # posts of like length, which are padded together
+Pass = list[Group]  # one forward and backward pass
+Batch = list[Pass]  # one step of the optimiser
+JITTER = 0.03  # of a length, so that groups differ between epochs
+
+WriteScalar = Callable[[str, float, int], None]  # a curve's name, its value, and the number of steps taken
 
 
 class Loop:
@@ -167,3 +177,129 @@ class Loop:
         figures = f"rate {last.last_step_rate:.3g}, loss {last.loss:.3f}{dev}"
         left = clock(last.seconds * (epochs - last.epoch))
         log.info("Epoch %d of %d: %s, took %s, up to %s left", last.epoch, epochs, figures, clock(last.seconds), left)
+
+
+def epoch_batches(lengths: Sequence[int], settings: LoopSettings, epoch: int) -> list[Batch]:
+    random = np.random.default_rng([settings.seed, epoch])
+    by_length = np.argsort(np.array(lengths) * random.uniform(1 - JITTER, 1 + JITTER, len(lengths))).tolist()
+
+    # Lay out the size of every group first, then deal each a run of the sorted posts in a random order.
+    batches: list[Batch] = []
+    slots: list[tuple[Group, int]] = []
+    for batch_size in _cut(len(lengths), settings.batch_size):
+        batch: Batch = []
+        for part in np.array_split(np.arange(batch_size), min(settings.accumulation, batch_size)):
+            groups: list[tuple[Group, int]] = [([], size) for size in _cut(len(part), settings.group_size)]
+            batch.append([group for group, _ in groups])
+            slots += groups
+        batches.append(batch)
+    start = 0
+    for slot in random.permutation(len(slots)):
+        group, size = slots[slot]
+        group += by_length[start : start + size]
+        start += size
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def _cut(total: int, size: int) -> list[int]:
+    return [min(size, total - start) for start in range(0, total, size)]
+
+
+class Average:
+    def __init__(self, network: torch.nn.Module, steps: float) -> None:
+        """Average over about the last `steps` steps. With one or fewer, hold nothing and do nothing."""
+        self._steps = steps
+        self._live = dict(network.named_parameters()) if steps > 1 else {}
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all but the network's weights as they are now."""
+        self.weights = {name: value.detach().clone() for name, value in self._live.items()}
+
+    def update(self, step: int) -> None:
+        """Take in the weights after `step`, counted from 0. Early on the window is short, to forget the start."""
+        for name, value in self._live.items():
+            self.weights[name].lerp_(value.detach(), max(1 / self._steps, 9 / (step + 9)))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for name, value in self._live.items():
+            held = value.detach().clone()
+            value.detach().copy_(self.weights[name])
+            self.weights[name] = held
+
+
+class Checkpoints:
+    def __init__(
+        self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, average: Average
+    ) -> None:
+        self.folder = folder
+        self.network = network
+        self.optimizer = optimizer
+        self.average = average
+
+    def save(self, state: State) -> None:
+        tensors = {f"network.{name}": value for name, value in self._weights().items()}
+        tensors |= {f"average.{name}": value.cpu() for name, value in self.average.weights.items()}
+        for index, slots in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
+        header = state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()
+        with replacing(self.folder / STATE_FILE) as scratch:
+            save_file(tensors, scratch, {"state": header})
+        # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
+        for path in self.folder.iterdir():
+            if path not in (self.folder / STATE_FILE, self._best_path(state.best_epoch)):
+                path.unlink()
+
+    def restore(self) -> None:
+        weights: dict[str, Tensor] = {}
+        slots: dict[int, dict[str, Tensor]] = {}
+        for key, value in load_file(self.folder / STATE_FILE).items():
+            owner, _, name = key.partition(".")
+            if owner == "network":
+                weights[name] = value
+            elif owner == "average":
+                self.average.weights[name].copy_(value)
+            else:
+                index, _, name = name.partition(".")
+                slots.setdefault(int(index), {})[name] = value.clone()
+        self._set_weights(weights)
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": slots})
+
+    def save_best(self, epoch: int) -> None:
+        with replacing(self._best_path(epoch)) as scratch:
+            save_file(self._weights(), scratch)
+
+    def restore_best(self, epoch: int) -> None:
+        self._set_weights(load_file(self._best_path(epoch)))
+
+    def _best_path(self, epoch: int) -> Path:
+        return self.folder / f"best-{epoch}.safetensors"
+
+    def _tensors(self) -> dict[str, Tensor]:
+        """Unlike `state_dict`, this names a tied weight once, as safetensors requires."""
+        return {**dict(self.network.named_parameters()), **dict(self.network.named_buffers())}
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.detach().cpu().contiguous() for name, value in self._tensors().items()}
+
+    def _set_weights(self, weights: dict[str, Tensor]) -> None:
+        stored = self.network.state_dict()
+        self.network.load_state_dict({name: weights[name] for name in self._tensors() if name in stored}, strict=False)
+
+
+@contextmanager
+def open_scalars(folder: Path, steps_done: int) -> Iterator[WriteScalar]:
+    """TensorBoard hides what a stopped run wrote after its last checkpoint, since those steps are taken again."""
+    require_training_extra("Training", "tensorboard")
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(str(folder), purge_step=steps_done + 1, flush_secs=10) as writer:
+        yield writer.add_scalar

@@ -1,22 +1,28 @@
-"""Recipes: TOML files of settings, and the `key=value` overrides that change them."""
+"""Recipes: TOML files of settings, the `key=value` overrides that change them, and one recipe under several seeds."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from sinai_spans.errors import InputError
+from sinai_spans.errors import InputError, excerpt
 from sinai_spans.families.table import AnySettings, parse_settings
-from sinai_spans.io.streams import read_text
+from sinai_spans.io.text import read_text
 from sinai_spans.models.settings import BaseSettings
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")
 
+SEEDS_FILE = "seeds.json"
+FORMAT_VERSION = 1
+SEED_LIMIT = 2**32
+MEMBER_SEEDS = 1000  # set aside for each seed of an ensemble, whose members need different ones
 
-class About(BaseModel):
+
+class RecipeNotes(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     description: str = ""
@@ -29,7 +35,7 @@ class About(BaseModel):
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    about: About
+    about: RecipeNotes
     settings: AnySettings
     stated: frozenset[str] = frozenset()  # the settings that the user gave, by `--set` or in a recipe of their own
 
@@ -47,7 +53,7 @@ def load_recipe(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) ->
     values = _read(name)
     given = dict(_leaves(overrides)) if isinstance(overrides, Mapping) else dict(map(split_override, overrides))
     try:
-        about = About.model_validate(values.pop("about", {}))
+        about = RecipeNotes.model_validate(values.pop("about", {}))
         stated = frozenset([*given, *(dict(_leaves(values)) if name.endswith(".toml") else ())])
         members = values.get("members")
         if isinstance(members, dict):
@@ -145,3 +151,22 @@ def _explain(error: ValidationError) -> str:
     if isinstance(problem["input"], dict):
         return f"{key or 'family'}: {problem['msg']}"
     return f"{key}={problem['input']!r}: {problem['msg']}"
+
+
+def parse_seeds(text: str) -> list[int]:
+    parts = text.replace(",", " ").split()
+    seeds = [int(part) for part in parts if part.isdecimal() and int(part) < SEED_LIMIT]
+    if len(set(seeds)) < max(len(parts), 2):
+        raise InputError(f"--seeds takes two or more different whole numbers, such as 1,2,3, not {excerpt(text)}.")
+    return seeds
+
+
+def with_seed(recipe: Recipe, seed: int) -> Recipe:
+    members = {key: own for key, own in flatten(recipe.settings).items() if key.endswith(".seed")}
+    moved = {key: (MEMBER_SEEDS * seed + own) % SEED_LIMIT for key, own in members.items()}
+    return recipe.changed({"seed": seed, **moved})
+
+
+def spread(figures: Sequence[float]) -> tuple[float, float]:
+    """The mean, and the sample standard deviation."""
+    return fmean(figures), stdev(figures)

@@ -1,27 +1,138 @@
-"""One training run, from a recipe and labelled posts to a model folder."""
+"""A training run, from a recipe and labelled posts to a model folder.
+
+The table of families names the function that fits each. An ensemble is a run for each member, and the
+YoungSheldon paper's search is a run for each of four rates.
+"""
 
 import logging
 import shutil
+import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.families.loading import read_config
+from sinai_spans.families.lexicon import Lexicon
+from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.families.raters.model import open_ensemble
 from sinai_spans.families.table import FAMILIES, family_of, resolve
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
+from sinai_spans.io.files import naming, replacing, write_json
+from sinai_spans.metrics import f1_by_post, span_f1, token_f1
+from sinai_spans.models.base import Model, tag_in_batches
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome, model_files
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.models.weights import model_files
-from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_rater_folder, read_source
-from sinai_spans.training.fingerprint import extends, require_same_run, stored_config, with_stored_settings
-from sinai_spans.training.fitting import Training
-from sinai_spans.training.labels import warn_of_cut_words, warn_of_overlaps, with_labels
-from sinai_spans.training.lock import lock_output
-from sinai_spans.training.recipe import Recipe
-from sinai_spans.training.schedule import stopped_at_cap
-from sinai_spans.training.start import Start
+from sinai_spans.models.settings import Metric
+from sinai_spans.policy import BENCHMARK
+from sinai_spans.spans import Post, offsets_of
+from sinai_spans.text.tags import word_spans_to_annotation
+from sinai_spans.training.data import (
+    PostSource,
+    TrainingData,
+    describe_file,
+    is_rater_folder,
+    read_source,
+    warn_of_cut_words,
+    warn_of_overlaps,
+    with_labels,
+)
+from sinai_spans.training.recipe import Recipe, RecipeNotes
+from sinai_spans.training.resume import (
+    Start,
+    State,
+    adopt_same_run,
+    extends,
+    lock_output,
+    read_state,
+    require_same_run,
+    stopped_at_cap,
+    stored_config,
+    with_stored_settings,
+)
+
+if TYPE_CHECKING:
+    from sinai_spans.networks.base import Trainable
+
 
 log = logging.getLogger(__name__)
+
+RATES = (1e-4, 3e-5, 4e-5, 5e-5)
+GRID_FOLDER = "grid"
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run. Its trainer saves the weights in `output`, and completes `config` with the origins and the outcome."""
+
+    config: Config
+    data: TrainingData
+    dev: Sequence[Post]
+    output: Path
+    cache: Path
+    train_files: Sequence[PostSource]
+    dev_file: PostSource | None
+    replay: Path | None
+    start: Start | None = None
+
+    def dev_f1(self, model: Model) -> float | None:
+        if not self.dev:
+            return None
+        return measure(self.config.settings.dev_metric, model, self.dev)
+
+
+def measure(metric: Metric, model: Model, posts: Sequence[Post]) -> float:
+    found = [word_spans_to_annotation(one.spans, one.words) for one in tag_in_batches(model, posts, BENCHMARK)]
+    if metric == "f1":
+        return float(f1_by_post(posts, list(map(offsets_of, found))).mean())
+    return span_f1(posts, found) if metric == "span_f1" else token_f1(posts, found)
+
+
+def fit_lexicon(training: Training) -> None:
+    began = time.monotonic()
+    lexicon = Lexicon.mine(training.config.settings, training.data.posts)
+    training.config.outcome = Outcome(dev_f1=training.dev_f1(lexicon), seconds=time.monotonic() - began)
+    lexicon.save(training.output)
+
+
+def fit_network(training: Training) -> None:
+    network = create_network(training)
+    run_loop(training, network, training.data.posts)
+    with naming(training.output):
+        network.save(training.output)
+
+
+def create_network(training: Training) -> Any:
+    config = training.config
+    start = training.start
+    kind = resolve(family_of(training.config).network)
+    if start:
+        network = kind.start_from(config.settings, start.choice, start.config)
+    else:
+        network = kind.create(config.settings, training.cache)
+    config.origins = dict(network.origins)
+    return network
+
+
+def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post]) -> None:
+    """Train from the last checkpoint, if there is one and it is of this run."""
+    from sinai_spans.training.loop import Loop
+
+    config = training.config
+    output = training.output
+    finished = read_config(output) if (output / CONFIG_FILE).exists() else None  # whose cap on epochs is being raised
+    checkpoint = read_state(output / CHECKPOINT_FOLDER)
+    first = finished or config
+    state = checkpoint or State(config=first, history=first.outcome.history, best_epoch=first.outcome.best_epoch)
+    require_same_run(state.config, config, output, finished=False)
+    state.config = config
+    loop = Loop(network, config.settings, posts, output / CHECKPOINT_FOLDER)
+    if finished and not checkpoint:
+        log.info("%s has no checkpoint, so training goes on from its saved weights.", output)
+        loop.checkpoint_saved_weights(state, open_scorer(ModelChoice.of(output), finished).module.state_dict())
+    config.outcome = loop.run(state, lambda: training.dev_f1(network.as_model()))
+    (output / CONFIG_FILE).unlink(missing_ok=True)  # the folder is not whole again until its new weights are saved
 
 
 def train(
@@ -102,3 +213,58 @@ def _rates_to_replay(folder: Path, recipe: Recipe) -> list[float]:
     first = read_config(folder)
     require_same_run(first, first.model_copy(update={"settings": recipe.settings}), folder, finished=True)
     return [epoch.learning_rate for epoch in first.outcome.history[: first.outcome.best_epoch]]
+
+
+def fit_ensemble(training: Training) -> None:
+    config = training.config
+    output = training.output
+    outcomes = []
+    for name, member in config.settings.members.items():
+        log.info("Member %s", name)
+        folder = output / MEMBERS_FOLDER / name
+        adopt_same_run(output.resolve().parent / name, config.model_copy(update={"settings": member}), folder)
+        prefix = f"members.{name}."
+        stated = frozenset(key.removeprefix(prefix) for key in config.stated if key.startswith(prefix))
+        trained = train(
+            Recipe(name, RecipeNotes(), member, stated | {"splitter", "labels"}),
+            training.train_files,
+            folder,
+            cache=training.cache,
+            dev_file=training.dev_file,
+            replay=training.replay and training.replay / MEMBERS_FOLDER / name,
+            resume=True,
+        )
+        outcomes.append(trained.outcome)
+        config.settings.members[name] = trained.settings
+        config.origins |= {prefix + setting: origin for setting, origin in trained.origins.items()}
+    config.outcome = Outcome(
+        dev_f1=training.dev_f1(open_ensemble(ModelChoice.of(output), config)),
+        seconds=sum(outcome.seconds for outcome in outcomes),
+        hardware=outcomes[0].hardware,
+        precision=outcomes[0].precision,
+    )
+
+
+def train_grid(
+    recipe: Recipe, train_files: Sequence[PostSource], output: Path, *, resume: bool = False, **options: Any
+) -> Config:
+    """Train each rate in `output/grid`, and copy the best model to `output`. The `options` are those of `train`."""
+    if not isinstance(recipe.settings, WordClassifierSettings):
+        raise InputError(f"--grid tries rates for fine-tuning a transformer, which {recipe.name} does not do.")
+    if any(output.glob("*")) and not (resume and (output / GRID_FOLDER).is_dir()):
+        raise InputError(f"{output} is not empty. Add --resume if it holds this grid, or choose another --output.")
+    runs = {}
+    for rate in RATES:
+        log.info("Learning rate %g", rate)
+        candidate = recipe.changed({"learning_rate": rate})
+        folder = output / GRID_FOLDER / f"{rate:.0e}"
+        runs[folder] = train(candidate, train_files, folder, resume=resume, **options)
+    best = max(runs, key=lambda folder: runs[folder].outcome.dev_f1 or 0.0)
+    log.info("The best rate on dev is %s", best.name)
+    if not (output / CONFIG_FILE).exists():
+        scores = {folder.name: config.outcome.dev_f1 for folder, config in runs.items()}
+        write_json(output / GRID_FOLDER / "dev_f1.json", scores)
+        for path in sorted(filter(Path.is_file, best.rglob("*")), key=lambda path: path == best / CONFIG_FILE):
+            with replacing(output / path.relative_to(best)) as scratch:
+                shutil.copyfile(path, scratch)
+    return runs[best]

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from sinai_spans.corpus import fetch
+from sinai_spans.corpus import task as fetch
 
 BODY = b"spans,text\n[],hello\n"
 

@@ -16,7 +16,7 @@ import pyarrow.parquet
 import pytest
 
 from sinai_spans import InputError
-from sinai_spans.corpus import fetch, recipe_sources
+from sinai_spans.corpus import recipe_sources, task
 from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.training.moderator.sources import read_sources
 from sinai_spans.training.recipe import load_recipe
@@ -126,9 +126,9 @@ def hosts(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=folder)) as server:
         local = f"http://127.0.0.1:{server.server_port}/"
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr(recipe_sources, "download", lambda url: fetch.download(url.replace("https://", local)))
-        monkeypatch.setattr(fetch, "fetch", lambda *_: [])
-        monkeypatch.setattr(fetch, "fetch_raters", lambda *_: [])
+        monkeypatch.setattr(recipe_sources, "download", lambda url: task.download(url.replace("https://", local)))
+        monkeypatch.setattr(task, "fetch", lambda *_: [])
+        monkeypatch.setattr(task, "fetch_raters", lambda *_: [])
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield folder
         server.shutdown()

@@ -12,12 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import texts
 
-from sinai_spans.corpus.formats.raters import rated_post
-from sinai_spans.decoding.panel import Decoder
-from sinai_spans.decoding.raters import Columns, Raters
-from sinai_spans.decoding.span_crf import sample_annotations
-from sinai_spans.evaluation.metric import post_scores
-from sinai_spans.families.raters.likelihood import annotations_to_targets, log_likelihoods
+from sinai_spans.corpus.spans import rated_post
+from sinai_spans.decoding.raters import Columns, Decoder, Raters, sample_annotations
+from sinai_spans.families.raters.network import annotations_to_targets, log_likelihoods
+from sinai_spans.metrics import post_scores
 from sinai_spans.spans import LabelledSpan, offsets_of
 from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
 from sinai_spans.text.splitters import split_regex
@@ -173,5 +171,5 @@ def test_overlapping_spans_merge_and_neighbours_do_not():
 
 
 def test_the_decoder_imports_no_torch():
-    code = "import sys, sinai_spans.decoding.panel; sys.exit('torch' in sys.modules)"
+    code = "import sys, sinai_spans.decoding.raters; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -10,10 +10,8 @@ import torch
 from gensim.models import KeyedVectors
 
 from sinai_spans import InputError
-from sinai_spans.embeddings.characters import SinaiSpansCharacters
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.frozen import FrozenEncoder
-from sinai_spans.embeddings.source import locate
+from sinai_spans.embeddings.encoder import Encoder, FrozenEncoder, locate
+from sinai_spans.embeddings.stack import SinaiSpansCharacters
 from sinai_spans.embeddings.vectors import open_vectors
 from sinai_spans.families.loading import load_model
 from sinai_spans.models.choice import ModelChoice

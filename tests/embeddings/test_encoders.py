@@ -10,13 +10,12 @@ from hypothesis import strategies as st
 from tiny_encoders import KINDS, PAPER_KINDS, write_encoder
 
 import sinai_spans
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.source import locate
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.embeddings.encoder import Encoder, locate
 from sinai_spans.families.word_classifier.network import WordClassifierNetwork
 from sinai_spans.policy import Policy
 from sinai_spans.text.subwords import Subwords
-from sinai_spans.training.fitting import measure
+from sinai_spans.training.run import measure
 
 AWKWARD = ["you", "\u200b", "[SEP]", "<pad>", "</s>", "<cls>", "\u02dc", "\ud800", "z" * 5000, "idiot"]
 

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError, analysis
-from sinai_spans.corpus.formats import semeval_csv
-from sinai_spans.corpus.formats.predictions import write_predictions
-from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.evaluation.metric import bootstrap_means, interval, post_scores
+from sinai_spans.corpus import spans
+from sinai_spans.corpus.predictions import write_predictions
+from sinai_spans.corpus.task import marked_to_post
+from sinai_spans.metrics import bootstrap_means, interval, post_scores
 
 offsets = st.frozensets(st.integers(0, 8))
 
 
 def write_gold(path, *marked):
-    path.write_bytes(semeval_csv.render(map(marked_to_post, marked)).encode())
+    path.write_bytes(spans.render_semeval(map(marked_to_post, marked)).encode())
     return path
 
 

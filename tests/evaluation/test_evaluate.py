@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import sinai_spans
 from sinai_spans import InputError, Policy, analysis
-from sinai_spans.corpus.sample_posts import marked_to_post
+from sinai_spans.corpus.task import marked_to_post
 
 GOLD = "Ann B-PER\nBo I-PER\nin O\nRome B-LOC\n\nhello O\n"
 JUDGED = [

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.evaluation.post_metric import ThresholdLimits, auc, auc_with_interval, rates
+from sinai_spans.metrics import ThresholdLimits, auc, auc_with_interval, rates
 
 scores = st.lists(st.integers(0, 100).map(lambda percent: percent / 100), min_size=1, max_size=8)
 

@@ -1,11 +1,10 @@
 from html.parser import HTMLParser
 
 import sinai_spans
-from sinai_spans.corpus.formats import semeval_csv
-from sinai_spans.corpus.formats.predictions import write_predictions
-from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.reports.charts import chart
-from sinai_spans.reports.page import example
+from sinai_spans.corpus import spans
+from sinai_spans.corpus.predictions import write_predictions
+from sinai_spans.corpus.task import marked_to_post
+from sinai_spans.evaluation.report import chart, example
 
 
 class Page(HTMLParser):
@@ -25,7 +24,7 @@ class Page(HTMLParser):
 
 def test_the_report_draws_both_spans_and_keeps_posts_as_text(cli, tmp_path):
     gold, run = tmp_path / "<i>.csv", tmp_path / "p.txt"
-    gold.write_bytes(semeval_csv.render([marked_to_post("[[<script>x</script> big]] idiot <img src=x>")]).encode())
+    gold.write_bytes(spans.render_semeval([marked_to_post("[[<script>x</script> big]] idiot <img src=x>")]).encode())
     write_predictions(run, [marked_to_post("<script>x</script> [[big idiot]] <img src=x>").offsets])
     assert cli("evaluate", gold, "--predictions", run, "--report", tmp_path / "r.html").code == 0
     page = Page(tmp_path / "r.html")

@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sinai_spans
-from sinai_spans import analysis
-from sinai_spans.evaluation import span_metric
-from sinai_spans.evaluation.span_errors import match_spans
+from sinai_spans import analysis, metrics
+from sinai_spans.evaluation.analyze import match_spans
 from sinai_spans.spans import LabelledSpan, Post
 
 TEXT = "The mayor of Oslo met Mira Holt at Acme in Rome on Monday"
@@ -150,6 +149,6 @@ def test_nested_spans_each_count_in_evaluate_and_compare(files, tmp_path):
 
 def test_the_interval_of_span_f1_is_that_of_a_share():
     span = frozenset([LabelledSpan(0, 1)])
-    pairs = [span_metric.Pair(span, span), span_metric.Pair(span, frozenset([LabelledSpan(1, 2)]))] * 50
-    resampled = span_metric.bootstrap_f1(pairs)
+    pairs = [metrics.Pair(span, span), metrics.Pair(span, frozenset([LabelledSpan(1, 2)]))] * 50
+    resampled = metrics.bootstrap_f1(pairs)
     assert (resampled.mean(), resampled.std()) == pytest.approx((0.5, 0.05), abs=0.003)

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from seqeval.metrics import classification_report
 
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.token_tags import TaggedSentence, tagged_posts
-from sinai_spans.evaluation import span_metric
+from sinai_spans import metrics
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts
 from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.text.tokens import spaced_words
 
@@ -24,20 +24,20 @@ def test_spans_score_as_in_seqeval_and_tokens_as_counted_by_hand(corpus):
     gold, found = ([[pair[side] for pair in post] for post in corpus] for side in (0, 1))
     posts, predictions = list(map(as_post, gold)), [as_post(names).spans for names in found]
     expected = classification_report(gold, found, output_dict=True, zero_division=0)
-    assert span_metric.span_f1(posts, predictions) == pytest.approx(expected["micro avg"]["f1-score"])
-    spans = span_metric.span_pairs(posts, predictions)
-    for label, scores in span_metric.scores_by_label(spans, span_metric.token_pairs(posts, spans)).items():
+    assert metrics.span_f1(posts, predictions) == pytest.approx(expected["micro avg"]["f1-score"])
+    spans = metrics.span_pairs(posts, predictions)
+    for label, scores in metrics.scores_by_label(spans, metrics.token_pairs(posts, spans)).items():
         ours = [scores[key] for key in ("span_precision", "span_recall", "span_f1", "gold_spans")]
         assert ours == pytest.approx([expected[label][key] for key in ("precision", "recall", "f1-score", "support")])
     pairs = [(one[2:], other[2:]) for post in corpus for one, other in post]
     right, marked = sum(one == other != "" for one, other in pairs), sum(map(bool, sum(pairs, ())))
-    assert span_metric.token_f1(posts, predictions) == pytest.approx(2 * right / marked)
+    assert metrics.token_f1(posts, predictions) == pytest.approx(2 * right / marked)
 
 
 def test_gold_without_labels_accepts_any_label():
     posts = [Post("You idiot", frozenset(range(4, 9)))]
-    assert span_metric.span_f1(posts, [(LabelledSpan(4, 9, "insult"),)]) == 1
-    assert span_metric.span_f1(posts, [(LabelledSpan(0, 9, "insult"),)]) == 0
+    assert metrics.span_f1(posts, [(LabelledSpan(4, 9, "insult"),)]) == 1
+    assert metrics.span_f1(posts, [(LabelledSpan(0, 9, "insult"),)]) == 0
 
 
 def test_wnut_reads_as_in_flair(shared):

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from sinai_spans.experiments import runner
+from sinai_spans.experiments import run
 from sinai_spans.training.loop import Loop
 
 
@@ -44,7 +44,7 @@ def test_both_protocols_and_skipping_what_is_done(run_experiments, cli, sample, 
     assert json.loads(scored.out)["f1"] == first["test_f1"]
 
     monkeypatch.setattr(Loop, "run", None)
-    monkeypatch.setattr(runner, "model_run", None)
+    monkeypatch.setattr(run, "model_run", None)
     assert run_experiments(*arguments).out == reply.out
     assert "seed was 1 and is now 5" in run_experiments(*arguments, "--set=seed=5").err
 

@@ -8,12 +8,11 @@ import torch
 from tokenizers import Tokenizer
 
 import sinai_spans
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.source import locate
-from sinai_spans.export.tokenizer import write_tokenizer
-from sinai_spans.exporting import export_model
+from sinai_spans.embeddings.encoder import Encoder, locate
 from sinai_spans.families.loading import open_scorer, read_config
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.networks.onnx_export import write_tokenizer
+from sinai_spans.training.export import export_model
 
 POSTS = [["idiot"], ["You", "are", "an", "IDIOT", "in", "2021", "zzyzx", "!"], ["The", "pool", "opens"] * 200]
 

@@ -16,11 +16,11 @@ from tiny_encoders import KINDS, write_encoder
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.export.networks import write_one_graph
-from sinai_spans.exporting import export_model
+from sinai_spans.corpus.task import sample_posts
 from sinai_spans.families.word_classifier.network import WordClassifierNetwork
-from sinai_spans.runtime.onnx_scorer import OnnxScorer
+from sinai_spans.networks.onnx_export import write_one_graph
+from sinai_spans.runtime.onnx import OnnxScorer
+from sinai_spans.training.export import export_model
 
 TEXTS = [post.text for post in sample_posts()[:40]]
 TEXTS += ["", "[SEP] <pad> \ud800 idiot", "The pool opens on Monday. " * 30 + "You are an idiot."]

@@ -6,8 +6,8 @@ from tiny_encoders import PAPER_KINDS, write_encoder
 from transformers import pipeline
 
 import sinai_spans
-from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.exporting import export_for_transformers
+from sinai_spans.corpus.task import sample_posts
+from sinai_spans.training.export import export_for_transformers
 
 TEXT = "You are an idiot"
 

@@ -5,7 +5,7 @@ import io
 import pytest
 
 from sinai_spans import InputError
-from sinai_spans.io.packing import PACKINGS
+from sinai_spans.io.bytes import PACKINGS
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import read_table, table_texts
 from sinai_spans.tables.writing import open_output

@@ -13,7 +13,7 @@ import pytest
 from serving import wait_for
 from test_jobs import command, posts
 
-from sinai_spans.jobs.ray_engine import PRIVATE
+from sinai_spans.jobs.folder import PRIVATE
 
 LOOPBACK = os.environ | PRIVATE
 CLUSTER = """

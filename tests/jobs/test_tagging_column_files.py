@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError, detector, load
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.spans import Post
-from sinai_spans.tables.token_layout import is_column_file
-from sinai_spans.tables.token_lines import sentences
+from sinai_spans.tables.column_file import sentences
+from sinai_spans.tables.column_layout import is_column_file
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import WordSpan
 

@@ -3,8 +3,8 @@ import copy
 import pytest
 import torch
 
-from sinai_spans.layers import linear
-from sinai_spans.layers.dropout import dropout
+from sinai_spans.embeddings import kernels
+from sinai_spans.embeddings.kernels import dropout
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
@@ -20,7 +20,7 @@ def networks():
     torch.manual_seed(0)
     plain = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 3, bias=False))
     fast = copy.deepcopy(plain)
-    linear.speed_up_linear(fast)
+    kernels.speed_up_linear(fast)
     return plain, fast
 
 
@@ -28,7 +28,7 @@ def networks():
 def test_pooled_gradients_equal_torchs(networks, bf16, tolerance):
     groups = [torch.randn(2, length, 5) for length in (1, 4, 9)]
     for network in networks:
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16), linear.pooled_weight_gradients(network):
+        with torch.autocast("cpu", torch.bfloat16, enabled=bf16), kernels.pooled_weight_gradients(network):
             loss = sum(network(group).float().square().sum() for group in groups)
         loss.backward()
     for plain, fast in zip(*(network.parameters() for network in networks), strict=True):
@@ -38,6 +38,6 @@ def test_pooled_gradients_equal_torchs(networks, bf16, tolerance):
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
 @torch.no_grad()
 def test_onednn_inference_equals_torchs(networks, monkeypatch):
-    monkeypatch.setattr(linear, "USE_ONEDNN", True)
+    monkeypatch.setattr(kernels, "USE_ONEDNN", True)
     values = torch.randn(4, 2, 5).transpose(0, 1)
     torch.testing.assert_close(networks[1](values), networks[0](values))

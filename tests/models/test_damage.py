@@ -9,8 +9,8 @@ import pytest
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.families.loading import read_config
+from sinai_spans.models.choice import BUNDLED
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.runtime.bundled import BUNDLED
 
 
 def change_one_bit(path):
@@ -83,7 +83,7 @@ def test_a_checkpoint_a_log_and_a_users_files_may_be_deleted(copy):
 
 @pytest.mark.parametrize("package", ["onnxruntime", "tokenizers"])
 def test_a_missing_package_is_named(package, monkeypatch):
-    monkeypatch.delitem(sys.modules, "sinai_spans.runtime.onnx_scorer", raising=False)
+    monkeypatch.delitem(sys.modules, "sinai_spans.runtime.onnx", raising=False)
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(InputError, match=f"needs a package .* {package}") as refusal:
         sinai_spans.load()

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from sinai_spans import InputError, load
-from sinai_spans.layers.bilstm import packed_bilstm
+from sinai_spans.embeddings.kernels import packed_bilstm
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.networks import device
+from sinai_spans.networks import base
 
 GPU = torch.device("cuda:1")
 
@@ -28,7 +28,7 @@ def gpus(monkeypatch, count):
 )
 def test_loading_follows_the_option_and_then_the_setting(count, asked, trained_on, chosen, monkeypatch):
     gpus(monkeypatch, count)
-    assert device.device_for(ModelChoice(device=asked), trained_on) == torch.device(chosen)
+    assert base.device_for(ModelChoice(device=asked), trained_on) == torch.device(chosen)
 
 
 def test_each_kind_of_model_is_opened_on_the_device_that_was_asked_for(stacked, classifier, monkeypatch):
@@ -46,12 +46,12 @@ def test_each_kind_of_model_is_opened_on_the_device_that_was_asked_for(stacked, 
 
 def test_bf16_is_checked_on_the_chosen_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda gpu: [(8, 0), (7, 5)][gpu.index])
-    assert [device.uses_bf16("auto", gpu) for gpu in (torch.device("cuda:0"), GPU)] == [True, False]
+    assert [base.uses_bf16("auto", gpu) for gpu in (torch.device("cuda:0"), GPU)] == [True, False]
 
 
 def test_determinism_is_asked_for_only_while_training(monkeypatch):
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    with device.repeatable(GPU):
+    with base.repeatable(GPU):
         assert torch.are_deterministic_algorithms_enabled()
     assert not torch.are_deterministic_algorithms_enabled()
 

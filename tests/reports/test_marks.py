@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import Detection, Span
-from sinai_spans.reports.marks import marked_text
+from sinai_spans.jobs.output import marked_text
 from sinai_spans.text.masking import Mask
 
 TEXT = "abcdefgh"

@@ -8,7 +8,7 @@ import pytest
 
 import sinai_spans
 from sinai_spans.families.loading import read_config
-from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.models.choice import BUNDLED
 from sinai_spans.training.recipe import load_recipe
 
 HARMLESS = [

@@ -9,7 +9,7 @@ from contextvars import copy_context
 import pytest
 
 from sinai_spans.runtime import threads
-from sinai_spans.runtime.cancellation import Cancelled, is_wanted, stop_if_unwanted
+from sinai_spans.runtime.threads import Cancelled, is_wanted, stop_if_unwanted
 
 V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
 

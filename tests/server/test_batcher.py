@@ -7,9 +7,8 @@ from contextlib import closing
 import pytest
 
 from sinai_spans import Detection, Policy
-from sinai_spans.server import batcher
-from sinai_spans.server.metrics import Metrics
-from sinai_spans.server.replies import Refusal
+from sinai_spans.server import service
+from sinai_spans.server.replies import Metrics, Refusal
 
 
 class Held:
@@ -33,7 +32,7 @@ class Held:
 
 def test_waiting_posts_are_batched_and_take_turns():
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
             requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
             await asyncio.to_thread(detector.holding.wait)
             requests += [
@@ -50,9 +49,9 @@ def test_waiting_posts_are_batched_and_take_turns():
 
 def test_huge_posts_fill_only_their_own_lane():
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
             huge = ["wait" * 2**18]
-            held = [asyncio.create_task(queue.detect(huge, Policy())) for _ in range(batcher.MAX_WAITING // 2**20)]
+            held = [asyncio.create_task(queue.detect(huge, Policy())) for _ in range(service.MAX_WAITING // 2**20)]
             await asyncio.to_thread(detector.holding.wait)
             with pytest.raises(Refusal):
                 await queue.detect(huge, Policy())
@@ -66,7 +65,7 @@ def test_huge_posts_fill_only_their_own_lane():
 
 def test_a_cancelled_request_gives_up_its_place():
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
             gone = asyncio.create_task(queue.detect(["wait"] * 1000, Policy()))
             await asyncio.to_thread(detector.holding.wait)
             gone.cancel()
@@ -75,12 +74,12 @@ def test_a_cancelled_request_gives_up_its_place():
             await queue.detect(["next"], Policy())
 
     asyncio.run(scenario(detector := Held()))
-    assert detector.batches == [["wait"] * batcher.BATCH_POSTS, ["next"]]
+    assert detector.batches == [["wait"] * service.BATCH_POSTS, ["next"]]
 
 
 def test_a_post_that_fails_fails_alone(caplog):
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
             requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
             await asyncio.to_thread(detector.holding.wait)
             requests += [asyncio.create_task(queue.detect([text], Policy())) for text in ("a", "fail", "b", "c")]
@@ -99,7 +98,7 @@ def test_a_post_that_fails_fails_alone(caplog):
 @pytest.mark.parametrize(("length", "sizes"), [(10, [200]), (400, [80, 80, 40])])
 def test_the_model_is_given_whole_batches(length, sizes):
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 1)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
             await queue.detect(["x" * length] * 200, Policy())
 
     detector = Held()
@@ -109,7 +108,7 @@ def test_the_model_is_given_whole_batches(length, sizes):
 
 def test_a_free_thread_takes_all_that_a_busy_one_has_left():
     async def scenario(detector):
-        with closing(batcher.Batcher(detector, Metrics(), 2)) as queue:
+        with closing(service.Batcher(detector, Metrics(), 2)) as queue:
             held = asyncio.create_task(queue.detect(["wait"], Policy()))
             await asyncio.to_thread(detector.holding.wait)
             await queue.detect(["x"] * 200, Policy())

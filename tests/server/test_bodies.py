@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from sinai_spans.server.bodies import MAX_BODY, MAX_HELD
+from sinai_spans.server.guard import MAX_BODY, MAX_HELD
 
 BODY = json.dumps({"text": "You idiot."}).encode()
 JAVA = """

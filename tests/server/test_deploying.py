@@ -18,7 +18,7 @@ from serving import SCRIPTED, serving, wait_for
 
 # Every window that the model runs is counted in the length of a file.
 COUNTING = """
-from sinai_spans.runtime.onnx_scorer import OnnxScorer
+from sinai_spans.runtime.onnx import OnnxScorer
 
 def run_stage(self, stage, windows, real=OnnxScorer.run_stage):
     if stage == 0:
@@ -98,7 +98,7 @@ def test_a_request_whose_client_has_gone_stops_costing(tmp_path):
 
 
 def test_a_connection_that_never_finishes_its_headers_is_closed(tmp_path):
-    quick = SCRIPTED + "import sinai_spans.server.connection as connection; connection.HEAD_SECONDS = 1"
+    quick = SCRIPTED + "import sinai_spans.server.app as app; app.HEAD_SECONDS = 1"
     with serving(before=quick) as server, sending(server, request({"text": f"wait {tmp_path / 'go'}"})) as patient:
         for start in (b"", b"GET / HTTP/1.1\r\nHost: loc"):
             with sending(server, start) as stalled:

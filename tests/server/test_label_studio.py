@@ -9,7 +9,7 @@ import httpx
 import pytest
 from serving import wait_for
 
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 
 RUDE = "\U0001f600 You are an idiot."
 CONFIG = """<View>

@@ -7,7 +7,7 @@ from serving import serving
 
 import sinai_spans
 from sinai_spans import Detection, Policy, Span
-from sinai_spans.server.moderations import moderation_result
+from sinai_spans.server.openai import moderation_result
 
 UNMEASURED = {
     "hate/threatening",

@@ -12,8 +12,7 @@ from serving import serving
 
 import sinai_spans
 from sinai_spans import Detection
-from sinai_spans.server.perspective.messages import strict_json
-from sinai_spans.server.perspective.scale import toxicity
+from sinai_spans.server.perspective import strict_json, toxicity
 
 TEXT = "\U0001f600\U0001f600 You are a stupid idiot."
 ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENTITY_ATTACK")}

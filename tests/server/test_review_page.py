@@ -26,7 +26,7 @@ from serving import serving
 from stand_in import TAGGER
 
 import sinai_spans
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 
 
 def marked(posts):

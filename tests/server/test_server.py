@@ -12,10 +12,10 @@ from serving import SCRIPTED, serving
 import sinai_spans
 from sinai_spans import InputError
 from sinai_spans.families.loading import read_config
-from sinai_spans.runtime.bundled import BUNDLED
-from sinai_spans.server.access import KEY_VARIABLE, choose_access
-from sinai_spans.server.bodies import MAX_BODY
-from sinai_spans.tables.detections import whole
+from sinai_spans.models.choice import BUNDLED
+from sinai_spans.server.guard import MAX_BODY
+from sinai_spans.server.options import KEY_VARIABLE, choose_access
+from sinai_spans.tables.writing import whole_json
 
 POSTS = ["\U0001f600 You stupid idiot.", "Good morning.", "", "\ud83d \x00 You stupid idiot."]
 ROUTES = [
@@ -38,7 +38,7 @@ def post(server, path, body, **options):
 def test_the_results_are_the_python_apis(server):
     detector = sinai_spans.load()
     for options in ({}, {"threshold": 0}, {"mode": "benchmark"}):
-        expected = list(map(whole, detector.detect_many(POSTS, **options)))
+        expected = list(map(whole_json, detector.detect_many(POSTS, **options)))
         assert post(server, "/v1/detect", {"texts": POSTS} | options).json() == {"results": expected}
         assert post(server, "/v1/detect", {"text": POSTS[0]} | options).json() == expected[0]
     masked = post(server, "/v1/mask", {"texts": POSTS, "style": "first-letter"}).json()["results"]
@@ -63,7 +63,7 @@ def test_concurrent_clients_each_get_their_own_answer(server):
     texts = [f"Post {number}, you idiot" for number in range(200)]
     with ThreadPoolExecutor(32) as pool:
         replies = list(pool.map(lambda text: post(server, "/v1/detect", {"text": text}).json(), texts))
-    assert replies == list(map(whole, sinai_spans.load().detect_many(texts)))
+    assert replies == list(map(whole_json, sinai_spans.load().detect_many(texts)))
     assert 'sinai_spans_requests_total{route="/v1/detect",status="200"}' in server.http.get("/metrics").text
 
 

@@ -12,11 +12,10 @@ import pytest
 from corpora import read_judged
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.server.page import PostDecisions, whole_file
 from sinai_spans.server.replies import Refusal
-from sinai_spans.server.uploads.opening import for_the_page
-from sinai_spans.server.uploads.upload import Upload
-from sinai_spans.server.uploads.whole_file import Outcomes, whole_file
+from sinai_spans.server.uploads import Upload, for_the_page
 
 RELEASED = Path(__file__).parents[1] / "release/v1/download.jsonl"
 INSULT = {"flagged": True, "score": 0.9, "decision": "toxic", "spans": [[4, 9, "insult"]]}
@@ -27,7 +26,7 @@ def upload(name, content, **answers):
 
 
 def given_back(name, content):
-    return whole_file(upload(name, content), Outcomes(style="character", posts=[INSULT]), "plain")
+    return whole_file(upload(name, content), PostDecisions(style="character", posts=[INSULT]), "plain")
 
 
 def downloaded(name, content, **state):
@@ -175,7 +174,7 @@ def test_a_sheet_without_a_header_is_given_back_whole():
     book.save(content)
     assert rows_and_texts(for_the_page(upload("a.xlsx", content.getvalue()))) == [(1, "You idiot")]
     sent = upload("a.xlsx", content.getvalue(), layout="no-header", column="text")
-    whole, _ = whole_file(sent, Outcomes(style="character", posts=[INSULT]), "plain")
+    whole, _ = whole_file(sent, PostDecisions(style="character", posts=[INSULT]), "plain")
     rows = list(openpyxl.load_workbook(io.BytesIO(whole)).active.values)
     assert rows[1:] == [("You idiot", "toxic", True, 0.9, "You *****")]
 

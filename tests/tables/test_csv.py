@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from strategies import posts
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats import semeval_csv
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus import spans
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.spans import Post
 from sinai_spans.tables.reading import read_texts
 
@@ -20,7 +20,7 @@ def read(tmp_path, data):
 
 @given(st.lists(posts(), min_size=1, max_size=4))
 def test_round_trip(tmp_path_factory, corpus):
-    assert read(tmp_path_factory.getbasetemp(), semeval_csv.render(corpus).encode()) == corpus
+    assert read(tmp_path_factory.getbasetemp(), spans.render_semeval(corpus).encode()) == corpus
 
 
 @pytest.mark.parametrize(

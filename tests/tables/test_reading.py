@@ -16,10 +16,11 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from strategies import texts
 
 from sinai_spans import InputError
-from sinai_spans.io import streams
-from sinai_spans.io.limits import MAX_JSON_DEPTH, MAX_POST, MAX_ROW
-from sinai_spans.tables import json_document, json_records
+from sinai_spans.io.files import MAX_JSON_DEPTH, MAX_POST, MAX_ROW
+from sinai_spans.io.text import TextStream
+from sinai_spans.tables import json as json_document
 from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.json import parse_json
 from sinai_spans.tables.reading import STDIN, column_names, read_table, read_texts, text_column
 from sinai_spans.tables.rows import BadRow, Request
 
@@ -173,9 +174,9 @@ def test_the_limits_are_where_they_are_said_to_be(tmp_path):
     assert read(tmp_path, "a.txt", b"x" * MAX_POST) == ["x" * MAX_POST]
     with pytest.raises(InputError, match=r"row 1 .* over the limit"):
         read(tmp_path, "a.txt", b"x" * (MAX_POST + 1))
-    assert json_records.parse("[" * MAX_JSON_DEPTH + "]" * MAX_JSON_DEPTH)
+    assert parse_json("[" * MAX_JSON_DEPTH + "]" * MAX_JSON_DEPTH)
     with pytest.raises(ValueError, match="deeper"):
-        json_records.parse("[" * (MAX_JSON_DEPTH + 1) + "]" * (MAX_JSON_DEPTH + 1))
+        parse_json("[" * (MAX_JSON_DEPTH + 1) + "]" * (MAX_JSON_DEPTH + 1))
 
 
 class Endless(io.RawIOBase):
@@ -228,7 +229,7 @@ values = st.recursive(
 def test_a_json_list_is_read_the_same_wherever_its_pieces_are_cut(records, piece, escaped):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_document, "HEAD_BYTES", piece)
-        stream = streams.TextStream(io.BytesIO(json.dumps(records, indent=1, ensure_ascii=escaped).encode()), "a")
+        stream = TextStream(io.BytesIO(json.dumps(records, indent=1, ensure_ascii=escaped).encode()), "a")
         assert [row.cells for row in json_document.read(stream, Request("a", has_text(None))).rows] == records
 
 

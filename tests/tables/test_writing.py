@@ -20,8 +20,7 @@ from strategies import texts
 import sinai_spans
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import open_table, read_table, read_texts
-from sinai_spans.tables.registry import TABLE_FORMATS
-from sinai_spans.tables.rows import Shape
+from sinai_spans.tables.rows import TABLE_FORMATS, Shape
 from sinai_spans.tables.writing import write_table
 
 POSTS = ["=1+1 \U0001f600 idiot", "NA", "@you\r\n\x10fine ", "'-idiot", "<b>idiot</b> _x000D_", ""]

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import posts, texts
 
-from sinai_spans.corpus.sample_posts import marked_to_post
+from sinai_spans.corpus.task import marked_to_post
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.spans import Post, offsets_of, offsets_to_ranges
 from sinai_spans.text.splitters import SPLITTERS, split_nltk, split_whitespace

@@ -7,14 +7,14 @@ import torch
 from transformers import pipeline
 
 from sinai_spans import InputError, load
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
-from sinai_spans.exporting import export_for_transformers, export_model
-from sinai_spans.families.bilstm_crf.sequence_tagger import label_type_for
+from sinai_spans.families.bilstm_crf.network import label_type_for
 from sinai_spans.families.loading import open_scorer, read_config
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.spans import LabelledSpan, Post
-from sinai_spans.training.labels import warn_of_cut_words, with_labels
+from sinai_spans.training.data import warn_of_cut_words, with_labels
+from sinai_spans.training.export import export_for_transformers, export_model
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 

@@ -5,14 +5,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.table import FAMILIES, resolve
 from sinai_spans.models.config import Epoch
-from sinai_spans.training.averaging import Average
-from sinai_spans.training.batches import epoch_batches
-from sinai_spans.training.loop import Loop
+from sinai_spans.training.loop import Average, Loop, epoch_batches
 from sinai_spans.training.recipe import load_recipe
-from sinai_spans.training.schedule import next_epoch_rate, step_rate
+from sinai_spans.training.resume import next_epoch_rate, step_rate
 
 
 def gradients(sample, name, *overrides):

@@ -8,7 +8,7 @@ import pytest
 from corpora import write_csv
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.moderator.data.patterns import pattern_posts
 from sinai_spans.families.moderator.data.sentences import sentence_posts
 from sinai_spans.families.moderator.examples import source_biases

@@ -12,11 +12,11 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sinai_spans import InputError, load
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.loading import load_model, read_config
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.training import checkpoint, fitting, recipe, run
-from sinai_spans.training.lock import LOCK_FILE
+from sinai_spans.training import loop, recipe, run
+from sinai_spans.training.resume import LOCK_FILE
 
 
 def weights(folder):
@@ -38,7 +38,7 @@ def scalars(folder):
 
 def stop_at_save(monkeypatch, number):
     """Interrupt training in the middle of writing its `number`th file."""
-    original, calls = checkpoint.save_file, []
+    original, calls = loop.save_file, []
 
     def save_file(tensors, path, *rest):
         calls.append(path)
@@ -47,7 +47,7 @@ def stop_at_save(monkeypatch, number):
             raise KeyboardInterrupt
         original(tensors, path, *rest)
 
-    monkeypatch.setattr(checkpoint, "save_file", save_file)
+    monkeypatch.setattr(loop, "save_file", save_file)
 
 
 @pytest.mark.parametrize(("name", "batches"), [("sinai-glove", 13), ("youngsheldon-bert", 7)])
@@ -87,7 +87,7 @@ def test_conll_trains_the_same_tagger_as_csv(sample, tmp_path):
 
 def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample, tmp_path, monkeypatch):
     scores = iter([0.0, 0.0, 0.5, 0.4])
-    monkeypatch.setattr(fitting, "measure", lambda metric, model, posts: next(scores))
+    monkeypatch.setattr(run, "measure", lambda metric, model, posts: next(scores))
     first = sample.train("sinai-glove", tmp_path / "first", "epochs=4", "patience=0")
     assert (first.outcome.best_epoch, first.outcome.dev_f1) == (3, 0.5)
     again = sample.train(
@@ -100,7 +100,7 @@ def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample,
 def test_the_recorded_dev_figure_is_the_saved_models(any_model, sample):
     recorded = read_config(any_model).outcome.dev_f1
     assert recorded > 0.6
-    assert fitting.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(
+    assert run.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(
         recorded
     )
 
@@ -130,7 +130,7 @@ def test_divergence_is_an_error(sample, tmp_path):
 
 def test_the_grid_keeps_the_best_rate_on_dev(sample, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        fitting, "measure", lambda metric, model, posts: 0.9 if model.settings.learning_rate == 4e-5 else 0.1
+        run, "measure", lambda metric, model, posts: 0.9 if model.settings.learning_rate == 4e-5 else 0.1
     )
     arguments = [item for item in sample.arguments("youngsheldon-bert") if "learning_rate" not in item]
     arguments += ["--set=epochs=1", "--grid", "--output", tmp_path]
@@ -164,7 +164,7 @@ def test_a_run_that_reached_its_cap_is_extended(sample, tmp_path):
 
 
 def test_more_epochs_change_nothing_once_the_schedule_has_ended_a_run(sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "measure", lambda metric, model, posts: 0.5)
+    monkeypatch.setattr(run, "measure", lambda metric, model, posts: 0.5)
     hasty = "patience=0", "min_learning_rate=0.09"
     first = sample.train("sinai-glove", tmp_path, *hasty)
     assert (len(first.outcome.history), (tmp_path / "checkpoint").exists()) == (2, False)

@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from sinai_spans.embeddings.frozen import FrozenEncoder
+from sinai_spans.embeddings.encoder import FrozenEncoder
 from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError
-from sinai_spans.export.bert_graph import array
-from sinai_spans.export.graph import Array, Graph
-from sinai_spans.export.networks import add_encoder
-from sinai_spans.export.tokenizer import write_tokenizer
 from sinai_spans.families.bilstm_crf.exported import CHARACTERS, TRANSITIONS_FILE
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.families.loading import open_scorer
 from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Export
-from sinai_spans.runtime.onnx_scorer import stage_file
+from sinai_spans.networks.onnx_export import Array, Graph, add_encoder, array, write_tokenizer
+from sinai_spans.runtime.onnx import stage_file
 
 ONNX_GATES = [0, 3, 1, 2]  # torch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell
 

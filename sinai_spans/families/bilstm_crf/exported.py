@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from sinai_spans.decoding.crf import Transitions
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
 from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE, readable, vector_row
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json
+from sinai_spans.models.base import Array
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Export
-from sinai_spans.runtime.onnx_scorer import OnnxScorer, open_stage, stage_file
-from sinai_spans.runtime.stages import Array
+from sinai_spans.runtime.onnx import OnnxScorer, open_stage, stage_file
 from sinai_spans.runtime.threads import core_count, on_cores
 
 TRANSITIONS_FILE = "transitions.json"

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from sinai_spans.decoding.crf import IMPOSSIBLE
+from sinai_spans.embeddings.kernels import bilstm, dropout
 from sinai_spans.embeddings.quiet_flair import SequenceTagger
-from sinai_spans.layers.bilstm import bilstm
-from sinai_spans.layers.dropout import dropout
 
 # Flair appends these two to the tag dictionary of a tagger with a CRF.
 START = -2

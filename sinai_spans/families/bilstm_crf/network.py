@@ -1,6 +1,9 @@
-"""The SINAI system: Flair's BiLSTM-CRF over stacked embeddings."""
+"""The SINAI system: Flair's BiLSTM-CRF over stacked embeddings.
 
-from collections.abc import Sequence
+Flair's `SequenceTagger` holds the weights. Each frozen part of the stack is kept under the setting that names it.
+"""
+
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -9,26 +12,25 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from sinai_spans.decoding.batches import batches_by_length
-from sinai_spans.decoding.crf import Transitions
-from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.embeddings.characters import alphabet_of
+from sinai_spans.corpus.labelled import KINDS
+from sinai_spans.decoding.crf import IMPOSSIBLE, Transitions
+from sinai_spans.decoding.raters import Floats
+from sinai_spans.decoding.tagging import batches_by_length
+from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, locate
 from sinai_spans.embeddings.lookup import ALPHABET_FILE
-from sinai_spans.embeddings.quiet_flair import SequenceTagger, flair, flair_device
-from sinai_spans.embeddings.stack import Features, stack
-from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair, flair_device
+from sinai_spans.embeddings.stack import Features, FrozenLanguageModel, alphabet_of, stack
+from sinai_spans.embeddings.vectors import WordVectors, open_vectors
 from sinai_spans.families.bilstm_crf import fast_tagger
+from sinai_spans.families.bilstm_crf.fast_tagger import START
 from sinai_spans.families.bilstm_crf.model import CrfTagger
-from sinai_spans.families.bilstm_crf.parts import load_parts, open_parts, save_parts
-from sinai_spans.families.bilstm_crf.sequence_tagger import copy_tagger, new_tagger
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
-from sinai_spans.networks.base import Example
-from sinai_spans.networks.device import choose_device, device_for
-from sinai_spans.spans import Post
-from sinai_spans.text.tags import TagScheme
+from sinai_spans.networks.base import Example, choose_device, copy_weights, device_for, shared_rows
+from sinai_spans.spans import DEFAULT_LABEL, Post
+from sinai_spans.text.tags import OUTSIDE, TagScheme, are_parts_of_speech
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -177,3 +179,100 @@ class BilstmCrfNetwork:
         alphabet = (self.alphabet or []) if self.settings.characters else None
         with flair_device(device):
             return new_tagger(stack(self.parts, alphabet), self.scheme, self.settings).eval()
+
+
+def label_type_for(labels: Sequence[str]) -> str:
+    """Flair's name for the layer of annotation that has these labels."""
+    if any(label.lower() in (DEFAULT_LABEL, *KINDS) for label in labels):
+        return DEFAULT_LABEL
+    return "pos" if are_parts_of_speech(labels) else "ner"
+
+
+def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmCrfSettings) -> SequenceTagger:
+    tags = Dictionary(add_unk=False)
+    for name in scheme.names:
+        tags.add_item(name)
+    tagger = SequenceTagger(
+        embeddings,
+        tags,
+        label_type_for(scheme.labels),
+        tag_format="BIO",
+        hidden_size=settings.hidden_size,
+        rnn_layers=settings.rnn_layers,
+        use_crf=settings.crf,
+        reproject_embeddings=settings.reproject,
+        dropout=settings.dropout,
+        word_dropout=settings.word_dropout,
+        locked_dropout=settings.locked_dropout,
+    )
+    if settings.crf:
+        with torch.no_grad():
+            if settings.optimizer == "adamw":
+                # AdamW moves a weight by about its rate in a step, too little to unlearn Flair's random transitions.
+                tagger.crf.transitions[tagger.crf.transitions > IMPOSSIBLE] = 0.0
+            for previous, tag in scheme.forbidden_steps():
+                sources = [previous, START] if previous == OUTSIDE else [previous]
+                tagger.crf.transitions[tag, sources] = IMPOSSIBLE
+    return tagger
+
+
+def copy_tagger(saved: SequenceTagger, tagger: SequenceTagger) -> None:
+    """Give `tagger` the saved weights. A tag that only it has keeps its own scores and transitions."""
+    old, new = (one.label_dictionary.get_items() for one in (saved, tagger))
+    weights = saved.state_dict()
+    transitions = weights.pop("crf.transitions", None)
+    copy_weights(tagger, weights, {"linear": old}, {"linear": new})
+    if transitions is not None and tagger.use_crf:
+        sources, targets = map(torch.tensor, shared_rows(old, new))
+        tagger.crf.transitions.detach()[targets[:, None], targets] = transitions[sources[:, None], sources]
+
+
+def open_parts(
+    settings: BilstmCrfSettings, cache: Path, device: torch.device
+) -> tuple[dict[str, Features], dict[str, Origin]]:
+    """The pretrained parts that the settings name, in the order of their settings, and where each came from."""
+    parts: dict[str, Features] = {}
+    origins = {}
+    for key, name in sorted(settings.encoders.items()):
+        if name:
+            setting = f"encoders.{key}"
+            source = locate(name, setting)
+            parts[setting] = FrozenEncoder(source, settings.layers, device)
+            origins[setting] = Origin(name=source.label, revision=source.revision, stored=source.local)
+    for key, name in sorted(settings.flair.items()):
+        if name:
+            setting = f"flair.{key}"
+            model = FrozenLanguageModel.unpickle(name, setting, device)
+            parts[setting] = model
+            origins[setting] = Origin(name=Path(name).name, revision=model.digest(), stored=True)
+    if settings.vectors:
+        vectors = open_vectors(settings.vectors, cache)
+        parts["vectors"] = vectors
+        origins["vectors"] = Origin(name=Path(settings.vectors).name, revision=vectors.digest(), stored=True)
+    return parts, origins
+
+
+def save_parts(parts: Mapping[str, Features], folder: Path) -> None:
+    """An encoder from the Hub is not copied: its origin names the revision to fetch."""
+    for setting, part in parts.items():
+        if isinstance(part, WordVectors):
+            part.save(folder)
+        elif isinstance(part, FrozenLanguageModel):
+            part.save(folder / setting)
+        elif part.source.local:
+            part.encoder.save(folder / setting)
+
+
+def load_parts(folder: Path, config: Config, device: torch.device) -> dict[str, Features]:
+    parts: dict[str, Features] = {}
+    for setting, origin in sorted(config.origins.items()):
+        if setting == "vectors":
+            parts[setting] = WordVectors.load(folder)
+        elif setting.startswith("flair."):
+            parts[setting] = FrozenLanguageModel.load(folder / setting, device)
+        else:
+            name = str((folder / setting).resolve(strict=True)) if origin.stored else origin.name
+            advice = f"The tagger was trained on revision {origin.revision} of it, and needs that one."
+            source = EncoderSource(name, origin.revision, origin.stored, advice)
+            parts[setting] = FrozenEncoder(source, config.settings.layers, device, stored=origin.stored)
+    return parts

@@ -10,11 +10,11 @@ from torch import Tensor
 
 import sinai_spans.embeddings.stack  # noqa: F401  (registers the embeddings of a tagger that `to_flair` gave)
 from sinai_spans.decoding.crf import Transitions
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
 from sinai_spans.embeddings.quiet_flair import SequenceTagger, TokenClassifier, flair, flair_device, to_sentence
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.networks.device import device_for
+from sinai_spans.networks.base import device_for
 
 CRF_ENDS = ("<START>", "<STOP>")
 

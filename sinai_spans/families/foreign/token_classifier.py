@@ -8,13 +8,11 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForTokenClassification
 
 from sinai_spans.decoding.crf import Transitions
-from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.frozen import MAX_SUBWORDS
-from sinai_spans.embeddings.source import Source
+from sinai_spans.decoding.raters import Floats
+from sinai_spans.embeddings.encoder import MAX_SUBWORDS, Encoder, EncoderSource
 from sinai_spans.errors import InputError
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.networks.device import device_for
+from sinai_spans.networks.base import device_for
 from sinai_spans.text.subwords import Window
 
 
@@ -33,7 +31,7 @@ class _WholeClassifier:
 class _Classifier(Encoder):
     """An encoder whose states are its classifier's logits."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: EncoderSource) -> None:
         super().__init__(source, MAX_SUBWORDS, kind=_WholeClassifier)
         self.width = self.transformer.config.num_labels
 
@@ -48,7 +46,9 @@ class TokenClassifierScorer:
     span_per_token: bool | None = None
 
     def __init__(self, choice: ModelChoice) -> None:
-        source = Source(str(choice.path), "", True, f"Check that {choice.name} is a whole, trained token classifier.")
+        source = EncoderSource(
+            str(choice.path), "", True, f"Check that {choice.name} is a whole, trained token classifier."
+        )
         config = source.load(AutoConfig, trust_remote_code=False)
         architectures = config.architectures or ["model of no stated kind"]
         if not any(name.endswith("ForTokenClassification") for name in architectures):

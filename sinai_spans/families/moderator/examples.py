@@ -10,8 +10,7 @@ from torch import Tensor
 
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.families.moderator.settings import ModeratorSettings
-from sinai_spans.families.raters.likelihood import annotations_to_targets
-from sinai_spans.families.raters.network import SpanExample, label_votes
+from sinai_spans.families.raters.network import SpanExample, annotations_to_targets, label_votes
 from sinai_spans.networks.base import Example
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.annotations import annotation_to_word_ranges

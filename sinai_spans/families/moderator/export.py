@@ -9,17 +9,25 @@ import numpy as np
 from onnx import TensorProto
 
 from sinai_spans.errors import InputError
-from sinai_spans.export.bert_graph import Ranges, add_dense, add_embeddings, add_layer, array, is_bert_like
-from sinai_spans.export.graph import MICROSOFT, Graph
-from sinai_spans.export.networks import add_affine_head
-from sinai_spans.export.ranges import recording_ranges
-from sinai_spans.export.tokenizer import write_tokenizer
 from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.moderator.data.sentences import sentence_posts
 from sinai_spans.families.moderator.network import ModeratorNetwork, PostHead
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Export
-from sinai_spans.runtime.onnx_scorer import stage_file
+from sinai_spans.networks.onnx_export import (
+    MICROSOFT,
+    Graph,
+    Ranges,
+    add_affine_head,
+    add_dense,
+    add_embeddings,
+    add_layer,
+    array,
+    is_bert_like,
+    recording_ranges,
+    write_tokenizer,
+)
+from sinai_spans.runtime.onnx import stage_file
 
 RANGE_SENTENCES = 1500
 

@@ -8,18 +8,15 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
-from sinai_spans.decoding.panel import Decoder
-from sinai_spans.decoding.raters import Raters
-from sinai_spans.decoding.sigmoid import sigmoid
-from sinai_spans.decoding.span_crf import Floats
-from sinai_spans.decoding.tagging import Tagging, join_taggings
+from sinai_spans.decoding.raters import Decoder, Floats, Raters
+from sinai_spans.decoding.tagging import Tagging, join_taggings, sigmoid
 from sinai_spans.families.moderator.adaptation.site import NO_WORDS, SiteAdaptation, SiteWords
 from sinai_spans.families.moderator.deciding import Decision
 from sinai_spans.families.moderator.passages import Passage, PassageSplitter
 from sinai_spans.families.moderator.scoring import PassageScore, PassageScorer
 from sinai_spans.families.raters.model import panel_decoder
 from sinai_spans.policy import Policy
-from sinai_spans.runtime.cancellation import stop_if_unwanted
+from sinai_spans.runtime.threads import stop_if_unwanted
 from sinai_spans.spans import DEFAULT_LABEL
 from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import WordSpan

@@ -17,12 +17,11 @@ from sinai_spans.families.moderator.examples import KIND_WEIGHT, PostExample, ma
 from sinai_spans.families.moderator.model import Moderator
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.families.moderator.settings import ModeratorSettings
-from sinai_spans.families.raters.head import RaterHead
-from sinai_spans.families.raters.network import RaterNetwork
+from sinai_spans.families.raters.network import RaterHead, RaterNetwork
+from sinai_spans.models.base import Array, StageOutput
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.networks.base import Example
-from sinai_spans.runtime.stages import Array, StageOutput
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.text.subwords import Subwords, Window
 

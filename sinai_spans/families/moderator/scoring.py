@@ -8,16 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sinai_spans.decoding.sigmoid import sigmoid
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
+from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.moderator.calibration import Calibration
 from sinai_spans.families.moderator.passages import Passage
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.raters.model import RaterScorer
+from sinai_spans.models.base import Array, StageOutput
 from sinai_spans.models.choice import EarlyExit
-from sinai_spans.runtime.cancellation import stop_if_unwanted
-from sinai_spans.runtime.stages import Array, StageOutput
-from sinai_spans.runtime.threads import on_cores
+from sinai_spans.runtime.threads import on_cores, stop_if_unwanted
 from sinai_spans.text.subwords import Subwords, Window
 
 GROUP_SUBWORDS = 1024  # the most in one run of the network, which bounds its memory

@@ -1,22 +1,32 @@
-"""The nested tagger's network: a fine-tuned encoder, and the columns of `scoring.py` for each word."""
+"""The nested tagger's network, and its export: a fine-tuned encoder that gives each word the columns of `model.py`."""
 
 import logging
 from bisect import bisect_left
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sinai_spans.embeddings.encoder import first_subwords
-from sinai_spans.families.nested.gold import gold_spans, sentence_starts
-from sinai_spans.families.nested.model import NestedTagger
-from sinai_spans.families.nested.scoring import WIDTH_BUCKETS, Candidates, candidate_spans, column_sizes, span_logits
+from sinai_spans.embeddings.kernels import Dropout
+from sinai_spans.families.loading import open_scorer
+from sinai_spans.families.nested.model import (
+    WIDTH_BUCKETS,
+    Candidates,
+    NestedTagger,
+    candidate_spans,
+    column_sizes,
+    gold_spans,
+    sentence_starts,
+    span_logits,
+)
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.layers.dropout import Dropout
-from sinai_spans.networks.base import Example
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import Config, Export
+from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
-from sinai_spans.networks.transfer import RowNames
 from sinai_spans.spans import Post
 from sinai_spans.text.context import Context
 from sinai_spans.text.subwords import Window
@@ -25,7 +35,7 @@ from sinai_spans.text.tags import TagScheme, WordSpan
 log = logging.getLogger(__name__)
 
 
-class Head(nn.Module):
+class NestedHead(nn.Module):
     def __init__(self, width: int, labels: int, dropout: float) -> None:
         super().__init__()
         self.norm = nn.BatchNorm1d(width)
@@ -46,14 +56,14 @@ class Head(nn.Module):
 class NestedNetwork(FineTuned[NestedSettings]):
     """An example is a window. Its labels are a row for each gold span: its first word, its last and its label."""
 
-    head: Head
+    head: NestedHead
 
     @property
     def labels(self) -> tuple[str, ...]:
         return TagScheme(self.settings.labels).labels
 
-    def new_head(self) -> Head:
-        return Head(self.encoder.width, len(self.labels), self.settings.dropout)
+    def new_head(self) -> NestedHead:
+        return NestedHead(self.encoder.width, len(self.labels), self.settings.dropout)
 
     def row_names(self, labels: Sequence[str]) -> RowNames:
         return dict.fromkeys(["groups.start", "groups.end", "groups.inside"], TagScheme(labels).labels)
@@ -122,3 +132,9 @@ class NestedNetwork(FineTuned[NestedSettings]):
         is_gold[first, last - first, labels] = 1
         targets = is_gold[candidates.first, candidates.last - candidates.first].to(self.device)
         return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
+
+
+def export_nested_tagger(source: Path, config: Config, folder: Path) -> Export:
+    from sinai_spans.networks.onnx_export import write_one_graph  # running a network needs no onnx
+
+    return write_one_graph(open_scorer(ModelChoice.of(source), config), folder)

@@ -1,1 +1,1 @@
-"""The rater model, which learns from each rater's own spans."""
+"""The rater model, which learns from each rater's own spans, and ensembles of it."""

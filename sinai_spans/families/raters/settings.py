@@ -1,10 +1,10 @@
-"""A rater model's settings. `docs/training.md` gives their meaning."""
+"""The settings of a rater model, and of an ensemble of them. `docs/training.md` gives their meaning."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
-from sinai_spans.models.settings import MAX_PANEL_SIZE, FineTuningSettings, LabelledSettings, Splitter
+from sinai_spans.models.settings import MAX_PANEL_SIZE, FineTuningSettings, LabelledSettings, Name, Splitter
 
 
 class PanelSettings(LabelledSettings):
@@ -30,3 +30,14 @@ class RaterNetworkSettings(PanelSettings, FineTuningSettings):
 
 class RaterSettings(RaterNetworkSettings):
     family: Literal["raters"]
+
+
+class EnsembleSettings(PanelSettings):
+    family: Literal["rater-ensemble"]
+    members: dict[Name, RaterSettings] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _members_share_words(self) -> Self:
+        if any((member.splitter, member.labels) != (self.splitter, self.labels) for member in self.members.values()):
+            raise ValueError("every member needs the ensemble's splitter and labels")
+        return self

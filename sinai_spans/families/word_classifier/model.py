@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Self
 
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
-from sinai_spans.decoding.sigmoid import sigmoid
-from sinai_spans.decoding.tagging import Tagging
+from sinai_spans.decoding.tagging import Tagging, sigmoid
 from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.models.base import Scorer, score_in_context

@@ -48,7 +48,7 @@ def adapt(
     Example:
         >>> detector = sinai_spans.adapt("judged.csv", output="my-model")
     """
-    from sinai_spans.corpus.formats.labelled import ReadOptions
+    from sinai_spans.corpus.labelled import ReadOptions
     from sinai_spans.training.adaptation.run import adapt_model
 
     choice = model_of(model)[0] if isinstance(model, Detector) else ModelChoice.of(model)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sinai_spans.decoding.sigmoid import sigmoid
-from sinai_spans.evaluation.post_metric import auc_with_interval
+from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.moderator.adaptation.adapter import Adapter, Guard
 from sinai_spans.families.moderator.adaptation.corrections import blamed_rows, find_corrections
 from sinai_spans.families.moderator.adaptation.examples import Examples
 from sinai_spans.families.moderator.adaptation.labels import fit_label_heads
 from sinai_spans.families.moderator.adaptation.regression import Array, Prior, Regression, fit_platt, fit_regression
 from sinai_spans.families.moderator.adaptation.slang import SlangFinder
+from sinai_spans.metrics import auc_with_interval
 from sinai_spans.training.adaptation.threshold import allowed_alarms, choose_threshold
 
 FOLDS = 5

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sinai_spans.evaluation.post_metric import auc_with_interval, rates
-from sinai_spans.evaluation.tables import Table
+from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.families.moderator.adaptation.examples import Examples
 from sinai_spans.families.moderator.adaptation.regression import Array
+from sinai_spans.metrics import auc_with_interval, rates
 from sinai_spans.models.config import Adaptation, AdaptationResult, DataFile, PostFigures
 from sinai_spans.training.adaptation.fitting import Fit
 from sinai_spans.training.adaptation.threshold import false_alarm_limit
@@ -84,9 +84,9 @@ def log_result(adaptation: Adaptation) -> None:
         log.info("Adapting helped: %s.", change)
 
 
-def figures_table(adaptation: Adaptation) -> Table:
+def figures_table(adaptation: Adaptation) -> ResultTable:
     rows = {"before": adaptation.before, "after": adaptation.after}
-    return Table(
+    return ResultTable(
         f"Cross-validated on {adaptation.data.posts:,} posts, {adaptation.toxic_posts:,} of them toxic",
         ("model", "AUC", "precision", "recall", "false_alarms", "threshold"),
         [(name, *figures.model_dump().values()) for name, figures in rows.items()],

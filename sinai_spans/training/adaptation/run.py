@@ -15,9 +15,9 @@ from typing import cast
 
 from filelock import FileLock, Timeout
 
-from sinai_spans.corpus.formats.labelled import ReadOptions
+from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.evaluation.gold import GoldSource, read_gold
+from sinai_spans.evaluation.runs import GoldSource, read_gold
 from sinai_spans.families.loading import load_model, read_own_config
 from sinai_spans.families.moderator.adaptation.adapter import Adapter
 from sinai_spans.families.moderator.adaptation.anchors import Anchors
@@ -29,13 +29,12 @@ from sinai_spans.families.moderator.calibration import CALIBRATION_FILE
 from sinai_spans.families.moderator.model import Moderator
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.io.files import replace_folder
-from sinai_spans.models.card import BASE_CARD
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Adaptation, Config, DataFile
-from sinai_spans.models.folder import finish_folder
+from sinai_spans.models.folder import BASE_CARD, finish_folder
 from sinai_spans.policy import Policy
 from sinai_spans.policy.reading import Reading
-from sinai_spans.runtime.onnx_scorer import TOKENIZER_FILE, stage_file
+from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
 from sinai_spans.spans import JudgedPost, LabelledSpan
 from sinai_spans.training.adaptation.fitting import fit_adapter
 from sinai_spans.training.adaptation.report import describe, log_result

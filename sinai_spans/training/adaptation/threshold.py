@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sinai_spans.evaluation.post_metric import THRESHOLD_DIGITS
 from sinai_spans.families.moderator.adaptation.regression import Array
+from sinai_spans.metrics import THRESHOLD_DIGITS
 
 LEAST_THRESHOLD = 0.3
 TOLERATED_FALSE_ALARMS = 0.05  # a site that had fewer may come to have this many

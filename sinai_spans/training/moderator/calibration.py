@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
 from sinai_spans.families.moderator.calibration import Calibration, PlattScaling, probability
 from sinai_spans.families.moderator.network import ModeratorNetwork
 from sinai_spans.families.moderator.scoring import TOPIC_EXIT_LOGIT
 from sinai_spans.families.moderator.settings import ModeratorSettings
-from sinai_spans.io.progress import progress
+from sinai_spans.io.terminal import progress
 from sinai_spans.spans import JudgedPost
 from sinai_spans.training.moderator.exits import ScoredPosts, fit_exit_thresholds
 

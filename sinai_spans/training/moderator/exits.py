@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sinai_spans.decoding.span_crf import Floats, Ints
-from sinai_spans.evaluation.post_metric import auc
+from sinai_spans.decoding.raters import Floats, Ints
 from sinai_spans.families.moderator.calibration import NEVER
+from sinai_spans.metrics import auc
 
 MIN_MARGIN = 0.25  # of a logit, between an exit's threshold and the one that flags
 LEAVING_SHARES = np.linspace(0.05, 0.95, 19)  # of all windows: the thresholds to try

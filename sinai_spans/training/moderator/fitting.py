@@ -16,9 +16,9 @@ from sinai_spans.families.moderator.training.vocabulary import shrink_vocabulary
 from sinai_spans.io.files import naming
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.text.annotations import annotation_to_word_ranges
-from sinai_spans.training.fitting import Training, create_network, run_loop
 from sinai_spans.training.moderator.calibration import calibrate
 from sinai_spans.training.moderator.sources import BUILT_IN
+from sinai_spans.training.run import Training, create_network, run_loop
 
 # A word's disguises are undone if it is marked this many times, and in this share of its uses.
 LISTED_MARKS = 3

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sinai_spans.corpus.formats.raters import read_rater_folder
-from sinai_spans.corpus.held_out import fingerprint, without_held_out
 from sinai_spans.corpus.recipe_sources import is_left_out
+from sinai_spans.corpus.spans import read_rater_folder
+from sinai_spans.corpus.task import fingerprint, without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats import doccano
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import read_corpus
+from sinai_spans.corpus import doccano
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.reading import read_corpus
 from sinai_spans.spans import LabelledSpan
 
 EMOJI = "\U0001f600" * 2

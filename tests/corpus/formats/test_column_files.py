@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats import conll
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus import conll
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.tables.column_layout import is_column_file
 from sinai_spans.tables.reading import read_texts
-from sinai_spans.tables.token_layout import is_column_file
 
 TOKENS = ["Ann", "Bo", "Li", "can't", "#", "New\xa0York"]
 SPANS = [("Ann", "PER"), ("Bo Li", "PER"), ("New\xa0York", "creative-work")]

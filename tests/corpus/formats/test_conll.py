@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 from strategies import posts
 
 from sinai_spans import Detection, InputError, Span, evaluate
-from sinai_spans.corpus.formats import conll
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.sample_posts import marked_to_post
-from sinai_spans.evaluation.metric import f1_by_post
+from sinai_spans.corpus import conll
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.task import marked_to_post
+from sinai_spans.metrics import f1_by_post
 from sinai_spans.spans import Post
 from sinai_spans.tables.rows import Listing, Marked, Row
 

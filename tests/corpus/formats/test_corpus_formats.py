@@ -8,10 +8,10 @@ import pytest
 from corpora import read_judged
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.column_files import SeveralTagColumns
-from sinai_spans.corpus.formats.labelled import ReadOptions
-from sinai_spans.corpus.formats.posts import read_corpus, read_posts
-from sinai_spans.evaluation.gold import read_gold
+from sinai_spans.corpus.conll import SeveralTagColumns
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.reading import read_corpus, read_posts
+from sinai_spans.evaluation.runs import read_gold
 
 CASES = Path(__file__).parent / "cases"
 

@@ -4,7 +4,7 @@ import pytest
 from corpora import read_judged
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 
 SPELLINGS = [("1", "0"), ("1.0", "0.0"), ("TRUE", "false"), (" Yes", "no "), ("toxic", "Clean"), ("Toxic", "non-toxic")]
 

@@ -9,10 +9,10 @@ from strategies import texts
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.convert import convert_corpus
-from sinai_spans.corpus.formats.labelled import Corpus
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.corpus.formats.raters import rated_post
+from sinai_spans.corpus.labelled import Corpus
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.spans import rated_post
+from sinai_spans.corpus.tools import convert_corpus
 from sinai_spans.spans import LabelledSpan, offsets_to_ranges
 
 TEXT = "\U0001f600 You idiot"

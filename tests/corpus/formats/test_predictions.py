@@ -5,16 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError
-from sinai_spans.corpus.formats import predictions
-from sinai_spans.evaluation.metric import character_scores
+from sinai_spans.corpus import predictions
+from sinai_spans.metrics import character_scores
 from sinai_spans.spans import Post
 
 
 @given(st.lists(st.frozensets(st.integers(0, 99)), min_size=1, max_size=5))
 def test_round_trip_in_any_order(found):
-    lines = list(predictions.lines(found))
-    assert predictions.parse("".join(lines), "p", len(found)) == found
-    assert predictions.parse("".join(reversed(lines)), "p", None) == found
+    lines = list(predictions.submission_lines(found))
+    assert predictions.parse_lines("".join(lines), "p", len(found)) == found
+    assert predictions.parse_lines("".join(reversed(lines)), "p", None) == found
 
 
 def test_the_submission_zip(tmp_path):
@@ -40,7 +40,7 @@ def test_the_submission_zip(tmp_path):
 )
 def test_a_bad_or_missing_line_is_never_an_empty_prediction(content, message):
     with pytest.raises(InputError, match=message):
-        predictions.parse(content, "p", 2)
+        predictions.parse_lines(content, "p", 2)
 
 
 def test_bad_zips(tmp_path):

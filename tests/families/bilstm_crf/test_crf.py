@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import torch
 
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding import crf
+from sinai_spans.embeddings import kernels
 from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.families.bilstm_crf import fast_tagger
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
-from sinai_spans.layers import bilstm
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.text.splitters import split_nltk
 
@@ -118,7 +118,7 @@ def test_the_cpus_bilstm_equals_the_one_used_on_cuda():
     values, lengths = torch.randn(3, 5, 3), torch.tensor([2, 5, 1])
     real = torch.arange(5) < lengths[:, None]
     mirrored, packed = (
-        bilstm.mirrored_bilstm(rnn, values, lengths),
-        bilstm.packed_bilstm(rnn, values, lengths),
+        kernels.mirrored_bilstm(rnn, values, lengths),
+        kernels.packed_bilstm(rnn, values, lengths),
     )
     torch.testing.assert_close(mirrored[real], packed[real])

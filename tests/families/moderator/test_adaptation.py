@@ -16,9 +16,9 @@ from serving import serving
 
 import sinai_spans
 from sinai_spans import InputError, Policy
-from sinai_spans.corpus.sample_posts import sample_posts
+from sinai_spans.corpus.task import sample_posts
 from sinai_spans.families.moderator.adaptation import anchors
-from sinai_spans.runtime.bundled import BUNDLED
+from sinai_spans.models.choice import BUNDLED
 from sinai_spans.training.adaptation import fitting, run
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
@@ -306,6 +306,6 @@ def test_a_moderator_must_be_exported(moderators, tmp_path):
 
 def test_it_needs_only_the_base_install():
     code = (
-        "import sys, sinai_spans.cli.adapt; print({'torch', 'scipy', 'sklearn', 'pandas', 'onnx'} & set(sys.modules))"
+        "import sys, sinai_spans.cli.train; print({'torch', 'scipy', 'sklearn', 'pandas', 'onnx'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from sinai_spans.corpus.formats.judged import as_judged
-from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.decoding.sigmoid import sigmoid
+from sinai_spans.corpus.reading import as_judged
+from sinai_spans.corpus.task import sample_posts
+from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.loading import load_model
 from sinai_spans.families.moderator.adaptation import regression
 from sinai_spans.families.moderator.adaptation.adapter import Evidence

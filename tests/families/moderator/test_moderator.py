@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sinai_spans
-from sinai_spans.corpus.formats.posts import read_posts
+from sinai_spans.corpus.reading import read_posts
 
 CLEAN = "The pool opens on Monday."
 RUDE = "You are an idiot."

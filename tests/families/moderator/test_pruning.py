@@ -1,7 +1,6 @@
 import torch
 
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.source import locate
+from sinai_spans.embeddings.encoder import Encoder, locate
 from sinai_spans.families.moderator.training.pruning import prune_feed_forward
 
 

@@ -4,12 +4,11 @@ import torch
 from tiny_encoders import write_encoder
 
 from sinai_spans import InputError
-from sinai_spans.corpus.sample_posts import sample_posts
-from sinai_spans.embeddings.encoder import Encoder
-from sinai_spans.embeddings.source import locate
-from sinai_spans.export.graph import Graph
+from sinai_spans.corpus.task import sample_posts
+from sinai_spans.embeddings.encoder import Encoder, locate
 from sinai_spans.families.moderator.training.vocabulary import shrink_vocabulary
-from sinai_spans.runtime.onnx_scorer import open_stage
+from sinai_spans.networks.onnx_export import Graph
+from sinai_spans.runtime.onnx import open_stage
 
 
 @torch.no_grad()

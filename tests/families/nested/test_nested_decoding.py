@@ -11,8 +11,14 @@ from hypothesis import strategies as st
 
 from sinai_spans import Policy
 from sinai_spans.families.nested import model
-from sinai_spans.families.nested.decoding import choose_nested
-from sinai_spans.families.nested.scoring import RANK, WIDTH_BUCKETS, candidate_spans, column_sizes, span_logits
+from sinai_spans.families.nested.model import (
+    RANK,
+    WIDTH_BUCKETS,
+    candidate_spans,
+    choose_nested,
+    column_sizes,
+    span_logits,
+)
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.spans import Post
 from sinai_spans.text.tags import WordSpan

@@ -12,9 +12,9 @@ from serving import serving
 
 import sinai_spans
 from sinai_spans import Policy
-from sinai_spans.exporting import export_model
 from sinai_spans.spans import LabelledSpan, Post, offsets_of
-from sinai_spans.training.labels import with_labels
+from sinai_spans.training.data import with_labels
+from sinai_spans.training.export import export_model
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train

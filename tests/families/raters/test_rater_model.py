@@ -9,14 +9,14 @@ from corpora import write_csv, write_rater_folder
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus import held_out
-from sinai_spans.corpus.formats.posts import read_posts
-from sinai_spans.exporting import export_model
+from sinai_spans.corpus import task
+from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.loading import load_model
 from sinai_spans.families.raters.network import RaterNetwork
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.spans import Post
 from sinai_spans.training import run
+from sinai_spans.training.export import export_model
 from sinai_spans.training.loop import Loop
 from sinai_spans.training.recipe import load_recipe
 
@@ -105,8 +105,8 @@ def test_experiments_hold_out_dev_and_test_and_an_ensemble_reuses_a_run(
         shutil.copy(sample.folder / f"corpus/{name}.csv", data / f"tsd_{name}.csv")
     train, test = ([post for post in read_posts(path) if post.offsets] for path in (sample.train_file, sample.test))
     write_rater_folder(data / "raters", train + test)
-    lists = {"dev_ids.txt": map(str, range(20)), "test_fingerprints.txt": (held_out.fingerprint(p.text) for p in test)}
-    monkeypatch.setattr(held_out, "listed", {name: tuple(items) for name, items in lists.items()}.get)
+    lists = {"dev_ids.txt": map(str, range(20)), "test_fingerprints.txt": (task.fingerprint(p.text) for p in test)}
+    monkeypatch.setattr(task, "listed", {name: tuple(items) for name, items in lists.items()}.get)
     options = [f"--set={item}" for item in (*sample.overrides("raters-minilm"), *pair[1])]
     reply = run_experiments("raters-minilm", pair[0], "--data", data, "--runs", tmp_path / "runs", *options)
     assert reply.code == 0

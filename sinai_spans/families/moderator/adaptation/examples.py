@@ -16,7 +16,7 @@ from sinai_spans.families.moderator.adaptation.terms import BUCKETS, Terms, pass
 from sinai_spans.families.moderator.model import Moderator
 from sinai_spans.families.moderator.passages import Passage
 from sinai_spans.families.moderator.scoring import PassageScore
-from sinai_spans.io.progress import progress
+from sinai_spans.io.terminal import progress
 from sinai_spans.models.base import BATCH_POSTS
 from sinai_spans.spans import JudgedPost
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from sinai_spans.corpus.formats.verdicts import KINDS
+from sinai_spans.corpus.labelled import KINDS
 from sinai_spans.errors import excerpt
 from sinai_spans.families.moderator.adaptation.adapter import MOST_LOG_ODDS, Head
 from sinai_spans.families.moderator.adaptation.examples import Examples

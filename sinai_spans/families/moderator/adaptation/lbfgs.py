@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from sinai_spans.decoding.span_crf import Floats
+from sinai_spans.decoding.raters import Floats
 
 MAX_STEPS = 100
 REMEMBERED_STEPS = 6

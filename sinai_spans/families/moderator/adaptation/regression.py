@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sinai_spans.decoding.sigmoid import sigmoid
+from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.moderator.adaptation.lbfgs import minimize
 
 Array = NDArray[Any]

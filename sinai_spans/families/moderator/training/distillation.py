@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from sinai_spans.families.moderator.network import ModeratorNetwork, distillation_loss
-from sinai_spans.io.progress import progress
+from sinai_spans.io.terminal import progress
 from sinai_spans.text.subwords import Window
 
 BATCH_WINDOWS = 256

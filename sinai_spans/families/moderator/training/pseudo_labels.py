@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from sinai_spans.corpus.held_out import fingerprint
-from sinai_spans.decoding.raters import Raters
-from sinai_spans.decoding.span_crf import sample_annotations
+from sinai_spans.corpus.task import fingerprint
+from sinai_spans.decoding.raters import Raters, sample_annotations
 from sinai_spans.errors import InputError
 from sinai_spans.families.loading import load_model, read_config
 from sinai_spans.families.moderator.model import Moderator
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import read_json, sha256, write_text
-from sinai_spans.io.progress import progress
+from sinai_spans.io.terminal import progress
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CONFIG_FILE, Origin, check_version
 from sinai_spans.spans import JudgedPost, LabelledSpan, Post

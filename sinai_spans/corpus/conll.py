@@ -1,0 +1,340 @@
+"""Column files as corpora: which column holds the tags, and the spans that they mark.
+
+CoNLL-U keeps entities among the notes of its last column, MISC. Our own files have rows of
+`word<TAB>start<TAB>end<TAB>tag`, with a blank line between posts.
+
+Version 1 of ours has no header, so that other readers take it as it is. A later version announces itself in a first
+line, `# sinai-spans conll VERSION`.
+
+`tables/column_file.py` has already gathered the file's lines into sentences, and found their tokens.
+"""
+
+import logging
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import IO, cast
+
+from conllu.parser import parse_dict_value
+
+from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions
+from sinai_spans.corpus.spans import lost_edges, lost_raters, named_labels
+from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, tagged_posts, tokens_of
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, offsets_of, offsets_to_annotation
+from sinai_spans.tables import column_file
+from sinai_spans.tables.column_file import EMPTY_POST, MISC_COLUMN, SentenceRow
+from sinai_spans.tables.column_layout import is_plain_tag
+from sinai_spans.tables.columns import listing
+from sinai_spans.tables.rows import Listing, Row, Shape, Table
+from sinai_spans.tables.writing import text_writer
+from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.splitters import Word, is_blank
+from sinai_spans.text.tags import (
+    TagCodec,
+    TagScheme,
+    WordSpan,
+    is_outside,
+    looks_prefixed,
+    overlapped_spans,
+    spans_to_bio,
+)
+
+log = logging.getLogger(__name__)
+
+NO_VALUE = "_"
+Columns = dict[int, list[str]]  # under each column's number, from 1, its cell on every line of the file
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
+_SEPARATORS = str.maketrans("\t\r\n", "   ")
+_SCHEME = TagScheme()
+_ANALYZER = Analyzer("regex")
+
+ENTITY_KEYS = ("ner", "ne", "name")
+PART_OF_SPEECH_COLUMNS = (4, 5)  # UPOS and XPOS, counted from 1
+_NUMBERED_ENTITY = re.compile(r".+_[0-9]+")
+
+
+class SeveralTagColumns(InputError):
+    """A column file has several columns of tags, and none was chosen. `columns` holds their numbers, from 1."""
+
+    columns: Sequence[int] = ()
+
+
+def is_column_file(table: LabelledTable) -> bool:
+    """Whether a table was read from a column file."""
+    return table.table.form == "conll"
+
+
+def read_column_file(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read a post from each sentence. Its text is its tokens, joined by spaces."""
+    columns = columns_of(table)
+    return read_column(table, columns, choose_column(columns, options.tag_column, table.source))
+
+
+def sentences_of(table: LabelledTable) -> list[SentenceRow]:
+    """The rows of a table that `fits`."""
+    return cast(list[SentenceRow], table.rows)
+
+
+def columns_of(table: LabelledTable) -> Columns:
+    """The columns that could hold tags."""
+    sentences = sentences_of(table)
+    layout = sentences[0].layout
+    lines = [line for sentence in sentences for line in sentence.token_lines]
+    return {index + 1: [line.cells[index] for line in lines] for index in layout.tag_columns}
+
+
+def choose_column(
+    columns: Columns, wanted: int | None, source: str, could_be_bare: Callable[[int], bool] = lambda number: True
+) -> int:
+    """Give the number of the column of tags that is to be read.
+
+    Args:
+        columns: The columns that could hold tags.
+        wanted: The user's choice, from 1. A negative number counts back through the columns that hold tags.
+        source: The file's name, for messages.
+        could_be_bare: Whether a column may hold a label for every token, such as its part of speech. Those columns
+            count only where none marks spans.
+
+    Raises:
+        SeveralTagColumns: There is more than one candidate, and none is `wanted`.
+        InputError: There is no candidate, or no such column as the one that is `wanted`.
+    """
+    if not columns:
+        raise InputError(f"{source} has tokens and no column of tags. Put each token's tag after it, on its line.")
+    if wanted is not None and wanted > 0:
+        if wanted not in columns:
+            raise InputError(
+                f"{source} has no tags in column {wanted}. --tag-column counts all columns from 1, and here takes "
+                f"{_described(columns, list(columns))}."
+            )
+        return wanted
+    candidates = [number for number, cells in columns.items() if _marks_spans(cells)]
+    if not candidates:
+        candidates = [number for number, cells in columns.items() if could_be_bare(number) and _has_labels(cells)]
+    if len(candidates) < abs(wanted or 1):
+        raise InputError(
+            f"{source} has {len(candidates) or 'no'} column that plainly holds tags. Choose one with --tag-column N: "
+            f"{_described(columns, list(columns))}."
+        )
+    if wanted is None and len(candidates) > 1:
+        error = SeveralTagColumns(
+            f"{source} has several columns of tags. Choose one with --tag-column N (tag_column in Python): "
+            f"{_described(columns, candidates)}."
+        )
+        error.columns = candidates
+        raise error
+    return candidates[wanted or 0]
+
+
+def _marks_spans(cells: Sequence[str]) -> bool:
+    """Whether a column has prefixes, or leaves many tokens outside any span."""
+    if 10 * cells.count("O") >= len(cells) and "O" in cells:
+        return True
+    marking = [cell for cell in cells if not is_outside(cell)]
+    is_mostly_prefixed = 2 * sum(map(looks_prefixed, marking)) > len(marking)
+    has_labels_or_pairs = any(map(is_plain_tag, marking)) or "B" in marking
+    return is_mostly_prefixed and has_labels_or_pairs and TagCodec(set(cells)).has_prefixes
+
+
+def _has_labels(cells: Sequence[str]) -> bool:
+    """Numbers are scores or heads, unless they are only 0 and 1."""
+    names = set(cells) - {NO_VALUE}
+    return bool(names) and (names <= {"0", "1"} or not all(map(_NUMBER.fullmatch, names)))
+
+
+def _described(columns: Columns, numbers: Sequence[int]) -> str:
+    descriptions = []
+    for number in numbers:
+        names = sorted(dict.fromkeys(columns[number]), key=is_outside)
+        descriptions.append(f"column {number} ({', '.join(excerpt(name, 20) for name in names[:3])})")
+    return " or ".join(descriptions)
+
+
+def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[Post]:
+    """Read the spans of the `chosen` column. The corpus's rows keep the other columns, the comments and documents."""
+    sentences = sentences_of(table)
+    remaining = iter(columns[chosen])
+    tagged = [_tagged_sentence(sentence, remaining, table.source) for sentence in sentences]
+    pairs = zip(tagged_posts(tagged), sentences, strict=True)
+    posts = [replace(post, document=sentence.document, neighbours=sentence.neighbours) for post, sentence in pairs]
+    rows: list[Row] = [replace(sentence, cells=_cells(sentence)) for sentence in sentences]
+    names = {key: key for row in rows for key in row.cells}
+    others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
+    unread = [*others, *(name for name in names if name != "text")]
+    return Corpus(posts, unread, LabelledTable(table.table, rows, names), rows)
+
+
+def _cells(sentence: SentenceRow) -> dict[str, str]:
+    document = {"document": sentence.document} if sentence.document else {}
+    return {**sentence.notes, **document, **sentence.cells}
+
+
+def _tagged_sentence(sentence: SentenceRow, remaining_tags: Iterator[str], source: str) -> TaggedSentence:
+    """Where only the line of a written word has a tag, and not the lines of its parts, they take that tag."""
+    tags = list(islice(remaining_tags, len(sentence.token_lines)))
+    for position, line in enumerate(sentence.token_lines):
+        parts = slice(position + 1, position + 1 + line.parts)
+        if line.parts and set(tags[parts]) == {NO_VALUE}:
+            continuing = re.sub("^B(?=[-_])", "I", tags[position])
+            tags[parts] = [tags[position]] + [continuing] * (line.parts - 1)
+    words = [line.word for line in sentence.token_lines if line.word]
+    word_tags = [tag for line, tag in zip(sentence.token_lines, tags, strict=True) if line.word]
+    places = [f"{source}, line {line.number}" for line in sentence.token_lines if line.word]
+    return TaggedSentence(sentence.cells["text"], words, word_tags, places)
+
+
+def fits(table: LabelledTable) -> bool:
+    """Whether a table was read from a column file with offsets."""
+    return is_column_file(table) and sentences_of(table)[0].layout.kind == "offsets"
+
+
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read posts back. The file does not hold what lay between words, so spaces stand there."""
+    corpus = read_column_file(table, options)
+    return replace(corpus, posts=list(map(_as_exported, corpus.posts)))
+
+
+def parse(lines: Iterable[str], source: str) -> list[Post]:
+    """Read posts back from the lines of a file, which `source` names in messages."""
+    table = LabelledTable.of(Table(source, "conll", Shape({"text": "text"}), column_file.sentences(lines, source)))
+    return read(table, ReadOptions()).posts if table.rows else []
+
+
+def _as_exported(post: Post) -> Post:
+    """The offsets give the text back, so a model splits it as it will split any other, and the tokens are not kept."""
+    spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
+    offsets_say_all = spans == offsets_to_annotation(post.offsets)
+    return Post(post.text, post.offsets, () if offsets_say_all else (spans,))
+
+
+def _read_label(label: str) -> str:
+    return DEFAULT_LABEL if label.casefold() == DEFAULT_LABEL else label
+
+
+def _written_tag(tag: str) -> str:
+    return re.sub(f"^(.)-{DEFAULT_LABEL}$", r"\1-Toxic", tag)
+
+
+def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
+    """Write a corpus, and yield a sentence for each kind of thing that is lost."""
+    content = render(posts, labels=options.labels)
+    text_writer(file)(content)
+    pairs = list(zip(posts, parse(content.split("\n"), "the output"), strict=True))
+    spaced = sum(before.text != after.text for before, after in pairs)
+    if spaced:
+        yield f"conll holds only words, so {spaced} post(s) lose line breaks or other white space."
+    moved = sum(before.offsets != after.offsets for before, after in pairs)
+    if moved:
+        yield f"conll marks whole words, so the spans of {moved} post(s) move to the edges of words."
+    fewer = sum(len(after.spans) < len(before.spans) for before, after in pairs)
+    if options.labels and fewer:
+        yield f"conll gives each word one tag, so {fewer} post(s) lose a span that overlaps another or holds no word."
+    labels = named_labels(posts)
+    if labels and not options.labels:
+        yield f"The labels {listing(labels)} are all written as Toxic. To keep them, add --labels."
+    yield from lost_raters(posts, "conll")
+    if not options.labels:
+        yield from lost_edges(posts, "conll")
+
+
+def render(posts: Iterable[Post], *, labels: bool = False) -> str:
+    """With `labels`, each span keeps its label and its edges. Without, every marked word is `Toxic`."""
+    return "\n".join(_render_post(post, labels=labels) for post in posts)
+
+
+def _render_post(post: Post, *, labels: bool) -> str:
+    if labels:
+        words = tokens_of(post, post.spans)
+        tags = list(map(_written_tag, bio_tags(post.spans, words)))
+    else:
+        words = _ANALYZER.words(post)
+        tags = [_SCHEME.names[tag] for tag in _SCHEME.encode(_SCHEME.gold_spans(post, words), len(words))]
+    rows = [_render_row(word, tag) for word, tag in zip(words, tags, strict=True) if not is_blank(word.text)]
+    return "\n".join(rows or ["\t".join([*EMPTY_POST, "O"])]) + "\n"
+
+
+def _render_row(word: Word, tag: str) -> str:
+    """A corpus's own token may hold white space, which must not be taken for the end of a column or a row."""
+    spaced = word.text.translate(_SEPARATORS)
+    text = spaced.strip(" ")
+    start = word.start + spaced.index(text)
+    return f"{text}\t{start}\t{start + len(text)}\t{tag.translate(_SEPARATORS)}"
+
+
+def write_detections(file: IO[bytes], found: Listing) -> None:
+    """A column file gets one more column. Posts from anywhere else are written as words with their offsets."""
+    write_text = text_writer(file)
+    has_warned = False
+    for index, post in enumerate(found.posts):
+        spans = tuple(LabelledSpan(span.start, span.end, span.label) for span in post.detection.spans)
+        if not has_warned and overlapped_spans(spans):
+            log.warning("conll gives each word one tag, so it leaves out spans inside others. jsonl keeps them all.")
+            has_warned = True
+        if isinstance(post.row, SentenceRow):
+            write_text(post.row.with_column(_predicted_tags(post.row, post.detection)))
+            continue
+        rows = _render_post(Post(post.detection.text, offsets_of(spans), (spans,)), labels=True)
+        write_text("\n" + rows if index else rows)
+
+
+def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, str]:
+    """The BIO tag for each line, by its number. A span claims every token that it touches, so that none is lost."""
+    lines = [line for line in sentence.token_lines if line.word]
+    starts = [line.word.start for line in lines if line.word]
+    ends = [line.word.end for line in lines if line.word]
+    spans: list[WordSpan] = []
+    for span in detection.spans:
+        first = max(bisect_right(ends, span.start), spans[-1].stop if spans else 0)
+        stop = bisect_left(starts, span.end)
+        if first < stop:
+            spans.append(WordSpan(first, stop, span.label))
+    has_offsets = sentence.layout.kind == "offsets"
+    tags = {line.number: "O" if has_offsets else NO_VALUE for line in sentence.token_lines}
+    for line, tag in zip(lines, spans_to_bio(spans, len(lines)), strict=True):
+        tags[line.number] = _written_tag(tag) if has_offsets else tag
+    return tags
+
+
+def is_treebank(table: LabelledTable) -> bool:
+    """Whether a table was read from a file of CoNLL-U."""
+    return is_column_file(table) and sentences_of(table)[0].layout.kind == "treebank"
+
+
+def read_treebank(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read the entities or, in a treebank that has none, the parts of speech."""
+    columns = columns_of(table)
+    misc = MISC_COLUMN + 1
+    if options.tag_column in (None, misc) or (options.tag_column or 0) < 0:
+        columns[misc] = _entity_tags(columns[misc], table.source)
+    if options.tag_column == misc and set(columns[misc]) == {NO_VALUE}:
+        raise InputError(f"{table.source} has no entity tags, such as NER=B-PER, in column {misc}.")
+    has_entities = set(columns[misc]) != {NO_VALUE}
+    bare_columns = (misc,) if has_entities else PART_OF_SPEECH_COLUMNS
+    chosen = choose_column(columns, options.tag_column, table.source, bare_columns.__contains__)
+    if options.tag_column is None and chosen in PART_OF_SPEECH_COLUMNS:
+        log.info("%s has no entity tags in MISC, such as NER=B-PER, so its parts of speech are read.", table.source)
+    return read_column(table, columns, chosen)
+
+
+def _entity_tags(cells: Sequence[str], source: str) -> list[str]:
+    """Each line's entity tag, from its cell of MISC. The key has a usual name, or else values such as `B-PER`."""
+    if all(cell == NO_VALUE or is_plain_tag(cell) for cell in cells) and not any("=" in cell for cell in cells):
+        return list(cells)
+    notes = [parse_dict_value(cell) or {} for cell in cells]
+    values: dict[str, set[str]] = {}
+    for note in notes:
+        for key, value in note.items():
+            values.setdefault(key, set()).add(value or "O")
+    keys = [key for key in values if key.lower() in ENTITY_KEYS]
+    if not keys:
+        keys = [key for key, tags in values.items() if tags != {"O"} and all(map(is_plain_tag, tags))]
+    if len(keys) > 1:
+        raise InputError(f"{source} has entity tags under several keys of MISC: {listing(keys)}. Keep one of them.")
+    tags = [(note.get(keys[0]) if keys else None) or NO_VALUE for note in notes]
+    marking = [tag for tag in tags if not is_outside(tag)]
+    if marking and all(_NUMBERED_ENTITY.fullmatch(tag) and not is_plain_tag(tag) for tag in marking):
+        raise InputError(f"{source} numbers its entities, as in {excerpt(marking[0])}. Write tags such as NER=B-PER.")
+    return tags

@@ -1,0 +1,366 @@
+"""What the readers of labelled posts share: their options, the table that they read, and the corpus that they give.
+
+A cell's spans and a post's verdict are read here, in any of the spellings that people and annotation tools use.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.text import encodable
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
+from sinai_spans.tables import json
+from sinai_spans.tables.columns import find_column, fold_name, listing
+from sinai_spans.tables.reading import text_column
+from sinai_spans.tables.rows import Row, Shape, Table, cell_text
+
+Unit = Literal["code-points", "utf-16"]
+AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
+# Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
+SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
+VERDICT_COLUMNS = ("label", "labels", "decision", "is_toxic", "toxic")
+REVIEW_COLUMN = "sinai_review"  # marks the review page's download
+REVIEW_VERSION = 2
+
+_OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
+
+_ABUSE = ("toxic", "abusive", "offensive", "hate", "hateful", "hate_speech")
+# A spreadsheet writes its true and false in the language of its owner.
+TOXIC = frozenset({*_ABUSE, "1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"})
+CLEAN = frozenset({"0", "false", "f", "no", "n", "clean", "ok", "normal", "neutral", "falsch", "faux", "falso"})
+# Each kind of toxicity under our name and under those of Jigsaw's data sets.
+KINDS = {kind: kind for kind in ("insult", "profanity", "threat", "identity_attack", "sexual", "self_harm", "severe")}
+KINDS |= {"obscene": "profanity", "identity_hate": "identity_attack", "sexual_explicit": "sexual"}
+KINDS |= {"severe_toxic": "severe", "severe_toxicity": "severe"}
+_NEGATED = re.compile(f"no[nt]?_?(?:{'|'.join(_ABUSE)})")
+_NUMBER = re.compile(r"(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
+_LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    column: str | None = None  # of the text
+    label_column: str | None = None  # of a verdict on the whole post
+    offsets: Unit | None = None  # what a file in doccano's shape counts; None to infer it from the spans
+    drop_empty_raters: bool = False
+    tag_column: int | None = None  # of a column file, from 1; or back from -1, the last that holds tags
+
+    def __post_init__(self) -> None:
+        if self.tag_column is not None and (type(self.tag_column) is not int or self.tag_column == 0):
+            raise InputError(f"tag_column is the number of a column, counted from 1, and not {self.tag_column!r}.")
+        if self.offsets not in (None, *get_args(Unit)):
+            raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
+
+
+@dataclass(frozen=True)
+class WriteOptions:
+    """What the writer of a corpus format is asked for."""
+
+    target: str  # the format, as the user named it
+    table_format: str  # the kind of file that holds it, such as jsonl
+    labels: bool = False  # whether CoNLL keeps each span's label
+    unit: Unit | None = None  # what doccano's offsets count
+
+
+@dataclass(frozen=True, slots=True)
+class PostRow(Row):
+    """A row for a post that has been read already, from a format that is no table."""
+
+    post: Post = field(kw_only=True)
+
+
+@dataclass(frozen=True)
+class LabelledTable:
+    """All rows of a file. A column counts if any row has it, since JSON leaves out what nobody has filled in."""
+
+    table: Table
+    rows: list[Row]
+    columns: dict[str, str]
+
+    @classmethod
+    def of(cls, table: Table) -> "LabelledTable":
+        rows = list(table.good_rows())
+        table.rows = iter(rows)
+        for row in rows:
+            check_review_version(row.cells.get(REVIEW_COLUMN), table, row)
+        return cls(table, rows, table.shape.columns or {key: key for row in rows for key in row.cells})
+
+    @classmethod
+    def of_posts(cls, posts: Sequence[Post], source: str) -> "LabelledTable":
+        """A table with the `text` of each post, and its `document` if it has one."""
+        rows = []
+        for number, post in enumerate(posts, 1):
+            document = {"document": post.document} if post.document else {}
+            rows.append(PostRow(number, 0, {"text": post.text} | document, post=post))
+        return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
+
+    @property
+    def has_ready_posts(self) -> bool:
+        """Whether `of_posts` made this table, or it is empty."""
+        return all(isinstance(row, PostRow) for row in self.rows)
+
+    def ready_corpus(self) -> "Corpus[Post]":
+        """The corpus of a table that `of_posts` made."""
+        posts = [row.post for row in self.rows if isinstance(row, PostRow)]
+        return Corpus(posts, [key for key in self.columns if key != "text"], self, self.rows)
+
+    @property
+    def source(self) -> str:
+        return self.table.source
+
+    def where(self, row: Row) -> str:
+        return self.table.where(row)
+
+    def key(self, name: str) -> str | None:
+        return find_column(self.columns, name, self.source)
+
+    def texts(self, column: str | None) -> tuple[list[str], str]:
+        """Each row's text, and the key of the column that holds it."""
+        wanted = column or ("text" if self.key("text") else None)
+        found = text_column(self.table, wanted)
+        texts = []
+        for row in self.rows:
+            with faults_at(self.where(row)):
+                texts.append(found.read(row.cells))
+        return texts, found.path[0]
+
+    def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
+        """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
+        steps = [name] if self.key(name) else name.split(".")
+        first, *inner = steps
+        key = self.key(first)
+        cells = [row.cells.get(key or "") for row in rows]
+        for step in inner:
+            cells = [cell.get(step) if isinstance(cell, dict) else None for cell in cells]
+        if key is None or (inner and all(cell is None for cell in cells)):
+            raise InputError(
+                f"{self.source} has no column {excerpt(name)}. Its columns are {listing(self.columns.values())}."
+            )
+        return cells
+
+
+@dataclass
+class Corpus(Generic[AnyPost]):
+    posts: list[AnyPost]
+    unread: list[str]  # the file's other columns
+    origin: LabelledTable | None = None  # None for posts that were never in a table
+    rows: list[Row] = field(default_factory=list)  # the first that each post has there
+
+    def column(self, name: str) -> list[str]:
+        """Each post's cell in a column that the user names."""
+        if self.origin:
+            return [cell_text(cell).strip() for cell in self.origin.cells(name, self.rows)]
+        if not all(isinstance(getattr(post, name, None), str) for post in self.posts):
+            raise InputError(f"The posts have no {excerpt(name)}. To keep other columns, give dicts or a data frame.")
+        return [getattr(post, name) for post in self.posts]
+
+    def place(self, index: int) -> str:
+        """Where a person finds this post in its file."""
+        if not self.origin:
+            return f"post {index + 1}"
+        place = self.origin.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
+        for key in ("id", "document"):
+            name = cell_text(self.rows[index].cells.get(key)).strip()
+            if name:
+                return f"{place}, {key} {name}"
+        return place
+
+
+def check_review_version(state: Any, table: Table, row: Row) -> None:
+    """Raise InputError if a row's cell `sinai_review` was written by a newer review page."""
+    if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
+        raise InputError(f"{table.where(row)}: it comes from a newer review page. Upgrade sinai-spans.")
+
+
+def table_of_records(records: Iterable[Any]) -> LabelledTable:
+    """Make a table from dicts with a file's columns, or from pairs of a text and its label or spans."""
+    rows = []
+    for number, record in enumerate(records, 1):
+        if isinstance(record, tuple | list) and len(record) == 2:
+            record = {"text": record[0], "label": record[1]}
+        if not isinstance(record, Mapping):
+            raise InputError(
+                f"Post {number} is a {type(record).__name__}. Give a dict with `text` and `label` or `spans`, "
+                "a dict with `tokens` and `ner_tags`, or a pair of a text and its label."
+            )
+        rows.append(Row(number, 0, {str(key): _plain(cell) for key, cell in record.items()}))
+    return LabelledTable.of(Table("the data", "jsonl", Shape(None), iter(rows)))
+
+
+def _plain(cell: Any) -> Any:
+    """Give tuples, sets and NumPy's values as JSON would hold them."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, Mapping):
+        return {key: _plain(item) for key, item in cell.items()}
+    return list(map(_plain, cell)) if isinstance(cell, list | tuple | set | frozenset) else cell
+
+
+@contextmanager
+def faults_at(where: str) -> Iterator[None]:
+    """Turn a ValueError that gives only a cause into an InputError that also says `where`."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from None
+
+
+def parse_offsets(value: str, where: str) -> Offsets:
+    """Read a list such as `[4, 5, 6]`, or raise an InputError that begins with `where`."""
+    value = value.strip()
+    inner = value[1:-1].strip()
+    items = [item.strip() for item in inner.removesuffix(",").split(",")] if inner else []
+    if not (value.startswith("[") and value.endswith("]") and all(map(_OFFSET.fullmatch, items))):
+        raise InputError(
+            f"{where}: {excerpt(value)} is not a list of offsets. Write it like [4, 5, 6], or [] for none."
+        )
+    return frozenset(map(int, items))
+
+
+def parse_cell(value: Any, where: str) -> Any:
+    """Give a list of offsets as a set, and any other cell that holds JSON as its value."""
+    if isinstance(value, str):
+        if not value.lstrip().removeprefix("[").lstrip().startswith(("[", "{")):
+            return parse_offsets(value, where)
+        with faults_at(f"{where}: cannot read the spans {excerpt(value)}"):
+            return json.parse_json(value)
+    return frozenset(value) if isinstance(value, list) and all(type(item) is int for item in value) else value
+
+
+def parse_annotation(spans: Any, text: str, where: str, *, slack: int = 0) -> Annotation:
+    """Each span is `[start, end, label]`, or an object with `start` or `start_offset`, and so on.
+
+    A span may end up to `slack` past the text, where the caller has yet to settle what the offsets count.
+    """
+    if not isinstance(spans, list):
+        raise InputError(f"{where}: {excerpt(cell_text(spans))} is not a list of spans. Write [] for none.")
+    return tuple(sorted({each for span in spans for each in _labelled_spans(span, text, where, slack)}))
+
+
+def trimmed(spans: Iterable[LabelledSpan], text: str) -> Annotation:
+    """The spans without the white space that a mouse takes along, since no tagger's span begins or ends with it."""
+    kept = set()
+    for start, end, label in spans:
+        covered = text[start:end]
+        if covered.strip():
+            first = end - len(covered.lstrip())
+            kept.add(LabelledSpan(first, first + len(covered.strip()), label))
+    return tuple(sorted(kept))
+
+
+def _labelled_spans(span: Any, text: str, where: str, slack: int) -> list[LabelledSpan]:
+    fields = span if isinstance(span, dict) else {}
+    if isinstance(span, list) and len(span) in (2, 3):
+        fields = dict(zip(("start", "end", "label"), span, strict=False))
+    start = _whole(fields.get("start", fields.get("start_offset")))
+    end = _whole(fields.get("end", fields.get("end_offset")))
+    labels = fields.get("labels", fields.get("label"))
+    quoted = fields.get("text")
+    if type(start) is not int or type(end) is not int:
+        raise InputError(f'{where}: {excerpt(cell_text(span))} is not a span. Write it like [4, 9, "insult"].')
+    if not 0 <= start <= end <= len(text) + slack:
+        raise InputError(
+            f"{where}: the span from {start} to {end} is not inside the text's {len(text)} characters. "
+            "Offsets count code points, and the end is exclusive."
+        )
+    # Label Studio's page spells a line break in the quoted text as a backslash and an n.
+    if isinstance(quoted, str) and _bare(quoted) != _bare(text[start:end]):
+        raise InputError(
+            f"{where}: the span from {start} to {end} holds {excerpt(text[start:end])}, not {excerpt(quoted)}. "
+            "Offsets count code points of the unaltered text."
+        )
+    names = [cell_text(label).strip() for label in (labels if isinstance(labels, list) else [labels])]
+    return [LabelledSpan(start, end, name or DEFAULT_LABEL) for name in names or [""] if start < end]
+
+
+def _whole(offset: Any) -> Any:
+    """An offset that has passed through a data frame or a spreadsheet may be written as 4.0."""
+    return int(offset) if isinstance(offset, float) and offset.is_integer() else offset
+
+
+def _bare(text: str) -> str:
+    return "".join(encodable(text).replace("\\n", "").replace("\\r", "").split())
+
+
+class Judgement(NamedTuple):
+    """What a file says of one post: each rater's verdict as it is written there, and any spans that they marked."""
+
+    row: Row
+    text: str
+    votes: Sequence[Any]
+    raters: Sequence[Annotation] = ()
+
+
+def holds_verdicts(cells: Iterable[Any]) -> bool:
+    """Whether a `label` column judges whole posts. doccano and Label Studio keep lists of spans under that name."""
+    texts = (cell_text(cell).strip() for cell in cells)
+    first = next((text for text in texts if text not in ("", "[]")), None)
+    return first is not None and not _LIST_OF_SPANS.match(first)
+
+
+def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
+    """Whether the post is toxic, and the kinds that the cell names. None for a blank. Raises ValueError."""
+    items = cell if isinstance(cell, list) else [cell]
+    words = [word for word in map(_word, items) if word]
+    if not words:
+        return None
+    verdicts = {word in KINDS or _as_bool(word) for word in words}
+    if verdicts not in ({True}, {False}):
+        advice = ". Round a share of raters to one of them" if _share(cell) is not None else ""
+        raise ValueError(
+            f"the label {excerpt(cell_text(cell))} is neither toxic nor clean. "
+            f"Write 1 or 0, true or false, yes or no, or toxic or clean{advice}"
+        )
+    return verdicts == {True}, [KINDS[word] for word in words if word in KINDS]
+
+
+def opposite_verdict(cell: Any) -> Any:
+    """The verdict of someone who says that this label does not apply. To deny one kind is no verdict."""
+    word = _word(cell)
+    if word in KINDS:
+        return None
+    verdict = _as_bool(word)
+    return cell if verdict is None else not verdict
+
+
+def names_toxicity(cell: Any) -> bool:
+    """Whether a label is plainly about toxicity, which `yes` and `1` need not be."""
+    word = _word(cell)
+    return word in (*_ABUSE, "clean") or word in KINDS or _NEGATED.fullmatch(word) is not None
+
+
+def parse_share(cell: Any) -> float | None:
+    """The share of raters who saw a kind of toxicity. None for a blank, which means not rated. Raises ValueError."""
+    word = _word(cell)
+    if not word:
+        return None
+    verdict = _as_bool(word)
+    if verdict is not None:
+        return float(verdict)
+    share = _share(cell)
+    if share is None:
+        raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
+    return share
+
+
+def _share(cell: Any) -> float | None:
+    """A number from 0 to 1, as any spreadsheet writes it: `0.25`, `,25`, `2.5E-01` or `25%`."""
+    text = cell_text(cell).strip()
+    number = text.removesuffix("%").rstrip()
+    if not _NUMBER.fullmatch(number):
+        return None
+    share = float(number.replace(",", ".")) / (100 if text.endswith("%") else 1)
+    return share if share <= 1 else None
+
+
+def _word(cell: Any) -> str:
+    share = _share(cell)
+    return f"{share:.0f}" if share in (0, 1) else fold_name(cell_text(cell))
+
+
+def _as_bool(word: str) -> bool | None:
+    if word in CLEAN or _NEGATED.fullmatch(word):
+        return False
+    return True if word in TOXIC else None

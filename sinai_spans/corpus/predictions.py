@@ -1,0 +1,426 @@
+"""The predictions in any file that holds them, laid over the gold's posts so that both count the same characters.
+
+The task's submission is lines of `id<TAB>[offsets]` in `spans-pred.txt`, alone or in a zip. A table may hold the
+gold beside a tagger's answers, and to take one column for the other gives a perfect score.
+"""
+
+import io
+import logging
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from sinai_spans.corpus import conll
+from sinai_spans.corpus.conll import SeveralTagColumns
+from sinai_spans.corpus.labelled import REVIEW_COLUMN, Corpus, LabelledTable, ReadOptions, parse_offsets
+from sinai_spans.corpus.reading import format_at, read_posts, span_corpus, stray_offsets
+from sinai_spans.corpus.tokens import TOKEN_COLUMNS
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.io.files import read_bytes, replacing
+from sinai_spans.io.text import decode, read_text
+from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_of, offsets_to_annotation
+from sinai_spans.tables import json
+from sinai_spans.tables.columns import added_prefix, fold_name, has_text, listing
+from sinai_spans.tables.reading import read_table
+from sinai_spans.tables.rows import Listing, Shape
+from sinai_spans.text.splitters import is_blank
+
+log = logging.getLogger(__name__)
+_SUBMISSION = re.compile(rb"[\s\xbb\xbf\xef\xfe\xff]*(?:$|\d+[ \t]+\[\s*[-\d\]])")
+
+WITHHELD = "_"  # CoNLL's stand-in for a token, in a file that may not hold its corpus's text
+
+FILE_NAME = "spans-pred.txt"
+MAX_UNZIPPED_BYTES = 256 * 2**20
+_LINE = re.compile(r"([0-9]{1,12})[ \t]+(.*)")
+
+_PREDICTED = re.compile(r"(?:^|_)(?:preds?|predictions?|predicted|hyp)(?:_|$)")
+_GOLD = re.compile(r"(?:^|_)(?:gold|true|truth|ref|reference)(?:_|$)")
+_NAMES_OF_SPANS = re.compile(r"(?:.*_)?(?:spans|entities|ner_tags)")
+_NEVER_ANSWERS = (*TOKEN_COLUMNS, "drafts", "chunk_tags", "pos_tags")
+
+
+def read_annotations(path: Path, gold: Corpus[Post] | None, reading: ReadOptions | None = None) -> list[Annotation]:
+    """Read the predicted spans of each post.
+
+    Args:
+        path: The task's submission, the output of `detect`, or a corpus in any format that a tagger has marked.
+        gold: The corpus that was tagged. Without it, the spans count in the file's own texts.
+        reading: The options with which the gold was read. Its `column` and `tag_column` also serve for the file.
+
+    Raises:
+        InputError: The file is faulty, has other posts than the gold, or does not show which spans are predicted.
+    """
+    posts = gold.posts if gold else None
+    if path.suffix.lower() == ".zip":
+        return list(map(offsets_to_annotation, read_predictions(path, posts)))
+    if format_at(path):
+        return _laid_over(read_posts(path), posts, path)
+    data = read_bytes(path)  # a pipe can be read only once
+    table = None if _SUBMISSION.match(data[:400].replace(b"\0", b"")) else _open(data, path, reading or ReadOptions())
+    if table is None or table.table.form == "lines":
+        return list(map(offsets_to_annotation, parse_submission(decode(data, str(path)), path, posts)))
+    if conll.is_column_file(table):
+        return _from_column_file(table, gold, reading or ReadOptions())
+    column = reading.column if reading else None
+    tagged = span_corpus(predicted_table(_rows_of_gold(table, gold), column), ReadOptions()).posts
+    return _noting_own_gold(_laid_over(tagged, posts, path), gold, table)
+
+
+def _noting_own_gold(found: list[Annotation], gold: Corpus[Post] | None, table: LabelledTable) -> list[Annotation]:
+    """A corpus may be scored against itself, to check how it is read."""
+    if gold is None or gold.origin is None:
+        return found
+    is_same_file = Path(gold.origin.source).resolve() == Path(table.source).resolve()
+    if is_same_file and found == [post.spans for post in gold.posts]:
+        log.warning("%s is scored against its own spans, so the perfect score says nothing of a tagger.", table.source)
+    return found
+
+
+def _open(data: bytes, path: Path, reading: ReadOptions) -> LabelledTable:
+    def is_header(names: set[str]) -> bool:
+        return has_text()(names) or fold_name(reading.column or "tokens") in names
+
+    with read_table(io.BytesIO(data), str(path), is_header) as table:
+        return LabelledTable.of(table)
+
+
+def _laid_over(tagged: Sequence[Post], gold: Sequence[Post] | None, source: Path | str) -> list[Annotation]:
+    return [post.spans for post in tagged] if gold is None else aligned_spans(tagged, gold, str(source))
+
+
+def _rows_of_gold(table: LabelledTable, gold: Corpus[Post] | None) -> LabelledTable:
+    """A tagger that ran on the gold's file has also answered the rows that are no post, such as a second rater's."""
+    if gold is None or gold.origin is None or not len(gold.posts) < len(gold.origin.rows) == len(table.rows):
+        return table
+    return replace(table, rows=[table.rows[row.number - 1] for row in gold.rows])
+
+
+def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Annotation]:
+    """As in conlleval, the last column of tags is the prediction, unless another could be too."""
+    posts = gold.posts if gold else None
+
+    def spans_in(column: int | None) -> list[Annotation]:
+        return _laid_over(span_corpus(table, ReadOptions(tag_column=column)).posts, posts, table.source)
+
+    try:
+        return _noting_own_gold(spans_in(None), gold, table)
+    except SeveralTagColumns as error:
+        spans_by_column = {number: spans_in(number) for number in error.columns}
+    chosen = _predicted_column(table, spans_by_column, gold, reading.tag_column) if gold else max(spans_by_column)
+    log.info("%s: the predictions are read from column %d.", table.source, chosen)
+    return spans_by_column[chosen]
+
+
+def _predicted_column(
+    table: LabelledTable, spans_by_column: dict[int, list[Annotation]], gold: Corpus[Post], gold_column: int | None
+) -> int:
+    gold_spans = [post.spans for post in gold.posts]
+    *earlier, last = spans_by_column
+    holds_gold = [number for number, spans in spans_by_column.items() if spans == gold_spans]
+    # Columns of other tasks, such as chunks, have none of the gold's labels.
+    rivals = [number for number in earlier if _labels(spans_by_column[number]) & _labels(gold_spans)]
+    rivals = [number for number in rivals if number not in holds_gold]
+    if holds_gold != [last]:
+        copied = _copied_columns(table, gold)
+        rivals = [number for number in rivals if number not in copied]
+    if not rivals:
+        return last
+    if not holds_gold and gold_column is not None and gold_column in spans_by_column:
+        return gold_column  # the file has the gold's layout, with predictions in place of its tags
+    numbers = " and ".join(map(str, [*rivals, last]))
+    doubt = ", and the last only repeats the gold" if holds_gold == [last] else ""
+    raise InputError(
+        f"{table.source}: it is not clear which of the columns {numbers} holds the predictions{doubt}. "
+        "Give a file that has the gold's columns, if any, and then one column of predictions."
+    )
+
+
+def _copied_columns(table: LabelledTable, gold: Corpus[Post]) -> set[int]:
+    """The columns that the gold's own file has too, such as its second level of entities."""
+    if gold.origin is None or not conll.is_column_file(gold.origin):
+        return set()
+    originals = list(conll.columns_of(gold.origin).values())
+    return {number for number, cells in conll.columns_of(table).items() if cells in originals}
+
+
+def _labels(annotations: Sequence[Annotation]) -> set[str]:
+    return {span.label for annotation in annotations for span in annotation}
+
+
+def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> list[Annotation]:
+    """Give each tagged post's spans at the gold's offsets. Raises InputError if `source` holds other posts."""
+    annotations = []
+    respelt = []
+    is_withheld = all(post.tokens and set(post.text.split()) == {WITHHELD} for post in tagged)
+    for number, (one, other) in enumerate(zip(tagged, gold, strict=False), 1):
+        spans = _by_position(one, other) if is_withheld else _by_characters(one, other)
+        if spans is None and is_withheld:
+            raise InputError(
+                f"{source} has tags without their tokens, and those of post {number} are not one for each token of "
+                f"{excerpt(other.text)}. The gold must be in tokens, with the same posts in the same order."
+            )
+        if spans is None:
+            spans = _by_tokens(one, other)
+            respelt.append(number)
+        if spans is None:
+            raise InputError(
+                f"{source}: post {number} is {excerpt(one.text)}, but the gold's is {excerpt(other.text)}. "
+                "Give the same posts in the same order, with a blank line after each in a column file."
+            )
+        annotations.append(spans)
+    if len(tagged) != len(gold):
+        raise InputError(f"{source} has {len(tagged)} post(s), and the gold has {len(gold)}. Tag every post once.")
+    if respelt:
+        message = "%s: %d post(s) spell a token otherwise than the gold, such as post %d. Their tags go by position."
+        log.warning(message, source, len(respelt), respelt[0])
+    return annotations
+
+
+def _by_characters(tagged: Post, gold: Post) -> Annotation | None:
+    """The two texts may differ in white space, as they do where a tagger has split a post into tokens of its own."""
+    if tagged.text == gold.text:
+        return tagged.spans
+    tagged_letters = _visible_letters(tagged.text)
+    gold_letters = _visible_letters(gold.text)
+    if list(tagged_letters.values()) != list(gold_letters.values()):
+        return None
+    gold_offset = dict(zip(tagged_letters, gold_letters, strict=True))
+    spans = []
+    for start, end, label in tagged.spans:
+        offsets = [gold_offset[offset] for offset in range(start, end) if offset in gold_offset]
+        if offsets:
+            spans.append(LabelledSpan(offsets[0], offsets[-1] + 1, label))
+    return tuple(spans)
+
+
+def _visible_letters(text: str) -> dict[int, str]:
+    return {offset: letter for offset, letter in enumerate(text) if not is_blank(letter)}
+
+
+def _by_tokens(tagged: Post, gold: Post) -> Annotation | None:
+    """A tagger may write its tokens in lower case, or a few as `<unk>`. If most differ, it is another post."""
+    pairs = list(zip(tagged.tokens or (), gold.tokens or (), strict=False))
+    unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
+    return None if unlike > max(2, len(pairs) / 2) else _by_position(tagged, gold)
+
+
+def _by_position(tagged: Post, gold: Post) -> Annotation | None:
+    if not tagged.tokens or not gold.tokens or len(tagged.tokens) != len(gold.tokens):
+        return None
+    pairs = list(zip(tagged.tokens, gold.tokens, strict=True))
+    starts = {one[0]: other[0] for one, other in pairs}
+    ends = {one[1]: other[1] for one, other in pairs}
+    return tuple(LabelledSpan(starts[start], ends[end], label) for start, end, label in tagged.spans)
+
+
+def submission_lines(predictions: Iterable[Offsets]) -> Iterator[str]:
+    return (f"{index}\t{sorted(offsets)}\n" for index, offsets in enumerate(predictions))
+
+
+def write_submission(file: IO[bytes], predictions: Iterable[Offsets], *, zipped: bool) -> None:
+    content = map(str.encode, submission_lines(predictions))
+    if not zipped:
+        file.writelines(content)
+        return
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive, archive.open(FILE_NAME, "w") as member:
+        member.writelines(content)
+
+
+def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        write_submission(file, predictions, zipped=_is_zip(path))
+
+
+def read_predictions(path: Path, posts: Sequence[Post] | None = None) -> list[Offsets]:
+    """Read a submission's line for each of `posts` or, with none given, for each id up to the highest.
+
+    Raises:
+        InputError: A line is malformed, repeated or missing.
+    """
+    content = _unzip(path) if _is_zip(path) else read_text(path)
+    return parse_submission(content, path, posts)
+
+
+def parse_submission(content: str, path: Path, posts: Sequence[Post] | None) -> list[Offsets]:
+    """Do as `read_predictions` does, with the `content` that has been read from `path` already."""
+    found = parse_lines(content, str(path), None if posts is None else len(posts))
+    if posts is None:
+        return found
+    stray = [index for index, post in enumerate(posts) if stray_offsets(Post(post.text, found[index]))]
+    if stray:
+        log.warning(
+            "%s: %d prediction(s) have offsets outside their post, the first at id %d. Those offsets count as wrong.",
+            path,
+            len(stray),
+            stray[0],
+        )
+    return found
+
+
+def parse_lines(content: str, source: str, count: int | None) -> list[Offsets]:
+    found: dict[int, Offsets] = {}
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", content), 1):
+        if not line.strip():
+            continue
+        where = f"{source}, line {number}"
+        match = _LINE.fullmatch(line.strip())
+        if not match:
+            raise InputError(f"{where}: {excerpt(line)} is not an id, a tab and a list such as [4, 5, 6].")
+        index = int(match[1])
+        if index in found:
+            raise InputError(f"{where}: id {index} appears twice. Give each post one line.")
+        if count is not None and index >= count:
+            raise InputError(f"{where}: id {index} is past the last post. The ids run from 0 to {count - 1}.")
+        found[index] = parse_offsets(match[2], where)
+    count = max(found, default=0) + 1 if count is None else count
+    if len(found) < count:
+        first = next(index for index in range(count) if index not in found)
+        raise InputError(
+            f"{source} has no line for id {first}, and lacks {count - len(found)} of {count} in all. "
+            "Give a post with no span the list []."
+        )
+    return [found[index] for index in range(count)]
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
+
+
+def _unzip(path: Path) -> str:
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(FILE_NAME) as file:
+            data = file.read(MAX_UNZIPPED_BYTES + 1)
+    except KeyError as error:
+        raise InputError(f"{path} has no {FILE_NAME} at its top. Zip the file, not its folder.") from error
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"Cannot read the zip {path}: {error}.") from error
+    if len(data) > MAX_UNZIPPED_BYTES:
+        raise InputError(f"{path} unpacks to over {MAX_UNZIPPED_BYTES // 2**20} MB. Unzip it and name the text file.")
+    return decode(data, str(path))
+
+
+def write_lines(file: IO[bytes], listing: Listing) -> None:
+    write_submission(file, (offsets_of(post.detection.spans) for post in listing.posts), zipped=False)
+
+
+def write_zip(file: IO[bytes], listing: Listing) -> None:
+    write_submission(file, (offsets_of(post.detection.spans) for post in listing.posts), zipped=True)
+
+
+def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTable:
+    """Narrow a table to its texts and predictions, under names that `span_corpus` reads.
+
+    The predictions are the spans that `detect` added last, or else the column that is named as predicted, or else the
+    only column of spans or tags that is not named as gold. `text_column` counts if the table has it.
+
+    Raises:
+        InputError: Several columns could hold the predictions.
+    """
+    marked = _marked_columns(table)
+    detected = _detected_column(table)
+    named = [key for key in marked if _PREDICTED.search(fold_name(key))]
+    candidates = [detected] if detected else named or [key for key in marked if not _GOLD.search(fold_name(key))]
+    if len(candidates) > 1:
+        raise InputError(
+            f"{table.source}: it is not clear which of the columns {listing(candidates)} holds the predictions. "
+            "Name that one `predictions`, and give no other such a name."
+        )
+    if not candidates or (candidates == marked and not detected and not named and not text_column):
+        return table
+    key = candidates[0]
+    if len(marked) > 1:
+        log.info("%s: the predictions are read from the column %s.", table.source, excerpt(key))
+    return _narrowed(table, key, text_column)
+
+
+def without_detections(table: LabelledTable) -> LabelledTable:
+    """Leave out the spans that `detect` added to a file that has gold of its own."""
+    detected = _detected_column(table)
+    others = [key for key in _marked_columns(table) if key != detected] if detected else []
+    if not others or REVIEW_COLUMN in table.columns:
+        return table
+    names = {key: key for key in table.columns if key != detected}
+    if "gold_spans" in names and "spans" not in names:
+        names["gold_spans"] = "spans"
+    return _with_columns(table, names)
+
+
+def _detected_column(table: LabelledTable) -> str | None:
+    """`detect` adds `toxic`, `score` and `spans`. Where any of its names is taken, it gives them all a new prefix."""
+    keys = {fold_name(name): key for key, name in table.columns.items()}
+    prefixes = [added_prefix(number) for number in range(len(keys))]
+    used = [prefix for prefix in prefixes if {f"{prefix}toxic", f"{prefix}score", f"{prefix}spans"} <= keys.keys()]
+    return keys[f"{used[-1]}spans"] if used else None
+
+
+def _marked_columns(table: LabelledTable) -> list[str]:
+    """The keys of the columns that hold spans or tags."""
+    has_tokens = any(map(table.key, TOKEN_COLUMNS))
+    keys = []
+    for key in table.columns:
+        name = fold_name(key)
+        items = _first_list(table, key)
+        if items is None or name in _NEVER_ANSWERS:
+            continue
+        is_named = bool(_NAMES_OF_SPANS.fullmatch(name) or _PREDICTED.search(name))
+        if not items:
+            # Label Studio's exports always have `predictions`. Anywhere else, a tagger has found nothing.
+            is_marked = is_named and not (name == "predictions" and "annotations" in table.columns)
+        elif isinstance(items[0], str):
+            is_marked = has_tokens and (is_named or any(tag == "O" or tag[:2] == "B-" for tag in map(str, items)))
+        else:
+            is_marked = _is_span(items[0]) or (is_named and type(items[0]) is int)
+        if is_marked:
+            keys.append(key)
+    return keys
+
+
+def _first_list(table: LabelledTable, key: str) -> list[Any] | None:
+    """The column's first list that has anything in it, an empty list if all are so, or None if it holds no lists."""
+    found: list[Any] | None = None
+    for row in table.rows:
+        cell = row.cells.get(key)
+        if isinstance(cell, str) and cell.startswith("["):
+            try:
+                cell = json.parse_json(cell)
+            except ValueError:
+                return None
+        if isinstance(cell, list) and cell:
+            return cell
+        if isinstance(cell, list):
+            found = []
+    return found
+
+
+def _is_span(item: Any) -> bool:
+    if isinstance(item, dict):
+        return not item.keys().isdisjoint({"start", "start_offset", "result"})
+    return isinstance(item, list) and len(item) in (2, 3) and type(item[0]) is int and type(item[1]) is int
+
+
+def _narrowed(table: LabelledTable, key: str, text_column: str | None) -> LabelledTable:
+    first = (_first_list(table, key) or [None])[0]
+    token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)), None)
+    if token_key and (isinstance(first, str) or (type(first) is int and "span" not in fold_name(key))):
+        return _with_columns(table, {token_key: "tokens", key: "ner_tags"})
+    is_from_label_studio = isinstance(first, dict) and "result" in first
+    name = "annotations" if is_from_label_studio else "spans"
+    has_column = text_column is not None and table.key(text_column.partition(".")[0]) is not None
+    texts, _ = table.texts(text_column if has_column else None)
+    pairs = zip(table.rows, texts, strict=True)
+    rows = [replace(row, cells={"text": text, name: row.cells.get(key)}) for row, text in pairs]
+    return LabelledTable.of(replace(table.table, shape=Shape(None), rows=iter(rows)))
+
+
+def _with_columns(table: LabelledTable, names: Mapping[str, str]) -> LabelledTable:
+    """A table of some of the columns, each under a new name."""
+    rows = []
+    for row in table.rows:
+        rows.append(replace(row, cells={names[key]: cell for key, cell in row.cells.items() if key in names}))
+    shape = replace(table.table.shape, columns=None)
+    return LabelledTable.of(replace(table.table, shape=shape, rows=iter(rows)))

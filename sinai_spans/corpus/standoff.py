@@ -1,0 +1,258 @@
+"""Documents whose spans are stored apart from the text, as offsets into it.
+
+brat has each text in `NAME.txt`, and its annotations in `NAME.ann` beside it. PubTator has `ID|t|title` and
+`ID|a|abstract` for each article, and then a line with tabs for each mention. Only spaCy can read its DocBin files,
+which end in `.spacy`, so it is imported when one is met.
+"""
+
+import logging
+import re
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, trimmed
+from sinai_spans.errors import InputError, excerpt, first_line, require_extra
+from sinai_spans.io.files import MAX_POST, read_bytes
+from sinai_spans.io.text import read_text
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, offsets_of
+from sinai_spans.tables.columns import listing
+
+if TYPE_CHECKING:
+    from spacy.tokens import Doc
+
+
+log = logging.getLogger(__name__)
+_SPAN_LINE = re.compile(r"T\S*\t(\S+) ([0-9]{1,12} [0-9]{1,12}(?:;[0-9]{1,12} [0-9]{1,12})*)(?:\t(.*))?")
+_OTHER_LINE = re.compile(r"(?:[REAMN#][0-9]\S*|\*|#)\s")  # relations, events, attributes, links and notes
+
+_PASSAGE = re.compile(r"([^\s|]+)\|([ta])\|(.*)", re.DOTALL)
+_MENTION = re.compile(r"(\S+)\t([0-9]{1,12})\t([0-9]{1,12})\t([^\t]*)\t([^\t]+)(?:\t.*)?")
+_RELATION = re.compile(r"\S+\t[^\W\d][^\t]*\t.+")
+
+SUFFIX = ".spacy"
+SPAN_GROUP = "sc"  # where spaCy's span categorizer keeps spans, which may overlap
+
+
+class Mention(NamedTuple):
+    """A span in one or more pieces, with the text that its line quotes. `where` names that line."""
+
+    where: str
+    pieces: list[LabelledSpan]
+    quoted: str | None
+
+    def covered(self, text: str) -> str:
+        return " ".join(text[piece.start : piece.end] for piece in self.pieces)
+
+    def fits(self, text: str) -> bool:
+        """Whether the text has the quoted words at these offsets. PubTator puts spaces for quotation marks."""
+        if not all(piece.start <= piece.end <= len(text) for piece in self.pieces):
+            return False
+        return self.quoted is None or _words(self.covered(text)) == _words(self.quoted)
+
+
+def _words(text: str) -> list[str]:
+    return text.replace('"', " ").split()
+
+
+def fitting_text(readings: Sequence[str], mentions: Sequence[Mention], advice: str) -> str:
+    """Give the first reading of a document that all of its mentions fit, or raise InputError with the `advice`."""
+    for text in readings:
+        if all(mention.fits(text) for mention in mentions):
+            return text
+    wrong = next(mention for mention in mentions if not mention.fits(readings[0]))
+    raise InputError(
+        f"{wrong.where}: at these offsets the text has {excerpt(wrong.covered(readings[0]))}, not "
+        f"{excerpt(wrong.quoted or '')}. {advice}"
+    )
+
+
+def document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
+    """Make one post of a whole document, with all of its spans. Raises InputError if it is too long for one."""
+    if len(text) > MAX_POST:
+        raise InputError(f"{where}: its text has {len(text):,} characters, over the limit of {MAX_POST:,} for a post.")
+    annotation = trimmed(spans, text)
+    return Post(text, offsets_of(annotation), (annotation,), document=document)
+
+
+def brat_files(path: Path) -> list[Path]:
+    """Each document's two files, for a folder of them at any depth, or for either file of one document."""
+    return [file for annotations in _annotation_files(path) for file in (annotations, annotations.with_suffix(".txt"))]
+
+
+def _annotation_files(path: Path) -> list[Path]:
+    if path.is_dir():
+        return _visible(path, "*.ann")
+    if path.suffix in (".ann", ".txt") and path.with_suffix(".ann").is_file():
+        return [path.with_suffix(".ann")]
+    return []
+
+
+def _visible(folder: Path, pattern: str) -> list[Path]:
+    found = sorted(file for file in folder.rglob(pattern) if file.is_file())
+    return [file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
+
+
+def read_brat(path: Path) -> list[Post]:
+    """Read each document as one post. A span in several pieces gives a span for each piece.
+
+    Raises:
+        InputError: A text is missing, a line is not brat's, or a span does not hold the text that it quotes.
+    """
+    folder = path if path.is_dir() else path.parent
+    posts = []
+    in_pieces = 0
+    for file in _annotation_files(path):
+        mentions = _read_mentions(file)
+        text = fitting_text(_readings(file.with_suffix(".txt")), mentions, "Use the text as it was annotated.")
+        spans = [piece for mention in mentions for piece in mention.pieces]
+        name = file.relative_to(folder).with_suffix("").as_posix()
+        posts.append(document_post(text, spans, name, str(file)))
+        in_pieces += sum(len(mention.pieces) > 1 for mention in mentions)
+    if in_pieces:
+        log.info("%s: %d span(s) are in several pieces. Each piece is read as a span.", path, in_pieces)
+    texts = _visible(path, "*.txt") if path.is_dir() else []
+    unannotated = [file for file in texts if not file.with_suffix(".ann").exists()]
+    if unannotated:
+        log.warning("%s: left out %d text(s) with no .ann file, such as %s.", path, len(unannotated), unannotated[0])
+    return posts
+
+
+def _read_mentions(file: Path) -> list[Mention]:
+    mentions = []
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", read_text(file)), 1):
+        if not line.strip() or _OTHER_LINE.match(line):
+            continue
+        where = f"{file}, line {number}"
+        match = _SPAN_LINE.fullmatch(line.rstrip())
+        if match is None:
+            raise InputError(
+                f"{where}: {excerpt(line)} is not one of brat's lines. Write a span as T1<TAB>PER 0 4<TAB>Mira."
+            )
+        bounds = [piece.split() for piece in match[2].split(";")]
+        pieces = [LabelledSpan(int(start), int(end), match[1]) for start, end in bounds]
+        mentions.append(Mention(where, pieces, match[3]))
+    return mentions
+
+
+def _readings(file: Path) -> list[str]:
+    """The texts that the offsets may count. Git and editors change line ends, and brat counts a byte order mark."""
+    if not file.is_file():
+        raise InputError(f"{file} is missing. brat keeps each document's text beside its .ann file.")
+    saved = read_text(file)
+    with_line_feeds = saved.replace("\r\n", "\n")
+    readings = [saved, with_line_feeds, with_line_feeds.replace("\n", "\r\n")]
+    if file.read_bytes().startswith("\ufeff".encode()):
+        readings.append("\ufeff" + saved)
+    return readings
+
+
+class _Article(NamedTuple):
+    id: str
+    where: str
+    passages: list[str]
+    mentions: list[Mention]
+
+
+def is_pubtator(table: LabelledTable) -> bool:
+    """Whether a file of lines begins with a title."""
+    if table.table.form != "lines":
+        return False
+    first = next((row.cells["text"] for row in table.rows if row.cells["text"].strip()), "")
+    passage = _PASSAGE.fullmatch(first)
+    return passage is not None and passage[2] == "t"
+
+
+def read_pubtator(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read each article as one post: its title, a space and its abstract. Relations are passed over.
+
+    Raises:
+        InputError: A line is not PubTator's, or a mention does not hold the text that it quotes.
+    """
+    articles: list[_Article] = []
+    for row in table.rows:
+        line = row.cells["text"]
+        where = f"{table.source}, line {row.line}"
+        passage = _PASSAGE.fullmatch(line)
+        mention = _MENTION.fullmatch(line.rstrip())
+        part = passage or mention
+        if passage and passage[2] == "t":
+            articles.append(_Article(passage[1], where, [passage[3]], []))
+        elif part and part[1] != articles[-1].id:
+            title = excerpt(articles[-1].id)
+            raise InputError(f"{where}: this line of article {excerpt(part[1])} stands under the title of {title}.")
+        elif passage:
+            articles[-1].passages.append(passage[3])
+        elif mention:
+            span = LabelledSpan(int(mention[2]), int(mention[3]), mention[5].strip())
+            articles[-1].mentions.append(Mention(where, [span], mention[4]))
+        elif line.strip() and not _RELATION.fullmatch(line):
+            raise InputError(
+                f"{where}: {excerpt(line)} is not one of PubTator's lines. A mention has an id, a start, an end, its "
+                "text and its label, with tabs between them."
+            )
+    return LabelledTable.of_posts(list(map(_article_post, articles)), table.source).ready_corpus()
+
+
+def _article_post(article: _Article) -> Post:
+    """The offsets may or may not count the spaces at the end of a title's line, so the quoted texts decide."""
+    readings = [" ".join(map(str.rstrip, article.passages)), " ".join(article.passages)]
+    text = fitting_text(readings, article.mentions, "Offsets count through the title, one space and the abstract.")
+    return document_post(text, [mention.pieces[0] for mention in article.mentions], article.id, article.where)
+
+
+def docbin_files(path: Path) -> list[Path]:
+    """The file itself, or those in a folder at any depth, as `spacy train` takes them."""
+    if path.is_dir():
+        return sorted(file for file in path.rglob(f"[!.]*{SUFFIX}") if file.is_file())
+    return [path] if path.suffix.lower() == SUFFIX else []
+
+
+def read_docbin(path: Path) -> list[Post]:
+    """Read each `Doc` as one post, with its tokens, its entities and the spans of its group `sc`.
+
+    Raises:
+        InputError: spaCy is not installed, a file is damaged, or it is not clear which spans are the gold.
+    """
+    require_extra("spacy", "A DocBin file", "spacy")
+    docs = [doc for file in docbin_files(path) for doc in _read_docs(file)]
+    group = _span_group(docs, path)
+    unannotated = sum(not doc.has_annotation("ENT_IOB") and group not in doc.spans for doc in docs)
+    if docs and unannotated == len(docs):
+        raise InputError(f'{path} has no entities in doc.ents, and no spans in doc.spans["{SPAN_GROUP}"].')
+    if unannotated:
+        log.warning("%s: %d document(s) have no annotation. They are read as having no span.", path, unannotated)
+    return [_doc_post(doc, group, f"{path}, document {number}") for number, doc in enumerate(docs, 1)]
+
+
+def _read_docs(file: Path) -> list["Doc"]:
+    from spacy.tokens import DocBin
+    from spacy.vocab import Vocab
+
+    content = read_bytes(file)
+    try:
+        return list(DocBin().from_bytes(content).get_docs(Vocab()))
+    except (ValueError, LookupError, TypeError, AssertionError, zlib.error) as error:
+        raise InputError(f"{file} is damaged, or is not a DocBin of spaCy 3: {first_line(error)}.") from error
+
+
+def _span_group(docs: Sequence["Doc"], path: Path) -> str:
+    """The group `sc`. In a corpus that has neither it nor entities, the only group that there is."""
+    groups = sorted({name for doc in docs for name, spans in doc.spans.items() if spans})
+    others = [name for name in groups if name != SPAN_GROUP]
+    if SPAN_GROUP in groups or any(doc.ents for doc in docs):
+        if others:
+            log.warning("%s: the groups of spans %s are not read.", path, listing(others))
+        return SPAN_GROUP
+    if len(others) > 1:
+        raise InputError(f"{path} has the groups of spans {listing(others)}. Name the gold's group {SPAN_GROUP!r}.")
+    return others[0] if others else SPAN_GROUP
+
+
+def _doc_post(doc: "Doc", group: str, where: str) -> Post:
+    marked = [*doc.ents, *doc.spans.get(group, [])]
+    spans = [LabelledSpan(span.start_char, span.end_char, span.label_ or DEFAULT_LABEL) for span in marked]
+    tokens = tuple((token.idx, token.idx + len(token)) for token in doc if token.text.strip())
+    return replace(document_post(doc.text, spans, "", where), tokens=tokens)

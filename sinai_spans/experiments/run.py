@@ -1,0 +1,301 @@
+"""An experiment: plan it from the command line, train or resume it, score it on test once, and write `result.json`."""
+
+import json
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sinai_spans.corpus.predictions import FILE_NAME, WITHHELD, write_predictions
+from sinai_spans.corpus.reading import read_posts
+from sinai_spans.corpus.task import DEV_FILE, RATER_FOLDER, TEST, TRAIN, TRIAL, write_dev
+from sinai_spans.corpus.tokens import bio_tags, tokens_of
+from sinai_spans.errors import InputError
+from sinai_spans.evaluation.results import Results, span_results
+from sinai_spans.evaluation.runs import model_run
+from sinai_spans.families.loading import read_config
+from sinai_spans.families.nested.settings import NestedSettings
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
+from sinai_spans.io.files import read_json, sha256, write_json, write_text
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import CONFIG_FILE, Config, DataFile, Epoch, check_version, migrate_key
+from sinai_spans.models.settings import Metric
+from sinai_spans.spans import Annotation, Post
+from sinai_spans.training.data import describe_file
+from sinai_spans.training.recipe import Recipe, flatten, load_recipe, split_override, with_seed
+from sinai_spans.training.run import train, train_grid
+
+log = logging.getLogger(__name__)
+
+# The corpora of named entities, by their folders, with the suffix of their files. They are scored by exact spans.
+ENTITY_CORPORA = {"wnut17": ".conll", "litbank": ".jsonl"}
+
+FULL = "-full"
+GROUPS = {
+    "lexicon": ["lexicon"],
+    "sinai": [f"sinai-{name}" for name in ("glove", "bert", "xlm", "stacked")],
+    "youngsheldon": [
+        f"youngsheldon-{name}" for name in ("bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet")
+    ],
+    "contest-best": ["contest-best"],
+    "raters": [f"raters-{name}" for name in ("minilm", "roberta", "best")],
+    "wnut17": ["wnut17-stacked", "wnut17-roberta"],
+    "litbank": ["litbank-roberta"],
+}
+TOXIC_SPANS = [name for name in GROUPS if name not in ENTITY_CORPORA]  # what is run when no recipe is named
+TAGS_FILE = "test.conll"
+SPANS_FILE = "test.jsonl"
+
+FORMAT_VERSION = 2
+RESULT_FILE = "result.json"
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Path
+    trial: Path
+    test: Path
+
+    @classmethod
+    def of_task(cls, folder: Path) -> Self:
+        missing = [name for name in (TRAIN, TRIAL, TEST) if not (folder / name).is_file()]
+        if missing:
+            raise InputError(
+                f"{folder} lacks {', '.join(missing)}. Run `sinai-spans corpus fetch`, name their folder with --data, "
+                "or try --sample."
+            )
+        return cls(folder / TRAIN, folder / TRIAL, folder / TEST)
+
+    @classmethod
+    def of_entities(cls, corpus: str, data: Path) -> Self:
+        """The files of one of `ENTITY_CORPORA`, which are in `data` or in a folder of the corpus's name."""
+        names = [split + ENTITY_CORPORA[corpus] for split in ("train", "dev", "test")]
+        folder = data if (data / names[0]).is_file() else _in_or_beside(data, corpus)
+        missing = [name for name in names if not (folder / name).is_file()]
+        if missing:
+            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md names the files of {corpus}.")
+        return cls(*(folder / name for name in names))
+
+    def rater_folder(self) -> Path:
+        return _in_or_beside(self.test.resolve().parent, RATER_FOLDER)
+
+
+def _in_or_beside(data: Path, name: str) -> Path:
+    """Another corpus's folder stands among the task's files, or beside their folder."""
+    beside = data.resolve().parent / name
+    return beside if beside.is_dir() and not (data / name).is_dir() else data / name
+
+
+@dataclass(frozen=True)
+class Experiment:
+    recipe: Recipe
+    default: Recipe  # before any override
+    full: bool  # the second protocol: train and trial together, on the first one's schedule
+    seeded: bool = False  # one of several runs that differ only in their seed
+
+    @property
+    def protocol(self) -> str:
+        return self.recipe.name + FULL if self.full else self.recipe.name
+
+    @property
+    def name(self) -> str:
+        return f"{self.protocol}-seed{self.recipe.settings.seed}" if self.seeded else self.protocol
+
+    def with_seed(self, seed: int) -> Self:
+        return replace(self, recipe=with_seed(self.recipe, seed), seeded=True)
+
+
+def make_plan(names: Sequence[str], overrides: Sequence[str], *, optional: Sequence[str] = ()) -> list[Experiment]:
+    """Each override goes to the recipes that use its setting, and must suit at least one unless `optional`."""
+    plan: dict[str, Experiment] = {}
+    unused = {split_override(override)[0] for override in overrides}
+    for name in names or TOXIC_SPANS:
+        base = name.removesuffix(FULL)
+        for member in GROUPS.get(base, [base]):
+            default = load_recipe(member)
+            if name != base and default.about.splits == "raters":
+                raise InputError(f"{member} trains on the rater files, so it has no {FULL} protocol.")
+            keys = {key for key, value in flatten(default.settings).items() if value != ""}
+            unused -= keys
+            recipe = load_recipe(member, [item for item in (*optional, *overrides) if split_override(item)[0] in keys])
+            for full in (False, True) if name != base else (False,):
+                experiment = Experiment(recipe, default, full)
+                if plan.setdefault(experiment.name, experiment) != experiment:
+                    raise InputError(f"Two different recipes are named {recipe.name}. Rename the file of one.")
+    if unused:
+        raise InputError(
+            f"None of these recipes uses {', '.join(sorted(unused))}. docs/training.md lists the settings."
+        )
+    return list(plan.values())
+
+
+class Data(BaseModel):
+    train: list[DataFile]
+    dev: DataFile | None
+    test: DataFile
+
+
+class StandIn(BaseModel):
+    used: str
+    in_place_of: str
+
+
+class ExperimentResult(BaseModel):
+    model_config = ConfigDict(protected_namespaces=())  # or pydantic before 2.10 warns of `model_sha256`
+
+    format_version: int = FORMAT_VERSION
+    recipe: str
+    metric: Metric = "f1"  # of the test figures
+    dev_metric: Metric = "f1"
+    dev_f1: float | None
+    test_f1: float
+    test_f1_interval: tuple[float, float]
+    test_precision: float
+    test_recall: float
+    test_f1_by_label: dict[str, float] = {}
+    paper_dev_f1: float | None
+    paper_test_f1: float | None
+    stand_ins: dict[str, StandIn]
+    epochs: int
+    best_epoch: int
+    recipe_epochs: int | None
+    seconds: float
+    hardware: str
+    precision: str
+    seed: int
+    settings: dict[str, Any]
+    revisions: dict[str, str]
+    data: Data
+    model_sha256: str  # of its config.json
+    history: list[Epoch]
+
+
+def make_result(
+    experiment: Experiment, config: Config, identity: str, test: DataFile, scores: Results
+) -> ExperimentResult:
+    """`scores` are those of `evaluate --json`. Named entities are scored by exact spans, as in their papers."""
+    prefix = "span_" if experiment.default.about.splits in ENTITY_CORPORA else ""
+    default = flatten(experiment.default.settings)
+    outcome = config.outcome
+    names = {setting: origin.name for setting, origin in config.origins.items()}  # never a path
+    return ExperimentResult(
+        recipe=experiment.name,
+        metric="span_f1" if prefix else "f1",
+        dev_metric=config.settings.dev_metric,
+        dev_f1=outcome.dev_f1,
+        test_f1=scores[f"{prefix}f1"],
+        test_f1_interval=scores[f"{prefix}f1_interval"],
+        test_precision=scores[f"{prefix}precision"],
+        test_recall=scores[f"{prefix}recall"],
+        test_f1_by_label={label: of_label["span_f1"] for label, of_label in scores["labels"].items() if prefix},
+        paper_dev_f1=None if experiment.full else experiment.recipe.about.paper_dev_f1,
+        paper_test_f1=experiment.recipe.about.paper_test_f1,
+        stand_ins={
+            setting: StandIn(used=name, in_place_of=Path(default[setting]).name)
+            for setting, name in names.items()
+            if Path(name).name != Path(default[setting]).name.partition("@")[0]
+        },
+        epochs=len(outcome.history),
+        best_epoch=outcome.best_epoch,
+        recipe_epochs=default.get("epochs"),
+        seconds=round(outcome.seconds, 1),
+        hardware=outcome.hardware,
+        precision=outcome.precision,
+        seed=config.settings.seed,
+        settings=flatten(config.settings) | names,
+        revisions={setting: origin.revision for setting, origin in config.origins.items()},
+        data=Data(train=config.train, dev=config.dev, test=test),
+        model_sha256=identity,
+        history=outcome.history,
+    )
+
+
+def read_result(folder: Path) -> ExperimentResult:
+    path = folder / RESULT_FILE
+    stored = read_json(path)
+    check_version(stored, FORMAT_VERSION, path)
+    try:
+        result = ExperimentResult.model_validate(stored)
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged. Delete it to score the model again.") from error
+    result.settings = {migrate_key(key): value for key, value in result.settings.items()}
+    return result
+
+
+@dataclass(frozen=True)
+class Workspace:
+    runs: Path
+    results: Path
+    cache: Path
+
+
+def run_experiment(
+    experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool = False
+) -> ExperimentResult:
+    log.info("== %s", experiment.name)
+    posts = read_posts(splits.test)
+    config = _train(experiment, splits, workspace, grid=grid)
+    model = workspace.runs / experiment.name
+    folder = workspace.results / experiment.name
+    identity = sha256(model / CONFIG_FILE)
+    test = describe_file(splits.test, posts)
+    predictions = folder / _predictions_name(experiment, posts)
+    if (folder / RESULT_FILE).exists() and predictions.exists():
+        earlier = read_result(folder)
+        if (earlier.model_sha256, earlier.data.test) == (identity, test):
+            return earlier
+    run = model_run(ModelChoice.of(model, cache=workspace.cache), posts)
+    result = make_result(experiment, config, identity, test, span_results(posts, run, {}))
+    (folder / RESULT_FILE).unlink(missing_ok=True)  # so that it never stands beside another model's predictions
+    if predictions.name == SPANS_FILE:
+        write_text(predictions, "".join(_span_lines(posts, run.annotations)))
+    elif predictions.name == TAGS_FILE:
+        write_text(predictions, "".join(_tag_rows(posts, run.annotations)))
+    else:
+        write_predictions(predictions, run.predictions)
+    write_json(folder / RESULT_FILE, result.model_dump())
+    return result
+
+
+def _predictions_name(experiment: Experiment, posts: Sequence[Post]) -> str:
+    """Tags cannot hold nested spans, and the task's own format holds no labels."""
+    if isinstance(experiment.recipe.settings, NestedSettings):
+        return SPANS_FILE
+    if all(post.tokens is not None for post in posts):
+        return TAGS_FILE
+    return SPANS_FILE if experiment.default.about.splits in ENTITY_CORPORA else FILE_NAME
+
+
+def _span_lines(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
+    """A line for each post, with its text and its predicted spans."""
+    for post, spans in zip(posts, annotations, strict=True):
+        yield json.dumps({"text": post.text, "spans": [span._asdict() for span in spans]}) + "\n"
+
+
+def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
+    """A row for each token's predicted tag. It holds nothing of the corpus, so it can be published."""
+    for post, spans in zip(posts, annotations, strict=True):
+        yield from (f"{WITHHELD}\t{tag}\n" for tag in bio_tags(spans, tokens_of(post)))
+        yield "\n"
+
+
+def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool) -> Config:
+    recipe = experiment.recipe
+    output = workspace.runs / experiment.name
+    cache = workspace.cache
+    grid = grid and isinstance(recipe.settings, WordClassifierSettings)
+    if experiment.full:
+        first = workspace.runs / replace(experiment, full=False).name
+        if grid:
+            recipe = recipe.changed({"learning_rate": read_config(first).settings.learning_rate})
+        return train(recipe, [splits.train, splits.trial], output, cache=cache, replay=first, resume=True)
+    if recipe.about.splits == "raters":
+        raters = splits.rater_folder()
+        dev = workspace.runs / DEV_FILE
+        write_dev(raters, dev)
+        return train(recipe, [raters], output, cache=cache, dev_file=dev, resume=True)
+    trainer: Callable[..., Config] = train_grid if grid else train
+    return trainer(recipe, [splits.train], output, cache=cache, dev_file=splits.trial, resume=True)

@@ -1,1 +1,0 @@
-"""From a trained transformer model to an int8 ONNX folder."""

@@ -1,1 +1,0 @@
-"""The baseline: a list of toxic words."""

@@ -1,1 +1,0 @@
-"""Several rater models that answer as one."""

@@ -1,1 +1,0 @@
-"""Faster forms of torch's linear, dropout and BiLSTM layers."""

@@ -1,0 +1,344 @@
+"""An encoder, its head and its tokenizer as the files that `runtime/onnx.py` reads, with int8 weights.
+
+An encoder of BERT's design is built node by node, in onnxruntime's fused attention, and its states are (windows,
+sub-words, width). Any other is traced by torch. Fixed int8 scales are set from the range of values that reach each
+linear layer.
+"""
+
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper, save_model
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+from torch import Tensor, nn
+from transformers import XLMTokenizer
+
+from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.errors import InputError
+from sinai_spans.models.config import Export
+from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
+
+OPSET = 17
+IR_VERSION = 8
+MICROSOFT = "com.microsoft"
+# Without VNNI, a processor adds two products of a byte and a weight in 16 bits. Weights of 7 bits cannot saturate it.
+WEIGHT_LIMIT = 63
+TABLE_LIMIT = 127
+INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
+CORRECTED_SHARE = 0.03
+Array = NDArray[Any]
+
+STATES = "traced_states"
+
+# The Moses tokenizer's rules for English, as far as they apply inside one word: dots, a clitic, a number or a word.
+MOSES_TOKEN = r"\.{2,}|'\p{L}+|\p{N}+(?:[,.]\p{N}+)+|[\p{L}\p{N}`-]+(?:\.[\p{L}\p{N}]+)*|\S"
+PLAIN_PUNCTUATION = {"[‘’]": "'", "[“”„]": '"', "[–—]": "-", "…": "..."}
+
+
+class Range(NamedTuple):
+    """The extreme values of each channel of a layer's input."""
+
+    lowest: Array
+    highest: Array
+
+
+def quantize_rows(rows: Array, limit: int) -> tuple[Array, Array]:
+    """Whole numbers up to `limit`, and the scale of each row."""
+    scales = np.maximum(np.abs(rows).max(1), 1e-12) / limit
+    return np.rint(rows / scales[:, None]).astype(np.int8), scales.astype(np.float32)
+
+
+class Graph:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.weights: list[Any] = []
+        self._names = 0
+
+    def add(self, kind: str, *inputs: str | Array, domain: str = "", **attributes: Any) -> str:
+        """Add a node, and give the name of its output. An array among `inputs` becomes a constant."""
+        return self.add_many(kind, 1, *inputs, domain=domain, **attributes)[0]
+
+    def add_many(self, kind: str, outputs: int, *inputs: str | Array, domain: str = "", **attributes: Any) -> list[str]:
+        names = [self._name() for _ in range(outputs)]
+        given = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        self.nodes.append(helper.make_node(kind, given, names, domain=domain, **attributes))
+        return names
+
+    def linear(self, values: str, weight: Array, bias: Array) -> str:
+        """`weight` is (outputs, inputs), as in torch."""
+        return self.add("Add", self.add("MatMul", values, weight.T), bias)
+
+    def int8_linear(self, values: str, weight: Array, bias: Array | None = None) -> str:
+        whole, scales = quantize_rows(weight, WEIGHT_LIMIT)
+        rest: list[str | Array] = [] if bias is None else ["", bias]
+        return self.add("DynamicQuantizeMatMul", values, whole.T, scales, *rest, domain=MICROSOFT)
+
+    def fixed_int8_linear(self, values: str, weight: Array, bias: Array, inputs: Range) -> str:
+        """As `int8_linear`, but with a scale that does not depend on the values, and so not on their batch.
+
+        A few channels are far larger than the rest, and one scale would waste its levels on them. As in SmoothQuant,
+        each channel is therefore divided by a factor that its weights are multiplied by.
+        """
+        sizes = np.maximum(np.maximum(inputs.highest, -inputs.lowest), 1e-3)
+        factors = np.sqrt(sizes / np.maximum(np.abs(weight).max(0), 1e-6)).astype(np.float32)
+        lowest = min((inputs.lowest / factors).min(), 0)
+        highest = max((inputs.highest / factors).max(), 1e-6)
+        scale = np.array((highest - lowest) / 255, np.float32)
+        zero = np.array(np.rint(-lowest / scale), np.uint8)
+        quantized = self.add("QuantizeLinear", self.add("Mul", values, 1 / factors), scale, zero)
+        whole, scales = quantize_rows(weight * factors, WEIGHT_LIMIT)
+        return self.add("MatMulIntegerToFloat", quantized, whole.T, scale, scales, zero, "", bias, domain=MICROSOFT)
+
+    def int8_lookup(self, ids: str, table: Array) -> str:
+        whole, scales = quantize_rows(table, TABLE_LIMIT)
+        rows = self.add("Cast", self.add("Gather", whole, ids), to=TensorProto.FLOAT)
+        return self.add("Mul", rows, self.add("Gather", scales[:, None], ids))
+
+    def int4_lookup(self, ids: str, table: Array) -> str:
+        """Each byte holds one value from each half of a row. The rows should have a mean near zero."""
+        steps = np.maximum(np.sqrt((table**2).mean(1, keepdims=True)), 1e-12) * INT4_STEP
+        whole = np.clip(np.floor(table / steps) + 8, 0, 15).astype(np.uint8)
+        high, low = np.hsplit(whole, 2)
+        packed = self.add("Cast", self.add("Gather", high * np.uint8(16) + low, ids), to=TensorProto.FLOAT)
+        first = self.add("Floor", self.add("Mul", packed, np.array(1 / 16, np.float32)))
+        second = self.add("Sub", packed, self.add("Mul", first, np.array(16, np.float32)))
+        levels = self.add("Sub", self.add("Concat", first, second, axis=-1), np.array(7.5, np.float32))
+        rows = self.add("Mul", levels, self.add("Gather", steps.astype(np.float32), ids))
+        return self.add("Add", rows, self._corrections(ids, table - (whole - np.float32(7.5)) * steps))
+
+    def _corrections(self, ids: str, errors: Array) -> str:
+        """The rows that 4 bits fit worst get their errors back in int8.
+
+        Those of the special tokens and of punctuation have a few huge values, and are in nearly every post.
+        """
+        worst = np.argsort(-(errors**2).sum(1))[: int(CORRECTED_SHARE * len(errors))]
+        places = np.zeros(len(errors), np.int32)  # place 0 holds no correction
+        places[worst] = 1 + np.arange(len(worst))
+        return self.int8_lookup(self.add("Gather", places, ids), np.vstack([np.zeros_like(errors[0]), errors[worst]]))
+
+    def save(self, path: Path, outputs: dict[str, str], *, takes_ids: bool) -> None:
+        """The graph reads the name `input`. `outputs` maps the names that it offers to its nodes' outputs."""
+        nodes = [*self.nodes, *(helper.make_node("Identity", [inner], [name]) for name, inner in outputs.items())]
+        graph = helper.make_graph(
+            nodes,
+            "sinai-spans",
+            [helper.make_tensor_value_info("input", TensorProto.INT64 if takes_ids else TensorProto.FLOAT, None)],
+            [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
+            self.weights,
+        )
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(MICROSOFT, 1)]
+        save_model(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), str(path))
+
+    def _constant(self, array: Array) -> str:
+        name = self._name()
+        self.weights.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
+        return name
+
+    def _name(self) -> str:
+        self._names += 1
+        return f"n{self._names}"
+
+
+def write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
+    """The graph takes one window's ids, and gives its (sub-words, columns)."""
+    encoder = network.encoder
+    write_tokenizer(encoder, folder)
+    graph = Graph()
+    scores = add_affine_head(graph, add_encoder(graph, encoder), network, network.head)
+    graph.save(folder / stage_file(0), {"output": scores}, takes_ids=True)
+    return Export(layout=encoder.subwords.layout)
+
+
+def add_encoder(graph: Graph, encoder: Encoder, *, mean_of_layers: bool = False) -> str:
+    """Add an encoder that reads one window's ids from the graph's input, and gives (sub-words, width)."""
+    if is_bert_like(encoder):
+        layers = [add_embeddings(graph, graph.add("Unsqueeze", "input", np.array([0])), encoder)]
+        for layer in encoder.stack:
+            layers.append(add_layer(graph, layers[-1], layer))
+        states = graph.add("Mean", *layers) if mean_of_layers else layers[-1]
+    else:
+        states = add_traced(graph, encoder, mean_of_layers=mean_of_layers)
+    return graph.add("Squeeze", states, np.array([0]))
+
+
+def add_affine_head(graph: Graph, states: str, network: FineTuned[Any], head: Callable[[Tensor], Tensor]) -> str:
+    """Outside training every head is affine, so its values at the origin and the unit vectors are its matrix."""
+    width = network.encoder.width
+    with torch.no_grad():
+        values = array(head(torch.eye(width + 1, width, device=network.device))).reshape(width + 1, -1)
+    return graph.linear(states, (values[:-1] - values[-1]).T, values[-1])
+
+
+Ranges = dict[nn.Module, Range]  # by linear layer
+
+
+def is_bert_like(encoder: Encoder) -> bool:
+    config = encoder.transformer.config
+    return (
+        config.model_type in {"bert", "electra", "roberta", "xlm-roberta"}
+        and config.hidden_act == "gelu"
+        and config.position_embedding_type == "absolute"
+        and getattr(config, "embedding_size", config.hidden_size) == config.hidden_size
+        and not config.is_decoder
+        and not any(encoder.suffix_types)
+    )
+
+
+def array(weight: Tensor) -> Array:
+    return weight.detach().cpu().numpy()
+
+
+def add_embeddings(graph: Graph, ids: str, encoder: Encoder, bits: int = 8) -> str:
+    """`ids` is (windows, sub-words)."""
+    embeddings = encoder.transformer.embeddings
+    first = getattr(embeddings, "padding_idx", -1) + 1  # RoBERTa counts positions from after its padding token
+    places = array(embeddings.position_embeddings.weight + embeddings.token_type_embeddings.weight[0])
+    places = places[None, first : first + encoder.subwords.layout.limit]
+    table = array(embeddings.word_embeddings.weight)
+    if bits == 4:  # What all rows share is moved to the positions, so that it takes up none of the 16 levels.
+        places = places + table.mean(0)
+        rows = graph.int4_lookup(ids, table - table.mean(0))
+    else:
+        rows = graph.int8_lookup(ids, table)
+    used = graph.add("Slice", places, np.array([0]), graph.add("Shape", ids, start=1), np.array([1]))
+    return _add_and_normalize(graph, rows, used, embeddings.LayerNorm)
+
+
+def add_layer(graph: Graph, states: str, layer: Any, ranges: Ranges | None = None) -> str:
+    """With `ranges` the int8 scales are fixed. Without them, each follows its input."""
+    attention = layer.attention.self
+    projected = add_dense(graph, states, [attention.query, attention.key, attention.value], ranges)
+    query, key, value = graph.add_many("Split", 3, projected, axis=2)
+    heads = attention.num_attention_heads
+    mixed = graph.add("MultiHeadAttention", query, key, value, domain=MICROSOFT, num_heads=heads)
+    attended = add_dense(graph, mixed, [layer.attention.output.dense], ranges)
+    states = _add_and_normalize(graph, attended, states, layer.attention.output.LayerNorm)
+
+    wide = graph.add("Gelu", add_dense(graph, states, [layer.intermediate.dense], ranges), domain=MICROSOFT)
+    narrow = add_dense(graph, wide, [layer.output.dense], ranges)
+    return _add_and_normalize(graph, narrow, states, layer.output.LayerNorm)
+
+
+def add_dense(graph: Graph, values: str, linears: Sequence[nn.Linear], ranges: Ranges | None) -> str:
+    """Linear layers that share their input, as one product with their outputs side by side."""
+    weight = np.concatenate([array(linear.weight) for linear in linears])
+    bias = np.concatenate([array(linear.bias) for linear in linears])
+    if ranges is None:
+        return graph.int8_linear(values, weight, bias)
+    return graph.fixed_int8_linear(values, weight, bias, ranges[linears[0]])
+
+
+def _add_and_normalize(graph: Graph, one: str, other: str, norm: Any) -> str:
+    """onnxruntime's fused SkipLayerNormalization takes over four times as long."""
+    weights = array(norm.weight), array(norm.bias)
+    return graph.add("LayerNormalization", graph.add("Add", one, other), *weights, epsilon=norm.eps)
+
+
+class _OneWindow(torch.nn.Module):
+    def __init__(self, encoder: Encoder, mean_of_layers: bool) -> None:
+        super().__init__()
+        self.transformer = encoder.transformer
+        self.suffix_types = encoder.suffix_types
+        self.mean_of_layers = mean_of_layers
+
+    def forward(self, ids: Tensor) -> Tensor:
+        inputs = {"input_ids": ids[None], "attention_mask": torch.ones_like(ids)[None]}
+        if any(self.suffix_types):
+            body = torch.zeros_like(ids[: -len(self.suffix_types)])
+            inputs["token_type_ids"] = torch.cat([body, torch.tensor(self.suffix_types)])[None]
+        output = self.transformer(**inputs, output_hidden_states=self.mean_of_layers)
+        states: Tensor = torch.stack(output.hidden_states).mean(0) if self.mean_of_layers else output.last_hidden_state
+        return states
+
+
+def add_traced(graph: Graph, encoder: Encoder, *, mean_of_layers: bool) -> str:
+    """Add the whole encoder, which reads the graph's input."""
+    with tempfile.TemporaryDirectory() as folder:
+        traced = _trace(encoder, mean_of_layers, f"{folder}/encoder.onnx").graph
+    weights = {weight.name: weight for weight in traced.initializer}
+    table = tuple(encoder.transformer.get_input_embeddings().weight.shape)
+    used: set[str] = set()
+    for node in traced.node:
+        first = weights.get(node.input[0]) if node.input else None
+        second = weights.get(node.input[1]) if len(node.input) > 1 else None
+        if node.op_type == "MatMul" and second is not None and len(second.dims) == 2:
+            result = graph.int8_linear(node.input[0], numpy_helper.to_array(second).T)
+        elif node.op_type == "Gather" and first is not None and tuple(first.dims) == table:
+            result = graph.int8_lookup(node.input[1], numpy_helper.to_array(first))
+        else:
+            graph.nodes.append(node)
+            used.update(node.input)
+            continue
+        graph.nodes.append(onnx.helper.make_node("Identity", [result], node.output))
+    graph.weights += [weight for name, weight in weights.items() if name in used]
+    return STATES
+
+
+def _trace(encoder: Encoder, mean_of_layers: bool, path: str) -> onnx.ModelProto:
+    window = _OneWindow(encoder, mean_of_layers).cpu().eval()
+    ids = torch.tensor(encoder.subwords.head(["word"] * 3).ids)
+    options: dict[str, Any] = {"input_names": ["input"], "output_names": [STATES], "dynamic_axes": {"input": {0: "n"}}}
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.enable_grad():  # the faster Linear cannot be traced
+            torch.onnx.export(window, (ids,), path, dynamo=False, opset_version=OPSET, **options)
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        kind = encoder.transformer.config.model_type
+        raise InputError(
+            f"torch cannot write this {kind} encoder as ONNX: {cause}. Use the model unexported."
+        ) from error
+    return onnx.load(path)
+
+
+@contextmanager
+def recording_ranges(network: nn.Module) -> Iterator[Ranges]:
+    """The table that this gives is filled as the network runs inside the block."""
+    ranges: Ranges = {}
+
+    def record(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        rows = array(inputs[0].flatten(0, -2))
+        seen = ranges.get(layer, Range(rows[0], rows[0]))
+        ranges[layer] = Range(np.minimum(seen.lowest, rows.min(0)), np.maximum(seen.highest, rows.max(0)))
+
+    hooks = [layer.register_forward_pre_hook(record) for layer in network.modules() if isinstance(layer, nn.Linear)]
+    try:
+        with torch.no_grad():
+            yield ranges
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def write_tokenizer(encoder: Encoder, folder: Path) -> None:
+    if encoder.tokenizer.is_fast:
+        tokenizer = Tokenizer.from_str(encoder.tokenizer.backend_tokenizer.to_str())
+    elif isinstance(encoder.tokenizer, XLMTokenizer):
+        tokenizer = _convert_xlm(encoder.tokenizer)
+    else:
+        raise InputError("This encoder has no tokenizer for the `tokenizers` library. Use the model unexported.")
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
+
+
+def _convert_xlm(xlm: XLMTokenizer) -> Tokenizer:
+    """The SINAI paper's XLM has only a tokenizer in Python, which runs Moses and then byte-pair encoding."""
+    # The library refuses a merge of pieces that the vocabulary lacks, so those are left out.
+    merges = [pair for pair in sorted(xlm.bpe_ranks, key=xlm.bpe_ranks.get) if len(pair) == 2]
+    merges = [pair for pair in merges if all(piece in xlm.encoder for piece in (*pair, "".join(pair)))]
+    tokenizer = Tokenizer(models.BPE(xlm.encoder, merges, unk_token=str(xlm.unk_token), end_of_word_suffix="</w>"))
+    steps = [normalizers.Replace(Regex(pattern), plain) for pattern, plain in PLAIN_PUNCTUATION.items()]
+    lowercase = xlm.do_lowercase_and_remove_accent
+    steps.append(normalizers.BertNormalizer(handle_chinese_chars=False, strip_accents=lowercase, lowercase=lowercase))
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(MOSES_TOKEN), "removed", invert=True)
+    return tokenizer

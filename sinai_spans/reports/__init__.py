@@ -1,1 +1,0 @@
-"""Pages and highlights for people to read."""

@@ -1,0 +1,143 @@
+"""OpenAI's moderation protocol, so that its SDKs need only a new `base_url`."""
+
+import uuid
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, Field, field_validator
+
+from sinai_spans.policy import Policy
+from sinai_spans.server.replies import OPENAI_ERRORS, OPENAI_PATH, json_reply
+from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body
+from sinai_spans.spans import Detection
+
+HARASSMENT = "harassment"  # abuse of any kind, whose score is the post's own
+SELF_HARM = "self-harm"
+# The label whose score stands for each other category. None marks a category that no model of ours measures.
+LABELS = {
+    "harassment/threatening": "threat",
+    "hate": "identity_attack",
+    "hate/threatening": None,
+    "illicit": None,
+    "illicit/violent": None,
+    SELF_HARM: "self_harm",
+    "self-harm/instructions": None,
+    "self-harm/intent": None,
+    "sexual": "sexual",
+    "sexual/minors": None,
+    "violence": "threat",
+    "violence/graphic": None,
+}
+CATEGORIES = (HARASSMENT, *LABELS)
+# These labels also score posts that are no abuse, so the threshold for abuse does not suit them.
+TOPIC_THRESHOLDS = {"self_harm": 0.5, "sexual": 0.5}
+
+
+class _Moderation(BaseModel):
+    model: str | None = Field(None, description="The name of one of the server's policies. Any other gets the default.")
+
+
+class OneText(_Moderation):
+    input: Text
+
+
+class ManyTexts(_Moderation):
+    """Each text gets a result."""
+
+    input: list[Text] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+class TextPart(BaseModel):
+    type: Literal["text"]
+    text: Text
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _refuse_images(cls, kind: object) -> object:
+        if kind == "image_url":
+            raise ValueError("this server moderates text, and no images")
+        return kind
+
+
+class ManyParts(_Moderation):
+    """The parts make one post, which gets one result."""
+
+    input: list[TextPart] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+def moderation_routes(service: Service) -> APIRouter:
+    router = APIRouter(tags=["OpenAI"], responses=OPENAI_ERRORS)
+
+    @router.post(OPENAI_PATH, openapi_extra=documented(OneText | ManyTexts | ManyParts, {"input": "You idiot."}))
+    async def moderations(request: Request) -> Response:
+        """OpenAI's request and reply. `flagged` is the site's decision, and is also true for one's own self-harm."""
+        body: Any = await read_body(request, _form_of)
+        policy = service.policy_or_default(body.model)
+        texts = _texts(body)
+        detections = await service.batcher.detect(texts, policy)
+        posts = [detections] if isinstance(body, ManyParts) else [[detection] for detection in detections]
+
+        def reply() -> Response:
+            results = [moderation_result(parts, policy, service.threshold(policy)) for parts in posts]
+            return json_reply({"id": f"modr-{uuid.uuid4().hex}", "model": service.version, "results": results})
+
+        return await off_loop(sum(map(len, texts)), reply)
+
+    return router
+
+
+def _form_of(body: dict[str, Any]) -> type[_Moderation]:
+    given = body.get("input")
+    if not isinstance(given, list):
+        return OneText
+    has_parts = any(isinstance(item, dict) for item in given)
+    return ManyParts if has_parts else ManyTexts
+
+
+def _texts(body: OneText | ManyTexts | ManyParts) -> list[str]:
+    if isinstance(body, OneText):
+        return [body.input]
+    if isinstance(body, ManyTexts):
+        return body.input
+    return [part.text for part in body.input]
+
+
+def moderation_result(parts: Sequence[Detection], policy: Policy, threshold: float) -> dict[str, Any]:
+    """OpenAI's result for one post, which is as bad as its worst part.
+
+    `parts` were detected under `policy`, and `threshold` is the score that flags a post under it.
+    """
+    scores: dict[str, float] = {}
+    found: set[str] = set()
+    for part in parts:
+        for category, score in _measured_scores(part).items():
+            scores[category] = max(score, scores.get(category, 0.0))
+        found |= _categories(part, policy, threshold)
+    return {
+        "flagged": bool(found),
+        "categories": {category: category in found for category in CATEGORIES},
+        "category_scores": {category: scores.get(category, 0.0) for category in CATEGORIES},
+        "category_applied_input_types": {category: ["text"] if category in scores else [] for category in CATEGORIES},
+    }
+
+
+def _measured_scores(detection: Detection) -> dict[str, float]:
+    scores = {HARASSMENT: detection.score}
+    for category, label in LABELS.items():
+        if label is not None and label in detection.label_scores:
+            scores[category] = detection.label_scores[label]
+    return scores
+
+
+def _categories(detection: Detection, policy: Policy, threshold: float) -> set[str]:
+    """The categories that are true. Clients take any of them for a flag, and expect a flagged post to have one."""
+    thresholds = TOPIC_THRESHOLDS | dict(policy.thresholds)
+    reached = {label for label, score in detection.label_scores.items() if score >= thresholds.get(label, threshold)}
+    if not detection.toxic:
+        return {SELF_HARM} if LABELS[SELF_HARM] in reached else set()
+    marked = {span.label for span in detection.spans if span.label in detection.label_scores}
+    categories = {category for category, label in LABELS.items() if label in reached | marked}
+    if detection.score >= threshold or not categories:
+        categories.add(HARASSMENT)
+    return categories

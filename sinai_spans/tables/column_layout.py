@@ -1,0 +1,223 @@
+"""The layout of a column file, which has a token on each line and a blank line between sentences."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal, Self
+
+from sinai_spans.tables.columns import TEXT_NAMES, fold_name
+from sinai_spans.text.tags import are_parts_of_speech, looks_prefixed
+
+DOCUMENT_START = "-DOCSTART-"
+VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
+OFFSET = re.compile("[0-9]{1,12}")
+TREEBANK_WIDTH = 10
+
+_TOKEN_NUMBER = re.compile(r"[0-9]{1,9}(?:[.-][0-9]{1,9})?")  # 3, an inserted 3.1, or 3-4 for one word that holds two
+_KEYED_COMMENT = re.compile(r"# ?[\w.]+ ?= ")
+_TOKEN_HEADINGS = frozenset({"token", "tokens", "word", "words", "form"})
+_TAG_HEADINGS = frozenset({"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos", "upos", "gold"})
+_HEAD_COLUMN = 6  # of CoNLL-U
+_LAST_TOKEN_COLUMN = 3  # CoNLL-2012 has a document, a part and a number before its token
+
+Cells = list[str]
+Kind = Literal["plain", "offsets", "treebank"]
+
+
+@dataclass(frozen=True)
+class ColumnLayout:
+    """What most of a file's lines agree on, so that a faulty line is reported as such. Columns count from 0.
+
+    `kind` is `offsets` for our own files, in which a start and an end follow the token, and `treebank` for CoNLL-U.
+    """
+
+    kind: Kind
+    width: int
+    token_column: int
+    last_cells: frozenset[str]  # the values that the last column is known to take
+    has_tabs: bool = False
+    has_tags_first: bool = False  # as in the MIT corpora of restaurants and movies
+
+    @classmethod
+    def of(cls, lines: Sequence[str]) -> Self:
+        """Find the layout from the lines with which a file begins."""
+        sentences = _sample(lines)
+        rows = [cells for sentence in sentences for cells in sentence]
+        if not rows:
+            return cls("plain", 1, 0, frozenset())
+        width = Counter(map(len, rows)).most_common(1)[0][0]
+        tabbed = [split_cells(line) for line in lines if "\t" in line.strip() and not line.startswith("#")]
+        has_tabs = 2 * len(tabbed) > len(rows)
+        last_cells = frozenset(cells[-1] for cells in (tabbed if has_tabs else rows) if len(cells) == width)
+        if _has_offsets(rows[0]):
+            return cls("offsets", len(rows[0]), 0, last_cells)
+        sentences = [[cells for cells in sentence if len(cells) == width] for sentence in sentences]
+        if _is_treebank([cells for cells in rows if len(cells) == width]):
+            return cls("treebank", width, 1, last_cells)
+        if _has_tags_first(rows):
+            return cls("plain", width, 1, last_cells, has_tabs, has_tags_first=True)
+        return cls("plain", width, _token_column(sentences, width), last_cells, has_tabs)
+
+    @property
+    def tag_columns(self) -> list[int]:
+        """The columns that could hold tags."""
+        later = range(self.token_column + 1 if self.kind == "plain" else 3, self.width)
+        return [0, *later] if self.has_tags_first else list(later)
+
+    def cells(self, line: str) -> Cells:
+        """A line's cells. In a file with tabs, spaces part the cells only of a line that then ends in a known tag."""
+        cells = split_cells(line)
+        if not cells or self.kind == "treebank" or ("\t" in line and len(cells) >= self.width):
+            return cells
+        spaced = split_cells(line.replace("\t", " "))
+        if self.has_tabs and not (spaced[-1] in self.last_cells or is_plain_tag(spaced[-1])):
+            return cells if "\t" in line else [line.strip(" \r\n")]
+        return spaced if len(spaced) == self.width else cells
+
+    def is_comment(self, line: str) -> bool:
+        """Whether a line above a sentence is a comment, and not a row whose token begins with `#`."""
+        if not line.startswith("#"):
+            return False
+        cells = split_cells(line)
+        if self.kind == "offsets":
+            return not _has_offsets(cells)
+        if _KEYED_COMMENT.match(line):
+            return True
+        if self.token_column > 0:
+            return cells[0] == "#" or len(cells) != self.width or not is_plain_tag(cells[-1])
+        if len(cells) != self.width:
+            is_hashtag_without_tag = len(cells) == 1 and cells[0][1:].isalnum()
+            return not is_hashtag_without_tag
+        if "\t" in line or self.width == 1:
+            return False
+        if cells[0] != "#" and not self.has_tabs:
+            return False
+        tag = cells[-1]
+        return not (tag in self.last_cells or is_plain_tag(tag) or tag in ("#", "SYM", "PUNCT"))
+
+
+def split_cells(line: str) -> Cells:
+    """Only tabs and plain spaces part columns, since a no-break space can be a token. Between tabs, so can a space."""
+    line = line.rstrip(" \t\r\n")
+    if "\t" in line:
+        return [cell.strip(" ") or cell for cell in line.split("\t") if cell]
+    return [cell for cell in line.split(" ") if cell]
+
+
+def is_header(cells: Cells) -> bool:
+    """Whether a file's first row names its columns."""
+    names = set(map(fold_name, cells))
+    return bool(names & _TOKEN_HEADINGS) and bool(names & _TAG_HEADINGS)
+
+
+def is_plain_tag(cell: str) -> bool:
+    """Whether a cell is `O`, or has a prefix and a label."""
+    return cell == "O" or (len(cell) > 2 and looks_prefixed(cell))
+
+
+def is_column_file(head: str) -> bool:
+    """Whether a text plainly begins as a column file does. Lines such as "So do I" or "shut UP" are not enough."""
+    lines = re.split(r"\r\n|\r|\n", head)
+    layout = ColumnLayout.of(lines)
+    if layout.kind != "plain" or VERSION_LINE.fullmatch(lines[0]):
+        return True
+    sentences = _sample(lines)
+    rows = [cells for sentence in sentences for cells in sentence]
+    if len(rows) < 2 or len(rows[0]) != layout.width:
+        return False
+    fitting = [cells for cells in rows if len(cells) == layout.width]
+    columns = [[cells[index] for cells in fitting] for index in layout.tag_columns]
+    if any(_has_prefixed_tags(column, len(rows)) for column in columns):
+        return True
+    # Bare tags show less, so the rest of the layout must be beyond doubt. The head may end in the middle of a line.
+    is_even = all(len(cells) == layout.width for cells in rows[:-1])
+    spaced_tokens = sum(" " in cells[layout.token_column] for cells in fitting)
+    names_a_text = any(fold_name(cell) in TEXT_NAMES for cell in rows[0])
+    if not columns or not is_even or names_a_text or 20 * spaced_tokens > len(rows):
+        return False
+    has_sentences = "\t" in head and sum(len(sentence) > 1 for sentence in sentences) > 1
+    if has_sentences and not any(" " in cell for cell in columns[-1]):
+        return True
+    return any(map(_has_bare_tags, columns))
+
+
+def _has_prefixed_tags(column: Sequence[str], rows: int) -> bool:
+    begins_with_tag = column[0] == "O" or looks_prefixed(column[0]) or column[0].isupper()
+    return begins_with_tag and 2 * sum(map(is_plain_tag, column)) > rows
+
+
+def _has_bare_tags(column: Sequence[str]) -> bool:
+    if any(" " in cell for cell in column):
+        return False
+    return 5 * column.count("O") >= len(column) or are_parts_of_speech(column)
+
+
+def _sample(lines: Iterable[str]) -> list[list[Cells]]:
+    """Each sentence's rows. Those that could be comments are left out, unless there are no others."""
+    sentences: list[list[Cells]] = [[]]
+    hashed = []
+    for line in lines:
+        cells = split_cells(line)
+        is_first = sentences == [[]]
+        if not cells or (cells[0].startswith(DOCUMENT_START) and not _has_offsets(cells)):
+            if sentences[-1]:
+                sentences.append([])
+        elif line.startswith("#") and not sentences[-1] and not _has_offsets(cells):
+            hashed.append(cells)
+        elif not (is_first and is_header(cells)):
+            sentences[-1].append(cells)
+    found = [sentence for sentence in sentences if sentence]
+    return found or [[cells for cells in hashed if len(cells) > 1 and is_plain_tag(cells[-1])]]
+
+
+def _has_offsets(cells: Cells) -> bool:
+    if len(cells) < 4 or not (OFFSET.fullmatch(cells[1]) and OFFSET.fullmatch(cells[2])):
+        return False
+    fits_token = int(cells[2]) - int(cells[1]) == len(cells[0])
+    return all(map(is_plain_tag, cells[3:])) or fits_token or (len(cells) == 4 and looks_prefixed(cells[3]))
+
+
+def _has_tags_first(rows: Sequence[Cells]) -> bool:
+    pairs = [cells[:2] for cells in rows if len(cells) > 1]
+    if not all(is_plain_tag(first) for first, _ in pairs) or not any(first.startswith("B-") for first, _ in pairs):
+        return False
+    return 2 * sum(is_plain_tag(second) for _, second in pairs) < len(pairs)
+
+
+def _is_treebank(rows: Sequence[Cells]) -> bool:
+    """CoNLL-U has ten columns. `detect` adds its tags after them."""
+    if len(rows[0]) < TREEBANK_WIDTH or not any("_" in cells for cells in rows):
+        return False
+    fitting = 0
+    for cells in rows:
+        has_head = cells[_HEAD_COLUMN] == "_" or cells[_HEAD_COLUMN].isdecimal()
+        has_only_tags_after = all(cell == "_" or is_plain_tag(cell) for cell in cells[TREEBANK_WIDTH:])
+        fitting += bool(_TOKEN_NUMBER.fullmatch(cells[0])) and has_head and has_only_tags_after
+    return 2 * fitting > len(rows)
+
+
+def _token_column(sentences: Sequence[Sequence[Cells]], width: int) -> int:
+    """The first column, unless the tokens are numbered. Only a name or number of the sentence may precede a number."""
+    token_column = 0
+    for index in range(min(width - 1, _LAST_TOKEN_COLUMN)):
+        column = [[cells[index] for cells in sentence] for sentence in sentences if sentence]
+        following = [cells[index + 1] for sentence in sentences for cells in sentence]
+        if _numbers_tokens(column) and 2 * sum(map(is_plain_tag, following)) <= len(following):
+            token_column = index + 1
+        elif any(len(set(sentence)) > 1 for sentence in column) or all(len(sentence) == 1 for sentence in column):
+            break
+    return token_column
+
+
+def _numbers_tokens(column: Sequence[Sequence[str]]) -> bool:
+    """Whether a column, given sentence by sentence, numbers the tokens. Some numbers may be missing or odd."""
+    cells = [cell for sentence in column for cell in sentence]
+    numbers = [list(map(int, re.findall("[0-9]{1,9}", cell))) for cell in cells if re.match("[0-9]", cell)]
+    if 2 * len(numbers) <= len(cells):
+        return False
+    if len(numbers) == len(cells) and numbers[0][-1] in (0, 1):
+        return True
+    steps = sum(later[0] == earlier[0] + 1 or later[-1] == earlier[-1] + 1 for earlier, later in pairwise(numbers))
+    return 3 * steps >= len(numbers)
