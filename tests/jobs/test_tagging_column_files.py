@@ -17,7 +17,7 @@ from sinai_spans.tables.column_layout import is_column_file
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import WordSpan
 
-CASES = Path(__file__).parents[1] / "corpus/formats/cases"
+CASES = Path(__file__).parents[1] / "corpus/cases"
 
 
 class Capitals:

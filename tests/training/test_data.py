@@ -14,7 +14,7 @@ from sinai_spans.text.tags import TagScheme, overlapped_spans
 from sinai_spans.text.tokens import spaced_words
 from sinai_spans.training.data import ChosenColumn, describe_file, read_source
 
-CASES = Path(__file__).parents[1] / "corpus/formats/cases"
+CASES = Path(__file__).parents[1] / "corpus/cases"
 
 
 @pytest.mark.parametrize("name", ["nested.jsonl", "brat"])
