@@ -14,7 +14,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json, sha256
 from sinai_spans.text.subwords import Layout
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ADAPTATION_VERSION = 2
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER = "checkpoint"
@@ -42,7 +42,14 @@ _REMOVED = {
     "short_subwords",
 }
 # What an older moderator was trained and calibrated with, wherever its settings do not say.
-_OLDER_MODERATOR = {"unit": "post", "skip_links": False, "skip_bare_spaces": False, "every_word": False}
+_OLDER_MODERATOR = {
+    "unit": "post",
+    "skip_links": False,
+    "skip_bare_spaces": False,
+    "skip_decoration": False,
+    "every_word": False,
+    "ngram_weight": 0.0,
+}
 
 # Users may edit cards and delete logs, curves and checkpoints. An ensemble's members record their own hashes.
 UNHASHED_NAMES = (CONFIG_FILE, CHECKPOINT_FOLDER, SCALARS_FOLDER, MEMBERS_FOLDER)
@@ -142,7 +149,7 @@ class Config(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, stored: Any) -> Any:
-        is_older = isinstance(stored, dict) and stored.get("format_version") in (1, 2)
+        is_older = isinstance(stored, dict) and stored.get("format_version") in range(1, FORMAT_VERSION)
         if is_older and isinstance(stored.get("settings"), dict):
             return migrate_config(stored) | {"format_version": FORMAT_VERSION}
         return stored
@@ -173,7 +180,7 @@ def migrate_key(key: str) -> str:
 
 
 def migrate_config(stored: dict[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 differ from format 3 in the names and the defaults of their settings alone."""
+    """Formats 1 to 3 differ from format 4 in the names and the defaults of their settings alone."""
     settings = _migrate_table(stored["settings"])
     for key in ("members", "sources"):
         if key in settings:

@@ -28,11 +28,15 @@ RowNames = Mapping[str, Sequence[str]]  # for each layer that has a row for each
 
 @dataclass(frozen=True, slots=True)
 class Example(Generic[Inputs]):
-    """A training post in the form that its family's loss takes. Posts of like `length` are grouped."""
+    """A training post in the form that its family's loss takes. Posts of like `length` are grouped.
+
+    In each epoch, all the examples of one `phase` come before those of the next.
+    """
 
     length: int
     inputs: Inputs
     labels: torch.Tensor
+    phase: int = 0
 
 
 class Trainable(Scorer, Protocol[Inputs]):

@@ -22,6 +22,11 @@ class Window(NamedTuple):
     first_word: int
     positions: list[int]
 
+    @property
+    def words(self) -> slice:
+        """The words that it answers for."""
+        return slice(self.first_word, self.first_word + len(self.positions))
+
 
 @dataclass(frozen=True, slots=True)
 class Layout:

@@ -53,7 +53,7 @@ class TrainingData:
     posts: Sequence[Post]
     files: list[DataFile]
     calibration: Sequence[JudgedPost] = ()
-    unlabelled: Sequence[str] = ()  # further texts, which a model may learn from without their labels
+    pool: Sequence[JudgedPost] = ()  # all the posts that `posts` were sampled from, without copies
 
 
 def file_source(path: Path, tag_column: int | None) -> Path | ChosenColumn:

@@ -50,7 +50,10 @@ class Loop:
             self.examples = network.start_training(posts, bf16=self.bf16)
         if not self.examples:
             raise InputError("No training post has a word in it.")
-        self.epoch_steps = math.ceil(len(self.examples) / settings.batch_size)
+        phases = sorted({example.phase for example in self.examples})
+        self.phases = [[example for example in self.examples if example.phase == phase] for phase in phases]
+        self.examples = [example for examples in self.phases for example in examples]
+        self.epoch_steps = sum(math.ceil(len(examples) / settings.batch_size) for examples in self.phases)
         kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
         groups = [
             {"params": [weight for _, weight in named], "factor": settings.head_rate_factor if is_head else 1.0}
@@ -95,7 +98,12 @@ class Loop:
         self.checkpoints.save(state)
 
     def batches(self, epoch: int) -> list[Batch]:
-        return epoch_batches([example.length for example in self.examples], self.settings, epoch)
+        batches: list[Batch] = []
+        first = 0
+        for examples in self.phases:
+            batches += epoch_batches([example.length for example in examples], self.settings, epoch, first)
+            first += len(examples)
+        return batches
 
     def step(self, batch: Batch, rate: float) -> float:
         self.network.module.train()
@@ -179,9 +187,10 @@ class Loop:
         log.info("Epoch %d of %d: %s, took %s, up to %s left", last.epoch, epochs, figures, clock(last.seconds), left)
 
 
-def epoch_batches(lengths: Sequence[int], settings: LoopSettings, epoch: int) -> list[Batch]:
+def epoch_batches(lengths: Sequence[int], settings: LoopSettings, epoch: int, first: int = 0) -> list[Batch]:
+    """The batches of posts that have these lengths, and are numbered from `first`."""
     random = np.random.default_rng([settings.seed, epoch])
-    by_length = np.argsort(np.array(lengths) * random.uniform(1 - JITTER, 1 + JITTER, len(lengths))).tolist()
+    by_length = (first + np.argsort(np.array(lengths) * random.uniform(1 - JITTER, 1 + JITTER, len(lengths)))).tolist()
 
     # Lay out the size of every group first, then deal each a run of the sorted posts in a random order.
     batches: list[Batch] = []

@@ -38,7 +38,7 @@ from sinai_spans.training.recipe import Recipe, flatten, with_values
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 STATE_FILE = "state.safetensors"
 FREE_SETTINGS = {"device", "checkpoint_seconds", "gradient_checkpointing"}
 

@@ -3,13 +3,15 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from sinai_spans.families.moderator.passages import PassageSplitter
+from sinai_spans.families.moderator.ngrams import NgramRegression
+from sinai_spans.families.moderator.passages import Passage, PassageSplitter
 from sinai_spans.families.moderator.settings import ModeratorSettings
+from sinai_spans.families.moderator.training.tables import WholePost
 from sinai_spans.families.raters.network import SpanExample, annotations_to_targets, label_votes
 from sinai_spans.networks.base import Example
 from sinai_spans.spans import JudgedPost
@@ -20,16 +22,20 @@ from sinai_spans.text.subwords import Window
 KIND_WEIGHT = 0.3  # of each rated kind's loss, against the post's
 SHORT_SPAN_WORDS = 3
 MOST_SOURCE_BIAS = 2.0
+CLEAN_WINDOWS = 2  # of a clean post, which are trained on
+TOXIC_WINDOWS = 3  # of a toxic post without spans, among which the network finds the worst
+NO_SPANS = torch.zeros(0)
 PROFANITY = "profanity"
 STATEMENT_KINDS = ("threat", "identity_attack", "self_harm")  # abuse that may have no abusive word
 
 
 @dataclass(frozen=True, slots=True)
 class PostExample:
-    windows: list[Window]  # those of its sentences, and then those of its joined sentences
+    windows: list[Window]  # with `spans`, those of its sentences come first
     targets: Tensor  # (1 + labels,): that it is toxic, and that it is of each kind
     weights: Tensor  # (1 + labels,)
-    source_bias: float
+    ngram_logits: Sequence[float] = ()  # of each window, where the network has to choose among them
+    source_bias: float = 0.0
     spans: SpanExample | None = None  # whose window is its sentences' windows, end to end
     abusive: Tensor | None = None  # (words,): with `spans`, how abusive each word is
     has_abusive_word: bool = False  # without `spans`, whether some word must be
@@ -40,40 +46,77 @@ class PostExample:
 
 
 def make_examples(
-    posts: Sequence[JudgedPost], splitter: PassageSplitter, settings: ModeratorSettings
+    posts: Sequence[JudgedPost], splitter: PassageSplitter, settings: ModeratorSettings, ngrams: NgramRegression | None
 ) -> list[Example[PostExample]]:
-    """An example for each post that has a word."""
-    biases = source_biases(posts)
+    """The examples of each post that has a word. Whole posts are the first phase of training, and sentences the second."""
     swear_words = _swear_words(posts)
-    examples = []
+    whole = splitter._replace(unit="post")
+    made: list[tuple[JudgedPost, Example[PostExample]]] = []
     for post in posts:
-        passages = splitter.split(post.text)
-        if not passages:
-            continue
-        source = settings.sources[post.source]
-        windows = [window for passage in passages for window in passage.windows]
-        kind_targets, kind_weights = _kind_targets(post, settings)
-        targets = torch.tensor([float(post.toxic), *kind_targets])
-        weights = torch.tensor([source.weight, *kind_weights])
-        bias = biases.get((post.source, post.language), 0.0)
-        length = sum(len(window.ids) for window in windows)
+        is_whole = isinstance(post, WholePost)
+        own = _post_examples(post, whole if is_whole else splitter, settings, ngrams, swear_words)
+        made += [(post, replace(example, phase=0 if is_whole else 1)) for example in own]
 
-        sentences = [passage for passage in passages if not passage.is_joined]
-        words = [word for sentence in sentences for word in splitter.located_words(sentence)] if post.raters else []
-        annotations = [annotation_to_word_ranges(annotation, words) for annotation in post.raters]
-        if not any(annotations):
-            is_statement = any(post.kinds.get(kind, 0.0) >= 0.5 for kind in STATEMENT_KINDS)
-            inputs = PostExample(windows, targets, weights, bias, has_abusive_word=post.toxic and not is_statement)
-            examples.append(Example(length, inputs, torch.zeros(0)))
-            continue
+    biases = {phase: source_biases([post for post, example in made if example.phase == phase]) for phase in (0, 1)}
+    examples = []
+    for post, example in made:
+        bias = biases[example.phase].get((post.source, post.language), 0.0)
+        examples.append(replace(example, inputs=replace(example.inputs, source_bias=bias)))
+    return examples
+
+
+def _post_examples(
+    post: JudgedPost,
+    splitter: PassageSplitter,
+    settings: ModeratorSettings,
+    ngrams: NgramRegression | None,
+    swear_words: set[str],
+) -> list[Example[PostExample]]:
+    passages = splitter.split(post.text)
+    if not passages:
+        return []
+    source = settings.sources[post.source]
+    kind_targets, kind_weights = _kind_targets(post, settings)
+    targets = torch.tensor([float(post.toxic), *kind_targets])
+    weights = torch.tensor([source.weight, *kind_weights])
+
+    sentences = [passage for passage in passages if not passage.is_extra]
+    words = [word for sentence in sentences for word in splitter.located_words(sentence)] if post.raters else []
+    annotations = list(filter(None, (annotation_to_word_ranges(annotation, words) for annotation in post.raters)))
+    if annotations:
+        windows = [window for passage in passages for window in passage.windows]
         spans = SpanExample(
             _end_to_end([window for sentence in sentences for window in sentence.windows]),
             _word_kinds(post, words, settings.labels, swear_words),
             settings.teacher_weight if source.pseudo_label else 1.0,
         )
-        inputs = PostExample(windows, targets, weights, bias, spans, _abusive_words(annotations, len(words)))
-        examples.append(Example(length, inputs, annotations_to_targets(list(filter(None, annotations)), len(words))))
-    return examples
+        inputs = PostExample(windows, targets, weights, spans=spans, abusive=_abusive_words(annotations, len(words)))
+        return [Example(_length(windows), inputs, annotations_to_targets(annotations, len(words)))]
+
+    windows, logits = _most_suspect_first(passages, ngrams)
+    has_topic = any(post.kinds.get(kind, 0.0) >= 0.5 for kind in settings.topic_kinds)
+    if not post.toxic and not has_topic:  # Each part of a clean post is clean.
+        kept = windows[:CLEAN_WINDOWS] if ngrams else windows
+        return [Example(len(window.ids), PostExample([window], targets, weights), NO_SPANS) for window in kept]
+    most = TOXIC_WINDOWS if ngrams else len(windows)
+    is_statement = any(post.kinds.get(kind, 0.0) >= 0.5 for kind in STATEMENT_KINDS)
+    inputs = PostExample(windows[:most], targets, weights, logits[:most], has_abusive_word=post.toxic and not is_statement)
+    return [Example(len(windows[0].ids), inputs, NO_SPANS)]
+
+
+def _most_suspect_first(passages: Sequence[Passage], ngrams: NgramRegression | None) -> tuple[list[Window], list[float]]:
+    """The passages' windows and the regression's logit for each. The plainest sentences of a post teach little."""
+    scored = [
+        (window, ngrams.logit(passage.words[window.words]) if ngrams else 0.0)
+        for passage in passages
+        for window in passage.windows
+    ]
+    scored.sort(key=lambda pair: -pair[1])
+    return [window for window, _ in scored], [logit for _, logit in scored]
+
+
+def _length(windows: Sequence[Window]) -> int:
+    return sum(len(window.ids) for window in windows)
 
 
 def source_biases(posts: Sequence[JudgedPost]) -> dict[tuple[str, str], float]:

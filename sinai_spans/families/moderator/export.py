@@ -52,7 +52,7 @@ def export_moderator(source: Path, config: Config, folder: Path) -> Export:
             outputs["states"] = states
         graph.save(folder / stage_file(stage), outputs, takes_ids=stage == 0)
     write_tokenizer(network.encoder, folder)
-    network.calibration.write(folder)
+    network.save_beside_network(folder)
     return Export(layout=network.subwords.layout, most_raters=network.most_raters, batched=True)
 
 

@@ -68,7 +68,7 @@ class Marker:
 
     def raters(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> tuple[list[Word], Raters]:
         """A post's words, of which it has one or more, and the distribution of the spans that a rater would mark."""
-        sentences = [passage for passage in passages if not passage.is_joined]
+        sentences = [passage for passage in passages if not passage.is_extra]
         words = [word for sentence in sentences for word in self.splitter.located_words(sentence)]
         columns = np.concatenate(self.passage_scorer.word_scores(sentences, scores[: len(sentences)]))
         return words, self._raters(columns)
@@ -84,7 +84,7 @@ class Marker:
             return tagging
         first_word = 0
         for passage, score in zip(passages, scores, strict=True):
-            if not passage.is_joined:
+            if not passage.is_extra:
                 slang = self.adaptation.slang_words(passage, score)
                 reached = {first_word + index: value for index, value in slang.scores.items() if value >= threshold}
                 tagging = _with_site_words(tagging, slang._replace(scores=reached))
@@ -198,8 +198,8 @@ def _runs(mask: Mask) -> Iterator[tuple[int, int]]:
 
 def _without_overlaps(passages: Sequence[Passage], scores: Sequence[PassageScore], decision: Decision) -> list[int]:
     """The flagged passages to mark, in the text's order. Joined sentences give way to those that are flagged alone."""
-    chosen = [index for index in decision.flagged if not passages[index].is_joined]
-    joined = [index for index in decision.flagged if passages[index].is_joined]
+    chosen = [index for index in decision.flagged if not passages[index].is_extra]
+    joined = [index for index in decision.flagged if passages[index].is_extra]
     taken = {offset for index in chosen for offset in _offsets(passages[index])} if joined else set()
     for index in sorted(joined, key=lambda index: -scores[index].score):
         if taken.isdisjoint(_offsets(passages[index])):
@@ -214,8 +214,7 @@ def _offsets(passage: Passage) -> range:
 
 def _worst_window_words(passage: Passage, score: PassageScore) -> slice:
     worst = max(range(len(passage.windows)), key=lambda index: score.windows[index].score)
-    window = passage.windows[worst]
-    return slice(window.first_word, window.first_word + len(window.positions))
+    return passage.windows[worst].words
 
 
 def _with_site_words(tagging: Tagging, site_words: SiteWords) -> Tagging:

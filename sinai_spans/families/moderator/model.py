@@ -11,6 +11,7 @@ from sinai_spans.families.moderator.adaptation.storage import read_adapters
 from sinai_spans.families.moderator.calibration import Calibration
 from sinai_spans.families.moderator.deciding import Criteria
 from sinai_spans.families.moderator.marking import Marker
+from sinai_spans.families.moderator.ngrams import NgramRegression
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.families.moderator.pipeline import moderate
 from sinai_spans.families.moderator.scoring import PassageScorer, StagedScorer
@@ -30,6 +31,7 @@ class Moderator:
         settings: ModeratorSettings,
         scorer: StagedScorer,
         calibration: Calibration,
+        ngrams: NgramRegression | None = None,
         *,
         adapters: Sequence[Adapter] = (),
         panel_size: int | None = None,
@@ -39,8 +41,9 @@ class Moderator:
         labels = settings.labels or (DEFAULT_LABEL,)
         criteria = Criteria(calibration.threshold, settings.scored_labels, labels, settings.topic_kinds)
 
-        self.splitter = PassageSplitter(settings.analyzer(calibration.disguised_words), scorer.subwords, settings.unit)
-        self.passage_scorer = PassageScorer(scorer, settings, calibration, early_exit, keeps_states=bool(adapters))
+        analyzer = settings.analyzer(calibration.disguised_words)
+        self.splitter = PassageSplitter(analyzer, scorer.subwords, settings.unit, settings.skip_decoration)
+        self.passage_scorer = PassageScorer(scorer, settings, calibration, ngrams, early_exit, bool(adapters))
         self.adaptation = SiteAdaptation(adapters, criteria) if adapters else None
         self.criteria = self.adaptation.criteria if self.adaptation else criteria
         self.marker = Marker(self.splitter, self.passage_scorer, panel_size, self.adaptation)
@@ -54,6 +57,7 @@ class Moderator:
             config.settings,
             open_scorer(choice, config),
             Calibration.read(choice.path),
+            NgramRegression.read(choice.path) if config.settings.ngram_weight else None,
             adapters=read_adapters(choice.path, config.adaptations),
             panel_size=choice.panel_size,
             early_exit=choice.early_exit,

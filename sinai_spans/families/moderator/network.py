@@ -15,6 +15,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.calibration import Calibration, PlattScaling
 from sinai_spans.families.moderator.examples import KIND_WEIGHT, PostExample, make_examples
 from sinai_spans.families.moderator.model import Moderator
+from sinai_spans.families.moderator.ngrams import NgramRegression
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.raters.network import RaterHead, RaterNetwork
@@ -65,6 +66,7 @@ class ModeratorHead(RaterHead):
 class ModeratorNetwork(RaterNetwork):
     settings: ModeratorSettings
     head: ModeratorHead
+    ngrams: NgramRegression | None = None
 
     def __init__(self, settings: ModeratorSettings, *parts: Any) -> None:
         super().__init__(settings, *parts)
@@ -91,14 +93,21 @@ class ModeratorNetwork(RaterNetwork):
     def load(cls, choice: ModelChoice, config: Config) -> Self:
         loaded = super().load(choice, config)
         loaded.calibration = Calibration.read(choice.path)
+        loaded.ngrams = NgramRegression.read(choice.path) if config.settings.ngram_weight else None
         return loaded
 
     def save(self, folder: Path) -> None:
         super().save(folder)
+        self.save_beside_network(folder)
+
+    def save_beside_network(self, folder: Path) -> None:
+        """Write the parts that an exported model has as they are."""
         self.calibration.write(folder)
+        if self.ngrams:
+            self.ngrams.write(folder)
 
     def as_model(self) -> Moderator:
-        return Moderator(self.settings, self, self.calibration)
+        return Moderator(self.settings, self, self.calibration, self.ngrams)
 
     @torch.no_grad()
     def run_stage(self, stage: int, inputs: Array) -> StageOutput:
@@ -127,8 +136,10 @@ class ModeratorNetwork(RaterNetwork):
         return [torch.cat(parts).index_select(0, in_order) for parts in zip(*by_group, strict=True)]
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Any]]:
-        splitter = PassageSplitter(self.settings.analyzer(), self.subwords, self.settings.unit)
-        examples = make_examples([post for post in posts if isinstance(post, JudgedPost)], splitter, self.settings)
+        settings = self.settings
+        splitter = PassageSplitter(settings.analyzer(), self.subwords, settings.unit, settings.skip_decoration)
+        judged = [post for post in posts if isinstance(post, JudgedPost)]
+        examples = make_examples(judged, splitter, settings, self.ngrams)
         self.head.most_raters.fill_(max((len(example.labels) for example in examples), default=1) or 1)
         return examples
 
@@ -157,12 +168,13 @@ class ModeratorNetwork(RaterNetwork):
 
         It keeps the worst window of each kind that it has, too. A post with spans keeps all.
         """
-        long = [index for index, post in enumerate(posts) if not post.spans and len(post.windows) > 2]
+        long = [index for index, post in enumerate(posts) if not post.spans and len(post.windows) > 1]
         shortened = list(posts)
         if long:
             windows = [window for index in long for window in posts[index].windows]
             logits = self.head.posts[-1](self.exit_states(windows)[-1], [len(window.ids) for window in windows])
             for index, own in zip(long, logits.cpu().split([len(posts[index].windows) for index in long]), strict=True):
+                own[:, 0] += torch.tensor(posts[index].ngram_logits)
                 worst = own.argmax(0)  # (1 + labels,)
                 kept = {int(worst[0]), *worst[posts[index].targets >= 0.5].tolist()}
                 shortened[index] = replace(posts[index], windows=[posts[index].windows[at] for at in sorted(kept)])

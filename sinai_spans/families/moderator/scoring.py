@@ -11,6 +11,7 @@ import numpy as np
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.moderator.calibration import Calibration
+from sinai_spans.families.moderator.ngrams import NgramRegression
 from sinai_spans.families.moderator.passages import Passage
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.raters.model import RaterScorer
@@ -23,6 +24,7 @@ GROUP_SUBWORDS = 1024  # the most in one run of the network, which bounds its me
 TOPIC_EXIT_LOGIT = -3.0  # a harmless sentence that may be about a topic, such as self-harm, takes no exit
 
 Ids = tuple[int, ...]
+Input = tuple[Ids, float]  # a window's sub-words, and what its n-grams add to the network's logit
 
 
 class StagedScorer(RaterScorer, Protocol):
@@ -62,18 +64,23 @@ class PassageScorer:
     scorer: StagedScorer
     settings: ModeratorSettings
     calibration: Calibration
+    ngrams: NgramRegression | None = None
     early_exit: EarlyExit = "safe"
     keeps_states: bool = False
 
     def score(self, posts: Sequence[Sequence[Passage]]) -> list[list[PassageScore]]:
         """A score for each passage of each post. It does not depend on the other passages."""
-        windows = (window for passages in posts for passage in passages for window in passage.windows)
-        exit_thresholds = self.calibration.exit_thresholds.get(self.early_exit, [])
-        scores = self._score_windows(windows, exit_thresholds)
-        return [
-            [_worst_of([scores[window.ids] for window in passage.windows]) for passage in passages]
-            for passages in posts
-        ]
+        inputs = [list(map(self.inputs, passages)) for passages in posts]
+        windows = (window for passages in inputs for passage in passages for window in passage)
+        scores = self._score_windows(windows, self.calibration.exit_thresholds.get(self.early_exit, []))
+        return [[_worst_of([scores[window] for window in passage]) for passage in passages] for passages in inputs]
+
+    def inputs(self, passage: Passage) -> list[Input]:
+        """What is scored of each of the passage's windows."""
+        if self.ngrams is None:
+            return [(window.ids, 0.0) for window in passage.windows]
+        weight = self.settings.ngram_weight
+        return [(window.ids, weight * self.ngrams.logit(passage.words[window.words])) for window in passage.windows]
 
     def word_scores(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> list[Floats]:
         """An array of (words, columns) for each passage. A window that left early is run to the end for these."""
@@ -83,38 +90,40 @@ class PassageScorer:
             for window, scored in zip(passage.windows, score.windows, strict=True)
             if scored.subword_scores is not None
         }
-        missing = [window for passage in passages for window in passage.windows if window.ids not in known]
-        known |= self._score_windows(missing, exit_thresholds=[])
+        missing = [(window.ids, 0.0) for passage in passages for window in passage.windows if window.ids not in known]
+        known |= {ids: scored for (ids, _), scored in self._score_windows(missing, exit_thresholds=[]).items()}
         return [
             np.concatenate([_word_rows(window, known[window.ids]) for window in passage.windows], dtype=np.float64)
             for passage in passages
         ]
 
-    def _score_windows(self, windows: Iterable[Window], exit_thresholds: Sequence[float]) -> dict[Ids, WindowScore]:
+    def _score_windows(self, windows: Iterable[Input], exit_thresholds: Sequence[float]) -> dict[Input, WindowScore]:
         """Identical windows are scored once."""
-        groups = list(equal_length_groups(dict.fromkeys(window.ids for window in windows)))
+        groups = list(equal_length_groups(dict.fromkeys(windows)))
         score_group = partial(self._score_group, exit_thresholds=exit_thresholds)
-        scores: dict[Ids, WindowScore] = {}
-        for found in on_cores(score_group, groups, self.scorer.threads, size=lambda group: len(group) * len(group[0])):
+        scores: dict[Input, WindowScore] = {}
+        for found in on_cores(score_group, groups, self.scorer.threads, size=_count_subwords):
             scores |= found
         return scores
 
-    def _score_group(self, group: Sequence[Ids], exit_thresholds: Sequence[float]) -> dict[Ids, WindowScore]:
-        scores: dict[Ids, WindowScore] = {}
-        inputs = np.array(group, np.int64)
+    def _score_group(self, group: Sequence[Input], exit_thresholds: Sequence[float]) -> dict[Input, WindowScore]:
+        scores: dict[Input, WindowScore] = {}
+        inputs = np.array([ids for ids, _ in group], np.int64)
+        from_ngrams = np.array([logit for _, logit in group])
         for stage, scale in enumerate(self.calibration.scales):
             stop_if_unwanted()
             output = self.scorer.run_stage(stage, inputs)
-            odds = scale.slope * output.logits[:, 0].astype(np.float64) + scale.intercept
+            odds = scale.slope * (output.logits[:, 0] + from_ngrams) + scale.intercept
             leaving = self._leaving(stage, odds, output.logits, exit_thresholds)
             if leaving.any():
                 rows = np.flatnonzero(leaving).tolist()
                 found = self._window_scores(stage, output, odds, rows)
                 scores.update(zip([group[row] for row in rows], found, strict=True))
-            group = [ids for ids, leaves in zip(group, leaving.tolist(), strict=True) if not leaves]
+            group = [window for window, leaves in zip(group, leaving.tolist(), strict=True) if not leaves]
             if not group:
                 break
             inputs = output.values[~leaving]
+            from_ngrams = from_ngrams[~leaving]
         return scores
 
     def _leaving(self, stage: int, odds: Floats, logits: Array, exit_thresholds: Sequence[float]) -> Array:
@@ -139,15 +148,20 @@ class PassageScorer:
         ]
 
 
-def equal_length_groups(windows: Iterable[Ids]) -> Iterator[list[Ids]]:
+def equal_length_groups(windows: Iterable[Input]) -> Iterator[list[Input]]:
     """Windows of one length need no padding, which would cost time and change their scores."""
-    by_length: dict[int, list[Ids]] = defaultdict(list)
-    for ids in windows:
-        by_length[len(ids)].append(ids)
+    by_length: dict[int, list[Input]] = defaultdict(list)
+    for window in windows:
+        by_length[len(window[0])].append(window)
     for length, alike in by_length.items():
         size = max(1, GROUP_SUBWORDS // length)
         for start in range(0, len(alike), size):
             yield alike[start : start + size]
+
+
+def _count_subwords(group: Sequence[Input]) -> int:
+    ids, _ = group[0]
+    return len(group) * len(ids)
 
 
 def _worst_of(windows: list[WindowScore]) -> PassageScore:

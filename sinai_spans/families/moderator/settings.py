@@ -20,6 +20,7 @@ class SourceSettings(SettingsTable):
     span_label: str = DEFAULT_LABEL
     placeholders: Names = ()
     unrated_is_clean: bool = False
+    toxic_only: bool = False
     contradicting_words: Names = ()
     ignored_kinds: Names = ()
     clean_posts_lack: Names = ()
@@ -30,6 +31,7 @@ class SourceSettings(SettingsTable):
     hold_out_words: Names = ()
     hold_out_groups: Names = ()
 
+    whole: NonNegativeInt = 0
     sample: NonNegativeInt = 0
     longest: NonNegativeInt = 0
     weight: NonNegativeFloat = 1.0
@@ -47,6 +49,7 @@ class ModeratorSettings(RaterNetworkSettings):
     clean_posts: Literal[False] = False
     unit: Unit = "sentence"
     skip_links: bool = True
+    skip_decoration: bool = True
 
     sources: dict[Name, SourceSettings] = Field(min_length=1)
     data_share: float = Field(1.0, gt=0, le=1)
@@ -59,6 +62,7 @@ class ModeratorSettings(RaterNetworkSettings):
     every_word: bool = True
     post_weight: PositiveFloat = 5.0
     post_features: PositiveInt = 64
+    ngram_weight: NonNegativeFloat = 0.7
 
     vocabulary: NonNegativeInt = 0
     whole_scripts: Names = ()

@@ -14,6 +14,7 @@ from sinai_spans.families.moderator.scoring import TOPIC_EXIT_LOGIT
 from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.io.terminal import progress
 from sinai_spans.spans import JudgedPost
+from sinai_spans.text.subwords import Window
 from sinai_spans.training.moderator.exits import ScoredPosts, fit_exit_thresholds
 
 log = logging.getLogger(__name__)
@@ -29,11 +30,13 @@ def calibrate(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> Calibra
 
 @torch.no_grad()
 def score_posts(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> ScoredPosts:
-    """Every head's logit for every window of the posts."""
-    splitter = network.as_model().splitter
-    by_post = [[window for passage in splitter.split(post.text) for window in passage.windows] for post in posts]
+    """Every head's logit for every window of the posts, with the n-grams' added."""
+    model = network.as_model()
+    passages = [model.splitter.split(post.text) for post in posts]
+    by_post = [[window for passage in own for window in model.passage_scorer.inputs(passage)] for own in passages]
     posts = [post for post, windows in zip(posts, by_post, strict=True) if windows]
-    windows = [window for windows in by_post for window in windows]
+    windows = [Window(ids, 0, []) for windows in by_post for ids, _ in windows]
+    from_ngrams = np.array([logit for windows in by_post for _, logit in windows])
 
     parts = []
     with progress("Calibrating", len(windows)) as advance:
@@ -48,7 +51,7 @@ def score_posts(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> Score
     settings = network.settings
     topics = [1 + settings.kinds.index(kind) for kind in settings.topic_kinds]
     return ScoredPosts(
-        logits=logits[:, :, 0],
+        logits=logits[:, :, 0] + from_ngrams,
         may_leave=logits[:, :, topics].max(axis=2, initial=-np.inf) < TOPIC_EXIT_LOGIT,
         work=np.outer(network.exits, [len(window.ids) for window in windows]).astype(float),
         first_windows=np.cumsum([0, *(len(windows) for windows in by_post if windows)])[:-1],

@@ -1,4 +1,4 @@
-"""Training a moderator: pseudo-label the posts that have no spans, run the loop, distil the exits, and calibrate."""
+"""Training a moderator: pseudo-label posts, fit the n-grams, run the loop, distil the exits, and calibrate."""
 
 import random
 from collections import Counter
@@ -12,6 +12,7 @@ from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.moderator.training.distillation import distil_exits
 from sinai_spans.families.moderator.training.pruning import prune_feed_forward
 from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
+from sinai_spans.families.moderator.training.regression import fit_ngram_regression
 from sinai_spans.families.moderator.training.vocabulary import shrink_vocabulary
 from sinai_spans.io.files import naming
 from sinai_spans.spans import JudgedPost, Post
@@ -32,9 +33,11 @@ def fit_moderator(training: Training) -> None:
     network = create_network(training)
     if settings.teacher:
         posts, training.config.origins["teacher"] = pseudo_label(posts, settings, training.cache)
-    texts = [*(post.text for post in posts), *training.data.unlabelled]
+    texts = [post.text for post in training.data.pool]
     shrink_encoder(network, texts)
-    network.calibration.disguised_words = often_marked_words(posts, settings)
+    if settings.ngram_weight:
+        network.ngrams = fit_ngram_regression(training.data.pool, settings)
+    network.calibration.disguised_words = often_marked_words(training.data.pool, settings)
 
     run_loop(training, network, posts)
     if settings.exits and settings.distillation_subwords:

@@ -5,7 +5,7 @@ import math
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.families.moderator.training.copies import joined_copies, misspelt_copies
 from sinai_spans.families.moderator.training.padding import padded_copies, short_sentences
-from sinai_spans.families.moderator.training.tables import read_table, without_marks
+from sinai_spans.families.moderator.training.tables import WholePost, read_table, without_marks
 from sinai_spans.models.config import DataFile
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.data import TrainingData, describe_file, is_folder
@@ -33,7 +33,7 @@ class Source:
     train: list[JudgedPost] = field(default_factory=list)
     calibration: list[JudgedPost] = field(default_factory=list)
     held_out: list[JudgedPost] = field(default_factory=list)
-    spare: list[JudgedPost] = field(default_factory=list)  # neither held out nor sampled
+    pool: list[JudgedPost] = field(default_factory=list)  # all that are not held out, sampled or not
 
 
 def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
@@ -48,7 +48,7 @@ def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev:
         [post for source in sources for post in source.train],
         files,
         calibration=[post for source in sources for post in source.calibration],
-        unlabelled=[post.text for source in sources for post in source.spare],
+        pool=[post for source in sources for post in source.pool],
     )
 
 
@@ -61,29 +61,29 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
     kept_out = [*dev, *(post for source in sources.values() for post in source.calibration + source.held_out)]
     # Clean posts in a language that has no toxic ones would teach that the language is clean.
     languages = {post.language for source in sources.values() for post in source.train if post.toxic}
+    languages.add("")
     for name, source in sources.items():
-        usable = without_held_out(source.train, kept_out, name)
-        longest = source.settings.longest or math.inf
-        suitable = [post for post in usable if len(post.text.split()) <= longest and post.language in {"", *languages}]
-        sampled = _sample(suitable, source.settings.sample)
-        texts = {post.text for post in sampled}
-        source.spare = [post for post in usable if post.text not in texts]
-        source.train = sampled
+        source.pool = [post for post in without_held_out(source.train, kept_out, name) if post.language in languages]
 
     everyday: dict[str, list[str]] = defaultdict(list)
     for source in sources.values():
         if source.settings.pads_others:
-            for post in short_sentences([post for post in source.train + source.spare if not post.toxic]):
-                if post.language in languages and len(post.text.split()) >= LEAST_PADDING_WORDS:
+            for post in short_sentences([post for post in source.pool if not post.toxic]):
+                if len(post.text.split()) >= LEAST_PADDING_WORDS:
                     everyday[post.language].append(post.text)
     for source in sources.values():
-        source.train = _with_copies(source, everyday, settings)
+        source.train = _posts_to_train_on(source, everyday, settings)
     return sources
 
 
-def _with_copies(source: Source, everyday: dict[str, list[str]], settings: ModeratorSettings) -> list[JudgedPost]:
-    posts = source.train
+def _posts_to_train_on(source: Source, everyday: dict[str, list[str]], settings: ModeratorSettings) -> list[JudgedPost]:
+    """The sample that is learnt whole, and the one that is learnt by sentences, with its copies."""
+    longest = source.settings.longest or math.inf
+    suitable = [post for post in source.pool if len(post.text.split()) <= longest]
+    whole = _sample(suitable, source.settings.whole) if source.settings.whole else []
+    posts = _sample(suitable, source.settings.sample, last={post.text for post in whole})
     every = [
+        *map(WholePost.of, whole),
         *posts * source.settings.repeat,
         *padded_copies(posts, everyday, source.settings.padded, settings.seed),
         *misspelt_copies(posts, source.settings.misspelt, settings.seed + 1),
@@ -120,6 +120,8 @@ def _read(folder: Path, name: str, settings: ModeratorSettings) -> list[JudgedPo
 
     def kinds(post: JudgedPost) -> dict[str, float]:
         rated = {kind: share for kind, share in post.kinds.items() if kind not in source.ignored_kinds}
+        if post.toxic and rated.get("threat", 0.0) >= 0.5 and "severe" in settings.kinds:
+            rated["severe"] = max(rated.get("severe", 0.0), rated["threat"])
         return rated if post.toxic else absent | rated
 
     return [replace(post, source=name, language=post.language or source.language, kinds=kinds(post)) for post in posts]
@@ -138,7 +140,7 @@ def _split(posts: Sequence[JudgedPost], settings: SourceSettings) -> Source:
     words = _any_of(settings.hold_out_words, r"\b")
     contradicting = _any_of(settings.contradicting_words, "")
     for post in posts:
-        if not post.toxic and contradicting.search(post.text):
+        if not post.toxic and (settings.toxic_only or contradicting.search(post.text)):
             continue
         place = int(fingerprint(post.text)[:8], 16) / 16**8
         post = without_marks(post, ANONYMISED)
@@ -155,14 +157,17 @@ def _any_of(words: Sequence[str], ending: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{'|'.join(map(re.escape, words)) or '(?!)'}){ending}", re.IGNORECASE)
 
 
-def _sample(posts: list[JudgedPost], size: int) -> list[JudgedPost]:
-    """Classes, groups and languages take turns, so that a large one does not crowd out the rest."""
+def _sample(posts: list[JudgedPost], size: int, last: Container[str] = ()) -> list[JudgedPost]:
+    """Classes, groups, languages and threats take turns, so that a large one does not crowd out the rest.
+
+    In each of them, the posts whose texts are in `last` are taken only when the others have run out.
+    """
     if not size:
         return posts
-    taken = Counter[tuple[bool, str, str]]()
+    taken = Counter[tuple[bool, str, str, bool]]()
     turns = []
-    for post in sorted(posts, key=lambda post: fingerprint(post.text)[8:]):
-        stratum = post.toxic, post.group, post.language
+    for post in sorted(posts, key=lambda post: (post.text in last, fingerprint(post.text)[8:])):
+        stratum = post.toxic, post.group, post.language, post.kinds.get("threat", 0.0) >= 0.5
         taken[stratum] += 1
         turns.append((taken[stratum], post))
     return [post for _, post in sorted(turns, key=lambda turn: turn[0])[:size]]

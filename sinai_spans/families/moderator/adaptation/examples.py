@@ -79,10 +79,10 @@ class Examples:
                 key_starts.append(len(keys))
                 words |= terms.words
                 earlier.append(adaptation.earlier(score.score, score.label_scores, model.threshold))
-                records.append((passage_key(passage.words), len(passage.words), terms.length, passage.is_joined))
+                records.append((passage_key(passage.words), len(passage.words), terms.length, passage.is_extra))
             row_starts.append(len(records))
 
-        table = np.array(records, [("key", np.uint64), ("words", int), ("length", float), ("is_joined", bool)])
+        table = np.array(records, [("key", np.uint64), ("words", int), ("length", float), ("is_extra", bool)])
         term_keys, terms_by_row = _incidence(*_without_lone_pairs(key_starts, np.asarray(keys), words))
         buckets, ngrams_by_term = _ngrams(term_keys, words)
         state_rows = np.asarray(states).reshape(len(table), -1)
@@ -90,7 +90,7 @@ class Examples:
             posts,
             Groups(np.array(row_starts)),
             projection,
-            Features(state_rows, terms_by_row, ngrams_by_term, buckets, table["length"], table["is_joined"]),
+            Features(state_rows, terms_by_row, ngrams_by_term, buckets, table["length"], table["is_extra"]),
             term_keys,
             words,
             own=np.arange(len(posts)) < len(site),

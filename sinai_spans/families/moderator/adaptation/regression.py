@@ -65,7 +65,7 @@ class Features(NamedTuple):
     ngrams: Incidence  # (terms, n-grams)
     buckets: Array  # of each n-gram
     lengths: Array  # of each passage, as `Terms` measures it
-    is_joined: Array  # whether each passage repeats the words of others
+    is_extra: Array  # whether each passage repeats the words of others
 
     def ngram_sums(self, weights: Array) -> Array:
         sums: Array = self.terms.times(self.ngrams.times(weights)) / self.lengths
@@ -169,8 +169,8 @@ def _soft_maximum(odds: Array, posts: Groups) -> tuple[Array, Array]:
 
 def _ngram_scales(features: Features, seen: Array, own: Array) -> Array:
     """Inverse document frequencies, at which the site's passages have a mean squared length of 1."""
-    uses = features.ngram_totals((seen & ~features.is_joined).astype(float))
-    own_uses = features.ngram_totals((own & ~features.is_joined).astype(float))
+    uses = features.ngram_totals((seen & ~features.is_extra).astype(float))
+    own_uses = features.ngram_totals((own & ~features.is_extra).astype(float))
     rarity = 1 + np.log((1 + own.sum()) / (1 + own_uses))
     rarity *= (uses >= MIN_USES) & (own_uses > 0)
     length = (features.ngram_sums(rarity**2) / features.lengths)[own].mean()

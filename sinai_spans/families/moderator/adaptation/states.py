@@ -10,7 +10,7 @@ import numpy as np
 from sinai_spans.families.moderator.adaptation.adapter import Head
 from sinai_spans.families.moderator.adaptation.regression import Array, Regression
 from sinai_spans.families.moderator.adaptation.terms import BUCKETS
-from sinai_spans.families.moderator.scoring import Ids, PassageScorer, equal_length_groups
+from sinai_spans.families.moderator.scoring import Ids, Input, PassageScorer, equal_length_groups
 from sinai_spans.runtime.threads import on_cores
 
 COMPONENTS = 128
@@ -29,7 +29,7 @@ class StateProjection:
 
     @classmethod
     def fit(cls, scorer: PassageScorer, windows: Sequence[Ids]) -> Self:
-        groups = list(equal_length_groups(windows))
+        groups = list(equal_length_groups((ids, 0.0) for ids in windows))
         by_group = on_cores(partial(_mean_states, scorer), groups, scorer.scorer.threads, size=len)
         states = np.concatenate(by_group, axis=1, dtype=np.float64)  # (stages, windows, width)
         means = states.mean(axis=1)
@@ -55,9 +55,9 @@ class StateProjection:
         return Head(lines.astype(np.float32), ngrams)
 
 
-def _mean_states(scorer: PassageScorer, group: Sequence[Ids]) -> Array:
+def _mean_states(scorer: PassageScorer, group: Sequence[Input]) -> Array:
     """An array of (stages, windows, width)."""
-    inputs = np.array(group, np.int64)
+    inputs = np.array([ids for ids, _ in group], np.int64)
     means = []
     for stage in range(scorer.settings.stages):
         output = scorer.scorer.run_stage(stage, inputs)

@@ -20,6 +20,12 @@ def harmless_names() -> list[str]:
     return [name for line in _lines("handles.txt") for name in line.split()]
 
 
+@cache
+def chat_words() -> list[str]:
+    """Chat's short words and phrases."""
+    return [phrase for line in _lines("chat.txt") for phrase in line.split(", ")]
+
+
 def _lines(name: str) -> list[str]:
     lines = Path(__file__).with_name(name).read_text("utf-8").splitlines()
     return [line for line in lines if line and not line.startswith("#")]

@@ -9,19 +9,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 
-from sinai_spans.families.moderator.data.fillers import friendly_phrases, harmless_names
+from sinai_spans.families.moderator.data.fillers import chat_words, friendly_phrases, harmless_names
 from sinai_spans.families.moderator.training.copies import SHORT_WORDS, with_replacement
 from sinai_spans.spans import JudgedPost, LabelledSpan
 from sinai_spans.text.sentences import split_sentences
 
-EMOJI = "❤️ ❤️ 💕 💖 💙 💜 ♥ 😍 🥰 😘 😊 🙂 🤗 🙏 👍 ✨ 🌸 🎉 😂 🤣 🔥 <3 :)".split()  # noqa: SIM905
-NAME_FORMS = ["@{}", "@{}", "@{}", "@{}", "u/{}", ":{}:", "{}.com", "{}.net"]
+EMOJI = "❤️ ❤️ 💕 💖 💙 💜 ♥ 😍 🥰 😘 😊 🙂 🤗 🙏 👍 ✨ 🌸 🎉 😂 🤣 🔥".split()  # noqa: SIM905
+EMOJI += "😠 😡 😤 😒 🙄 😭 😢 💀 🤡 👎 🤦 😈 😎 🤔 😬 😅 👀 💯 :smile: :rage: :joy:".split()  # noqa: SIM905
+NAME_FORMS = ["@{}", "@{}", "@{}", "@{}", "u/{}", "{}.com", "{}.net"]
+CONJUNCTIONS = {"en": [" and ", " and ", " but ", " so ", " anyway "]}
+LOG_FORMS = ["{name}:", "{name}", "{time} {name}:", "{time} {name}", "{date} {time} - {name}:", "[Team] {name}:"]
 
 
 def padded_copies(
     posts: Sequence[JudgedPost], everyday: Mapping[str, Sequence[str]], count: int, seed: int
 ) -> list[JudgedPost]:
-    """Copies of one-sentence posts that run on into harmless words, or hold emoji or a handle.
+    """Copies of one-sentence posts that run on into harmless words, or hold emoji, a name or a log's prefix.
 
     `everyday` holds people's harmless sentences by language. Without them, a model learns to see past only the few
     friendly phrases.
@@ -32,14 +35,18 @@ def padded_copies(
     copies = []
     for post in islice(cycle(sentences), count):
         phrases: Sequence[str] = friendly_phrases().get(post.language) or friendly_phrases()["en"]
-        if everyday.get(post.language) and chance.random() < 0.7:
+        if everyday.get(post.language) and chance.random() < 0.55:
             phrases = everyday[post.language]
         way = chance.random()
-        if way < 0.8:
+        if way < 0.56:
             post = _run_on(post, phrases, chance)
-        elif way < 0.89:
+        elif way < 0.74:
+            post = _run_on(post, [" ".join(chance.sample(chat_words(), chance.randint(1, 3))) for _ in range(2)], chance)
+        elif way < 0.88:
             post = _with_handle(post, chance)
-        if way > 0.89 or chance.random() < 0.1:
+        elif way < 0.95:
+            post = with_replacement(post, 0, 0, _log_prefix(chance) + " ")
+        if way >= 0.95:
             post = _with_emoji(post, chance)
         copies.append(post)
     return copies
@@ -60,7 +67,7 @@ def _without_last_stop(post: JudgedPost) -> JudgedPost:
 
 
 def _run_on(post: JudgedPost, phrases: Sequence[str], chance: random.Random) -> JudgedPost:
-    joint = chance.choice([" ", " ", ", "])
+    joint = chance.choice([" ", " ", " ", " ", ", ", ", ", *CONJUNCTIONS.get(post.language, [])])
     place = chance.random()
     if place < 0.6:
         post = with_replacement(post, 0, 0, chance.choice(phrases) + joint)
@@ -70,17 +77,24 @@ def _run_on(post: JudgedPost, phrases: Sequence[str], chance: random.Random) -> 
 
 
 def _with_handle(post: JudgedPost, chance: random.Random) -> JudgedPost:
-    """One of the post's own words is written as a handle, short code or domain, or else a harmless name is added."""
+    """One of the post's own words is written as a handle or a domain, or else a harmless name is added."""
     form = chance.choice(NAME_FORMS)
     words = list(re.finditer(r"(?<!\S)[^\W\d_]{4,}(?!\S)", post.text))
     marked = [word for word in words if any(span.start <= word.start() < span.end for span in post.spans)]
-    if words and chance.random() < 0.4:
+    if words and chance.random() < 0.2:
         word = chance.choice(marked or words)
         before, after = form.split("{}")
         post = with_replacement(post, word.end(), word.end(), after)
         return with_replacement(post, word.start(), word.start(), before)
-    name = form.format(chance.choice(harmless_names()))
+    name = chance.choice(harmless_names())
+    name = form.format(name) if chance.random() < 0.6 else re.split("[_0-9]", name)[0] or name
     return with_replacement(post, 0, 0, name + " ") if chance.random() < 0.6 else _appended(post, " " + name)
+
+
+def _log_prefix(chance: random.Random) -> str:
+    time = ":".join(f"{chance.randrange(limit):02}" for limit in (24, 60, 60)[: chance.randint(2, 3)])
+    date = f"{chance.randint(1, 28)}/{chance.randint(1, 12)}/{chance.randint(15, 30)}"
+    return chance.choice(LOG_FORMS).format(name=chance.choice(harmless_names()), time=time, date=date)
 
 
 def _with_emoji(post: JudgedPost, chance: random.Random) -> JudgedPost:

@@ -4,7 +4,9 @@ import html
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Self
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.families.moderator.settings import SourceSettings
@@ -13,6 +15,15 @@ from sinai_spans.spans import JudgedPost, LabelledSpan, offsets_to_ranges
 from sinai_spans.tables.reading import read_columns
 
 GROUP_COLUMNS = ("group", "source", "template", "counter_speech")
+
+
+@dataclass(frozen=True, slots=True)
+class WholePost(JudgedPost):
+    """A post of the first phase of training, in which it is not cut into sentences."""
+
+    @classmethod
+    def of(cls, post: JudgedPost) -> Self:
+        return cls(**{field.name: getattr(post, field.name) for field in fields(post)})
 
 
 def read_table(path: Path, source: SourceSettings, kinds: Sequence[str]) -> list[JudgedPost]:
@@ -43,7 +54,7 @@ def without_marks(post: JudgedPost, marks: re.Pattern[str]) -> JudgedPost:
 
 def _is_toxic(label: str, source: SourceSettings, where: str) -> bool:
     digit = label.strip().removesuffix(".0")
-    if not digit and source.unrated_is_clean:
+    if not digit and (source.unrated_is_clean or source.toxic_only):
         return False
     if digit not in ("0", "1"):
         raise InputError(f"{where}: the label is 1 for toxic and 0 for not, not {excerpt(label)}.")
