@@ -132,16 +132,16 @@ def moderator_recipe(sample, rater_model):
     tiny = (
         "depth=0",
         "vocabulary=0",
-        "feed_forward=0",
+        "freeze_words=false",
         "exits=0,1",
         "distillation_subwords=3000",
         "batch_size=32",
         "epochs=6",
     )
     recipe = sample.recipe("default", f"teacher={rater_model}", *tiny)
-    few = {"sample": 4, "padded": 2, "misspelt": 2, "joined": 1}
-    changes = {"raters": {"padded": 10, "misspelt": 0}, "civil": {"padded": 10}}
-    changes |= {"templates": {"sample": 5, "padded": 0}}
+    few = {"whole": 2, "sample": 4, "padded": 2, "misspelt": 2, "joined": 1}
+    changes = {"raters": {"padded": 10, "misspelt": 0}, "civil": {"whole": 40, "padded": 10}}
+    changes |= {"templates": {"whole": 0, "sample": 5, "padded": 0}}
     few |= {"hold_out": 0}
     changes |= {"patterns": few, "sentences": few, "hate": {"hold_out": 0, "padded": 0}}
     sources = {name: recipe.settings.sources[name].model_copy(update=update) for name, update in changes.items()}

@@ -22,7 +22,7 @@ from pydantic import BaseModel
 from sinai_spans.corpus.task import Absent, download
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.io.files import write_text
-from sinai_spans.policy.word_lists import swear_word_entries
+from sinai_spans.policy.word_lists import packaged_entries
 from sinai_spans.tables.reading import read_columns
 from sinai_spans.text.matching.finder import WordFinder
 
@@ -184,7 +184,8 @@ def _is_wanted(row: Row, part: Part) -> bool:
 
 @cache
 def _swear_words() -> WordFinder:
-    return WordFinder([*swear_word_entries("always"), *swear_word_entries("when_flagged")], disguises=False)
+    entries = packaged_entries("swear_words")
+    return WordFinder([*entries["always"], *entries["when_flagged"]], disguises=False)
 
 
 def _to_post(row: Row, part: Part) -> dict[str, Any]:

@@ -78,6 +78,8 @@ class Tagging:
             spans = sorted([*spans, *self.listed], key=lambda span: (span.start, -span.end))
         elif self.listed:
             spans = self._spans_beside_listed()
+        # A mask of one label still hides all that the model gave that label, though a slur in it has its own.
+        inner_spans = [*self.inner_spans, *self.spans] if "slurs" in self.decided_by else self.inner_spans
         score = max(self.probabilities, default=0.0) if self.score is None else self.score
         return Detection(
             self.text,
@@ -88,7 +90,7 @@ class Tagging:
             self.decided_by,
             self.markup,
             self.reasons,
-            inner_spans=(*(self._span(*span) for span in self.inner_spans), *self.listed),
+            inner_spans=(*(self._span(*span) for span in inner_spans), *self.listed),
         )
 
     def _span(self, first: int, stop: int, label: str) -> Span:
@@ -100,7 +102,7 @@ class Tagging:
         return Span(start, end, self.text[start:end], score, label)
 
     def _spans_beside_listed(self) -> list[Span]:
-        """A listed word is a span of its own. Where the model has marked it too, it takes the model's label."""
+        """A listed word is a span of its own. Unless it is a slur, it takes the label of the model's span there."""
         listed = list(self.listed)
         ends = [span.end for span in self.listed]
         own: list[Span] = []
@@ -114,7 +116,8 @@ class Tagging:
                 indexes = list(run)
                 span = self._span(indexes[0], indexes[-1] + 1, label)
                 if at is not None:
-                    listed[at] = replace(self._joined(listed[at], span), label=label)
+                    is_slur = listed[at].decided_by == "slurs"
+                    listed[at] = replace(self._joined(listed[at], span), label=listed[at].label if is_slur else label)
                 elif len(indexes) == stop - first or span.text.strip(punctuation + " "):
                     own.append(span)
         spans: list[Span] = []

@@ -95,10 +95,11 @@ class Verdicts:
         self.flagged: Flags = np.array([found.toxic for found in run.detections])
         self._flagged_by_threshold = {run.threshold: self.flagged}
 
-        # A blocked word, or a label that reaches its own threshold, flags a post whatever the general threshold is.
+        # A listed word, or a label that reaches its own threshold, flags a post whatever the general threshold is.
         self._always = np.zeros(len(posts), dtype=bool)
-        if run.policy.overrules_model:
-            members = np.flatnonzero(self.flagged)
+        has_slur = np.array(["slurs" in found.decided_by for found in run.detections])
+        members = np.flatnonzero(self.flagged if run.policy.overrules_model else has_slur)
+        if len(members):
             self._always[members] = self._ask_model(members, 1.0)
 
         scores = np.array([found.score for found in run.detections])

@@ -29,7 +29,7 @@ from sinai_spans.tables.writing import open_output
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 512
-FORMAT_VERSION = 4
+FORMAT_VERSION = 3
 MAX_HEADER_BYTES = 2**16
 WORTH_KEEPING = 5.0  # seconds of work
 _STORED_FIELDS = [field.name for field in fields(Detection) if field.name != "text"]

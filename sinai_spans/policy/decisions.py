@@ -33,6 +33,7 @@ class Policy:
         allow: Words and phrases that are hidden from the model.
         block: Words and phrases that are always marked.
         every_swear_word: Whether the words of the package's own lists are always marked too.
+        slurs: Whether a moderator also flags and marks the slurs and hate slogans of the package's own list.
 
     Raises:
         InputError: If a value is of the wrong kind, or an entry is in both `allow` and `block`.
@@ -51,14 +52,16 @@ class Policy:
     allow: Collection[str] = ()
     block: Collection[str] = ()
     every_swear_word: bool = False
+    slurs: bool = True
 
     def __post_init__(self) -> None:
         _check_choice("mode", self.mode, get_args(Mode))
         _check_choice("markup", self.markup, get_args(Markup))
         if self.threshold is not None:
             _check_probability("The threshold", self.threshold)
-        if not isinstance(self.every_swear_word, bool):
-            raise InputError(f"every_swear_word is true or false, without quotes, not {self.every_swear_word!r}.")
+        for name, value in (("every_swear_word", self.every_swear_word), ("slurs", self.slurs)):
+            if not isinstance(value, bool):
+                raise InputError(f"{name} is true or false, without quotes, not {value!r}.")
         object.__setattr__(self, "thresholds", _checked_thresholds(self.thresholds))
         object.__setattr__(self, "skip", _checked_parts(self.skip, self.markup))
         allow = Entries.of("allow", self.allow)
@@ -79,6 +82,8 @@ class Policy:
             raise InputError(f"{path} is not in UTF-8, as TOML must be. Save it again as UTF-8.") from error
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from error
+        except RecursionError:
+            raise InputError(f"{path} is no policy: its lists or tables are nested too deeply.") from None
         for key in values:
             if key not in _FILE_KEYS:
                 raise InputError(f"{path}: unknown key {excerpt(key)}. The keys are: {', '.join(_FILE_KEYS)}.")
@@ -89,7 +94,7 @@ class Policy:
 
     @property
     def overrules_model(self) -> bool:
-        """Whether a list or a label's threshold may decide a post, in which case its detection says so."""
+        """Whether the site's own lists or a label's threshold may decide a post."""
         return bool(self.allow or self.block or self.every_swear_word or self.thresholds)
 
     def overridden(self, mode: Mode | None, threshold: float | None) -> Self:
@@ -106,7 +111,7 @@ class Policy:
 
     def identity(self) -> list[object]:
         """A short value for JSON that differs whenever the decisions do. It holds no entry of a list."""
-        if not self.overrules_model and self.markup == "plain":
+        if not self.overrules_model and self.markup == "plain" and self.slurs:
             return [self.mode, self.threshold]
         decisions = json.dumps([getattr(self, key) for key in _FILE_KEYS], sort_keys=True)
         return [self.mode, self.threshold, hashlib.sha256(decisions.encode()).hexdigest()]

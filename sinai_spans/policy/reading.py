@@ -3,56 +3,53 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.policy.decisions import Policy
+from sinai_spans.policy.word_lists import Listed, word_lists
 from sinai_spans.spans import DEFAULT_LABEL, Markup, Span
+from sinai_spans.text.markup.structure import read_prose
 from sinai_spans.text.prose import GAP, Prose, Rendering
 from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import WordSpan, in_reading_order
 
-if TYPE_CHECKING:
-    from sinai_spans.policy.word_lists import Listed
-
 # The label of a list's spans, for a model that has it.
-_LIST_LABELS = {"block": "other", "every_swear_word": "profanity"}
+_LIST_LABELS = {"block": "other", "every_swear_word": "profanity", "slurs": "identity_attack"}
 
 
 class Reading(NamedTuple):
-    """`text` is what the model reads. The rest is needed only under a policy with markup or word lists."""
+    """`text` is what the model reads. The rest leads back to the post, and says what the policy found in it."""
 
     text: str
-    markup: Markup = "plain"
-    without_markup: Prose | None = None
-    without_allowed: Prose | None = None
-    listed: "Listed | None" = None
+    markup: Markup
+    without_markup: Prose
+    without_allowed: Prose
+    listed: Listed
+    skipped: Sequence[str]  # the parts of the policy's `skip` that the post has
 
     @classmethod
-    def of(cls, text: str, policy: Policy) -> Self:
-        if policy.markup == "plain" and not (policy.allow or policy.block or policy.every_swear_word):
-            return cls(text)
-        # The parsers and lists take time to import, which a plain `detect` should not spend.
-        from sinai_spans.policy.word_lists import word_lists
-        from sinai_spans.text.markup.structure import read_prose
-
+    def of(cls, text: str, policy: Policy, *, slurs: bool = False) -> Self:
+        """The list of slurs belongs to a moderator, so a tagger of other things leaves `slurs` off."""
         without_markup = read_prose(text, policy.markup, policy.skip)
-        listed = word_lists(policy).find(without_markup.text)
+        listed = word_lists(policy, slurs=slurs).find(without_markup.text)
         gaps = (Rendering(match.start, match.end, GAP) for match in listed.allowed)
         without_allowed = Prose(without_markup.text, gaps)
-        return cls(without_allowed.text, policy.markup, without_markup, without_allowed, listed)
+        skipped = _skipped_parts(text, policy) if policy.skip and GAP in without_markup.text else ()
+        return cls(without_allowed.text, policy.markup, without_markup, without_allowed, listed, skipped)
 
     def finish(self, tagging: Tagging, labels: Sequence[str]) -> Tagging:
         """A tagging of `text` at the offsets of the post itself, with the spans of the policy's lists."""
-        if self.without_markup is None or self.without_allowed is None or self.listed is None:
-            return tagging
         tagging = _in_source(tagging, self.without_allowed)
+        marked = self.listed.marked([tagging.words[first].start for first, _, _ in tagging.spans])
+        if not marked and not self.listed.allowed and self.markup == "plain":
+            return tagging
         tagging = _in_source(tagging, self.without_markup)
 
         listed = []
         keys = set(tagging.decided_by)
         reasons = list(tagging.reasons)
-        for key, match in self.listed.marked(is_flagged=bool(tagging.spans)):
+        for key, match in marked:
             start, end = self.without_markup.in_source(match.start, match.end)
             label = _LIST_LABELS[key] if _LIST_LABELS[key] in labels else DEFAULT_LABEL
             listed.append(Span(start, end, tagging.text[start:end], 1.0, label, key))
@@ -61,6 +58,9 @@ class Reading(NamedTuple):
         for match in self.listed.allowed:
             keys.add("allow")
             reasons.append(f"allow: {match.entry}")
+        for part in self.skipped:
+            keys.add("skip")
+            reasons.append(f"skip: {part}")
         return replace(
             tagging,
             listed=listed,
@@ -68,6 +68,11 @@ class Reading(NamedTuple):
             reasons=tuple(dict.fromkeys(reasons)),
             markup=self.markup,
         )
+
+
+def _skipped_parts(text: str, policy: Policy) -> list[str]:
+    whole = read_prose(text, policy.markup).text
+    return [part for part in policy.skip if read_prose(text, policy.markup, [part]).text != whole]
 
 
 def _in_source(tagging: Tagging, prose: Prose) -> Tagging:

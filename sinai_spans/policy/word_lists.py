@@ -1,25 +1,32 @@
-"""A policy's lists, and the swear words that come with the package, found in a text."""
+"""A policy's lists, and the slurs and swear words that come with the package, found in a text."""
 
 import re
 import tomllib
 from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from importlib.resources import files
+from operator import itemgetter
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sinai_spans.policy.decisions import Policy
 from sinai_spans.policy.entries import Entries
+from sinai_spans.text.decoration import without_bbcode
 from sinai_spans.text.edits import blank
 from sinai_spans.text.matching.finder import Match, WordFinder
-from sinai_spans.text.readable import Readable
+from sinai_spans.text.matching.letters import ANY_LETTER
+from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
+from sinai_spans.text.sentences import split_sentences
 
-Marking = Literal["block", "every_swear_word"]
+Marking = Literal["block", "every_swear_word", "slurs"]
+Folder = Literal["slurs", "swear_words"]
+_PIECE = re.compile(r"[^\W_]+")
 _NO_WORD = "\0"  # stands for each character of a link, so that no phrase reaches across one
 
 
-class SwearWords(NamedTuple):
-    """The three lists that each language's file has. `swear_words/README.md` says what goes in which."""
+class PackagedList(NamedTuple):
+    """The three lists that each language's file has. The README in their folder says what goes in which."""
 
     always: WordFinder
     when_flagged: WordFinder
@@ -27,61 +34,94 @@ class SwearWords(NamedTuple):
 
 
 class SearchedText:
-    """A text without its links, searched as it is written (`@sshole`, `spam.com`) and as read (`&4idiot`)."""
+    """A text that is searched both as it is written (`@sshole`, `spam.com`) and as it is read (`&4idiot`)."""
 
     def __init__(self, source: str) -> None:
-        self._source = source
+        self.source = source
 
-    def find(self, finder: WordFinder | None) -> list[Match]:
+    def find(self, finder: WordFinder | None, *, in_links: bool = False) -> list[Match]:
         """The finder's matches in order, at the source's offsets."""
         if finder is None:
             return []
+        if not MAY_READ_OTHERWISE.search(self.source) and "[" not in self.source:
+            return finder.find(self.source)
         matches = finder.find(self._readable.text)
-        if self._readable.text == self._source:
+        if self._readable.text == self.source:
             return matches
         read = [Match(*self._readable.in_source(start, end), entry) for start, end, entry in matches]
-        written = finder.find(self._written)
+        written = finder.find(blank(self.source, self._links, _NO_WORD))
         # A longer entry wins, but not the same entry with a colour code under its wildcard.
         written = [match for match in written if not _has_same_entry(match, read)]
         read = [match for match in read if not _is_inside(match, written)]
-        return sorted(read + _apart_from(written, read))
+        linked = list(self._find_in_links(finder)) if in_links else []
+        return sorted(read + _apart_from(written, read) + linked)
+
+    def _find_in_links(self, finder: WordFinder) -> Iterator[Match]:
+        """The signs of a link separate its words, so they join no pieces into one, as they may in a disguise."""
+        for link_start, link_end in self._links:
+            link = self.source[link_start:link_end]
+            for start, end, entry in finder.find(link):
+                if len(_PIECE.findall(link, start, end)) <= len(_PIECE.findall(entry)):
+                    yield Match(link_start + start, link_start + end, entry)
 
     @cached_property
     def _readable(self) -> Readable:
-        return Readable(self._source, filler=_NO_WORD)
+        return Readable(without_bbcode(self.source), filler=_NO_WORD)
 
     @cached_property
-    def _written(self) -> str:
-        links = [self._readable.in_source(*link.span()) for link in re.finditer(f"{_NO_WORD}+", self._readable.text)]
-        return blank(self._source, links, _NO_WORD)
+    def _links(self) -> list[tuple[int, int]]:
+        return [self._readable.in_source(*link.span()) for link in re.finditer(f"{_NO_WORD}+", self._readable.text)]
 
 
 @dataclass(frozen=True)
 class Listed:
-    """What the lists found in one text."""
+    """What the lists found in one text. A packaged list that is switched off is `None`."""
 
     text: SearchedText
     allowed: list[Match]
     blocked: list[Match]
-    swear_words: SwearWords | None
+    slurs: PackagedList | None
+    swear_words: PackagedList | None
 
-    def marked(self, *, is_flagged: bool) -> list[tuple[Marking, Match]]:
-        """The matches to mark, in order. A word with a harmless sense counts only in a post that is flagged anyway."""
-        rude: list[Match] = []
-        if self.swear_words:
-            rude = self._rude(self.swear_words.always, self.swear_words.harmless)
-            if is_flagged or rude or self.blocked:
-                doubtful = self._rude(self.swear_words.when_flagged, self.swear_words.harmless)
-                rude = sorted(rude + _apart_from(doubtful, rude))
+    def marked(self, model_spans: Sequence[int]) -> list[tuple[Marking, Match]]:
+        """The matches to mark, in order. `model_spans` has the start of each span that the model marked.
+
+        A slur with an innocent sense counts only in a sentence that is flagged anyway, and a swear word with one only
+        in such a post.
+        """
         marked: list[tuple[Marking, Match]] = [("block", match) for match in self.blocked]
-        marked += [("every_swear_word", match) for match in _apart_from(rude, self.blocked)]
-        return sorted(marked, key=lambda marking_and_match: marking_and_match[1])
 
-    def _rude(self, finder: WordFinder, harmless: WordFinder) -> list[Match]:
-        matches = _apart_from(self.text.find(finder), self.allowed)
+        def add(key: Marking, matches: list[Match]) -> None:
+            marked.extend([(key, match) for match in _apart_from(matches, [match for _, match in marked])])
+            marked.sort(key=itemgetter(1))
+
+        if self.slurs:
+            add("slurs", self._not_harmless(self._find_slurs(self.slurs.always), self.slurs))
+            flagged = [*model_spans, *(match.start for _, match in marked)]
+            if flagged:
+                add("slurs", self._in_sentences_of(flagged, self._find_slurs(self.slurs.when_flagged)))
+        if self.swear_words:
+            add("every_swear_word", self._find_swearing(self.swear_words.always, self.swear_words))
+            if model_spans or marked:
+                add("every_swear_word", self._find_swearing(self.swear_words.when_flagged, self.swear_words))
+        return marked
+
+    def _find_slurs(self, finder: WordFinder) -> list[Match]:
+        matches = _apart_from(self.text.find(finder, in_links=True), self.allowed)
+        return [match for match in matches if _is_legible(match, self.text.source)]
+
+    def _find_swearing(self, finder: WordFinder, lists: PackagedList) -> list[Match]:
+        return self._not_harmless(_apart_from(self.text.find(finder), self.allowed), lists)
+
+    def _not_harmless(self, matches: list[Match], lists: PackagedList) -> list[Match]:
+        return _apart_from(matches, self.text.find(lists.harmless, in_links=True)) if matches else []
+
+    def _in_sentences_of(self, offsets: Sequence[int], matches: list[Match]) -> list[Match]:
         if not matches:
             return []
-        return _apart_from(matches, self.text.find(harmless))
+        starts = [start for start, _ in split_sentences(self.text.source)]
+        sentences = {bisect_right(starts, offset) for offset in offsets}
+        return [match for match in matches if bisect_right(starts, match.start) in sentences]
 
 
 class WordLists(NamedTuple):
@@ -89,25 +129,27 @@ class WordLists(NamedTuple):
 
     allow: WordFinder | None
     block: WordFinder | None
-    swear_words: SwearWords | None
+    slurs: PackagedList | None
+    swear_words: PackagedList | None
 
     def find(self, text: str) -> Listed:
         """An allowed phrase wins over a blocked one, unless it lies within a longer blocked phrase."""
         searched = SearchedText(text)
-        allowed = searched.find(self.allow)
-        blocked = searched.find(self.block)
+        allowed = searched.find(self.allow, in_links=True)
+        blocked = searched.find(self.block, in_links=True)
         if allowed and blocked:
             allowed = [match for match in allowed if not _is_inside(match, blocked)]
             blocked = _apart_from(blocked, allowed)
-        return Listed(searched, allowed, blocked, self.swear_words)
+        return Listed(searched, allowed, blocked, self.slurs, self.swear_words)
 
 
-def word_lists(policy: Policy) -> WordLists:
+def word_lists(policy: Policy, *, slurs: bool) -> WordLists:
     """Each list is prepared once, however many copies of the policy there are."""
     return WordLists(
         _finder(Entries.of("allow", policy.allow), disguises=False) if policy.allow else None,
         _finder(Entries.of("block", policy.block), disguises=True) if policy.block else None,
-        _swear_words() if policy.every_swear_word else None,
+        packaged_list("slurs") if slurs else None,
+        packaged_list("swear_words") if policy.every_swear_word else None,
     )
 
 
@@ -116,23 +158,31 @@ def _finder(entries: Entries, *, disguises: bool) -> WordFinder:
     return WordFinder(entries, disguises=disguises)
 
 
-def swear_word_entries(name: str) -> list[str]:
-    """The entries of one of the three lists, in every language."""
-    entries = []
-    for path in sorted((files(__package__) / "swear_words").iterdir(), key=lambda path: path.name):
-        if path.name.endswith(".toml"):
-            lists = tomllib.loads(path.read_text("utf-8"))
-            entries += [item.strip() for item in re.split("[,\n]", lists.get(name, ""))]
-    return [entry for entry in entries if entry]
+@cache
+def packaged_entries(folder: Folder) -> dict[str, list[str]]:
+    """The entries of each of the folder's three lists, in every language."""
+    entries: dict[str, list[str]] = {name: [] for name in PackagedList._fields}
+    for path in sorted(Path(__file__).with_name(folder).glob("*.toml")):
+        for name, listed in tomllib.loads(path.read_text("utf-8")).items():
+            entries[name] += filter(None, map(str.strip, re.split("[,\n]", listed)))
+    return entries
 
 
 @cache
-def _swear_words() -> SwearWords:
-    return SwearWords(
-        always=WordFinder(swear_word_entries("always"), optional_accents=True),
-        when_flagged=WordFinder(swear_word_entries("when_flagged"), optional_accents=True),
-        harmless=WordFinder(swear_word_entries("harmless"), disguises=False),
+def packaged_list(folder: Folder) -> PackagedList:
+    entries = packaged_entries(folder)
+    return PackagedList(
+        always=WordFinder(entries["always"], optional_accents=True),
+        when_flagged=WordFinder(entries["when_flagged"], optional_accents=True),
+        harmless=WordFinder(entries["harmless"], disguises=False),
     )
+
+
+def _is_legible(match: Match, text: str) -> bool:
+    """Stars fit any letters, so `f***` and the beginning of `f**k` would be taken for slurs."""
+    written = text[match.start : match.end]
+    stars = sum(map(written.count, ANY_LETTER))
+    return not stars or (2 * stars <= len(written) and not text[match.end : match.end + 1].isalpha())
 
 
 def _first_overlap(match: Match, others: list[Match]) -> Match | None:

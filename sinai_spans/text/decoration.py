@@ -1,6 +1,6 @@
 """What only decorates a message: quotation marks, brackets, emphasis, list signs, BBCode's tags and emoji.
 
-Both functions put spaces in their place, so that every other character keeps its offset.
+These functions put spaces in their place, so that every other character keeps its offset.
 """
 
 import re
@@ -19,7 +19,9 @@ _BBCODE_NAMES = (
     "|hide|colou?r|bgcolor|highlight|size|big|small|font|left|right|cent(?:er|re)|justify|align|indent|list|olist|ul|ol"
     "|li|table|tr|td|th|user|mention|media|video|youtube|attach|noparse|plain|glow|shadow|[*]"
 )
-BBCODE_TAG = re.compile(rf"\[/?(?:{_BBCODE_NAMES})(?:=[^\[\]\n]{{0,300}}|(?: \w+=[^\[\]\n=]{{0,300}})+)?\]", re.IGNORECASE)
+_VALUE = r"=[^\s\[\]]{0,300}"
+# A value with spaces could hide a whole insult, so only the beginning of such a tag counts.
+BBCODE_TAG = re.compile(rf"(?i)\[/?(?:{_BBCODE_NAMES})(?:(?:{_VALUE})?(?: \w+{_VALUE}){{0,5}}\]|=)")
 
 _APOSTROPHES = "'\u2018\u2019\u201b\u02bc\u02b9\u2032\u00b4`\uff07"
 _QUOTATION_MARKS = '"\u201a\u201c-\u201f\u2033«»\u2039\u203a\u275b-\u275e\u301d-\u301f\uff02'
@@ -63,7 +65,7 @@ def without_decoration(text: str) -> str:
     """The text with one kind of apostrophe and no decoration. Links, colour codes and the stars of `sh**` stay."""
     if not _HINT.search(text):
         return text
-    text = _LIST_NUMBER.sub(_spaces, BBCODE_TAG.sub(_spaces, text))
+    text = _LIST_NUMBER.sub(_spaces, without_bbcode(text))
     codes = list(find_colour_codes(text, lambda word: False))
     hidden = blank(text, codes, "x")
     hidden = blank(hidden, find_links(hidden), "x")
@@ -71,6 +73,10 @@ def without_decoration(text: str) -> str:
     if "*" in text:
         text = blank(text, _emphasis(text))
     return _APOSTROPHE.sub("'", _FREE_SIGNS.sub(_spaces, text))
+
+
+def without_bbcode(text: str) -> str:
+    return BBCODE_TAG.sub(_spaces, text)
 
 
 def without_emoji(text: str) -> str:

@@ -1,11 +1,12 @@
 """Hiding spans."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Detection, Span
+from sinai_spans.text.decoration import BBCODE_TAG
 from sinai_spans.text.edits import Edit, apply_edits
 
 Style = Literal["character", "placeholder", "first-letter"]
@@ -43,7 +44,7 @@ class Mask:
 
     def edits(self, detection: Detection) -> list[Edit]:
         """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
-        spans = self.spans_to_hide(detection)
+        spans = [part for span in self.spans_to_hide(detection) for part in _between_tags(span)]
         if spans and detection.markup != "plain":
             from sinai_spans.text.markup.masking import mask_in_markup
 
@@ -75,3 +76,11 @@ class Mask:
             *characters[:kept],
             *(each if each.isspace() else self.replacement or "*" for each in characters[kept:]),
         ]
+
+
+def _between_tags(span: Span) -> Iterator[Span]:
+    """A phrase or a disguised word may reach across BBCode's tags, which stay whole."""
+    edges = [0, *(edge for tag in BBCODE_TAG.finditer(span.text) for edge in tag.span()), len(span.text)]
+    for start, end in zip(edges[::2], edges[1::2], strict=True):
+        if start < end:
+            yield replace(span, start=span.start + start, end=span.start + end, text=span.text[start:end])

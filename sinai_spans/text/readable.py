@@ -30,7 +30,9 @@ class Readable:
         self.text = source
         self._steps: list[Prose] = []
         self._render(Rendering(start, end) for start, end in find_colour_codes(self.text, is_listed))
-        self.text = blank(self.text, find_links(self.text), filler)
+        # A listed word before a full stop is the end of a sentence, and no domain: "you idiot.it/that is wrong".
+        links = (link for link in find_links(self.text) if not is_listed(self.text[slice(*link)].partition(".")[0]))
+        self.text = blank(self.text, links, filler)
         self._render(spaces_in_names(self.text, is_listed))
 
     def in_source(self, start: int, end: int) -> tuple[int, int]:

@@ -208,7 +208,8 @@ def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
 
 def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
     """A tagger gives each word one tag, so of two gold spans that overlap it learns the earlier or outer one."""
-    if isinstance(settings, NestedSettings):
+    learns_each_rater = isinstance(settings, PanelSettings) and any(len(post.raters) > 1 for post in posts)
+    if isinstance(settings, NestedSettings) or learns_each_rater:
         return
     labels = settings.labels if isinstance(settings, LabelledSettings) else ()
     total = 0

@@ -17,8 +17,8 @@ MASKED = {
     "The idiot light is on, idiot": "The idiot light is on, *****",
 }
 FLAGS = [True, False, True]
-DECIDED_BY = [["block"], [], ["allow"]]
-REASONS = [["block: scrub*"], [], ["allow: idiot light"]]
+DECIDED_BY = [["block"], ["skip"], ["allow"]]
+REASONS = [["block: scrub*"], ["skip: quotes"], ["allow: idiot light"]]
 
 
 @pytest.fixture
@@ -111,10 +111,10 @@ def test_a_moderator_takes_a_threshold_for_each_of_its_kinds():
 
 
 @pytest.mark.parametrize("markup", ["plain", "markdown", "html"])
-def test_links_and_addresses_are_never_marked(markup):
-    policy = sinai_spans.Policy(threshold=0, markup=markup, block=["idiot"], every_swear_word=True)
+def test_neither_the_model_nor_every_swear_word_reads_a_link(markup):
+    policy = sinai_spans.Policy(threshold=0, markup=markup, every_swear_word=True)
     detector = sinai_spans.load(policy=policy)
-    for link in "https://a.example/you-idiot", "idiot@a.example", "<@284>":
+    for link in "https://a.example/you-idiot", "big_idiot@a.example", "<@284>":
         text = f"stupid {link} idiot"
         assert link in detector.mask(text)
         assert detector.detect(text).score == detector.detect("stupid idiot").score

@@ -15,7 +15,7 @@ from strategies import texts
 from sinai_spans import InputError, Policy
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import tag_in_batches
-from sinai_spans.policy.word_lists import swear_word_entries, word_lists
+from sinai_spans.policy.word_lists import packaged_entries, word_lists
 from sinai_spans.spans import Post
 from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.text.splitters import split_unicode
@@ -88,7 +88,7 @@ def test_a_blocked_word_is_marked_in_any_case_or_disguise(written):
         ("1488", "1488 and 14880", ["1488"]),
         ("🤡", "ok 🤡", ["🤡"]),
         ("c++", "c++ or c", ["c++"]),
-        ("ass", "@ss, not @ssmith, @ass_man, :ass: or http://a.b/ass", ["@ss", "ass", "ass"]),
+        ("ass", "@ss, not @ssmith, @ass_man, :ass: or http://a.b/ass", ["@ss", "ass", "ass", "ass"]),
     ],
 )
 def test_an_entry_is_a_whole_word_unless_it_has_a_star_at_its_edge(entry, text, words):
@@ -101,7 +101,7 @@ def test_an_entry_is_a_whole_word_unless_it_has_a_star_at_its_edge(entry, text, 
         ("scrub", "go @scrub", "scrub"),
         ("scrub", "go @BigScrub99", "Scrub"),
         ("scrub", "<:big_scrub:12>", "scrub"),
-        ("scrub", "scrub.net, not scrub@example.org or scrub.net/a", "scrub"),
+        ("scrub", "scrub.net, not scrubs.net or x.net/scr/ub", "scrub"),
         ("scrub", "&4scrub", "scrub"),
         ("scrub", "§cscr§4ub§r", "scr§4ub"),
         ("*scrub", "&4scrub", "scrub"),
@@ -127,7 +127,7 @@ def test_stars_at_the_edges_match_what_a_shell_would(entries, words):
 
 
 def test_a_match_names_its_entry_as_the_site_wrote_it():
-    listed = word_lists(Policy(block=["Git-Gud", "FEED*", "Straße"])).find("git gud, @f33der STRASSE")
+    listed = word_lists(Policy(block=["Git-Gud", "FEED*", "Straße"]), slurs=False).find("git gud, @f33der STRASSE")
     assert [match.entry for match in listed.blocked] == ["Git-Gud", "FEED*", "Straße"]
 
 
@@ -221,7 +221,7 @@ def test_each_language_of_the_model_has_swear_words(language):
 
 
 def test_every_listed_swear_word_can_be_found():
-    entries = [entry.replace("*", "") for entry in swear_word_entries("always")]
+    entries = [entry.replace("*", "") for entry in packaged_entries("swear_words")["always"]]
     assert [entry for entry in entries if marked(entry, every_swear_word=True) != [entry]] == []
 
 
@@ -248,7 +248,7 @@ def test_the_shared_cases_in_markup(shared):
     cases = map(json.loads, (shared / "cases/messages.jsonl").read_text("utf-8").splitlines())
     block = ["idiot", "stupid", "pig", "loser", "clueless twat", "dumb", "clown", "*asshole"]
     for case in (case for case in cases if "markup" in case):
-        if re.search(r"[@:](dumb_|clown|idiot_|Stupid)", case["text"]):  # `block` reads names too
+        if re.search(r"[@:](dumb_|clown|idiot_|Stupid)|(?<![(\"])https?://", case["text"]):  # `block` reads these too
             continue
         spans = detect(case["text"], markup=case["markup"], block=block).spans
         assert [span.text for span in spans if span.decided_by] == case["words"]  # the scripted model reads links
@@ -293,3 +293,9 @@ def test_every_decision_is_part_of_the_identity():
     changes |= {"allow": ["c"], "block": ["a"], "every_swear_word": True, "mode": "benchmark"}
     assert all(replace(policy, **{key: value}).identity() != policy.identity() for key, value in changes.items())
     assert replace(policy, block=["b", "a", "a"]).identity() == policy.identity()
+
+
+def test_a_file_of_deeply_nested_lists_is_refused(tmp_path):
+    (tmp_path / "deep.toml").write_text("block = " + "[" * 3000 + "]" * 3000)
+    with pytest.raises(InputError, match="nested too deeply"):
+        Policy.read(tmp_path / "deep.toml")

@@ -102,3 +102,19 @@ def test_words_are_in_order_and_the_same_without_offsets(analyzer, text):
     assert bounds == sorted(bounds)
     assert all(word.text and word.start < word.end <= len(text) for word in words)
     assert analyzer.word_texts(Post(text)) == [word.text for word in words]
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("an idiot.he/she knows", "idiot"),
+        ("an idiot.it/that is wrong", "idiot"),
+        ("you &cocksucker", "cocksucker"),
+        ("f!ck this", "fuck"),
+        ("f@ck this", "fuck"),
+        ("you wh%re", "whore"),
+    ],
+)
+def test_abuse_that_looks_like_a_link_a_code_or_punctuation_is_read(text, word):
+    listed = ["idiot", "cocksucker", "fuck", "whore"]
+    assert word in Analyzer("unicode", skip_links=True, disguisable=listed).word_texts(Post(text))

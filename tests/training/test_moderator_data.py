@@ -93,7 +93,12 @@ def test_every_pattern_is_filled_and_marked_as_its_verdict_says():
 
 
 def test_an_unrated_kind_has_no_target_and_a_clean_post_has_no_abuse(moderator_data, moderator_recipe):
-    posts = read_sources(moderator_data, moderator_recipe.settings, [])["hate"].train
+    settings = moderator_recipe.settings
+    assert [post.text for post in read_sources(moderator_data, settings, [])["hate"].pool] == ["stupid people", "go home"]
+
+    changes = {"toxic_only": False, "unrated_is_clean": True, "contradicting_words": ("stupid",)}
+    sources = settings.sources | {"hate": settings.sources["hate"].model_copy(update=changes)}
+    posts = read_sources(moderator_data, settings.model_copy(update={"sources": sources}), [])["hate"].train
     abuse = ["insult", "profanity", "threat", "identity_attack", "other", "severe"]
     assert {post.text: (post.toxic, post.kinds) for post in posts} == {
         "stupid people": (True, {"identity_attack": 1}),

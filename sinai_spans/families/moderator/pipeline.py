@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def moderate(moderator: "Moderator", posts: Sequence[Post], policy: Policy) -> list[Tagging]:
     """Analyse, score, adapt, decide and mark a batch of posts."""
     # Analyse: each post as a reader sees it, in passages of words.
-    readings = [Reading.of(post.text, policy) for post in posts]
+    readings = [Reading.of(post.text, policy, slurs=policy.slurs) for post in posts]
     passages_by_post = [moderator.splitter.split(reading.text) for reading in readings]
 
     # Score: the passages of the whole batch together.

@@ -161,7 +161,7 @@ class _Reader:
         elif token.type == "hardbreak":
             self._add(Rendering(start, start + 1))
         elif token.markup == "autolink":
-            self._add(Rendering(start, end, GAP))
+            self._add(Rendering(start, start + 1), Rendering(end - 1, end))
 
     def _add_emphasis(self, opener: Rendering, closer: Rendering) -> None:
         """The stars of "f*ck this sh*t" pair up by chance. They stand for letters, so they are left as text."""

@@ -85,7 +85,7 @@ def _is_a_number(candidate: Candidate, read: str) -> bool:
 
 def _is_punctuated(candidate: Candidate, read: str) -> bool:
     """A sign at the end is more often an exclamation, emphasis or a footnote than a letter."""
-    if read[-1] in "!|+" or (read[0] in "!|+" and read[1] in " !|+"):
+    if read[-1] in "!%|+" or (read[0] in "!|+" and read[1] in " !|+"):
         return True
     if read[0] == "@" and candidate.entry.startswith("a "):  # a mention: "@dick" is not "a dick"
         return True

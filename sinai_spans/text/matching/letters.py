@@ -11,7 +11,7 @@ from sinai_spans.text.vowel_marks import without_vowel_marks
 ANY_LETTER = "*#"
 WILDCARD = "\x01"  # stands for any letters in an entry's spelling, where a star is a star
 STRETCH = re.compile(r"(.)\1{2,}")
-SIGN_LETTERS = "@$!|+€£¢"
+SIGN_LETTERS = "@$!%|+€£¢"
 # Ranges for a character class. Styled letters are small capitals and circled, full-width, mathematical and boxed ones.
 STYLED = (
     "\u0262\u026a\u0274\u0280\u028f\u0299\u029c\u029f\u02b0-\u02b8\u02e1-\u02e3\u1d00-\u1dbf\u2071\u207f"
@@ -58,7 +58,7 @@ LATIN_TWINS = _pairs(
 )
 CYRILLIC_TWINS = _pairs("aа eе oо pр cс yу xх kк AА BВ EЕ KК MМ HН OО PР CС TТ YУ XХ")
 _LOOKS_LIKE = _pairs(
-    "0oоο 1ilіи 2z 3eзеε 4aачα 5s 6bgб 7tт 8bв 9gя @aаα $sс !iи |il +t €eе £le ¢cс "
+    "0oоο 1ilіи 2z 3eзеε 4aачα 5s 6bgб 7tт 8bв 9gя @aouаα $sс !iaeouи %aeiou |il +t €eе £le ¢cс "
     "aаα bвьбβ cс eеε hнη iιі kкκ mмμ nпиν oоο pрρ rг tтτ uиυ wшω xхχ yуυ "
     "аa бb вb гr еe иun кk мm нh оo пn рp сc тt уy хx шw ьb яr єe іil јj ѕs ԁd һh ӏli ԛq ԝw ғf "
     "αaа βb εeе ζz ηnh ιi κkк μum νvn οoо πnп ρpр σo τtт υuyу χxх ωw ɡg ɑa ɩi ƒf օo սu ոn "

@@ -14,7 +14,7 @@ _LISTS = tomllib.loads((files(__package__) / "ordinary.toml").read_text("utf-8")
 SHORT_WORDS = frozenset(_LISTS["short"].split())
 LOOK_ALIKES = frozenset(_LISTS["look_alikes"].split())
 _LINKING_WORDS = tuple(_LISTS["linking"].split())
-_FLAGS = frozenset(_LISTS["flags"].split())
+COUNTRY_CODES = frozenset(_LISTS["flags"].split())
 FLAG_ROW = re.compile(f"(?:[{FLAG_LETTERS}]{{2}})+")
 _OPENING = "\"'([\u201c\u2018\u201e«¿¡"
 _CLOSING = "\"')].,:;?!\u201d\u2019»\u2026\u060c\u061f\u0964"
@@ -55,7 +55,7 @@ _REACHES = Memo(_reach)
 def are_flags(text: str) -> bool:
     """Whether the text is nothing but the flags of countries, which are written as pairs of flag letters."""
     rows = text.split()
-    return all(map(FLAG_ROW.fullmatch, rows)) and _FLAGS.issuperset(re.findall("..", unstyled("".join(rows))))
+    return all(map(FLAG_ROW.fullmatch, rows)) and COUNTRY_CODES.issuperset(re.findall("..", unstyled("".join(rows))))
 
 
 def is_fragment(piece: str) -> bool:

@@ -27,6 +27,7 @@ from sinai_spans.families.moderator.adaptation.slang import SlangFinder
 from sinai_spans.families.moderator.adaptation.storage import adapter_file, write_adapter
 from sinai_spans.families.moderator.calibration import CALIBRATION_FILE
 from sinai_spans.families.moderator.model import Moderator
+from sinai_spans.families.moderator.ngrams import NGRAMS_FILE
 from sinai_spans.families.moderator.passages import PassageSplitter
 from sinai_spans.io.files import replace_folder
 from sinai_spans.models.choice import ModelChoice
@@ -132,7 +133,7 @@ def _as_read(post: JudgedPost, policy: Policy) -> JudgedPost:
     reading = Reading.of(post.text, policy)
     raters = post.raters
     for prose in (reading.without_markup, reading.without_allowed):
-        if prose and prose.edits and any(raters):
+        if prose.edits and any(raters):
             origins = [prose.in_source(at, at + 1)[0] for at in range(len(prose.text))]
             raters = tuple(tuple(_moved(span, origins) for span in spans) for spans in raters)
     return replace(post, text=reading.text, offsets=frozenset(), raters=raters, tokens=None)
@@ -176,7 +177,8 @@ def _write_folder(folder: Path, source: Path, config: Config, adapter: Adapter, 
     folder.mkdir()
     stages = map(stage_file, range(config.settings.stages))
     earlier_adapters = map(adapter_file, range(len(config.adaptations)))
-    for name in (TOKENIZER_FILE, CALIBRATION_FILE, *stages, *earlier_adapters):
+    ngrams = [NGRAMS_FILE] if config.settings.ngram_weight else []
+    for name in (TOKENIZER_FILE, CALIBRATION_FILE, *ngrams, *stages, *earlier_adapters):
         shutil.copyfile(source / name, folder / name)
     card = source / (BASE_CARD if config.adaptations else "README.md")
     if card.is_file():

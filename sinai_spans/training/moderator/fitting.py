@@ -15,8 +15,10 @@ from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
 from sinai_spans.families.moderator.training.regression import fit_ngram_regression
 from sinai_spans.families.moderator.training.vocabulary import shrink_vocabulary
 from sinai_spans.io.files import naming
+from sinai_spans.policy.word_lists import packaged_entries
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.text.annotations import annotation_to_word_ranges
+from sinai_spans.text.matching.finder import WordFinder
 from sinai_spans.training.moderator.calibration import calibrate
 from sinai_spans.training.moderator.sources import BUILT_IN
 from sinai_spans.training.run import Training, create_network, run_loop
@@ -63,7 +65,10 @@ def shrink_encoder(network: ModeratorNetwork, texts: Sequence[str]) -> None:
 
 
 def often_marked_words(posts: Sequence[Post], settings: ModeratorSettings) -> list[str]:
-    """The words that raters mark often, commonest first. Pseudo-labels do not count, and harmless twins do."""
+    """The words that raters mark often, commonest first, and then the swear words that the posts hold.
+
+    Pseudo-labels do not count, and harmless twins do.
+    """
     analyzer = settings.analyzer()
     seen = Counter[str]()
     marked = Counter[str]()
@@ -83,4 +88,7 @@ def often_marked_words(posts: Sequence[Post], settings: ModeratorSettings) -> li
             ]
             marked.update(word.text.lower() for first, stop in ranges for word in words[first:stop])
     often = [word for word, count in marked.most_common() if count >= max(LISTED_MARKS, LISTED_SHARE * seen[word])]
-    return [word for word in often if regex.fullmatch(r"[\p{L}\p{M}]{3,}", word)]
+    uses = Counter(word.lower() for post in posts for word in analyzer.word_texts(post))
+    swear_words = WordFinder(packaged_entries("swear_words")["always"], disguises=False)
+    swearing = [word for word, count in uses.most_common() if count >= LISTED_MARKS and swear_words.spells(word)]
+    return [word for word in dict.fromkeys([*often, *swearing]) if regex.fullmatch(r"[\p{L}\p{M}]{3,}", word)]
