@@ -11,7 +11,7 @@ from torch import Tensor
 from sinai_spans.families.moderator.ngrams import NgramRegression
 from sinai_spans.families.moderator.passages import Passage, PassageSplitter
 from sinai_spans.families.moderator.settings import ModeratorSettings
-from sinai_spans.families.moderator.training.tables import WholePost
+from sinai_spans.families.moderator.training.copies import WholePost
 from sinai_spans.families.raters.network import SpanExample, annotations_to_targets, label_votes
 from sinai_spans.networks.base import Example
 from sinai_spans.spans import JudgedPost

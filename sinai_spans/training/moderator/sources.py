@@ -15,9 +15,9 @@ from sinai_spans.corpus.task import fingerprint, without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.families.moderator.data import patterns, sentences
 from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
-from sinai_spans.families.moderator.training.copies import joined_copies, misspelt_copies
+from sinai_spans.families.moderator.training.copies import WholePost, joined_copies, misspelt_copies
 from sinai_spans.families.moderator.training.padding import padded_copies, short_sentences
-from sinai_spans.families.moderator.training.tables import WholePost, read_table, without_marks
+from sinai_spans.families.moderator.training.tables import read_table, without_marks
 from sinai_spans.models.config import DataFile
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.data import TrainingData, describe_file, is_folder

@@ -3,13 +3,23 @@
 import random
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 from sinai_spans.spans import Annotation, JudgedPost, LabelledSpan
 
 SHORT_WORDS = 25
 SOUNDS = {"ck": "k", "c": "k", "s": "z", "f": "ph", "oo": "u", "u": "oo", "er": "a", "ing": "in", "i": "y", "qu": "k"}
 SIGNS = {"a": "@4", "e": "3", "i": "1!", "o": "0", "s": "$5", "u": "v*", "о": "0", "е": "*", "у": "y*", "и": "u"}
+
+
+@dataclass(frozen=True, slots=True)
+class WholePost(JudgedPost):
+    """A post of the first phase of training, in which it is not cut into sentences."""
+
+    @classmethod
+    def of(cls, post: JudgedPost) -> Self:
+        return cls(**{field.name: getattr(post, field.name) for field in fields(post)})
 
 
 def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:

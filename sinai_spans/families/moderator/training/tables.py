@@ -4,9 +4,7 @@ import html
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Self
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.families.moderator.settings import SourceSettings
@@ -15,15 +13,6 @@ from sinai_spans.spans import JudgedPost, LabelledSpan, offsets_to_ranges
 from sinai_spans.tables.reading import read_columns
 
 GROUP_COLUMNS = ("group", "source", "template", "counter_speech")
-
-
-@dataclass(frozen=True, slots=True)
-class WholePost(JudgedPost):
-    """A post of the first phase of training, in which it is not cut into sentences."""
-
-    @classmethod
-    def of(cls, post: JudgedPost) -> Self:
-        return cls(**{field.name: getattr(post, field.name) for field in fields(post)})
 
 
 def read_table(path: Path, source: SourceSettings, kinds: Sequence[str]) -> list[JudgedPost]:
