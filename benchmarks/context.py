@@ -12,7 +12,7 @@ from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.tokens import bio_tags
 from sinai_spans.io.files import write_json, write_text
 from sinai_spans.spans import Post
-from sinai_spans.text.splitters import Word
+from sinai_spans.text.words import Word
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 

@@ -10,11 +10,10 @@ from pathlib import Path
 from sinai_spans.corpus.spans import read_rater_folder
 from sinai_spans.corpus.task import listed
 from sinai_spans.families.loading import read_config
-from sinai_spans.families.moderator.settings import ModeratorSettings, SourceSettings
-from sinai_spans.families.moderator.training.tables import read_table
 from sinai_spans.models.choice import BUNDLED
+from sinai_spans.moderator.settings import ModeratorSettings, SourceSettings
+from sinai_spans.moderator.train.sources import Source, read_sources, read_table
 from sinai_spans.spans import JudgedPost, Post
-from sinai_spans.training.moderator.sources import Source, read_sources
 
 TOXIC_SHARE = 0.1
 CHAT_WORDS = 10

@@ -17,8 +17,8 @@ from sinai_spans import Detection, Detector, Policy
 from sinai_spans.cli import shell
 from sinai_spans.metrics import auc, f1_by_post
 from sinai_spans.models.choice import EarlyExit
+from sinai_spans.moderator.train.sources import Source
 from sinai_spans.spans import JudgedPost, Post, offsets_of
-from sinai_spans.training.moderator.sources import Source
 
 app = shell.new_app("")
 FRIENDLY = re.compile(r"\b(thank|love|great|beautiful|awesome|happy|glad|amazing)", re.IGNORECASE)

@@ -15,16 +15,15 @@ from pathlib import Path
 import numpy as np
 
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.families.moderator.data.fillers import friendly_phrases
-from sinai_spans.families.moderator.network import ModeratorNetwork
-from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
 from sinai_spans.metrics import auc
 from sinai_spans.models.config import Config
+from sinai_spans.moderator.sentences import friendly_phrases
+from sinai_spans.moderator.train.calibrate import score_posts
+from sinai_spans.moderator.train.fit import pseudo_label, shrink_encoder
+from sinai_spans.moderator.train.network import ModeratorNetwork
+from sinai_spans.moderator.train.sources import Source, read_sources
 from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.training.loop import Loop
-from sinai_spans.training.moderator.calibration import score_posts
-from sinai_spans.training.moderator.fitting import shrink_encoder
-from sinai_spans.training.moderator.sources import Source, read_sources
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.resume import Start, State
 

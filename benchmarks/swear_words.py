@@ -16,7 +16,7 @@ from held_out import dev_posts
 import sinai_spans
 from sinai_spans.cli import shell
 from sinai_spans.io.files import write_json
-from sinai_spans.training.moderator.sources import read_sources
+from sinai_spans.moderator.train.sources import read_sources
 from sinai_spans.training.recipe import load_recipe
 
 RECORD = Path(__file__).with_suffix(".json")

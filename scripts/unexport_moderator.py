@@ -16,8 +16,8 @@ import torch
 from torch import Tensor, nn
 
 from sinai_spans.families.loading import read_config
-from sinai_spans.families.moderator.network import ModeratorNetwork
 from sinai_spans.models.folder import finish_folder
+from sinai_spans.moderator.train.network import ModeratorNetwork
 from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
 
 Constants = Iterator[list[Tensor]]

@@ -1,11 +1,10 @@
 """Find which characters of a comment make it toxic."""
 
-from sinai_spans.api import evaluate, train
+from sinai_spans.api import adapt, evaluate, train
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Detection, Span
-from sinai_spans.training.adaptation.api import adapt
 
 __version__ = "0.3.0"
 __all__ = [

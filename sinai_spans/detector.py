@@ -13,7 +13,7 @@ from sinai_spans.models.choice import EarlyExit, ModelChoice
 from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
 from sinai_spans.spans import Detection, Post, TokenizedText
 from sinai_spans.text.masking import Mask, Style
-from sinai_spans.text.tokens import spaced_words
+from sinai_spans.text.words import spaced_words
 
 if TYPE_CHECKING:
     from flair.models import SequenceTagger

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike, NDArray
 from sinai_spans.corpus.tokens import tokens_of
 from sinai_spans.errors import InputError
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
-from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import annotation_to_word_spans, word_spans_to_annotation
+from sinai_spans.text.words import Word
 
 RESAMPLES = 10_000
 

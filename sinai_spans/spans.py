@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple, Self
 Offsets = frozenset[int]
 DEFAULT_LABEL = "toxic"
 Markup = Literal["plain", "markdown", "html"]
-PolicyKey = Literal["allow", "block", "every_swear_word", "skip", "slurs", "thresholds"]  # those that can overrule a model
+# The keys of a policy that can overrule a model.
+PolicyKey = Literal["allow", "block", "every_swear_word", "skip", "slurs", "thresholds"]
 
 
 class LabelledSpan(NamedTuple):

@@ -7,7 +7,7 @@ from sinai_spans import metrics
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts
 from sinai_spans.spans import LabelledSpan, Post
-from sinai_spans.text.tokens import spaced_words
+from sinai_spans.text.words import spaced_words
 
 tags = st.sampled_from(["O", "B-X", "I-X", "B-Y", "I-Y"])
 corpora = st.lists(st.lists(st.tuples(tags, tags), min_size=1, max_size=6), max_size=4)

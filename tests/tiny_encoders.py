@@ -6,7 +6,7 @@ import transformers as hf
 from tokenizers import ByteLevelBPETokenizer
 
 from sinai_spans.experiments.sample import CHARACTERS
-from sinai_spans.text.splitters import split_nltk
+from sinai_spans.text.words import split_nltk
 
 PAPER_KINDS = ["bert", "electra", "roberta", "xlm-roberta", "t5", "xlnet", "mpnet"]
 KINDS = [*PAPER_KINDS, "modernbert"]

@@ -11,9 +11,9 @@ from sinai_spans.cli import options, shell
 from sinai_spans.corpus import task
 from sinai_spans.corpus.labelled import ReadOptions, Unit
 from sinai_spans.corpus.reading import corpus_files, read_corpus
-from sinai_spans.corpus.recipe_sources import fetch_recipe_sources
 from sinai_spans.corpus.tools import Target, check_file, convert_corpus, overlaps, target_of
 from sinai_spans.io.terminal import printable
+from sinai_spans.moderator.train.fetch import fetch_recipe_sources
 from sinai_spans.spans import DEFAULT_LABEL
 
 log = logging.getLogger(__name__)

@@ -19,10 +19,9 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.models.folder import describe_distance
 from sinai_spans.models.settings import dev_figure
+from sinai_spans.moderator.adapt.run import adapt_model, figures_table
 from sinai_spans.tables.reading import STDIN, read_texts
 from sinai_spans.training import run
-from sinai_spans.training.adaptation.report import figures_table
-from sinai_spans.training.adaptation.run import adapt_model
 from sinai_spans.training.data import file_source
 from sinai_spans.training.export import export_for_transformers, export_model
 from sinai_spans.training.recipe import (

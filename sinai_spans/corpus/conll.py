@@ -31,7 +31,6 @@ from sinai_spans.tables.columns import listing
 from sinai_spans.tables.rows import Listing, Row, Shape, Table
 from sinai_spans.tables.writing import text_writer
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import (
     TagCodec,
     TagScheme,
@@ -41,6 +40,7 @@ from sinai_spans.text.tags import (
     overlapped_spans,
     spans_to_bio,
 )
+from sinai_spans.text.words import Word, is_blank
 
 log = logging.getLogger(__name__)
 

@@ -27,7 +27,7 @@ from sinai_spans.tables import json
 from sinai_spans.tables.columns import added_prefix, fold_name, has_text, listing
 from sinai_spans.tables.reading import read_table
 from sinai_spans.tables.rows import Listing, Shape
-from sinai_spans.text.splitters import is_blank
+from sinai_spans.text.words import is_blank
 
 log = logging.getLogger(__name__)
 _SUBMISSION = re.compile(rb"[\s\xbb\xbf\xef\xfe\xff]*(?:$|\d+[ \t]+\[\s*[-\d\]])")

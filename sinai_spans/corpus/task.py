@@ -21,7 +21,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_bytes, replacing, sha256, write_text
 from sinai_spans.io.text import read_text
 from sinai_spans.spans import Post
-from sinai_spans.text.splitters import fold
+from sinai_spans.text.words import fold
 
 log = logging.getLogger(__name__)
 UPSTREAM = "https://raw.githubusercontent.com/ipavlopoulos/toxic_spans/beaf170538df8275c3447b2e26070f2f82e55272"

@@ -13,9 +13,8 @@ from sinai_spans.tables.columns import fold_name, post_text
 from sinai_spans.tables.json import parse_json
 from sinai_spans.tables.rows import cell_text
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
-from sinai_spans.text.tokens import spaced_words
+from sinai_spans.text.words import Word, spaced_words
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")

@@ -15,8 +15,8 @@ from sinai_spans.spans import Post
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.rows import SUFFIXES, suffix_of
 from sinai_spans.tables.writing import open_output
-from sinai_spans.text.splitters import fold
 from sinai_spans.text.tags import overlapped_spans
+from sinai_spans.text.words import fold
 
 Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]
 _TABLE_FORMATS = {"semeval": "csv", "doccano": "jsonl", "label-studio": "json"}  # the others have their own name

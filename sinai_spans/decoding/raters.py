@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.text.splitters import Word
+from sinai_spans.text.words import Word
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]

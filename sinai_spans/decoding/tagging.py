@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.spans import DEFAULT_LABEL, Detection, Markup, PolicyKey, Span
-from sinai_spans.text.splitters import Word, is_blank
 from sinai_spans.text.tags import WordSpan
+from sinai_spans.text.words import Word, is_blank
 
 BATCH_WORDS = 4096
 

@@ -9,12 +9,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 from sinai_spans.errors import require_training_extra
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.families.lexicon import LexiconSettings
-from sinai_spans.families.moderator.settings import ModeratorSettings
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.raters.settings import EnsembleSettings, RaterSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import BaseSettings
+from sinai_spans.moderator.settings import ModeratorSettings
 
 TRANSFORMERS = ("torch", "transformers")
 
@@ -76,12 +76,12 @@ FAMILIES = {
     ),
     "moderator": Family(
         ModeratorSettings,
-        "families.moderator.model:Moderator.open",
-        "families.moderator.network:ModeratorNetwork",
+        "moderator.model:Moderator.open",
+        "moderator.train.network:ModeratorNetwork",
         TRANSFORMERS,
-        reader="training.moderator.sources:read_training_posts",
-        trainer="training.moderator.fitting:fit_moderator",
-        exporter="families.moderator.export:export_moderator",
+        reader="moderator.train.sources:read_training_posts",
+        trainer="moderator.train.fit:fit_moderator",
+        exporter="moderator.train.export:export_moderator",
     ),
 }
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.policy import Policy
-from sinai_spans.policy.applying import Tag, tag_under_policy
+from sinai_spans.policy.applying import Tagger, tag_under_policy
 from sinai_spans.runtime.threads import FORKS
 from sinai_spans.spans import Post
-from sinai_spans.text.context import NO_CONTEXT, Context
+from sinai_spans.text.analyzer import NO_CONTEXT, Context
 
 BATCH_POSTS = 256
 
@@ -50,7 +50,7 @@ class Model(Protocol):
 
 def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Iterator[Tagging]:
     """A model with a post-level score follows a whole policy itself. Around a tagger, the policy is applied here."""
-    tag: Tag = model.tag
+    tag: Tagger = model.tag
     if model.threshold is None and (policy.overrules_model or policy.markup != "plain"):
         tag = partial(tag_under_policy, model.tag, model.labels)
     remaining = iter(posts)

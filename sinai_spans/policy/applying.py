@@ -1,17 +1,141 @@
-"""A policy around a tagger, which scores words and knows only the policy's general threshold."""
+"""Applying a policy: what a model is shown of a post, and what the policy adds to the model's answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple, Self
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.policy.decisions import Policy
-from sinai_spans.policy.label_thresholds import apply_label_thresholds, check_labels
-from sinai_spans.policy.reading import Reading
-from sinai_spans.spans import Post
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.policy.policy import Policy
+from sinai_spans.policy.word_lists import Listed, word_lists
+from sinai_spans.spans import DEFAULT_LABEL, Markup, Post, Span
+from sinai_spans.text.edits import GAP, Prose, Rendering
+from sinai_spans.text.masking import read_prose
+from sinai_spans.text.tags import WordSpan, in_reading_order
+from sinai_spans.text.words import Word
 
-Tag = Callable[[Sequence[Post], Policy], list[Tagging]]
+# The label of a list's spans, for a model that has it.
+_LIST_LABELS = {"block": "other", "every_swear_word": "profanity", "slurs": "identity_attack"}
+
+Tagger = Callable[[Sequence[Post], Policy], list[Tagging]]
 
 
-def tag_under_policy(tag: Tag, labels: Sequence[str], posts: Sequence[Post], policy: Policy) -> list[Tagging]:
+class Reading(NamedTuple):
+    """`text` is what the model reads. The rest leads back to the post, and says what the policy found in it."""
+
+    text: str
+    markup: Markup
+    without_markup: Prose
+    without_allowed: Prose
+    listed: Listed
+    skipped: Sequence[str]  # the parts of the policy's `skip` that the post has
+
+    @classmethod
+    def of(cls, text: str, policy: Policy, *, slurs: bool = False) -> Self:
+        """The list of slurs belongs to a moderator, so a tagger of other things leaves `slurs` off."""
+        without_markup = read_prose(text, policy.markup, policy.skip)
+        listed = word_lists(policy, slurs=slurs).find(without_markup.text)
+        gaps = (Rendering(match.start, match.end, GAP) for match in listed.allowed)
+        without_allowed = Prose(without_markup.text, gaps)
+        skipped = _skipped_parts(text, policy) if policy.skip and GAP in without_markup.text else ()
+        return cls(without_allowed.text, policy.markup, without_markup, without_allowed, listed, skipped)
+
+    def finish(self, tagging: Tagging, labels: Sequence[str]) -> Tagging:
+        """A tagging of `text` at the offsets of the post itself, with the spans of the policy's lists."""
+        tagging = _in_source(tagging, self.without_allowed)
+        marked = self.listed.marked([tagging.words[first].start for first, _, _ in tagging.spans])
+        if not marked and not self.listed.allowed and self.markup == "plain":
+            return tagging
+        tagging = _in_source(tagging, self.without_markup)
+
+        listed = []
+        keys = set(tagging.decided_by)
+        reasons = list(tagging.reasons)
+        for key, match in marked:
+            start, end = self.without_markup.in_source(match.start, match.end)
+            label = _LIST_LABELS[key] if _LIST_LABELS[key] in labels else DEFAULT_LABEL
+            listed.append(Span(start, end, tagging.text[start:end], 1.0, label, key))
+            keys.add(key)
+            reasons.append(f"{key}: {match.entry}")
+        for match in self.listed.allowed:
+            keys.add("allow")
+            reasons.append(f"allow: {match.entry}")
+        for part in self.skipped:
+            keys.add("skip")
+            reasons.append(f"skip: {part}")
+        return replace(
+            tagging,
+            listed=listed,
+            decided_by=tuple(sorted(keys)),
+            reasons=tuple(dict.fromkeys(reasons)),
+            markup=self.markup,
+        )
+
+
+def _skipped_parts(text: str, policy: Policy) -> list[str]:
+    whole = read_prose(text, policy.markup).text
+    return [part for part in policy.skip if read_prose(text, policy.markup, [part]).text != whole]
+
+
+def _in_source(tagging: Tagging, prose: Prose) -> Tagging:
+    """The tagging at the source's offsets."""
+    if not prose.edits:
+        return tagging
+    words = [Word(word.text, *prose.in_source(word.start, word.end)) for word in tagging.words]
+    spans = in_reading_order(_cut_at_markup(tagging.spans, words, prose))
+    inner_spans = list(_cut_at_markup(tagging.inner_spans, words, prose))
+    moved = replace(tagging, text=prose.source, words=words, spans=spans, inner_spans=inner_spans)
+    if tagging.confidences is None:
+        return moved
+    # Each piece of a span keeps its confidence. A piece of several spans has the highest.
+    least_first = sorted(tagging.confidences.items(), key=lambda item: item[1])
+    by_piece = {piece: score for span, score in least_first for piece in _cut_at_markup([span], words, prose)}
+    return replace(moved, confidences={piece: by_piece[piece] for piece in in_reading_order(by_piece)})
+
+
+def _cut_at_markup(spans: Sequence[WordSpan], words: Sequence[Word], prose: Prose) -> Iterator[WordSpan]:
+    """A span is cut where markup or hidden text lies between two of its words."""
+    for first, stop, label in spans:
+        cuts = [at for at in range(first + 1, stop) if prose.has_markup(words[at - 1].end, words[at].start)]
+        pieces = [WordSpan(start, end, label) for start, end in pairwise([first, *cuts, stop])]
+        with_letters = [piece for piece in pieces if _has_letters(words[piece.first : piece.stop])]
+        yield from with_letters or pieces  # a full stop after a closing tag is no span of its own
+
+
+def _has_letters(words: Sequence[Word]) -> bool:
+    return any(not word.text.isascii() or any(map(str.isalnum, word.text)) for word in words)
+
+
+def check_labels(known: Collection[str], policy: Policy) -> None:
+    """A misspelt label would let its posts pass."""
+    for label in policy.thresholds:
+        if label not in known:
+            raise InputError(
+                f"The policy has a threshold for {excerpt(label)}, but the model's labels are: {', '.join(known)}."
+            )
+
+
+def apply_label_thresholds(tagging: Tagging, policy: Policy) -> Tagging:
+    """For a tagger, a label's threshold is the probability that flags a word, or a whole span, under that label."""
+    spans = [span for span in tagging.spans if span.label not in policy.thresholds]
+    taken = {index for first, stop, _ in spans for index in range(first, stop)}
+    for label, threshold in policy.thresholds.items():
+        for span in tagging.at_threshold(threshold).spans:
+            words = range(span.first, span.stop)
+            if span.label == label and (tagging.may_overlap or taken.isdisjoint(words)):
+                spans.append(span)
+                taken.update(words)
+    added = {span.label for span in set(spans) - set(tagging.spans)}
+    dropped = {span.label for span in set(tagging.spans) - set(spans)} - added
+    reasons = [f"thresholds: {label} >= {policy.thresholds[label]:g}" for label in sorted(added)]
+    reasons += [f"thresholds: {label} < {policy.thresholds[label]:g}" for label in sorted(dropped)]
+    if not reasons:
+        return tagging
+    return replace(tagging, spans=in_reading_order(spans), decided_by=("thresholds",), reasons=tuple(reasons))
+
+
+def tag_under_policy(tag: Tagger, labels: Sequence[str], posts: Sequence[Post], policy: Policy) -> list[Tagging]:
     """Hide markup and allowed phrases before the tagger reads each post, and add the policy's flags afterwards."""
     check_labels(labels, policy)
     readings = [Reading.of(post.text, policy) for post in posts]

@@ -10,14 +10,13 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sinai_spans.policy.decisions import Policy
-from sinai_spans.policy.entries import Entries
+from sinai_spans.policy.policy import Entries, Policy
+from sinai_spans.text.chat import MAY_READ_OTHERWISE, Readable
 from sinai_spans.text.decoration import without_bbcode
 from sinai_spans.text.edits import blank
-from sinai_spans.text.matching.finder import Match, WordFinder
-from sinai_spans.text.matching.letters import ANY_LETTER
-from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
-from sinai_spans.text.sentences import split_sentences
+from sinai_spans.text.finder import Match, WordFinder
+from sinai_spans.text.letters import ANY_LETTER
+from sinai_spans.text.words import split_sentences
 
 Marking = Literal["block", "every_swear_word", "slurs"]
 Folder = Literal["slurs", "swear_words"]

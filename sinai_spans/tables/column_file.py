@@ -15,7 +15,7 @@ from sinai_spans.io.text import TextStream
 from sinai_spans.spans import Neighbours, TokenizedText
 from sinai_spans.tables.column_layout import DOCUMENT_START, OFFSET, VERSION_LINE, ColumnLayout, is_header
 from sinai_spans.tables.rows import Request, Row, Shape, Table
-from sinai_spans.text.splitters import Word
+from sinai_spans.text.words import Word
 
 FORMAT_VERSION = 1  # of our own files with offsets
 SAMPLE_LINES = 1000  # that show a file's layout

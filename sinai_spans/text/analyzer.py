@@ -2,14 +2,22 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from sinai_spans.spans import Post
+from sinai_spans.text.chat import MAY_READ_OTHERWISE, Readable
+from sinai_spans.text.disguises import Disguises
 from sinai_spans.text.edits import blank
-from sinai_spans.text.memo import Memo
-from sinai_spans.text.readable import MAY_READ_OTHERWISE, Readable
-from sinai_spans.text.splitters import SPLITS_BY_SENTENCE, SPLITTERS, Word, split_to_texts
-from sinai_spans.text.tokens import given_words
-from sinai_spans.text.vowel_marks import VOWEL_MARK, without_vowel_marks
+from sinai_spans.text.words import (
+    SPLITS_BY_SENTENCE,
+    SPLITTERS,
+    VOWEL_MARK,
+    Memo,
+    Word,
+    given_words,
+    split_to_texts,
+    without_vowel_marks,
+)
 
 _CLOSING_STARS = re.compile(r"(?<=[^*]{3})\*{1,3}\Z")
 
@@ -37,11 +45,7 @@ class Analyzer:
         self._lowercase = lowercase
         self._skip_links = skip_links
         self._texts_by_chunk = Memo(self._chunk_texts)
-        self._disguises = None
-        if disguisable is not None:
-            from sinai_spans.text.matching.disguises import Disguises
-
-            self._disguises = Disguises(disguisable)
+        self._disguises = None if disguisable is None else Disguises(disguisable)
 
     def words(self, post: Post) -> list[Word]:
         """The post's words in order. A corpus's own tokens are kept as they are given."""
@@ -114,3 +118,22 @@ def _apart_from_emphasis(word: Word) -> list[Word]:
         return [word]
     middle = word.start + stars.start()
     return [Word(word.text[: stars.start()], word.start, middle), Word(stars[0], middle, word.end)]
+
+
+class Context(NamedTuple):
+    """The words just before a post and just after it."""
+
+    before: Sequence[str] = ()
+    after: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, post: Post, analyzer: Analyzer, most_words: int) -> Self:
+        """Up to `most_words` on each side, from the post's neighbours."""
+        if not most_words:
+            return cls()
+        before = [word for text in post.neighbours.before for word in analyzer.word_texts(Post(text))]
+        after = [word for text in post.neighbours.after for word in analyzer.word_texts(Post(text))]
+        return cls(before[-most_words:], after[:most_words])
+
+
+NO_CONTEXT = Context()

@@ -8,11 +8,9 @@ from collections.abc import Iterator
 
 import regex
 
-from sinai_spans.text.colour_codes import find_colour_codes
+from sinai_spans.text.chat import UNSPACED, find_colour_codes, find_links
 from sinai_spans.text.edits import blank
-from sinai_spans.text.links import UNSPACED, find_links
-from sinai_spans.text.matching.letters import FLAG_LETTERS, STYLED
-from sinai_spans.text.matching.ordinary import are_flags
+from sinai_spans.text.letters import FLAG_LETTERS, STYLED, are_flags
 
 _BBCODE_NAMES = (
     "b|i|u|s|o|c|q|em|strong|strike|del|ins|sub|sup|h[1-6]|hr|br|url|link|email|img|quote|code|pre|tt|spoiler|ispoiler"

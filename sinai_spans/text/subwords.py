@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from sinai_spans.errors import InputError
-from sinai_spans.text.context import NO_CONTEXT, Context
+from sinai_spans.text.analyzer import NO_CONTEXT, Context
 
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
 MAX_WORD_CHARACTERS = 400

@@ -1,4 +1,4 @@
-"""Spans of words, and the tags that stand for them.
+"""From character spans to the tags of words, and back.
 
 `TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the BIO tags that our own models learn. Both
 decode by `tags_to_spans`.
@@ -10,10 +10,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
-from sinai_spans.text.splitters import Word, is_blank
+from sinai_spans.text.words import Word, is_blank
 
 OUTSIDE = 0  # the number of the tag `O` in a `TagScheme`
-
 _OUTSIDE_NAMES = frozenset({"O", "0", "LABEL_0", "_", "-"})
 _PADDING_NAMES = frozenset({"", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"})
 # The commonest tags of Universal Dependencies and of the Penn Treebank.
@@ -245,3 +244,24 @@ def _covers_half(start: int, end: int, word: Word) -> bool:
 def word_spans_to_annotation(spans: Iterable[WordSpan], words: Sequence[Word]) -> Annotation:
     """Each span runs from its first word to its last, and so includes the gaps between them."""
     return tuple(LabelledSpan(words[first].start, words[stop - 1].end, label) for first, stop, label in spans)
+
+
+def annotation_to_word_ranges(annotation: Annotation, words: Sequence[Word]) -> list[tuple[int, int]]:
+    """A span claims each word that it touches. Spans that share a word merge, and neighbours stay apart."""
+    ranges: list[tuple[int, int]] = []
+    for start, end, _ in sorted(annotation):
+        first = bisect_right(words, start, key=lambda word: word.end)
+        stop = bisect_left(words, end, key=lambda word: word.start)
+        if first >= stop:
+            continue
+        if ranges and first < ranges[-1][1]:
+            ranges[-1] = (ranges[-1][0], max(stop, ranges[-1][1]))
+        else:
+            ranges.append((first, stop))
+    return ranges
+
+
+def clip_ranges(ranges: Sequence[tuple[int, int]], start: int, length: int) -> list[tuple[int, int]]:
+    """What lies within the `length` places from `start`, counted from there."""
+    clipped = ((max(first - start, 0), min(stop - start, length)) for first, stop in ranges)
+    return [(first, stop) for first, stop in clipped if first < stop]

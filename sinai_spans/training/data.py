@@ -27,8 +27,8 @@ from sinai_spans.tables.column_file import SentenceRow
 from sinai_spans.tables.columns import has_text, listing
 from sinai_spans.tables.reading import open_table
 from sinai_spans.tables.rows import first_row
-from sinai_spans.text.splitters import is_blank
 from sinai_spans.text.tags import overlapped_spans
+from sinai_spans.text.words import is_blank
 
 log = logging.getLogger(__name__)
 

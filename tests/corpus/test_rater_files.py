@@ -11,7 +11,7 @@ from sinai_spans.corpus import task as held_out
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.spans import rated_post, read_rater_folder
 from sinai_spans.spans import LabelledSpan, Post
-from sinai_spans.text.splitters import fold
+from sinai_spans.text.words import fold
 
 FILES = {
     "comments.csv": 'comment_id,comment_text\n1,"You\nidiot, you fool"\n2,NA\n3,Good day\n',

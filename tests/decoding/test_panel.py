@@ -17,9 +17,8 @@ from sinai_spans.decoding.raters import Columns, Decoder, Raters, sample_annotat
 from sinai_spans.families.raters.network import annotations_to_targets, log_likelihoods
 from sinai_spans.metrics import post_scores
 from sinai_spans.spans import LabelledSpan, offsets_of
-from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
-from sinai_spans.text.splitters import split_regex
-from sinai_spans.text.tags import TagScheme, word_spans_to_annotation
+from sinai_spans.text.tags import TagScheme, annotation_to_word_ranges, clip_ranges, word_spans_to_annotation
+from sinai_spans.text.words import split_regex
 
 RATER_COMPONENTS, POST_COMPONENTS = 2, 3
 TEXT = "you  idiot."

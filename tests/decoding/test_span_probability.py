@@ -8,8 +8,8 @@ import pytest
 
 from sinai_spans.decoding.crf import Transitions, tag_by_best_path
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.text.splitters import split_whitespace
 from sinai_spans.text.tags import TagCodec, TagScheme
+from sinai_spans.text.words import split_whitespace
 
 SCHEMES = {
     "BIO": TagScheme(["LOC", "PER"]),

@@ -17,9 +17,9 @@ from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import tag_in_batches
 from sinai_spans.policy.word_lists import packaged_entries, word_lists
 from sinai_spans.spans import Post
-from sinai_spans.text.matching.finder import WordFinder
-from sinai_spans.text.splitters import split_unicode
+from sinai_spans.text.finder import WordFinder
 from sinai_spans.text.tags import WordSpan
+from sinai_spans.text.words import split_unicode
 from sinai_spans.training.recipe import load_recipe
 
 SETTINGS = load_recipe("default").settings

@@ -9,7 +9,7 @@ import pytest
 import sinai_spans
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.experiments.run import read_result
-from sinai_spans.families.moderator.training.pseudo_labels import pseudo_label
+from sinai_spans.moderator.train.fit import pseudo_label
 from sinai_spans.spans import JudgedPost, offsets_to_ranges
 from sinai_spans.training.recipe import load_recipe
 

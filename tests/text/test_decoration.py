@@ -8,7 +8,7 @@ import sinai_spans
 from sinai_spans.detector import model_of
 from sinai_spans.text.decoration import without_decoration, without_emoji
 
-WORDS = "you You're an idiot I will kill dog 12 f*ck 1d10t don't l'idiot @ann_lee über привет 白痴 x.com/a?b=1 well-known"
+WORDS = "you You're an idiot I kill 12 f*ck 1d10t don't l'idiot @ann_lee über привет 白痴 x.com/a?b=1 well-known"
 WRAPPERS = [
     *('"{}"', "'{}'", "“{}”", "„{}“", "« {} »", "‘{}’", "「{}」", "({})", "[ {} ]", "{{{}}}", "<{} >", "（{}）"),
     *("*{}*", "**{}**", "***{}***", "_{}_", "__{}__", "~~{}~~", "`{}`", "```\n{}\n```", "||{}||"),

@@ -7,8 +7,8 @@ from strategies import texts
 
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.matching.finder import WordFinder
-from sinai_spans.text.matching.ordinary import unusual_places
+from sinai_spans.text.finder import WordFinder
+from sinai_spans.text.letters import unusual_places
 
 LISTED = [
     *("idiot", "stupid", "fuck", "shit", "moron", "ass", "asshole", "fool", "loser", "cunt", "dyke", "kike", "spic"),

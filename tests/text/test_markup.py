@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from sinai_spans.spans import Detection, Span
-from sinai_spans.text.markup.structure import read_prose
-from sinai_spans.text.masking import Mask
+from sinai_spans.text.masking import Mask, read_prose
 
 RENDERER = MarkdownIt("commonmark").enable("strikethrough")
 PIECES = [

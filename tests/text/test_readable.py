@@ -5,7 +5,7 @@ from strategies import texts
 
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.splitters import SPLITTERS
+from sinai_spans.text.words import SPLITTERS
 
 ANALYZER = Analyzer("unicode", lowercase=True, skip_links=True)
 PIECES = [

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans.text.sentences import split_sentences, without_sentence_ends
+from sinai_spans.text.words import split_sentences, without_sentence_ends
 
 TEXTS = st.text('ab .!?"\n。।❤/', max_size=20)
 

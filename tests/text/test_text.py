@@ -8,8 +8,8 @@ from strategies import posts, texts
 from sinai_spans.corpus.task import marked_to_post
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.spans import Post, offsets_of, offsets_to_ranges
-from sinai_spans.text.splitters import SPLITTERS, split_nltk, split_whitespace
 from sinai_spans.text.tags import TagScheme, WordSpan, word_spans_to_annotation
+from sinai_spans.text.words import SPLITTERS, split_nltk, split_whitespace
 
 OUTSIDE, BEGIN, INSIDE = range(3)
 SCHEME = TagScheme()

@@ -6,7 +6,7 @@ import pytest
 
 import sinai_spans
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.text.context import Context
+from sinai_spans.text.analyzer import Context
 from sinai_spans.text.subwords import Layout, Subwords
 from sinai_spans.training.run import train
 

@@ -11,7 +11,7 @@ import sinai_spans
 from sinai_spans.io.files import sha256
 from sinai_spans.spans import LabelledSpan
 from sinai_spans.text.tags import TagScheme, overlapped_spans
-from sinai_spans.text.tokens import spaced_words
+from sinai_spans.text.words import spaced_words
 from sinai_spans.training.data import ChosenColumn, describe_file, read_source
 
 CASES = Path(__file__).parents[1] / "corpus/cases"

@@ -13,8 +13,8 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.splitters import Word
 from sinai_spans.text.tags import TagCodec
+from sinai_spans.text.words import Word
 
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 

@@ -23,10 +23,9 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
-from sinai_spans.text.context import Context
-from sinai_spans.text.sentences import split_sentences
-from sinai_spans.text.splitters import Word
+from sinai_spans.text.analyzer import Context
 from sinai_spans.text.tags import TagScheme, WordSpan, annotation_to_word_spans, in_reading_order, offsets_to_word_spans
+from sinai_spans.text.words import Word, split_sentences
 
 LEAST_CONFIDENCE = 0.05  # a span under it is forgotten, unless the policy has a lower threshold
 BLOCK = 20_000  # candidates that are scored at once, which bounds the memory that a long post takes

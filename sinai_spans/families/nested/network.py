@@ -28,7 +28,7 @@ from sinai_spans.models.config import Config, Export
 from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.spans import Post
-from sinai_spans.text.context import Context
+from sinai_spans.text.analyzer import Context
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import TagScheme, WordSpan
 

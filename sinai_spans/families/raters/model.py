@@ -18,7 +18,7 @@ from sinai_spans.models.config import MEMBERS_FOLDER, Config
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.spans import DEFAULT_LABEL, Post
-from sinai_spans.text.splitters import Word
+from sinai_spans.text.words import Word
 
 
 class RaterScorer(Scorer, Protocol):

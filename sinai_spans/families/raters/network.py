@@ -25,9 +25,9 @@ from sinai_spans.models.config import Config, Export
 from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.spans import Post
-from sinai_spans.text.annotations import annotation_to_word_ranges, clip_ranges
-from sinai_spans.text.splitters import Word
 from sinai_spans.text.subwords import Window
+from sinai_spans.text.tags import annotation_to_word_ranges, clip_ranges
+from sinai_spans.text.words import Word
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
-from sinai_spans.text.context import Context
+from sinai_spans.text.analyzer import Context
 from sinai_spans.text.tags import TagScheme
 
 

@@ -13,7 +13,7 @@ from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.families.bilstm_crf import fast_tagger
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.policy import BENCHMARK
-from sinai_spans.text.splitters import split_nltk
+from sinai_spans.text.words import split_nltk
 
 
 @pytest.mark.parametrize(("seed", "tags"), [*product(range(12), [3]), *product(range(4), [7])])

@@ -14,8 +14,8 @@ from sinai_spans import InputError, Policy, load
 from sinai_spans.detector import model_of
 from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenClassifier, flair, to_sentence
 from sinai_spans.spans import Post
-from sinai_spans.text.splitters import split_regex
 from sinai_spans.text.tags import TagCodec
+from sinai_spans.text.words import split_regex
 
 TEXT = "\u2764\ufe0f You  are a stupid\nidiot, and the city council is full of fools."
 PLAIN = "You are a stupid idiot and the city council is full of fools"

@@ -1,1 +1,0 @@
-"""The moderator, which scores a post and marks its abuse. Begin with `pipeline.py`."""

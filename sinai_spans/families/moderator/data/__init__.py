@@ -1,1 +1,0 @@
-"""The model-written sentences that the moderator learns from."""

@@ -1,0 +1,1 @@
+"""The moderator, which scores whole posts and marks their abuse. Read `model.py` first."""

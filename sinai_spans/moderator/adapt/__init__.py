@@ -1,0 +1,1 @@
+"""Fitting a moderator to a site's judged posts, without torch."""

@@ -1,0 +1,374 @@
+"""Step 3, adapt: what a run of `adapt` has learnt, how that changes a passage's scores, and the file that holds it.
+
+Only hashes are ever stored. Saved models depend on every rule here, so a change needs a new format version.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from hashlib import blake2b
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors.numpy import load_file, save_file
+
+from sinai_spans.models.config import Adaptation
+from sinai_spans.moderator.deciding import Criteria, capped_label_scores
+from sinai_spans.moderator.passages import Passage
+from sinai_spans.moderator.scoring import PassageScore
+from sinai_spans.moderator.settings import log_odds, probability
+from sinai_spans.text.words import Memo
+
+BUCKETS = 2**20
+NGRAM_SIZES = range(2, 6)
+MAX_CHARACTERS = 30  # of a word; the rest of a longer one does not count
+
+Weights = NDArray[np.float32]
+MOST_LOG_ODDS = 12.0
+UNRELATED = -2.0  # under this similarity, a passage has nothing in common with the site's
+
+HARMS = ("threat", "identity_attack")
+HEAVY_WEIGHT = 1.0  # of log odds, in a passage of that word alone
+SHARE_OF_HEAVIEST = 0.7
+LABEL_SHARE = 0.25  # of a passage's score, for a label to name the site's words in it
+
+Arrays = dict[str, NDArray[Any]]
+NEVER = -100.0  # the intercept of a line that gives no probability at all
+
+
+class Terms:
+    """The distinct words and pairs of a passage, each by its key."""
+
+    __slots__ = ("length", "pairs", "words")
+
+    def __init__(self, words: Sequence[str]) -> None:
+        keys = word_keys(words)
+        self.words = dict(zip(keys, words, strict=True))
+        self.pairs = set(pair_keys(keys))
+        # The sum of the weights is divided by this. Past 64 words that is a mean, so that length alone says nothing.
+        self.length = max(math.sqrt(len(self.words)), len(self.words) / 8, 1.0)
+
+    @property
+    def keys(self) -> list[int]:
+        return [*self.words, *self.pairs]
+
+
+def word_keys(words: Sequence[str]) -> list[int]:
+    """A 32-bit hash of each word, whatever its case."""
+    return list(map(_KEYS.__getitem__, words))
+
+
+def pair_keys(keys: Sequence[int]) -> list[int]:
+    """From the keys of some words, a key for each but the last, with the word after it."""
+    return [(one * 0x9E3779B1 + other) & 0xFFFFFFFF for one, other in pairwise(keys)]
+
+
+def passage_key(words: Sequence[str]) -> int:
+    """A 64-bit hash of a whole passage. It is cryptographic, so that no one can write abuse with a cleared hash."""
+    text = " ".join(words).lower()
+    return int.from_bytes(blake2b(text.encode("utf-8", "replace"), digest_size=8).digest(), "big")
+
+
+def word_buckets(word: str) -> list[int]:
+    """The buckets of the whole word and of its n-grams."""
+    encoded = _padded(word).encode("utf-32-le", "replace")
+    ngrams = {crc32(encoded[ngram]) % BUCKETS for ngram in _ngram_slices(len(encoded))}
+    return [_KEYS[word] % BUCKETS, *ngrams]
+
+
+def _padded(word: str) -> str:
+    return f" {word[:MAX_CHARACTERS].lower()} "
+
+
+def _word_key(word: str) -> int:
+    return crc32(_padded(word).encode("utf-8", "replace"))
+
+
+@cache
+def _ngram_slices(length: int) -> list[slice]:
+    """Each character takes four bytes."""
+    return [slice(start, start + 4 * size) for size in NGRAM_SIZES for start in range(0, length - 4 * size + 1, 4)]
+
+
+_KEYS = Memo(_word_key)
+
+
+def clipped_log_odds(score: float) -> float:
+    return min(max(log_odds(score), -MOST_LOG_ODDS), MOST_LOG_ODDS)
+
+
+class Evidence(NamedTuple):
+    """What an adapter reads of a passage, besides its scores."""
+
+    terms: Terms
+    stage: int  # at which it left the network
+    state: Weights  # the mean of the encoder's states there
+
+
+class Earlier(NamedTuple):
+    """What the network, with any earlier adapters, says of a passage."""
+
+    score: float
+    is_flagged: bool
+    harm: float  # its score as a threat or an identity attack, if it is flagged
+
+
+class Head:
+    """A logistic regression on earlier log odds, a state and the n-grams of the terms.
+
+    Args:
+        lines: A row for each stage: the weight of the log odds, the intercept, and the weights of the state.
+        ngrams: A weight for each bucket.
+    """
+
+    def __init__(self, lines: Weights, ngrams: Weights) -> None:
+        self.lines = lines
+        self.ngrams = ngrams
+        self.word_weights = Memo(self._word_weight)
+        # For a few values at a time, lists and a memory view are several times as quick as NumPy's indexing.
+        self._by_stage = [(float(line[0]), float(line[1]), line[2:]) for line in lines]
+        self._buckets = ngrams.data
+
+    def log_odds(self, earlier_odds: float, evidence: Evidence) -> float:
+        slope, intercept, state_weights = self._by_stage[evidence.stage]
+        terms = evidence.terms
+        from_words = sum(map(self.word_weights.__getitem__, terms.words.values()))
+        from_pairs = sum([self._buckets[key % BUCKETS] for key in terms.pairs])
+        from_state = float(state_weights.dot(evidence.state))
+        return slope * earlier_odds + intercept + from_state + (from_words + from_pairs) / terms.length
+
+    def _word_weight(self, word: str) -> float:
+        return sum(map(self._buckets.__getitem__, word_buckets(word)))
+
+
+class Guard(NamedTuple):
+    """The threshold, and the limits on changing an earlier verdict, which keep a model from forgetting."""
+
+    threshold: float
+    least_similarity: float  # a passage is newly flagged only if its log odds of being the site's reach this
+    most_harm: float  # a flagged passage with more harm than this stays flagged
+    least_similarity_to_clear: float  # and so does one that resembles the site's less than this
+
+    def limit(self, score: float, similarity: float, slang: float, earlier: Earlier) -> float:
+        """The regression's score of a passage, within the limits. `slang` is the score of its slang, or 0.
+
+        A passage that keeps its verdict lands just on that side of the threshold, still in the regression's order. The
+        less it resembles the site's, the further it goes from there towards its earlier score.
+        """
+        distance = min(max(UNRELATED - similarity, 0.0), 1.0)
+        is_harmful = earlier.harm > self.most_harm
+        if earlier.is_flagged:
+            if score < self.threshold and (similarity < self.least_similarity_to_clear or is_harmful):
+                score = self.threshold + 0.1 * score * (1 - self.threshold)
+            score += distance * max(earlier.score - score, 0.0)
+        elif score >= self.threshold and similarity < self.least_similarity:
+            score = self.threshold * (0.9 + 0.09 * score)
+            score -= distance * max(score - earlier.score, 0.0)
+        if is_harmful:
+            score = max(score, earlier.harm)
+        return max(score, slang, self.threshold) if slang else score
+
+
+@dataclass(frozen=True)
+class Adapter:
+    toxic: Head  # that the site's moderators would call a passage toxic
+    similarity: Head  # that a passage is the site's, and not an ordinary sentence from elsewhere
+    labels: Mapping[str, Head]  # that a toxic passage has the label
+    guard: Guard
+    # These two include what still holds of any earlier adapter's.
+    slang: Mapping[int, float]  # by a term's key, the least score of a passage that holds it
+    corrections: Mapping[int, bool]  # by a passage's key, whether the moderators found it toxic
+
+    def score(self, earlier: Earlier, evidence: Evidence) -> float:
+        """The probability that the site's moderators would call the passage toxic."""
+        score = probability(self.toxic.log_odds(clipped_log_odds(earlier.score), evidence))
+        slang = slang_score(self.slang, evidence.terms)
+        if score < self.guard.threshold and not earlier.is_flagged and not slang:
+            return score
+        return self.guard.limit(score, self.similarity.log_odds(0.0, evidence), slang, earlier)
+
+    def label_scores(
+        self, score: float, labels: Sequence[str], earlier: Sequence[float], evidence: Evidence
+    ) -> list[float]:
+        """The score of each of `labels`, in a passage of this `score`. A learnt label's score can only rise."""
+        scores = list(earlier)
+        for label, head in self.labels.items():
+            index = labels.index(label)
+            if scores[index] < score:
+                share = probability(head.log_odds(clipped_log_odds(scores[index]), evidence))
+                scores[index] = max(scores[index], score * share)
+        return scores
+
+
+def slang_score(slang: Mapping[int, float], terms: Terms) -> float:
+    """The highest score of any slang among the terms, or 0."""
+    found = slang.keys() & terms.keys if slang else ()
+    return max(map(slang.__getitem__, found)) if found else 0.0
+
+
+class SiteWords(NamedTuple):
+    """The words of a passage that the site, and not the network, has taught the model to mark."""
+
+    scores: dict[int, float]  # by the word's index
+    label: str
+    are_enough: bool  # whether they alone explain the flag, so that the network's spans are not wanted
+
+
+NO_WORDS = SiteWords({}, "", are_enough=False)
+
+
+class SiteAdaptation:
+    """The adapters of a folder, which apply one after another.
+
+    Args:
+        adapters: In the order in which they were fitted. With none, no score changes.
+        network: The threshold and labels before adaptation. `criteria` has those after it.
+    """
+
+    def __init__(self, adapters: Sequence[Adapter], network: Criteria) -> None:
+        self.adapters = adapters
+        self.slang: Mapping[int, float] = adapters[-1].slang if adapters else {}
+        self.corrections: Mapping[int, bool] = adapters[-1].corrections if adapters else {}
+
+        learnt = dict.fromkeys(label for adapter in adapters for label in adapter.labels)
+        added = [label for label in learnt if label not in network.scored_labels]
+        self.criteria = network._replace(
+            threshold=adapters[-1].guard.threshold if adapters else network.threshold,
+            scored_labels=(*network.scored_labels, *added),
+            span_labels=(*network.span_labels, *added),
+        )
+        self._network = network
+        self._added_scores = [0.0] * len(added)
+        self._harm_columns = [index for index, label in enumerate(network.scored_labels) if label in HARMS]
+        self._kinds = [label for label in self.criteria.span_labels if label in learnt or label not in network.topics]
+
+    def adapt(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> list[PassageScore]:
+        """Each passage is adapted by itself, so that no other can lower its score."""
+        return [self._adapt(passage, score) for passage, score in zip(passages, scores, strict=True)]
+
+    def earlier(self, score: float, label_scores: Sequence[float], threshold: float) -> Earlier:
+        """A passage's scores at `threshold`, as the next adapter takes them."""
+        if score < threshold:
+            return Earlier(score, False, 0.0)
+        return Earlier(score, True, max((label_scores[column] for column in self._harm_columns), default=0.0))
+
+    def words_to_mark(self, passage: Passage, score: PassageScore) -> SiteWords:
+        """The slang of a flagged passage. If it has none and the network would pass it, its heaviest words."""
+        slang = self.slang_words(passage, score)
+        if max(window.score for window in score.windows) >= self._network.threshold:
+            return slang
+        scores = slang.scores or dict.fromkeys(self._heaviest_words(passage), score.score)
+        return SiteWords(scores, slang.label, are_enough=bool(scores))
+
+    def slang_words(self, passage: Passage, score: PassageScore) -> SiteWords:
+        """Each word that is the site's slang, alone or with its neighbour."""
+        keys = word_keys(passage.words)
+        scores: dict[int, float] = {}
+        for index, key in enumerate(pair_keys(keys)):
+            if key in self.slang:
+                scores |= dict.fromkeys([index, index + 1], self.slang[key])
+        scores |= {index: self.slang[key] for index, key in enumerate(keys) if key in self.slang}
+        return SiteWords(scores, self._likeliest_label(score), are_enough=False)
+
+    def _adapt(self, passage: Passage, scored: PassageScore) -> PassageScore:
+        window = scored.worst_window
+        assert window.state is not None
+        evidence = Evidence(Terms(passage.words), window.stage, window.state)
+        correction = self.corrections.get(passage_key(passage.words))
+
+        score = scored.score
+        label_scores = capped_label_scores(scored, self._network) + self._added_scores
+        threshold = self._network.threshold
+        for adapter in self.adapters:
+            if correction is None:
+                score = adapter.score(self.earlier(score, label_scores, threshold), evidence)
+            else:
+                score = float(correction)
+            if adapter.labels:
+                label_scores = adapter.label_scores(score, self.criteria.scored_labels, label_scores, evidence)
+            threshold = adapter.guard.threshold
+        return PassageScore(score, label_scores, scored.windows)
+
+    def _heaviest_words(self, passage: Passage) -> list[int]:
+        """The words whose n-grams raise the score most, such as a new spelling of the slang. There may be none."""
+        weights = [sum(adapter.toxic.word_weights[word] for adapter in self.adapters) for word in passage.words]
+        weights = [weight if is_word(word) else 0.0 for word, weight in zip(passage.words, weights, strict=True)]
+        least = max(HEAVY_WEIGHT, SHARE_OF_HEAVIEST * max(weights))
+        return [index for index, weight in enumerate(weights) if weight >= least]
+
+    def _likeliest_label(self, scored: PassageScore) -> str:
+        """Slang that no label accounts for is `other`, as a blocked word is."""
+        by_label = dict(zip(self.criteria.scored_labels, scored.label_scores, strict=True))
+        likeliest = max(self._kinds or self.criteria.span_labels, key=lambda label: by_label.get(label, 0.0))
+        is_unsure = by_label.get(likeliest, 0.0) < LABEL_SHARE * scored.score
+        return "other" if is_unsure and "other" in self.criteria.span_labels else likeliest
+
+
+def is_word(token: str) -> bool:
+    """Whether it is more than ASCII punctuation."""
+    return not token.isascii() or any(map(str.isalnum, token))
+
+
+def adapter_file(index: int) -> str:
+    return f"adaptation-{index}.safetensors"
+
+
+def write_adapter(adapter: Adapter, path: Path) -> None:
+    """Most buckets are empty, so only the others are stored. Sorted keys say nothing of the order of the posts."""
+    slang = dict(sorted(adapter.slang.items()))
+    corrections = dict(sorted(adapter.corrections.items()))
+    arrays: Arrays = {
+        "guard": np.array(adapter.guard),
+        "slang.keys": np.array(list(slang), np.uint32),
+        "slang.scores": np.array(list(slang.values()), np.float64),
+        "corrections.keys": np.array(list(corrections), np.uint64),
+        "corrections.toxic": np.array(list(corrections.values()), bool),
+    }
+    for index, head in enumerate([adapter.toxic, adapter.similarity, *adapter.labels.values()]):
+        buckets = np.flatnonzero(head.ngrams).astype(np.uint32)
+        arrays[f"head{index}.lines"] = head.lines
+        arrays[f"head{index}.buckets"] = buckets
+        arrays[f"head{index}.ngrams"] = head.ngrams[buckets]
+    save_file(arrays, path)
+
+
+def read_adapters(folder: Path, records: Sequence[Adaptation]) -> list[Adapter]:
+    """`records` are the entries in the folder's `config.json`, with each file's version and the names of its labels."""
+    return [_read_adapter(folder / adapter_file(index), record) for index, record in enumerate(records)]
+
+
+def _read_adapter(path: Path, record: Adaptation) -> Adapter:
+    arrays = load_file(path)
+    if record.format_version == 1:
+        arrays = _migrate(arrays)
+    return Adapter(
+        toxic=_head(arrays, 0),
+        similarity=_head(arrays, 1),
+        labels={label: _head(arrays, index) for index, label in enumerate(record.labels, 2)},
+        guard=Guard(*arrays["guard"].tolist()),
+        slang=dict(zip(arrays["slang.keys"].tolist(), arrays["slang.scores"].tolist(), strict=True)),
+        corrections=dict(zip(arrays["corrections.keys"].tolist(), arrays["corrections.toxic"].tolist(), strict=True)),
+    )
+
+
+def _head(arrays: Arrays, index: int) -> Head:
+    ngrams = np.zeros(BUCKETS, np.float32)
+    ngrams[arrays[f"head{index}.buckets"]] = arrays[f"head{index}.ngrams"]
+    return Head(arrays[f"head{index}.lines"], ngrams)
+
+
+def _migrate(arrays: Arrays) -> Arrays:
+    """Format 1 had no corrections, cleared a passage from a similarity of 0, and had labels at the last stage alone."""
+    migrated = arrays | {"corrections.keys": np.zeros(0), "corrections.toxic": np.zeros(0)}
+    migrated["guard"] = np.append(arrays["bars"], 0.0)
+    for name, lines in arrays.items():
+        if name.endswith(".lines"):
+            migrated[name] = np.zeros_like(arrays["head0.lines"])
+            migrated[name][:, 1] = NEVER
+            migrated[name][-len(lines) :] = lines
+    return migrated

@@ -1,1 +1,0 @@
-"""The moderator's training data and the fitting of its calibration."""
