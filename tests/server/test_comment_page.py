@@ -18,6 +18,9 @@ def test_spans_and_scores_appear_as_one_types(visit):
     expect(page.locator("#verdict")).to_have_text(
         "Not flagged. The comment's score is 0.70, and the threshold is 0.72."
     )
+    expect(page.locator("#override")).to_have_text("The slider's 0.72 replaces the policy's threshold of 0.50.")
+    page.fill("#text", "You idiot. 0.7196")
+    expect(page.locator("#verdict")).to_contain_text("score is 0.7196, and the threshold is 0.72.")
     page.get_by_role("button", name="Use the default").click()
     expect(page.locator("#verdict")).to_contain_text("Flagged: insult.")
     page.fill("#text", "I want to hurt myself")
@@ -58,12 +61,13 @@ def test_a_verdict_is_never_shown_under_another_text(visit):
 def test_a_server_that_hangs_is_named_and_asked_again(visit):
     page = visit("/")
     page.clock.install()
-    page.route("**/v1/mask", lambda route: None, times=1)
-    with page.expect_request("**/v1/mask"):
-        page.fill("#text", "You idiot.")
-    page.clock.fast_forward(6000)
-    expect(page.locator("#verdict")).to_have_text("Not checked yet. The server is slow to answer. Still trying.")
-    page.clock.fast_forward(10_000)
+    page.route("**/v1/mask", lambda route: None, times=4)
+    for text in ("Y", "You", "You id", "You idiot."):  # no pause in the typing is long enough by itself
+        with page.expect_request("**/v1/mask"):
+            page.fill("#text", text)
+        page.clock.fast_forward(2000)
+    assert page.inner_text("#verdict") == "Not checked yet. The server is slow to answer. Still trying."
+    page.clock.fast_forward(15_000)
     expect(page.locator("#verdict")).to_contain_text("Flagged: insult")
 
 
@@ -71,11 +75,13 @@ def test_a_comment_is_tried_under_a_communitys_policy(visit):
     page = visit("/")
     page.fill("#text", "You scrub.")
     expect(page.locator("#verdict")).to_contain_text("Not flagged")
+    page.get_by_role("slider").fill("0.3")
     page.select_option("#policy", "games")
     expect(page.locator("#masked")).to_have_text("You *****.")
     expect(page.get_by_role("slider")).to_have_value("0.6")
-    page.fill("#text", "You idiot. 0.9")
+    page.fill("#text", "You idiot. 0.948")
     expect(page.locator("#verdict")).to_contain_text("policy had a say (thresholds: insult < 0.95)")
+    expect(page.locator("#label-scores li").first).to_have_text("insult0.948")
 
 
 def test_a_label_stays_beside_its_word_in_right_to_left_text(visit):

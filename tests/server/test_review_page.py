@@ -213,6 +213,10 @@ def test_a_tagger_does_not_call_a_post_toxic(visit):
         expect(page.locator(".card .chips")).to_have_text(["Marked", "Nothing marked"])
         expect(page.locator("[aria-pressed=true]")).to_have_text("Has spans")
         assert not re.search("toxic|flag", shown + page.inner_text("body"), re.IGNORECASE)
+        review(page, "b.txt", "Mira's house fell.")
+        press(page, "Home", "2")  # a new label for the inner span leaves the outer one
+        expect(page.locator(".card mark")).to_have_text(["Mira's house", "Mira"])
+        expect(page.locator(".card mark mark .tag")).to_have_attribute("data-note", "place")
 
 
 def test_a_file_that_cannot_be_read_is_named_and_costs_no_work(visit):

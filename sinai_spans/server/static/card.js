@@ -1,7 +1,7 @@
 // One post of the queue. Clicking, dragging and the arrow keys only choose words; a label or a key then marks them.
 import { button, element, labelName } from "./dom.js";
 import { drawMarked, overlaps, splitWords } from "./marked.js";
-import { wording } from "./wording.js";
+import { reasonText, scoreText, wording } from "./wording.js";
 
 const CELLS_SHOWN = 6;
 const cell = ([name, value]) => element("div", {}, element("dt", { dir: "auto" }, name), element("dd", { dir: "auto" }, value));
@@ -12,6 +12,14 @@ function cellLists(cells) {
   const rest = cells.slice(CELLS_SHOWN);
   const more = element("details", {}, element("summary", {}, `${rest.length} more`), list(rest));
   return [cells.length > 0 && list(cells.slice(0, CELLS_SHOWN)), rest.length > 0 && more].filter(Boolean);
+}
+
+// Says why a post's spans are not those of the model.
+function spansChip(review, index) {
+  const { decision, isEdited } = review.judgements[index];
+  if (decision === "clean" || !review.differsFromModel(index)) return "";
+  if (!decision) return chip("spans edited, but they teach nothing until you judge the post", "rule");
+  return chip(isEdited ? "spans edited" : "spans as you judged them");
 }
 
 export class Card {
@@ -37,8 +45,8 @@ export class Card {
   draw() {
     const { post, review, index } = this;
     const spans = review.spans(index);
-    const { decision, spans: ownSpans } = review.judgements[index];
-    const isEdited = ownSpans !== null && JSON.stringify(ownSpans) !== JSON.stringify(post.spans);
+    const { decision } = review.judgements[index];
+    const { hasPostScore, threshold } = review.content.scoring;
     this.choice = null;
     this.words = splitWords(post.text, [...post.spans, ...spans]);
     this.nodes = drawMarked(this.text, this.characters, this.words, spans, (span) => labelName(span.label));
@@ -47,10 +55,10 @@ export class Card {
     for (const one of this.buttons) one.ariaPressed = String(one.value === decision);
     const answer = this.wording[post.flagged ? "flagged" : "not flagged"];
     this.chips.replaceChildren(
-      chip(review.content.scoring.hasPostScore ? `${answer} ${post.score.toFixed(2)}` : answer, post.flagged ? "flagged" : ""),
+      chip(hasPostScore ? `${answer} ${scoreText(post.score, threshold)}` : answer, post.flagged ? "flagged" : ""),
       ...post.likely.map((label) => chip(labelName(label))),
-      ...post.reasons.map((reason) => chip(reason, "rule")),
-      isEdited ? chip("spans edited") : "",
+      ...post.reasons.map((reason) => chip(reasonText(reason), "rule")),
+      spansChip(review, index),
     );
   }
 
@@ -61,8 +69,14 @@ export class Card {
     return { start: this.words[first].start, end: this.words[last].end };
   }
 
-  get chosenText() {
-    return this.characters.slice(this.range.start, this.range.end).join("");
+  // The characters that a label would go to. One word stands for the innermost span that it is in.
+  get rangeToLabel() {
+    const isOneWord = this.choice.anchor === this.choice.cursor;
+    return (isOneWord && this.chosenSpans.at(-1)) || this.range;
+  }
+
+  textOf({ start, end }) {
+    return this.characters.slice(start, end).join("");
   }
 
   get chosenSpans() {

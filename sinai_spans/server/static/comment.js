@@ -4,12 +4,14 @@ import { byId, element, labelName, reporting } from "./dom.js";
 import { betweenEdges, drawMarked } from "./marked.js";
 import { describeModel, offerPolicies } from "./model.js";
 import { changeSettings, settings } from "./settings.js";
-import { wording } from "./wording.js";
+import { overrideText, reasonText, scoreText, thresholdText, wording } from "./wording.js";
 
 const TYPING_PAUSE = 60;
-const LIST_NAMES = { block: "block list", every_swear_word: "swear word list" };
+const LIST_NAMES = { block: "block list", every_swear_word: "swear word list", slurs: "slur list" };
 let model = null;
-let running = null;
+let newest = null; // the controller of the check of the text that is in the box
+let oldest = null; // that of the check that has waited longest. Typing does not stop it, so it finds out if the server hangs.
+let trouble = ""; // why the server has not answered
 let timer = 0;
 
 function showState(state, heading, detail = "") {
@@ -19,10 +21,15 @@ function showState(state, heading, detail = "") {
   byId("result").hidden = state !== "flagged" && state !== "clear";
 }
 
-function scoreRow([label, score]) {
+function showWaiting() {
+  showState("waiting", trouble ? "Not checked yet." : "Checking…", trouble);
+}
+
+function scoreRow(label, score, reasons = []) {
+  const ownThreshold = reasons.find((reason) => reason.startsWith(`thresholds: ${label} `))?.split(" ").at(-1);
   const name = labelName(label);
   const bar = element("meter", { value: score, ariaLabel: name });
-  return element("li", {}, element("span", {}, name), bar, element("span", {}, score.toFixed(2)));
+  return element("li", {}, element("span", {}, name), bar, element("span", {}, scoreText(score, ownThreshold ? Number(ownThreshold) : null)));
 }
 
 const listed = (names) => new Intl.ListFormat("en").format(names);
@@ -32,9 +39,9 @@ function explanation(found) {
   const sentences = [];
   if (model.has_post_score) {
     const threshold = settings.threshold ?? model.threshold;
-    sentences.push(`The comment's score is ${found.score.toFixed(2)}, and the threshold is ${threshold.toFixed(2)}.`);
+    sentences.push(`The comment's score is ${scoreText(found.score, threshold)}, and the threshold is ${thresholdText(threshold)}.`);
   }
-  if (found.reasons) sentences.push(`This site's policy had a say (${found.reasons.join("; ")}).`);
+  if (found.reasons) sentences.push(`This site's policy had a say (${found.reasons.map(reasonText).join("; ")}).`);
   if (!found.toxic && found.label_scores?.self_harm >= 0.5) sentences.push("Its author may be telling of self-harm.");
   return sentences.join(" ");
 }
@@ -46,35 +53,61 @@ function showFound(found) {
   showState(found.toxic ? "flagged" : "clear", heading, explanation(found));
   drawMarked(byId("marked"), Array.from(found.text), betweenEdges(found.spans), found.spans, spanNote);
   byId("masked").textContent = found.masked;
-  byId("label-scores").replaceChildren(...Object.entries(found.label_scores ?? {}).map(scoreRow));
+  const rows = Object.entries(found.label_scores ?? {}).map(([label, score]) => scoreRow(label, score, found.reasons));
+  byId("label-scores").replaceChildren(...rows);
   byId("labels").hidden = !found.label_scores;
 }
 
-async function check(signal) {
-  const options = { signal, onWait: (reason) => showState("waiting", "Not checked yet.", reason) };
-  try {
-    if (model?.policy !== settings.policy) showModel(await describeModel(settings.policy, options));
-    const { policy, threshold, style } = settings;
-    const body = { text: byId("text").value, policy, threshold, style };
-    showFound(await call("v1/mask", { ...options, body }));
-  } catch (error) {
-    if (!signal.aborted) showState("refused", "Not checked.", error.message);
+async function detect(options) {
+  const { policy, threshold, style } = settings;
+  const text = byId("text").value;
+  if (model?.policy !== policy) {
+    const about = await describeModel(policy, options);
+    if (policy === settings.policy) showModel(about);
   }
+  return call("v1/mask", { ...options, body: { text, policy: settings.policy, threshold, style } });
+}
+
+async function check(controller) {
+  const onWait = (reason) => {
+    trouble = reason;
+    showWaiting();
+  };
+  oldest ??= controller;
+  try {
+    const found = await detect({ signal: controller.signal, onWait });
+    if (controller === newest) showFound(found);
+  } catch (error) {
+    if (controller.signal.aborted) return;
+    if (controller === newest) showState("refused", "Not checked.", error.message);
+  }
+  stopWaiting();
+}
+
+// The server has answered, or there is nothing left to ask it.
+function stopWaiting() {
+  oldest?.abort();
+  oldest = null;
+  trouble = "";
 }
 
 function checkSoon() {
   clearTimeout(timer);
-  running?.abort();
-  if (!byId("text").value) return showState("empty", "", "The verdict appears here as you type.");
-  showState("waiting", "Checking…");
-  running = new AbortController();
-  timer = setTimeout(check, TYPING_PAUSE, running.signal);
+  if (newest !== oldest) newest?.abort();
+  newest = new AbortController();
+  if (!byId("text").value) {
+    stopWaiting();
+    return showState("empty", "", "The verdict appears here as you type.");
+  }
+  showWaiting();
+  timer = setTimeout(check, TYPING_PAUSE, newest);
 }
 
 function showThreshold() {
-  const threshold = settings.threshold ?? model?.threshold;
+  const threshold = settings.threshold ?? model?.threshold ?? null;
   byId("threshold").value = threshold ?? 0.5;
-  byId("threshold-value").textContent = threshold?.toFixed(2) ?? "the model's choice";
+  byId("threshold-value").textContent = threshold === null ? "the model's choice" : thresholdText(threshold);
+  byId("override").textContent = model && settings.threshold !== null ? overrideText(threshold, model.threshold) : "";
   byId("default-threshold").disabled = settings.threshold === null;
 }
 
@@ -107,7 +140,7 @@ export async function keepCommentCurrent() {
 
 export function startCommentBox() {
   byId("policy").addEventListener("change", ({ target }) => {
-    change({ policy: target.value || null });
+    change({ policy: target.value || null, threshold: null }); // a community is tried at its own threshold
     reporting(keepCommentCurrent)();
   });
   byId("text").addEventListener("input", checkSoon);

@@ -1,5 +1,5 @@
 // A click may move the page, as when the labels' bar closes. The second half of a double click or tap must not then
-// land on whatever has come under the finger, such as the next post's Clean.
+// land on whatever has come under the finger, such as the next post's Clean. Nor may it press a button again, such as Undo.
 const MAX_PAUSE = 500; // milliseconds
 const MAX_DISTANCE = 40; // pixels
 let lastClick = null;
@@ -11,7 +11,8 @@ function isStray(event) {
   if (!lastClick || !isFromPointer(event)) return false;
   const distance = Math.hypot(event.clientX - lastClick.x, event.clientY - lastClick.y);
   const isSecondHalf = event.timeStamp - lastClick.time < MAX_PAUSE && distance < MAX_DISTANCE;
-  return isSecondHalf && controlOf(event) !== lastClick.control;
+  const control = controlOf(event);
+  return isSecondHalf && (control !== lastClick.control || control instanceof HTMLButtonElement);
 }
 
 function swallow(event) {

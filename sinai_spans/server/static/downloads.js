@@ -32,6 +32,7 @@ function downloadReview() {
   const { review } = queue;
   offer(review.posts.map((_, index) => reviewLine(review, index)), `${stem(review.content.origin.file)}-reviewed.jsonl`);
   review.noteDownload();
+  if (review.drafts.length) showProblem(new Error(`The review is downloaded. ${byId("draft-count").textContent}`));
 }
 
 async function downloadWhole() {

@@ -7,7 +7,7 @@ function moveChoice(card, rightwards, extend) {
   getSelection().removeAllRanges();
   card.moveChoice(rightwards, extend);
   const labels = card.chosenSpans.map((span) => labelName(span.label));
-  if (card.range) announce([card.chosenText, ...labels].join(", "));
+  if (card.range) announce([card.textOf(card.range), ...labels].join(", "));
 }
 
 const acceptAsShown = () => queue.card && queue.decideAndGoOn(queue.review.decisionAsShown(queue.card.index));
@@ -32,7 +32,7 @@ const CHANGES = {
   x: () => queue.act(unmark),
   r: () => queue.act(restoreSpans),
   n: () => queue.act(clearDecision),
-  u: () => queue.undo(),
+  u: ({ shiftKey }) => (shiftKey ? queue.redo() : queue.undo()),
   d: () => byId("download-review").click(),
   w: () => byId("download-whole").click(),
 };
@@ -46,7 +46,7 @@ function nameOf({ key, code }) {
 
 function actionFor(event) {
   const name = nameOf(event);
-  if (event.ctrlKey || event.metaKey) return name === "z" && !event.shiftKey ? CHANGES.u : null;
+  if (event.ctrlKey || event.metaKey) return name === "z" ? CHANGES.u : null;
   if (event.altKey || (["Enter", " "].includes(name) && !event.target.matches(".card"))) return null;
   if (name in MOVES) return MOVES[name];
   const label = /^[1-9]$/.test(name) && queue.review.content.scoring.labels[name - 1];
@@ -54,16 +54,15 @@ function actionFor(event) {
   return label ? () => queue.act(markAs, label) : CHANGES[name];
 }
 
-// A filter keeps only the keys that move through its list, so a letter judges a post even while it has the focus.
-function belongsToField({ target, key }) {
-  if (target.matches("#filters select")) return key.length > 1;
-  return target.matches("input, select, textarea");
+// A field keeps its keys, since a letter picks an entry of a list. Only Enter and Escape lead from a list to the posts.
+function actionInField({ target, key }) {
+  return target.matches("select") && ["Enter", "Escape"].includes(key) ? () => queue.focus() : null;
 }
 
 export function startKeys() {
   addEventListener("keydown", (event) => {
-    if (!queue || document.body.dataset.view !== "review" || belongsToField(event)) return;
-    const action = actionFor(event);
+    if (!queue || document.body.dataset.view !== "review") return;
+    const action = event.target.matches("input, select, textarea") ? actionInField(event) : actionFor(event);
     if (!action) return;
     event.preventDefault();
     action(event);

@@ -3,6 +3,7 @@ import { byId, reporting } from "./dom.js";
 import { queue, showQueue } from "./queue.js";
 import { followShownReview } from "./rescoring.js";
 import { otherTabs, Review, title } from "./review.js";
+import { changeSettings, settings } from "./settings.js";
 import { showSource } from "./source.js";
 import { erase, loadReview, loadSummaries } from "./storage.js";
 
@@ -16,13 +17,24 @@ export async function findReview(id) {
   return loaded.get(id);
 }
 
+// The review of this very file that was used last, in whichever way the file was read.
+export async function findReviewOfFile(name, bytes) {
+  for (const summary of await listReviews()) {
+    const review = summary.name === name && (await findReview(summary.id));
+    const theirBytes = review && (await review.content.file.arrayBuffer().catch(() => null));
+    if (theirBytes && indexedDB.cmp(theirBytes, bytes) === 0) return review;
+  }
+  return null;
+}
+
 // A file that is scored again keeps its judgements.
 export async function addReview(content) {
   const earlier = await findReview(content.id);
   const review = new Review(content, earlier?.view);
-  if (earlier) Object.assign(review, { judgements: earlier.judgements, history: earlier.history });
+  if (earlier) Object.assign(review, { judgements: earlier.judgements, history: earlier.history, undone: earlier.undone });
   loaded.set(review.id, review);
   await review.saveWhole();
+  otherTabs.postMessage({ id: review.id, isNew: true });
   await listReviews();
   return review;
 }
@@ -32,12 +44,17 @@ export function showReview(review, source = review?.content) {
   showSource(source);
   showQueue(review);
   followShownReview();
+  changeSettings({ review: review?.id ?? null });
+  byId("other-reading").textContent = "";
   byId("saved").value = review?.id ?? "";
   byId("clear").hidden = !review;
 }
 
 // The time tells apart two files of one name.
-const entry = (summary) => `${title(summary)}, ${new Date(summary.openedAt).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}`;
+function entry(summary) {
+  const time = new Date(summary.openedAt).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  return [title(summary), summary.encoding, time].filter(Boolean).join(", ");
+}
 
 // Returns the saved reviews' summaries, from the one that was used last.
 async function listReviews() {
@@ -66,12 +83,17 @@ async function clear() {
 export async function startLibrary() {
   byId("saved").addEventListener("change", reporting(async ({ target }) => showReview(await findReview(target.value))));
   byId("clear").addEventListener("click", reporting(clear));
-  otherTabs.onmessage = ({ data: { id, index, judgement } }) =>
-    judgement ? loaded.get(id)?.takeFromOtherTab(index, judgement) : forget(id);
+  otherTabs.onmessage = ({ data: { id, index, judgement, isNew } }) => {
+    if (judgement) loaded.get(id)?.takeFromOtherTab(index, judgement);
+    else if (isNew) listReviews();
+    else forget(id);
+  };
   addEventListener("beforeunload", (event) => {
     if ([...loaded.values()].some((review) => review.isAtRisk)) event.preventDefault();
   });
-  const [last] = await listReviews();
+  // A tab that is reloaded comes back to its own review, whatever another tab has opened since.
+  const saved = await listReviews();
+  const last = saved.find(({ id }) => id === settings.review) ?? saved[0];
   const review = last && (await findReview(last.id));
   if (review && !queue) showReview(review);
 }

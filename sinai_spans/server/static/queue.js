@@ -3,13 +3,23 @@ import { Card } from "./card.js";
 import { announce, byId, labelName, number } from "./dom.js";
 import { arrange } from "./ordering.js";
 import { buildTools, showTools } from "./tools.js";
-import { wording } from "./wording.js";
+import { countOf, thresholdText, wording } from "./wording.js";
 
 const PAGE = 25;
 const FILTERS = ["flagged", "label", "status", "order"];
 const SAVE_STATES = { saving: "Saving…", saved: "Saved in this browser", failed: "Not saved: download your work" };
 export let queue = null;
-let listUnderKeys = null; // the element in which a key was pressed last, unless a pointer was used since
+const LINE_HEIGHT = 24; // pixels
+let lastKey = "";
+let steppedList = null; // the closed list through which the moderator is typing or arrowing
+
+// Whether a line of the text can be seen between the notices and the tools.
+function isOnScreen(text) {
+  const box = text.getBoundingClientRect();
+  const top = Math.max(box.top, document.querySelector("main").getBoundingClientRect().top, 0);
+  const bottom = Math.min(box.bottom, byId("tools").getBoundingClientRect().top);
+  return bottom - top >= Math.min(box.height, LINE_HEIGHT);
+}
 
 class Queue {
   cards = [];
@@ -39,9 +49,9 @@ class Queue {
     if (hadFocus) this.focus();
   }
 
-  // After a choice from a list, the keys go back to the posts. Someone who is arrowing through the list stays in it.
-  followList(list) {
-    if (list !== listUnderKeys) this.focus();
+  // After a choice from a list, the keys go back to the posts. Someone who is still stepping through it stays in it.
+  takeKeys() {
+    if (document.activeElement !== steppedList) this.focus();
   }
 
   goTo(position) {
@@ -58,6 +68,7 @@ class Queue {
   focus() {
     this.card?.root.focus({ preventScroll: true });
     this.card?.root.scrollIntoView({ block: "nearest" });
+    if (this.card && !isOnScreen(this.card.text)) this.card.text.scrollIntoView({ block: "center" });
   }
 
   makeCurrent(card) {
@@ -74,27 +85,48 @@ class Queue {
 
   // Runs an action on the current post, and leaves the focus there for the next key.
   act(action, ...values) {
-    if (!this.card) return;
+    if (!this.#wasInSight()) return;
     action(this.card, ...values);
     this.card.root.focus({ preventScroll: true });
     showTools(this.review, this.card);
   }
 
   decideAndGoOn(decision) {
-    if (!this.card) return;
+    if (!this.#wasInSight()) return;
     this.#decide(this.card, decision);
     this.step(1);
   }
 
   undo() {
-    const index = this.review.undo();
-    if (index === undefined) return;
+    this.#showStep("Undid", this.review.undo());
+  }
+
+  redo() {
+    this.#showStep("Redid", this.review.redo());
+  }
+
+  // Goes to a post, even one that the filters hide.
+  show(index) {
     if (!this.indices.includes(index)) {
-      this.indices.splice(this.first, 0, index); // the filters would hide what was undone
+      this.indices.splice(this.first, 0, index);
       this.#drawPage(this.first);
     }
     this.goTo(this.indices.indexOf(index));
-    announce(`Undid the last change to row ${this.card.post.row}.`);
+  }
+
+  #showStep(verb, index) {
+    if (index === undefined) return;
+    this.show(index);
+    announce(`${verb} the last change to row ${this.card.post.row}.`);
+  }
+
+  // Nothing is done to a post that the moderator cannot see. It is brought back into sight instead.
+  #wasInSight() {
+    if (!this.card) return false;
+    if (isOnScreen(this.card.text)) return true;
+    this.focus();
+    announce(`Row ${this.card.post.row} was off the screen, so nothing was changed.`);
+    return false;
   }
 
   #decide(card, decision) {
@@ -120,15 +152,19 @@ class Queue {
   }
 
   #redraw(index) {
+    const topOfCard = () => this.card?.root.getBoundingClientRect().top ?? 0;
+    const before = topOfCard();
     this.cards.find((card) => card.index === index)?.draw();
     this.#showCounts();
+    document.querySelector("main").scrollBy(0, topOfCard() - before); // a note above the posts may have come or gone
   }
 
   #showCounts() {
-    const { judgements, posts } = this.review;
-    const done = judgements.filter(({ decision }) => decision).length;
+    const { doneCount: done, drafts, posts } = this.review;
     byId("count").textContent = `${number(done)} of ${number(posts.length)} done`;
     byId("done").value = done / posts.length;
+    byId("drafts").hidden = !drafts.length;
+    byId("draft-count").textContent = `Edited spans teach nothing without a decision, which is missing on ${countOf(drafts.length, "post")}.`;
     this.#showSaveState();
     showTools(this.review, this.card);
   }
@@ -143,7 +179,7 @@ class Queue {
 function describe({ posts, content: { scoring }, view }) {
   const words = wording(scoring);
   const flagged = `${number(posts.filter((post) => post.flagged).length)} of ${number(posts.length)} posts`;
-  const threshold = scoring.threshold === null ? "" : ` at a score of ${scoring.threshold.toFixed(2)}`;
+  const threshold = scoring.threshold === null ? "" : ` at a score of ${thresholdText(scoring.threshold)}`;
   byId("flagged-count").textContent = `${flagged} ${words.flagged.toLowerCase()}${threshold}.`;
   for (const node of document.querySelectorAll("[data-wording]")) node.textContent = words[node.dataset.wording];
   buildTools(scoring.labels, (...call) => queue.act(...call));
@@ -159,7 +195,7 @@ export function showQueue(review) {
   if (!review) return byId("queue").replaceChildren();
   describe(review);
   queue.rearrange();
-  queue.focus();
+  queue.takeKeys();
 }
 
 const cardAround = (node) => queue?.cards.find((card) => card.root.contains(node));
@@ -177,6 +213,14 @@ function followSelection() {
   showTools(queue.review, queue.card);
 }
 
+// Any other key leaves the list or opens its menu, from which a choice is final. A space inside a typed name does neither.
+function stepsThroughList({ target, key, altKey }) {
+  const isTyping = target === steppedList && lastKey.length === 1;
+  lastKey = key;
+  if (!target.matches("select") || altKey) return false;
+  return key === " " ? isTyping : !["Enter", "Escape", "Tab", "F4"].includes(key);
+}
+
 export function startQueue() {
   let byTouch = false;
   byId("queue").addEventListener("pointerdown", (event) => (byTouch = event.pointerType !== "mouse"));
@@ -189,19 +233,20 @@ export function startQueue() {
     const hasOneWord = card.choice && card.choice.anchor === card.choice.cursor;
     card.chooseNode(target.matches(".tag") ? target.previousSibling : target, byTouch && hasOneWord);
     showTools(queue.review, card);
-    if (byTouch && card.choice) card.text.scrollIntoView({ block: "nearest" }); // the labels have taken room from it
   });
   document.addEventListener("selectionchange", followSelection);
   for (const name of FILTERS) {
     byId(`filter-${name}`).addEventListener("change", ({ target }) => {
       queue.review.changeView({ [name]: target.value, at: null });
       queue.rearrange();
-      queue.followList(target);
+      queue.takeKeys();
     });
   }
-  addEventListener("keydown", ({ target }) => (listUnderKeys = target));
-  addEventListener("pointerdown", () => (listUnderKeys = null));
+  addEventListener("keydown", (event) => (steppedList = stepsThroughList(event) ? event.target : null));
+  addEventListener("pointerdown", () => (steppedList = null));
   byId("previous").addEventListener("click", () => queue.goTo(queue.first - PAGE));
   byId("next").addEventListener("click", () => queue.goTo(queue.first + PAGE));
   byId("undo").addEventListener("click", () => queue.undo());
+  byId("redo").addEventListener("click", () => queue.redo());
+  byId("show-draft").addEventListener("click", () => queue.show(queue.review.drafts[0]));
 }

@@ -3,6 +3,7 @@ import { byId, number, reporting } from "./dom.js";
 import { describeModel, offerPolicies } from "./model.js";
 import { queue } from "./queue.js";
 import { scorePosts } from "./scoring.js";
+import { overrideText } from "./wording.js";
 
 let running = null; // the `goal` of the last scoring, and the `controller` that stops it
 
@@ -10,7 +11,7 @@ function note(message) {
   byId("rescoring").textContent = message;
 }
 
-const goalOf = ({ policy, fingerprint }) => JSON.stringify([policy, fingerprint]);
+const goalOf = ({ policy, fingerprint, chosenThreshold }) => JSON.stringify([policy, fingerprint, chosenThreshold]);
 
 function stop() {
   running?.controller.abort();
@@ -19,14 +20,14 @@ function stop() {
 }
 
 async function rescore(review, model, signal) {
-  const stale = "These scores are from another model or policy.";
+  const stale = "These scores are from another model, policy or threshold.";
   const options = {
     signal,
     onWait: (reason) => note(`${stale} ${reason}`),
     onProgress: (done) => note(`${stale} Scoring again: ${number(done)} of ${number(review.posts.length)} posts.`),
   };
   try {
-    const scored = await scorePosts(review.posts, model, review.content.scoring.chosenThreshold, options);
+    const scored = await scorePosts(review.posts, model, review.chosenThreshold, options);
     const changed = scored.posts.filter((post, index) => post.flagged !== review.posts[index].flagged).length;
     review.replaceScores(scored);
     queue.showNewScores();
@@ -44,7 +45,10 @@ export async function keepScoresCurrent() {
   const model = await describeModel(policy);
   if (review !== queue?.review || policy !== review.policy) return;
   offerPolicies(byId("review-policy"), model.policies, model.policy);
-  const goal = goalOf(model);
+  const { chosenThreshold } = review;
+  byId("review-override").hidden = chosenThreshold === null;
+  if (chosenThreshold !== null) byId("review-override-text").textContent = overrideText(chosenThreshold, model.threshold);
+  const goal = goalOf({ ...model, chosenThreshold });
   if (goal === running?.goal) return;
   stop();
   if (goal === goalOf(review.content.scoring)) return;
@@ -56,13 +60,18 @@ export async function keepScoresCurrent() {
 export function followShownReview() {
   stop();
   byId("review-policy").parentElement.hidden = true;
+  byId("review-override").hidden = true;
+  reporting(keepScoresCurrent)();
+}
+
+// Scores the review under a policy, at that policy's own threshold.
+function followPolicy(policy) {
+  Object.assign(queue.review, { policy, chosenThreshold: null });
+  queue.takeKeys();
   reporting(keepScoresCurrent)();
 }
 
 export function startRescoring() {
-  byId("review-policy").addEventListener("change", ({ target }) => {
-    queue.review.policy = target.value || null;
-    queue.followList(target);
-    reporting(keepScoresCurrent)();
-  });
+  byId("review-policy").addEventListener("change", ({ target }) => followPolicy(target.value || null));
+  byId("policy-threshold").addEventListener("click", () => followPolicy(queue.review.policy));
 }

@@ -1,11 +1,12 @@
 // One file under review: its scored posts, the moderator's judgements of them, and the steps that can be undone.
 // A judgement is a `decision` ("toxic", "clean" or null) and `spans`, which are null while they are the model's.
+// `isEdited` says whether the moderator changed those spans or only accepted them. A resumed download does not say.
 import { showProblem } from "./dom.js";
-import { overlaps } from "./marked.js";
 import { save } from "./storage.js";
 
 const UNTOUCHED = { decision: null, spans: null };
 const FIRST_VIEW = { flagged: "", label: "", status: "", order: "worst", at: null };
+const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 export const otherTabs = new BroadcastChannel("sinai-spans");
 
 export function title({ name, sheet, column }) {
@@ -15,7 +16,8 @@ export function title({ name, sheet, column }) {
 export class Review {
   onChange = () => {}; // given the index of the post that changed
   onSaved = () => {};
-  history = [];
+  history = []; // the steps that can be undone: the `index` of a post, and the `judgement` to give it back
+  undone = []; // and those that can be redone
   changedAt = 0;
   #savesUnderWay = 0;
   #saveFailed = false;
@@ -23,14 +25,16 @@ export class Review {
 
   constructor(content, view = FIRST_VIEW, stored = []) {
     Object.assign(this, { content, id: content.id, posts: content.posts, view: { ...view } });
-    this.policy = content.scoring.policy; // the one to score under, which the moderator may change
+    // What to score under, which the moderator may change.
+    this.policy = content.scoring.policy;
+    this.chosenThreshold = content.scoring.chosenThreshold;
     this.judgements = content.posts.map((post) => post.judgement ?? UNTOUCHED);
-    for (const { index, decision, spans } of stored) this.judgements[index] = { decision, spans };
+    for (const { id, index, ...judgement } of stored) this.judgements[index] = judgement;
   }
 
   get summary() {
-    const { id, name, sheet, column, openedAt } = this.content;
-    return { id, name, sheet, column, openedAt, view: this.view, usedAt: Date.now() };
+    const { id, name, sheet, column, encoding, openedAt } = this.content;
+    return { id, name, sheet, column, encoding, openedAt, view: this.view, usedAt: Date.now() };
   }
 
   get saveState() {
@@ -47,6 +51,20 @@ export class Review {
     return decision === "clean" ? [] : (spans ?? this.posts[index].spans);
   }
 
+  get doneCount() {
+    return this.judgements.filter(({ decision }) => decision).length;
+  }
+
+  // The indices of the posts whose spans were edited, but which teach nothing because they have no decision.
+  get drafts() {
+    return [...this.posts.keys()].filter((index) => !this.judgements[index].decision && this.differsFromModel(index));
+  }
+
+  differsFromModel(index) {
+    const { spans } = this.judgements[index];
+    return spans !== null && !isSame(spans, this.posts[index].spans);
+  }
+
   // The decision that agrees with what the post's card shows.
   decisionAsShown(index) {
     const { decision, spans } = this.judgements[index];
@@ -55,40 +73,58 @@ export class Review {
     return isToxic ? "toxic" : "clean";
   }
 
-  // A toxic post keeps the spans that the moderator saw, whatever a later model makes of it.
   decide(index, decision) {
-    const { spans } = this.judgements[index];
-    this.#change(index, { decision, spans: decision === "toxic" ? (spans ?? this.posts[index].spans) : spans });
+    this.#change(index, this.#decided(index, decision));
   }
 
-  // The new span takes the place of those that it overlaps. A clean post that is given a span becomes toxic.
-  mark(index, range, label) {
-    const kept = this.spans(index).filter((span) => !overlaps(span, range));
-    const spans = [...kept, { ...range, label }].sort((one, other) => one.start - other.start);
-    this.#change(index, { decision: this.judgements[index].decision && "toxic", spans });
-  }
-
+  // A clean post that is given a span becomes toxic.
   setSpans(index, spans) {
-    this.#change(index, { ...this.judgements[index], spans });
+    const inOrder = spans.toSorted((one, other) => one.start - other.start || other.end - one.end);
+    if (isSame(inOrder, this.spans(index))) return;
+    this.#change(index, { decision: this.judgements[index].decision && "toxic", spans: inOrder, isEdited: true });
   }
 
   restoreModelSpans(index) {
     const isToxic = this.judgements[index].decision === "toxic";
-    this.#change(index, isToxic ? { decision: "toxic", spans: this.posts[index].spans } : UNTOUCHED);
+    this.#change(index, isToxic ? this.#withModelSpans(index) : { ...UNTOUCHED });
   }
 
-  // Returns the index of the post that changed back, if there was a step to undo.
+  // Each of these two returns the index of the post that changed, if there was a step to take.
   undo() {
-    const step = this.history.pop();
-    if (step) this.#apply(step.index, step.before);
-    return step?.index;
+    return this.#takeStep(this.history, this.undone);
+  }
+
+  redo() {
+    return this.#takeStep(this.undone, this.history);
   }
 
   // This tab's earlier steps on the post can no longer be undone, since that would overwrite the other tab's work.
   takeFromOtherTab(index, judgement) {
     this.history = this.history.filter((step) => step.index !== index);
+    this.undone = this.undone.filter((step) => step.index !== index);
     this.judgements[index] = judgement;
     this.onChange(index);
+  }
+
+  // Takes the work from another reading of the same file, and returns how many decisions that has kept.
+  // With `isRespelt`, a row is the same post even if its letters differ. Its spans then no longer fit it.
+  takeFromOtherReading(other, isRespelt) {
+    const indexByRow = new Map(this.posts.map((post, index) => [post.row, index]));
+    let kept = 0;
+    other.judgements.forEach((judgement, otherIndex) => {
+      const { row, text } = other.posts[otherIndex];
+      const index = indexByRow.get(row);
+      if (judgement === UNTOUCHED || index === undefined) return;
+      if (text === this.posts[index].text) this.judgements[index] = judgement;
+      else if (isRespelt) this.judgements[index] = this.#decided(index, judgement.decision);
+      else return;
+      otherTabs.postMessage({ id: this.id, index, judgement: this.judgements[index] });
+      if (judgement.decision) kept++;
+    });
+    this.history = [];
+    this.undone = [];
+    this.saveWhole();
+    return kept;
   }
 
   replaceScores({ posts, scoring }) {
@@ -116,11 +152,32 @@ export class Review {
     return { id: this.id, index, ...this.judgements[index] };
   }
 
-  #change(index, judgement) {
+  // A toxic post keeps the spans that the moderator saw, whatever a later model makes of it. Any other keeps only edits.
+  #decided(index, decision) {
     const before = this.judgements[index];
-    if (JSON.stringify(before) === JSON.stringify(judgement)) return;
-    this.history.push({ index, before });
+    if (decision === before.decision) return before;
+    const hasOwnSpans = before.isEdited !== false && this.differsFromModel(index);
+    if (hasOwnSpans) return { ...before, decision };
+    return decision === "toxic" ? this.#withModelSpans(index) : { decision, spans: null };
+  }
+
+  #withModelSpans(index) {
+    return { decision: "toxic", spans: this.posts[index].spans, isEdited: false };
+  }
+
+  #change(index, judgement) {
+    if (isSame(this.judgements[index], judgement)) return;
+    this.history.push({ index, judgement: this.judgements[index] });
+    this.undone = [];
     this.#apply(index, judgement);
+  }
+
+  #takeStep(steps, oppositeSteps) {
+    if (!steps.length) return undefined;
+    const { index, judgement } = steps.pop();
+    oppositeSteps.push({ index, judgement: this.judgements[index] });
+    this.#apply(index, judgement);
+    return index;
   }
 
   #apply(index, judgement) {

@@ -1,6 +1,6 @@
-// The key, the policy, the threshold and the style of masking. They last as long as the browser's tab.
+// The key, the policy, the threshold, the style of masking and the id of the review on show. They last as long as the browser's tab.
 const NAME = "sinai-spans";
-export const settings = { key: "", policy: null, threshold: null, style: "character" };
+export const settings = { key: "", policy: null, threshold: null, style: "character", review: null };
 
 try {
   Object.assign(settings, JSON.parse(sessionStorage.getItem(NAME)));

@@ -1,16 +1,31 @@
 // The bar under the queue, which changes the current post.
 import { announce, button, byId, labelName } from "./dom.js";
 
-// Gives the label to the chosen words. One word stands for the span that it is in, and none for all of the post's spans.
+const holds = (span, range) => span.start <= range.start && range.end <= span.end;
+
+// The post's spans once the chosen words have the label. Every other word keeps the label that it has.
+function spansWithLabel(card, label) {
+  const spans = card.review.spans(card.index);
+  const range = card.rangeToLabel;
+  const isExact = (span) => span.start === range.start && span.end === range.end;
+  if (spans.some(isExact)) return spans.map((span) => (isExact(span) ? { ...span, label } : span));
+  const alike = card.chosenSpans.filter((span) => span.label === label);
+  if (alike.some((span) => holds(span, range))) return spans;
+  // The new span joins those of its label that it overlaps.
+  const start = Math.min(range.start, ...alike.map((span) => span.start));
+  const end = Math.max(range.end, ...alike.map((span) => span.end));
+  const joined = { start, end, label };
+  const others = card.spansWithoutChoice().filter((span) => span.label !== label || !holds(joined, span));
+  return [...others, joined];
+}
+
+// Gives the label to the chosen words, or else to all of the post's spans.
 export function markAs(card, label) {
-  const { review, index, range, choice, chosenSpans } = card;
-  const spans = review.spans(index);
-  if (range) {
-    const isInSpan = choice.anchor === choice.cursor && chosenSpans.length;
-    const { start, end } = isInSpan ? chosenSpans[0] : range;
-    review.mark(index, { start, end }, label);
-  } else if (spans.length) review.setSpans(index, spans.map((span) => ({ ...span, label })));
-  else return;
+  const { review, index, range } = card;
+  const spans = range ? spansWithLabel(card, label) : review.spans(index).map((span) => ({ ...span, label }));
+  if (!spans.length) return;
+  card.choose(null);
+  review.setSpans(index, spans);
   announce(`Marked as ${labelName(label)}.`);
 }
 
@@ -22,8 +37,7 @@ export function unmark(card) {
 
 export function toggleMark(card) {
   if (!card.range) return;
-  const isOneWord = card.choice.anchor === card.choice.cursor;
-  if (isOneWord && card.chosenSpans.length) unmark(card);
+  if (card.chosenSpans.some((span) => holds(span, card.range))) unmark(card);
   else markAs(card, card.chosenSpans[0]?.label ?? card.review.content.scoring.labels[0]);
 }
 
@@ -51,9 +65,10 @@ export function buildTools(labels, act) {
 export function showTools(review, card) {
   const hasChoice = Boolean(card?.range);
   byId("tools").classList.toggle("choosing", hasChoice);
-  byId("chosen").textContent = hasChoice ? card.chosenText : "";
+  byId("chosen").textContent = hasChoice ? card.textOf(card.rangeToLabel) : "";
   byId("unmark").disabled = !card?.chosenSpans.length;
   byId("restore").disabled = !card?.canRestore;
   byId("undecide").disabled = !card || !review.judgements[card.index].decision;
   byId("undo").disabled = !review.history.length;
+  byId("redo").disabled = !review.undone.length;
 }
