@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field, field_validator
 
 from sinai_spans.policy import Policy
 from sinai_spans.server.replies import OPENAI_ERRORS, OPENAI_PATH, json_reply
-from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body
+from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body, reported_scores
 from sinai_spans.spans import Detection
 
-HARASSMENT = "harassment"  # abuse of any kind, whose score is the post's own
+HARASSMENT = "harassment"  # abuse of any kind but mere swearing
 SELF_HARM = "self-harm"
 # The label whose score stands for each other category. None marks a category that no model of ours measures.
 LABELS = {
@@ -71,7 +71,7 @@ def moderation_routes(service: Service) -> APIRouter:
 
     @router.post(OPENAI_PATH, openapi_extra=documented(OneText | ManyTexts | ManyParts, {"input": "You idiot."}))
     async def moderations(request: Request) -> Response:
-        """OpenAI's request and reply. `flagged` is the site's decision, and is also true for one's own self-harm."""
+        """OpenAI's request and reply. `flagged` is the site's decision, plus self-harm and less mere swearing."""
         body: Any = await read_body(request, _form_of)
         policy = service.policy_or_default(body.model)
         texts = _texts(body)
@@ -123,21 +123,37 @@ def moderation_result(parts: Sequence[Detection], policy: Policy, threshold: flo
 
 
 def _measured_scores(detection: Detection) -> dict[str, float]:
-    scores = {HARASSMENT: detection.score}
+    label_scores = reported_scores(detection)
+    scores = {HARASSMENT: _worst_but_swearing(detection) if _is_mere_swearing(detection) else detection.score}
     for category, label in LABELS.items():
-        if label is not None and label in detection.label_scores:
-            scores[category] = detection.label_scores[label]
+        if label in label_scores:
+            scores[category] = label_scores[label]
     return scores
+
+
+def _worst_but_swearing(detection: Detection) -> float:
+    return max((score for label, score in detection.label_scores.items() if label != "profanity"), default=0.0)
+
+
+def _is_mere_swearing(detection: Detection) -> bool:
+    """Whether profanity accounts for at least half of the post's score, and no other label does."""
+    half = detection.score / 2
+    return _worst_but_swearing(detection) < half <= detection.label_scores.get("profanity", 0.0)
 
 
 def _categories(detection: Detection, policy: Policy, threshold: float) -> set[str]:
     """The categories that are true. Clients take any of them for a flag, and expect a flagged post to have one."""
     thresholds = TOPIC_THRESHOLDS | dict(policy.thresholds)
-    reached = {label for label, score in detection.label_scores.items() if score >= thresholds.get(label, threshold)}
+    label_scores = reported_scores(detection)
+    reached = {label for label, score in label_scores.items() if score >= thresholds.get(label, threshold)}
     if not detection.toxic:
         return {SELF_HARM} if LABELS[SELF_HARM] in reached else set()
-    marked = {span.label for span in detection.spans if span.label in detection.label_scores}
+    marked = {span.label for span in detection.spans if span.label in label_scores}
     categories = {category for category, label in LABELS.items() if label in reached | marked}
+    if _is_mere_swearing(detection):
+        # OpenAI has no category for swearing. A site's own rule still has to flag the post, so it borrows one.
+        has_rule = bool({"block", "every_swear_word"} & set(detection.decided_by) or reached & policy.thresholds.keys())
+        return categories or ({HARASSMENT} if has_rule else set())
     if detection.score >= threshold or not categories:
         categories.add(HARASSMENT)
     return categories

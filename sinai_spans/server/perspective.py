@@ -3,8 +3,8 @@
 Bodies are read as leniently as Google's front end reads them. Each method checks its request first, so that the
 comments of a batch can be scored together.
 
-TOXICITY is on a scale that carries the site's decision, because Perspective's clients know nothing of a verdict. They
-compare the score with a constant, most often 0.8 or 0.9.
+TOXICITY and SEVERE_TOXICITY are on a scale that carries a decision, because Perspective's clients know nothing of a
+verdict. They compare the score with a constant, most often 0.8 or 0.9.
 """
 
 import re
@@ -24,7 +24,15 @@ from sinai_spans.policy import Policy
 from sinai_spans.server.google import Call, ReplyForm, batch_reply, discovery_document, read_batch
 from sinai_spans.server.options import BATCH_PATH, NO_KEY, Access
 from sinai_spans.server.replies import ERRORS, PERSPECTIVE_PREFIX, Refusal, failed, json_reply
-from sinai_spans.server.service import Outcome, Service, Submission, documented, off_loop, validate_body
+from sinai_spans.server.service import (
+    Outcome,
+    Service,
+    Submission,
+    documented,
+    off_loop,
+    reported_scores,
+    validate_body,
+)
 from sinai_spans.spans import Detection
 from sinai_spans.text.masking import Mask
 
@@ -58,11 +66,12 @@ Languages = Annotated[
     list[str], Field(max_length=100), BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 
-# The TOXICITY of a post that the model scores 0, at the threshold, and 1. Each band keeps a hundredth away from the
+# The scaled value of a score of 0, at the threshold, and 1. Each band keeps a hundredth away from the
 # constants, so that a client which rounds, or compares with `>`, still gets the same decision.
 PASSED = (0.0, 0.78, 0.79)
 FLAGGED = (0.81, 0.82, 1.0)
-BLOCKED = (0.91, 0.92, 1.0)
+LISTED = (0.91, 0.92, 1.0)
+SEVERE_THRESHOLD = 0.5  # more likely than not, whichever model gives the probability
 
 
 def strict_json(text: str) -> str:
@@ -200,7 +209,7 @@ def _attribute(
     """One attribute's scores, or None if its summary is under the request's `scoreThreshold`."""
     least = body.requested_attributes[name].score_threshold
     label = LABELS.get(_unversioned(name))
-    summary = toxicity(detection, service.threshold(policy)) if label is None else detection.label_scores[label]
+    summary = _summary(label, detection, policy, service.threshold(policy))
     if summary < least:
         return None
     spans = [(0, len(detection.text), summary)]
@@ -309,16 +318,37 @@ def _replies(checked: Sequence[_Checked], outcomes: Sequence[Outcome]) -> list[R
     return replies
 
 
+def _summary(label: str | None, detection: Detection, policy: Policy, threshold: float) -> float:
+    """The score of the attribute that stands for `label`, or of TOXICITY for None."""
+    if label is None:
+        return toxicity(detection, threshold)
+    if label == "severe":
+        return severe_toxicity(detection, policy, threshold)
+    return reported_scores(detection)[label]
+
+
+def severe_toxicity(detection: Detection, policy: Policy, threshold: float) -> float:
+    """A value of 0.8 or more exactly where a flagged post reaches the threshold for `severe`.
+
+    A threat is severe whether or not the model was taught so. The value never exceeds the post's TOXICITY.
+    """
+    score = max(detection.label_scores["severe"], detection.label_scores.get("threat", 0.0))
+    own_threshold = policy.thresholds.get("severe", SEVERE_THRESHOLD)
+    band = FLAGGED if score >= own_threshold else PASSED
+    scaled = float(np.interp(score, (0.0, own_threshold, 1.0), band))
+    return min(scaled, toxicity(detection, threshold))
+
+
 def toxicity(detection: Detection, threshold: float) -> float:
-    """A value of 0.8 or more exactly where the post is flagged, and of 0.9 or more where it has a blocked word.
+    """A value of 0.8 or more exactly where the post is flagged, and of 0.9 or more for a blocked word or a slur.
 
     Among posts with the same decision, it keeps the order of the model's scores. `threshold` is the score that flags
     a post under the policy of `detection`.
     """
     if not detection.toxic:
         band = PASSED
-    elif "block" in detection.decided_by:
-        band = BLOCKED
+    elif {"block", "slurs"} & set(detection.decided_by):
+        band = LISTED
     else:
         band = FLAGGED
     return float(np.interp(detection.score, (0.0, threshold, 1.0), band))

@@ -30,6 +30,7 @@ from sinai_spans.tables import json
 
 MAX_BATCH = 1000
 MAX_BRACKETS = 2**21  # in one body: a list or an object costs far more memory than its bytes
+LIST_LABELS = {"slurs": "identity_attack", "every_swear_word": "profanity"}
 TAGGER_THRESHOLD = 0.5  # stands for the threshold of a model that has no post-level score
 Body = TypeVar("Body", bound=BaseModel)
 Result = TypeVar("Result")
@@ -231,6 +232,11 @@ class Service:
         """The score that flags a post under `policy`, unless a list or a label's threshold decides otherwise."""
         own = self.detector.threshold
         return policy.threshold_or(TAGGER_THRESHOLD if own is None else own)
+
+
+def reported_scores(detection: Detection) -> dict[str, float]:
+    """The `label_scores` for clients that see no reasons. A word from one of the package's lists scores 1."""
+    return detection.label_scores | {label: 1.0 for key, label in LIST_LABELS.items() if key in detection.decided_by}
 
 
 def _within_limit(text: str) -> str:

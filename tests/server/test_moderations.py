@@ -129,3 +129,25 @@ def test_a_topic_alone_is_flagged_only_where_the_site_says_so():
     flagged = Detection("a", True, 0.1, (Span(0, 1, "a", 0.5, "sexual"),), scores)
     categories = moderation_result([flagged], Policy(thresholds={"sexual": 0.8, "self_harm": 0.7}), 0.5)["categories"]
     assert [name for name, is_true in categories.items() if is_true] == ["sexual"]
+
+
+@pytest.mark.parametrize(
+    ("score", "label_scores", "decided_by", "thresholds", "categories"),
+    [
+        (0.9, {"profanity": 0.9}, (), {}, {}),
+        (0.9, {"profanity": 0.9, "insult": 0.7}, (), {}, {"harassment": 0.9}),
+        (0.9, {"profanity": 0.9}, ("every_swear_word",), {}, {"harassment": 0.1}),
+        (0.9, {"profanity": 0.9}, (), {"profanity": 0.8}, {"harassment": 0.1}),
+        (0.9, {"profanity": 0.9}, ("slurs",), {}, {"hate": 1.0}),
+        (0.1, {}, ("slurs",), {"identity_attack": 0.99}, {"hate": 1.0}),
+    ],
+)
+def test_mere_swearing_is_no_harassment_and_a_slur_is_hate(score, label_scores, decided_by, thresholds, categories):
+    scores = {"insult": 0.1, "profanity": 0.0, "identity_attack": 0.0} | label_scores
+    found = Detection("a", True, score, (Span(0, 1, "a", 0.9, "profanity"),), scores, decided_by)
+    result = moderation_result([found], Policy(thresholds=thresholds), 0.5)
+    assert {
+        name: result["category_scores"][name] for name in result["categories"] if result["categories"][name]
+    } == categories
+    assert result["flagged"] == bool(categories)
+    assert "harassment" in categories or result["category_scores"]["harassment"] == 0.1

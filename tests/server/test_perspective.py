@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from serving import serving
 
 import sinai_spans
-from sinai_spans import Detection
-from sinai_spans.server.perspective import strict_json, toxicity
+from sinai_spans import Detection, Policy
+from sinai_spans.server.perspective import severe_toxicity, strict_json, toxicity
 
 TEXT = "\U0001f600\U0001f600 You are a stupid idiot."
 ALL = {name: {} for name in ("TOXICITY", "INSULT", "PROFANITY", "THREAT", "IDENTITY_ATTACK")}
@@ -101,10 +101,37 @@ def test_the_scale_keeps_the_order_of_the_scores(threshold):
     passed = scaled(False, "thresholds")
     flagged = scaled(True)
     blocked = scaled(True, "block")
+    assert scaled(True, "slurs") == blocked
     assert min(passed) >= 0 and round(max(passed), 2) < 0.8 < min(flagged) and min(blocked) > 0.9
     assert max(flagged) == max(blocked) == 1
     for values in (passed, flagged, blocked):
         assert values == sorted(set(values))
+
+
+@pytest.mark.parametrize(
+    ("toxic", "severe", "threat", "thresholds", "fires"),
+    [
+        (True, 0.5, 0.0, {}, True),
+        (True, 0.49, 0.49, {}, False),
+        (True, 0.1, 0.9, {}, True),  # from a model that was not taught that threats are severe
+        (True, 0.3, 0.0, {"severe": 0.2}, True),
+        (True, 0.9, 0.0, {"severe": 0.95}, False),
+        (False, 0.9, 0.9, {}, False),
+    ],
+)
+def test_severity_has_a_threshold_of_its_own(toxic, severe, threat, thresholds, fires):
+    found = Detection("", toxic, 0.9, (), {"severe": severe, "threat": threat})
+    value = severe_toxicity(found, Policy(thresholds=thresholds), 0.4)
+    assert value <= toxicity(found, 0.4)
+    assert value > 0.8 if fires else round(value, 2) < 0.8
+
+
+def test_a_direct_threat_is_severe_and_a_mild_insult_is_not(analyze):
+    def severity(text):
+        scores = analyze(text, requestedAttributes={"SEVERE_TOXICITY": {}})["attributeScores"]
+        return scores["SEVERE_TOXICITY"]["summaryScore"]["value"]
+
+    assert severity("You idiot.") < 0.8 < severity("I will kill you.")
 
 
 def test_word_spans_count_utf_16_units(analyze):
@@ -149,13 +176,13 @@ def test_errors(analyze, body, kind):
     assert (error["code"], error["status"], error["details"][0]["errorType"]) == (400, "INVALID_ARGUMENT", kind)
 
 
-def test_severity_and_sexual_content_are_the_models_own(keyed):
+def test_severity_has_one_span_and_sexual_content_is_the_models_own(keyed):
     asked = ALL | {"SEVERE_TOXICITY": {}, "SEXUALLY_EXPLICIT": {}}
     body = asking(requestedAttributes=asked, languages=["es", "zh-Hant"], spanAnnotations=True)
     with connect(keyed, "open") as client:
         reply = client.comments().analyze(body=body).execute()
     scores, found = reply["attributeScores"], sinai_spans.load().detect(TEXT)
-    severe = {"value": found.label_scores["severe"], "type": "PROBABILITY"}
+    severe = {"value": severe_toxicity(found, Policy(), sinai_spans.load().threshold), "type": "PROBABILITY"}
     assert list(scores) == list(asked) and reply["languages"] == ["es", "zh-Hant"]
     assert scores["SEVERE_TOXICITY"]["spanScores"] == [{"begin": 0, "end": len(TEXT) + 2, "score": severe}]
     assert scores["SEXUALLY_EXPLICIT"]["summaryScore"]["value"] == found.label_scores["sexual"]
