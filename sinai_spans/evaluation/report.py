@@ -25,7 +25,8 @@ from sinai_spans.evaluation.runs import Run
 from sinai_spans.io.text import encodable
 from sinai_spans.metrics import f1_by_post, has_labels
 from sinai_spans.models.base import tag_in_batches
-from sinai_spans.spans import JudgedPost, Offsets, Post, offsets_of
+from sinai_spans.policy import Policy
+from sinai_spans.spans import Detection, JudgedPost, Offsets, Post, offsets_of
 from sinai_spans.text.analyzer import Analyzer
 
 EXAMPLES_SHOWN = 15  # in each section
@@ -242,7 +243,14 @@ def post_report(corpus: Corpus[JudgedPost], run: Run, results: Results) -> str:
     if tables:
         note = "A label's score is compared with the file's ratings of that label, or else with its verdicts."
         sections.append(Section("Breakdown", note if "labels" in tables else "", tables=list(tables.values())))
-    return render_page(corpus, run, results, [*sections, _false_alarms(corpus, run), _misses(corpus, run)])
+    wrong = [index for index, post in enumerate(corpus.posts) if post.toxic != run.detections[index].toxic]
+    overruled = _right_without_policy(corpus.posts, run, wrong)
+    if overruled:
+        sections.append(_errors_by_reason(corpus, run, wrong, overruled))
+    of_model = [index for index in wrong if index not in overruled]
+    sections.append(_false_alarms(corpus, run, [index for index in of_model if not corpus.posts[index].toxic]))
+    sections.append(_misses(corpus, run, [index for index in of_model if corpus.posts[index].toxic]))
+    return render_page(corpus, run, results, sections)
 
 
 def _thresholds(rows: Sequence[Results], table: ResultTable) -> Section:
@@ -258,16 +266,52 @@ def _thresholds(rows: Sequence[Results], table: ResultTable) -> Section:
     return Section("Thresholds", note, charts=[drawn] if drawn else [], tables=[table])
 
 
-def _false_alarms(corpus: Corpus[JudgedPost], run: Run) -> Section:
+def _right_without_policy(posts: Sequence[JudgedPost], run: Run, wrong: Sequence[int]) -> dict[int, Detection]:
+    """The `wrong` posts that the model alone judges rightly, each with its answer. The policy caused these errors."""
+    assert run.model is not None
+    with_reasons = [index for index in wrong if run.detections[index].reasons]
+    without_rules = Policy(mode=run.policy.mode, threshold=run.policy.threshold, markup=run.policy.markup)
+    taggings = tag_in_batches(run.model, [posts[index] for index in with_reasons], without_rules)
+    answers = {index: tagging.detection() for index, tagging in zip(with_reasons, taggings, strict=True)}
+    return {index: answer for index, answer in answers.items() if answer.toxic == posts[index].toxic}
+
+
+def _errors_by_reason(
+    corpus: Corpus[JudgedPost], run: Run, wrong: Sequence[int], overruled: Mapping[int, Detection]
+) -> Section:
+    by_reason: dict[str, list[int]] = {}
+    for index in wrong:
+        reason = _deciding_reasons(run.detections[index]) if index in overruled else "the model's score"
+        by_reason.setdefault(reason, []).append(index)
+    rows = []
+    turns: dict[int, int] = {}  # each post's place among those of its reason, so that every reason gets examples
+    for reason, members in sorted(by_reason.items(), key=lambda item: (-len(item[1]), item[0])):
+        misses = sum(corpus.posts[index].toxic for index in members)
+        rows.append((reason, len(members) - misses, misses))
+        turns |= {index: turn for turn, index in enumerate(members) if index in overruled}
+    examples = []
+    for index in sorted(turns, key=turns.__getitem__)[:EXAMPLES_SHOWN]:
+        marked = run.predictions[index] or offsets_of(overruled[index].spans)
+        examples.append(_example(corpus, run, index, marked))
+    note = (
+        f"The policy caused {len(overruled)} of the {len(wrong)} error(s): the model alone judges those posts rightly. "
+        "Some are shown here, and a miss has the words that the model would have marked. "
+        "The next two sections leave them out."
+    )
+    table = ResultTable("What caused the errors", ("reason", "false_alarms", "misses"), rows)
+    return Section("Errors by their reason", note, tables=[table], examples=examples)
+
+
+def _deciding_reasons(found: Detection) -> str:
+    """Hidden text is seldom what flags a post, so it is named only for a miss, or where nothing else had a say."""
+    flagging = [reason for reason in found.reasons if not reason.startswith(("allow:", "skip:"))]
+    return "; ".join(flagging if found.toxic and flagging else found.reasons)
+
+
+def _false_alarms(corpus: Corpus[JudgedPost], run: Run, wrong: Sequence[int]) -> Section:
     found = run.detections
-    flagged = [index for index, detection in enumerate(found) if detection.toxic]
-    flagged.sort(key=lambda index: -found[index].score)
-    wrong = [index for index in flagged if not corpus.posts[index].toxic]
-    in_wrong: Counter[str] = Counter()
-    in_right: Counter[str] = Counter()
-    for index in flagged:
-        counts = in_right if corpus.posts[index].toxic else in_wrong
-        counts.update({span.text.casefold() for span in found[index].spans})
+    in_wrong = _posts_by_phrase(found[index] for index in wrong)
+    in_right = _posts_by_phrase(found[index] for index, post in enumerate(corpus.posts) if post.toxic)
     phrases = sorted(in_wrong, key=lambda phrase: (-in_wrong[phrase], in_right[phrase], phrase))[:TOP_WORDS]
     table = ResultTable(
         "The words behind false alarms",
@@ -275,20 +319,24 @@ def _false_alarms(corpus: Corpus[JudgedPost], run: Run) -> Section:
         [(phrase, in_wrong[phrase], in_right[phrase]) for phrase in phrases],
     )
     note = (
-        f"{len(wrong)} clean post(s) were flagged, and those with the highest scores are shown. "
+        f"The model flagged {len(wrong)} clean post(s), and those with the highest scores are shown. "
         "Words that are marked often here and seldom in toxic posts may belong in a policy's allow list."
     )
-    examples = [_example(corpus, run, index, run.predictions[index]) for index in wrong[:EXAMPLES_SHOWN]]
+    worst = sorted(wrong, key=lambda index: -found[index].score)[:EXAMPLES_SHOWN]
+    examples = [_example(corpus, run, index, run.predictions[index]) for index in worst]
     return Section("Worst false alarms", note, tables=[table], examples=examples)
 
 
-def _misses(corpus: Corpus[JudgedPost], run: Run) -> Section:
+def _posts_by_phrase(detections: Iterable[Detection]) -> Counter[str]:
+    return Counter(phrase for found in detections for phrase in {span.text.casefold() for span in found.spans})
+
+
+def _misses(corpus: Corpus[JudgedPost], run: Run, missed: Sequence[int]) -> Section:
     posts = corpus.posts
     found = run.detections
-    missed = [index for index, post in enumerate(posts) if post.toxic and not found[index].toxic]
     worst = sorted(missed, key=lambda index: found[index].score)[:EXAMPLES_SHOWN]
     suspected = _suspected_words([posts[index] for index in worst], run)
-    note = f"{len(missed)} toxic post(s) were not flagged, and those with the lowest scores are shown. "
+    note = f"The model missed {len(missed)} toxic post(s), and those with the lowest scores are shown. "
     if run.moderates:
         note += "The predicted words are those that the model would have marked, had it flagged the post. "
     note += (
@@ -333,10 +381,10 @@ def _is_punctuation(word: str) -> bool:
 
 def _example(corpus: Corpus[JudgedPost], run: Run, index: int, marked: Offsets) -> ShownPost:
     found = run.detections[index]
-    caption = f"{corpus.place(index)}: score {found.score:.3f}"
+    caption = f"{corpus.place(index)}: score {found.score:.3f}, {'flagged' if found.toxic else 'not flagged'}"
     labels = dict.fromkeys(span.label for span in found.spans)
     if labels:
         caption += f", marked as {', '.join(labels)}"
-    if found.decided_by:
-        caption += f", with the policy's {' and '.join(found.decided_by)}"
+    if found.reasons:
+        caption += f" (policy: {'; '.join(found.reasons)})"
     return example(caption, corpus.posts[index].text, corpus.posts[index].offsets, marked)

@@ -293,7 +293,7 @@ def write_review_page(file: IO[bytes], listing: Listing) -> None:
     with tempfile.TemporaryFile() as spool:
         for post in listing.posts:
             places.append(spool.tell())
-            ranks.append(-post.detection.score - 2 * post.detection.toxic)
+            ranks.append(-post.detection.score - 2 * post.detection.toxic - _tells_of_self_harm(post.detection))
             marked += post.detection.toxic
             spool.write(json.dumps(_shown(post)).encode() + b"\n")
         ordered = _read(spool, (places[index] for index in np.argsort(ranks, kind="stable")))
@@ -307,6 +307,11 @@ def write_review_page(file: IO[bytes], listing: Listing) -> None:
             put(piece)
 
 
+def _tells_of_self_harm(detection: Detection) -> bool:
+    """Such a post is no abuse, so its low score would hide it at the end of the page."""
+    return not detection.toxic and detection.label_scores.get("self_harm", 0.0) >= 0.5
+
+
 def _shown(post: Marked) -> dict[str, Any]:
     """What the template needs of one post."""
     detection = post.detection
@@ -317,6 +322,7 @@ def _shown(post: Marked) -> dict[str, Any]:
         "score": detection.score,
         "spans": len(detection.spans),
         "reasons": detection.reasons,
+        "self_harm": _tells_of_self_harm(detection),
         "others": [(key, text) for key, text in others.items() if text],
         "pieces": list(map(_piece, marked_text(detection))),
     }

@@ -76,6 +76,23 @@ def test_the_report_on_judged_posts_shows_the_errors_and_their_words(tmp_path):
     assert ("predicted", "idiot") in page.texts and any(text.startswith("row 2: score") for text in texts)
 
 
+def test_the_report_blames_the_policy_for_the_errors_that_it_caused(tmp_path):
+    policy = sinai_spans.Policy(thresholds={"insult": 1.0}, block=["<b>zorblat", "moron"], allow=["morning"])
+    missed = [("You idiot.", 1), ("What an idiot.", 1), ("Good morning.", 1)]
+    gold = [*missed, ("Thanks, <b>zorblat.", 0), ("You stupid moron.", 0), ("Thank you.", 0)]
+    sinai_spans.evaluate(gold, sinai_spans.load(policy=policy), report=tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    texts = [text.strip() for _, text in page.texts if text.strip()]
+    assert texts[texts.index("What caused the errors") + 4 :][:9] == [
+        *("the model's score", "1", "1"),  # it would have erred on these without the lists too
+        *("thresholds: insult < 1", "0", "2"),
+        *("block: <b>zorblat", "1", "0"),
+    ]
+    assert texts[texts.index("The words behind misses") + 4] == "None"
+    assert any(text.endswith("not flagged (policy: thresholds: insult < 1)") for text in texts)
+    assert "b" not in page.tags
+
+
 def test_an_example_from_a_long_post_is_cut_round_its_spans():
     assert example("", "abcdefgh", frozenset({3}), frozenset({3, 4}), context=1).segments == [
         ("…", False, False),

@@ -293,12 +293,14 @@ def test_twenty_thousand_posts_are_drawn_a_page_at_a_time(visit, tmp_path):
 
 
 def test_the_command_lines_page_is_accessible(visit, cli, tmp_path):
-    (tmp_path / "forum.csv").write_text(FORUM)
+    (tmp_path / "forum.csv").write_text(FORUM + "76,fay,I want to kill myself.\n")
     assert cli("detect", "--input", tmp_path / "forum.csv", "--output", tmp_path / "review.html").code == 0
     page = visit()
     page.route("**/review.html", lambda route: route.fulfill(path=tmp_path / "review.html"))
     page.goto(page.url.replace("#review", "review.html"))
     expect(page.locator("article", has_text="author: bob")).to_contain_text("Row 4 ")
+    expect(page.locator("article", has_text="not flagged").first).to_contain_text("may be telling of self-harm")
+    expect(page.locator("article", has_text="may be telling of self-harm")).to_contain_text(["author: fay"])
     check_accessibility(page)
 
 
