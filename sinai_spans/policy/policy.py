@@ -158,9 +158,6 @@ def _checked_parts(parts: Collection[Part], markup: Markup) -> tuple[Part, ...]:
     return tuple(sorted(set(parts)))
 
 
-BENCHMARK = Policy(mode="benchmark")
-
-
 class Entries(tuple[str, ...]):
     """A list that is checked and hashed once, because a server copies and compares its policy for every request."""
 
@@ -197,3 +194,6 @@ def check_apart(allow: Entries, block: Entries) -> None:
     both = set(map(str.casefold, allow)) & set(map(str.casefold, block))
     if both:
         raise InputError(f"{excerpt(min(both))} is in both allow and block. Take it out of one.")
+
+
+BENCHMARK = Policy(mode="benchmark")
