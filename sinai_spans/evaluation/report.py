@@ -270,7 +270,7 @@ def _right_without_policy(posts: Sequence[JudgedPost], run: Run, wrong: Sequence
     """The `wrong` posts that the model alone judges rightly, each with its answer. The policy caused these errors."""
     assert run.model is not None
     with_reasons = [index for index in wrong if run.detections[index].reasons]
-    without_rules = Policy(mode=run.policy.mode, threshold=run.policy.threshold, markup=run.policy.markup)
+    without_rules = Policy(mode=run.policy.mode, threshold=run.policy.threshold, markup=run.policy.markup, slurs=False)
     taggings = tag_in_batches(run.model, [posts[index] for index in with_reasons], without_rules)
     answers = {index: tagging.detection() for index, tagging in zip(with_reasons, taggings, strict=True)}
     return {index: answer for index, answer in answers.items() if answer.toxic == posts[index].toxic}

@@ -93,6 +93,13 @@ def test_the_report_blames_the_policy_for_the_errors_that_it_caused(tmp_path):
     assert "b" not in page.tags
 
 
+def test_the_report_names_a_listed_slur_that_raised_a_false_alarm(tmp_path):
+    gold = [("The so-called holohoax is a lie.", 0), ("Good morning.", 1)]
+    sinai_spans.evaluate(gold, sinai_spans.load(policy=sinai_spans.Policy(threshold=1.0)), report=tmp_path / "r.html")
+    texts = [text for _, text in Page(tmp_path / "r.html").texts if text.strip()]
+    assert texts[texts.index("slurs: holohoax") :][:3] == ["slurs: holohoax", "1", "0"]
+
+
 def test_an_example_from_a_long_post_is_cut_round_its_spans():
     assert example("", "abcdefgh", frozenset({3}), frozenset({3, 4}), context=1).segments == [
         ("…", False, False),

@@ -101,7 +101,7 @@ def test_a_label_stays_beside_its_word_in_right_to_left_text(visit):
 
 def test_the_key_and_threshold_last_and_a_stopped_server_is_waited_for(visit, tmp_path):
     """With the bundled model itself, under a policy."""
-    (tmp_path / "policy.toml").write_text('block = ["scrub"]')
+    (tmp_path / "policy.toml").write_text('block = ["scrub"]\nmarkup = "markdown"\nskip = ["quotes"]')
     arguments, key = ("--policy", tmp_path / "policy.toml"), {"SINAI_SPANS_API_KEY": "open-sésame"}
     with serving(*arguments, **key) as server:
         page = visit("/", server)
@@ -112,6 +112,11 @@ def test_the_key_and_threshold_last_and_a_stopped_server_is_waited_for(visit, tm
             page.keyboard.press("Enter")
         expect(page.locator("#verdict")).to_contain_text("policy had a say (block: scrub)")
         assert page.get_attribute("#marked .tag", "data-note").endswith("(block list)")
+        page.fill("#text", "> You idiot.")
+        expect(page.locator("#verdict")).to_contain_text("(skip: quotes, left unread)")
+        page.fill("#text", "Race traitor.")
+        expect(page.locator("#verdict")).to_contain_text("(slurs: race traitor")
+        assert page.get_attribute("#marked .tag", "data-note").endswith("(slur list)")
         page.get_by_role("slider").fill("0.8")
         page.get_by_role("link", name="API").click()
         expect(page.get_by_text("/v1/detect")).to_be_visible()
@@ -125,5 +130,5 @@ def test_the_key_and_threshold_last_and_a_stopped_server_is_waited_for(visit, tm
     with serving(*arguments, "--port", server.port, **key):
         expect(page.locator("#verdict")).to_contain_text("Flagged")
         page.get_by_role("link", name="Review a file").click()
-        page.set_input_files("#file", {"name": "a.txt", "mimeType": "", "buffer": b"Please scrub the floor."})
-        expect(page.locator(".card .chip.rule")).to_have_text("block: scrub")
+        page.set_input_files("#file", {"name": "a.txt", "mimeType": "", "buffer": b"Please scrub the floor.\n> Hi"})
+        expect(page.locator(".card .chip.rule")).to_have_text(["block: scrub", "skip: quotes, left unread"])

@@ -80,6 +80,12 @@ def test_the_bundled_model_flags_ones_own_self_harm_here_alone(server):
     assert not server.http.post("/v1/detect", json={"text": text}).json()["toxic"]
 
 
+def test_the_bundled_model_calls_a_listed_slur_hate(server):
+    with connect(server) as client:
+        (result,) = client.moderations.create(input="The holohoax").results
+    assert result.flagged and result.categories.hate and result.category_scores.hate == 1
+
+
 def test_strings_get_a_result_each_and_parts_one_together(moderate):
     texts = ["Good morning.", "You idiot. 0.7", "I want to hurt myself."]
     assert [result.flagged for result in moderate(input=texts).results] == [False, True, True]

@@ -134,6 +134,13 @@ def test_a_direct_threat_is_severe_and_a_mild_insult_is_not(analyze):
     assert severity("You idiot.") < 0.8 < severity("I will kill you.")
 
 
+def test_a_listed_slur_passes_every_clients_rule(analyze):
+    scores = analyze("The holohoax", requestedAttributes=ALL, spanAnnotations=True)["attributeScores"]
+    for name in ("TOXICITY", "IDENTITY_ATTACK"):
+        assert scores[name]["summaryScore"]["value"] > 0.9
+        assert scores[name]["spanScores"][-1]["end"] == len("The holohoax")
+
+
 def test_word_spans_count_utf_16_units(analyze):
     scores = analyze(requested_attributes=ALL, span_annotations=True)["attributeScores"]
     units = TEXT.encode("utf-16-le")
