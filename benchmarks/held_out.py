@@ -17,7 +17,7 @@ from sinai_spans.spans import JudgedPost, Post
 
 TOXIC_SHARE = 0.1
 CHAT_WORDS = 10
-UNSEEN = ("en_misogyny", "it_tweets")
+RIVAL_POSTS = 500  # of each English set, since the rival is slow
 
 
 def dev_posts(data: Path) -> list[Post]:
@@ -31,7 +31,7 @@ def sources(data: Path) -> dict[str, Source]:
     settings = read_config(BUNDLED).settings
     assert isinstance(settings, ModeratorSettings)
     found = read_sources(data, settings, dev_posts(data))
-    # A written sentence that is held out without its twins is too easy, and the starting weights may know it.
+    # A written sentence that is held out without its twins is too easy.
     written = found["sentences"]
     written.held_out = [post for post in written.held_out if post.group in written.settings.hold_out_groups]
     written.calibration = []
@@ -39,10 +39,9 @@ def sources(data: Path) -> dict[str, Source]:
 
 
 def unseen_sets(data: Path) -> dict[str, list[JudgedPost]]:
-    """Two sources that the recipe has no posts from. In both, a post that is not misogynous counts as clean."""
-    settings = SourceSettings(path=".", unrated_is_clean=True)
-    sets = {name: read_table(data / f"moderation/{name}.csv", settings, ()) for name in UNSEEN}
-    return {name: random.Random(0).sample(posts, min(len(posts), 2000)) for name, posts in sets.items()}
+    """The sets that are kept for measuring, from which nothing is learnt or calibrated. Each is shuffled."""
+    sets = {path.stem: read_table(path, SourceSettings(path="."), ()) for path in sorted(data.glob("unseen/*.csv"))}
+    return {name: random.Random(0).sample(posts, len(posts)) for name, posts in sets.items()}
 
 
 def stream(data: Path) -> list[JudgedPost]:
@@ -54,9 +53,10 @@ def stream(data: Path) -> list[JudgedPost]:
 
 
 def chat(data: Path) -> list[JudgedPost]:
-    """A stand-in for game chat: short held-out messages to chatbots and on Reddit, with a fifth toxic."""
+    """A stand-in for game chat: short messages that the network never learnt from, with a fifth toxic."""
     parts = [sources(data)[name] for name in ("chatbot", "everyday", "reddit", "sentences")]
-    posts = [post for part in parts for post in part.held_out + part.calibration]
+    learnt = {post.text for part in parts for post in part.train}
+    posts = [post for part in parts for post in part.held_out + part.pool if post.text not in learnt]
     short = [post for post in posts if post.language == "en" and len(post.text.split()) <= CHAT_WORDS]
     chance = random.Random(0)
     mixed = chance.sample([post for post in short if not post.toxic and post.source != "sentences"], 800)

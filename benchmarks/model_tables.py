@@ -33,7 +33,6 @@ LANGUAGES = {
     "ja": "Japanese",
 }
 WRITTEN_SOURCES = ("sentences", "patterns", "templates")
-UNSEEN = {"en_misogyny": "English", "it_tweets": "Italian"}
 PADDINGS = {
     "alone": "Alone",
     "beside": "Of those found: after a friendly sentence",
@@ -59,7 +58,8 @@ def f1(scores: dict[str, Any]) -> tuple[float, str]:
 
 def post_cells(row: dict[str, Any]) -> tuple[str, str, str]:
     found = f"{row['found']} of {row['toxic']}" if row["toxic"] else ""
-    return f"{row['auc']:.3f}" if row["auc"] else "", found, f"{row['false_alarms']} of {row['others']}"
+    false_alarms = f"{row['false_alarms']} of {row['others']}" if row["others"] else ""
+    return f"{row['auc']:.3f}" if row["auc"] else "", found, false_alarms
 
 
 def post_rows(sets: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -86,13 +86,11 @@ def accuracy_tables() -> dict[str, ResultTable]:
     long_posts = found["long_posts"]
     return {
         "card_spans": table("Dev F1 | Test F1 | 95% interval", [(found["dev"]["f1"], *f1(test))]),
-        "card_posts": table(
-            f"Language | Source | {POST_COLUMNS}",
-            [
-                *post_rows(found["sets"]),
-                *((UNSEEN[name], f"`{name}`, unseen", *post_cells(row)) for name, row in found["unseen"].items()),
-            ],
+        "card_unseen": table(
+            f"Set | {POST_COLUMNS}", [(f"`{name}`", *post_cells(row)) for name, row in found["unseen"].items()]
         ),
+        "card_rival": rival_table(found["rivals_sample"]),
+        "card_posts": table(f"Language | Source | {POST_COLUMNS}", post_rows(found["sets"])),
         "card_written": table(
             f"Sentences | {POST_COLUMNS}", [(name, *post_cells(row)) for name, row in found["written"].items()]
         ),
@@ -111,7 +109,6 @@ def accuracy_tables() -> dict[str, ResultTable]:
             f"Posts | `--early-exit` | {POST_COLUMNS}",
             [(row["posts"], f"`{row['early_exit']}`", *post_cells(row)) for row in found["exits"]],
         ),
-        "design": design_table(),
         "card_identities": table(
             "Names | Non-toxic comments flagged | Harmless sentences flagged",
             [(name, count(row["comments"]), count(row["sentences"])) for name, row in found["identities"].items()],
@@ -137,20 +134,21 @@ def accuracy_tables() -> dict[str, ResultTable]:
     }
 
 
-def design_table() -> ResultTable:
-    rows = []
-    for design, row in read_json(HERE / "moderator_design.json").items():
-        aucs = [f"{row[f'{group}_auc']:.3f}" for group in ("news", "english", "other_languages", "unseen")]
-        shares = [f"{row[name]:.0%}" for name in ("hateful_found", "beside_friendly", "in_a_run_on")]
-        rows.append((design.capitalize(), *aucs, *shares))
-    columns = "Unit | AUC, news | Other English | Other languages | Unseen sources"
-    return table(f"{columns} | Hateful found | Of those, beside a friendly phrase | In a run-on", rows)
+def rival_table(own_aucs: dict[str, float]) -> ResultTable:
+    rival_aucs = read_json(HERE / "toxic_bert.json")
+    speeds = read_json(HERE / "speed/detect.json")
+    rows = [(f"AUC, `{name}`", f"{own_aucs[name]:.3f}", f"{auc:.3f}") for name, auc in rival_aucs.items()]
+    for stream in ("news", "chat"):
+        rates = [f"{speeds[stream]['taggers'][name]['per_second']:,.0f}" for name in ("safe", "toxic_bert")]
+        rows.append((f"Posts a second, {stream}", rates[0], rates[1]))
+    return table("Figure | The bundled model | `unitary/toxic-bert`", rows)
 
 
 def speed_rows(title: str, taggers: dict[str, Any]) -> list[tuple[str, ...]]:
     pipeline = taggers["pipeline"]
     names = {
         "pipeline": f"RoBERTa-base in `transformers.pipeline`, batches of {pipeline['batch_size']}",
+        "toxic_bert": "`unitary/toxic-bert`, which gives no spans",
         "flair": "Flair on `sinai-bert`",
     }
     return [

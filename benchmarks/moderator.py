@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 import held_out
-from model_tables import WRITTEN_SOURCES
 
 import sinai_spans
 from sinai_spans import Detection, Detector, Policy
@@ -25,7 +24,8 @@ FRIENDLY = re.compile(r"\b(thank|love|great|beautiful|awesome|happy|glad|amazing
 TOPICS = ("sexual", "self_harm")
 RATED_KINDS = [
     *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
-    ("sexual", "openai"),
+    *((kind, "news_kinds") for kind in ("insult", "profanity", "threat", "identity_attack")),
+    ("sexual", "jokes"),
     ("sexual", "chatbot"),
     *((kind, "sentences") for kind in ("insult", "profanity", "threat", "identity_attack", *TOPICS)),
 ]
@@ -76,9 +76,13 @@ def main(data: Path, cases: list[Path]) -> None:
         "dev": span_f1(detector, dev),
         "sets": {name: post_figures(posts, found[name]) for name, posts in sets.items()},
         "unseen": {name: post_figures(posts, found[name]) for name, posts in unseen.items()},
+        "rivals_sample": {
+            name: post_figures(posts[: held_out.RIVAL_POSTS], found[name][: held_out.RIVAL_POSTS])["auc"]
+            for name, posts in unseen.items()
+        },
         "written": written(sets, found),
         "kinds": kinds(sets, found),
-        "exits": exits(sources),
+        "exits": exits(sources, unseen),
         "padding": padding(detector, sources),
         "cases": {path.stem: hard_cases(path) for path in cases},
         "identities": identities(detector, sources),
@@ -163,12 +167,11 @@ def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) 
     return rows
 
 
-def exits(sources: dict[str, Source]) -> list[dict[str, Any]]:
-    """What each setting costs on the news comments, and on posts of the other sources that did not set the exits."""
-    others = [source for name, source in sources.items() if name not in ("civil", *WRITTEN_SOURCES)]
+def exits(sources: dict[str, Source], unseen: dict[str, list[JudgedPost]]) -> list[dict[str, Any]]:
+    """What each setting costs on posts that did not set the exits."""
     parts = {
         "Civil Comments": sources["civil"].held_out,
-        "The other sources": [post for source in others for post in source.held_out[::3]],
+        "Other sets": [post for name, posts in unseen.items() if name != "en_news" for post in posts[:400]],
     }
     return [
         {"posts": title, "early_exit": name} | post_figures(posts, detections(sinai_spans.load(early_exit=name), posts))

@@ -1,4 +1,4 @@
-"""The bundled model's speed, from strings to detections, beside a transformers pipeline and stock Flair."""
+"""The bundled model's speed, from strings to detections, beside two transformers pipelines and stock Flair."""
 
 import gc
 import logging
@@ -29,7 +29,7 @@ Tagger = Callable[[Sequence[str]], object]
 
 @app.command()
 def main(data: Path) -> None:
-    """The rivals' heads are untrained, which does not change their speed."""
+    """The heads of RoBERTa and of Flair's tagger are untrained, which does not change their speed."""
     figures: dict[str, Any] = {  # first, because a child's peak memory starts from its parent's
         "cold": cold([sys.executable, "-m", "sinai_spans", "detect", "You idiot."]),
         "import_flair": cold([sys.executable, "-c", "import flair"]),
@@ -37,17 +37,19 @@ def main(data: Path) -> None:
     import transformers
 
     pipeline = transformers.pipeline("token-classification", "FacebookAI/roberta-base", aggregation_strategy="simple")
-    pipeline("The first call is the slowest.")
+    toxic_bert = transformers.pipeline("text-classification", "unitary/toxic-bert", top_k=None, truncation=True)
+    for rival in (pipeline, toxic_bert):
+        rival("The first call is the slowest.")
     news = [post.text for post in held_out.stream(data)]
     chat = [post.text for post in held_out.chat(data)]
     gc.freeze()  # or else the collector would go through all of the sources' posts while a tagger is timed
-    figures["news"] = compare(news, pipeline)
-    figures["chat"] = compare(chat, pipeline)
+    figures["news"] = compare(news, pipeline, toxic_bert)
+    figures["chat"] = compare(chat, pipeline, toxic_bert)
     figures["flair"] = flair(news)
     shell.print_json(figures | {"hardware": held_out.machine()})
 
 
-def compare(texts: Sequence[str], pipeline: Any) -> dict[str, Any]:
+def compare(texts: Sequence[str], pipeline: Any, toxic_bert: Any) -> dict[str, Any]:
     """The taggers take turns in each round, so that a change in the machine's speed touches them alike."""
     batch_size = max(BATCH_SIZES, key=lambda size: pipeline_rate(pipeline, _like_lengths(texts), size))
     rates: dict[str, list[float]] = defaultdict(list)
@@ -55,11 +57,13 @@ def compare(texts: Sequence[str], pipeline: Any) -> dict[str, Any]:
         for name in get_args(EarlyExit):
             rates[name].append(rate(ours(name), texts))
         rates["pipeline"].append(pipeline_rate(pipeline, texts, batch_size))
+        rates["toxic_bert"].append(pipeline_rate(toxic_bert, texts, batch_size))
 
     figures = {name: {"per_second": median(found)} for name, found in rates.items()}
     for name in get_args(EarlyExit):
         figures[name] |= latency(ours(name), texts[:200]) | {"network_share": network_share(name, texts)}
     figures["pipeline"] |= latency(pipeline, texts[:30]) | {"batch_size": batch_size}
+    figures["toxic_bert"] |= latency(toxic_bert, texts[:30])
     return {"posts": len(texts), "words_in_a_post": fmean(len(text.split()) for text in texts), "taggers": figures}
 
 

@@ -114,7 +114,7 @@ class Marker:
             marked = np.zeros(len(words), bool)
             for first, stop, _ in tagging.spans:
                 marked[first:stop] = True
-        marked = without_decoration(marked, words)
+        marked = unmark_decoration(marked, words)
         spans, inner_spans = labelled_spans(marked, raters.labels, settings.labels)
         return Tagging(
             text,
@@ -148,7 +148,7 @@ def abusive_words(probabilities: Floats, worst_window: slice) -> Mask:
     return marked
 
 
-def without_decoration(marked: Mask, words: Sequence[Word]) -> Mask:
+def unmark_decoration(marked: Mask, words: Sequence[Word]) -> Mask:
     """Unmark decoration, and each emoji between two marked words. If nothing else is marked, they stay."""
     is_sign = np.array([not word.text.strip(DECORATION) for word in words])
     is_emoji = np.array(["So" in map(unicodedata.category, word.text[:1]) for word in words])

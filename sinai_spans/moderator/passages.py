@@ -39,7 +39,7 @@ class PassageSplitter(NamedTuple):
         passages = self._split(without_decoration(bare))
         if bare != text:  # An emoji may be the abuse, so the sentences that have one are read with it too.
             known = {tuple(passage.words) for passage in passages}
-            sentences = self._sentences(without_decoration(text), is_extra=True)
+            sentences = self._sentences(without_decoration(text), is_extra=bool(passages))
             passages += [sentence for sentence in sentences if tuple(sentence.words) not in known]
         return passages
 

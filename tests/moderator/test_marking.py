@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.moderator.marking import abusive_words, labelled_spans, without_decoration
+from sinai_spans.moderator.marking import abusive_words, labelled_spans, unmark_decoration
 from sinai_spans.text.masking import Mask
 from sinai_spans.text.words import split_unicode
 
@@ -34,7 +34,7 @@ def test_which_words_of_a_flagged_passage_are_marked(probabilities, marked):
 )
 def test_markdowns_signs_and_emoji_between_insults_are_not_marked(text, kept):
     words = split_unicode(text)
-    marked = without_decoration(np.ones(len(words), bool), words)
+    marked = unmark_decoration(np.ones(len(words), bool), words)
     assert " ".join(words[index].text for index in np.flatnonzero(marked)) == kept
 
 
