@@ -12,11 +12,11 @@ import typer
 
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.embeddings.quiet_flair import CharacterEmbeddings, to_sentence
 from sinai_spans.errors import InputError
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.networks.base import choose_device, describe_device, uses_bf16
+from sinai_spans.quiet_flair import CharacterEmbeddings, to_sentence
 from sinai_spans.spans import Post
 from sinai_spans.text.tags import TagScheme
 from sinai_spans.training.data import with_labels

@@ -11,6 +11,7 @@ from typing import Any, ForwardRef, Literal, Union, get_args, get_origin
 
 import sinai_spans
 import sinai_spans.analysis
+from sinai_spans.corpus.corpus import Corpus
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 MODULES = (sinai_spans, sinai_spans.analysis)
@@ -18,6 +19,7 @@ LINE_LENGTH = 100
 SECTION = re.compile(r"^(Args|Returns|Raises|Example):((?:\n    .*)+)", re.MULTILINE)
 # The package's own modules call these, and users have no need to.
 INTERNAL = {"Policy.identity", "Policy.overridden", "Policy.overrules_model", "Policy.threshold_or"}
+NOT_CONSTRUCTED = {"Corpus", "Detector"}  # `read_corpus` and `load` make them
 HEADING = """\
 # Python API
 
@@ -30,6 +32,8 @@ def reference() -> str:
     blocks = [HEADING]
     for module in MODULES:
         members = {name: getattr(module, name) for name in module.__all__}
+        if module is sinai_spans:
+            members["Corpus"] = Corpus
         names = sorted(members, key=lambda name: (name != "load", inspect.isclass(members[name]), name != "Detector"))
         links = ", ".join(f"[`{name}`](#{name.lower()})" for name in names)
         blocks += [f"## `{module.__name__}`", _docstring(module), textwrap.fill(links, 120, break_on_hyphens=False)]
@@ -40,7 +44,8 @@ def reference() -> str:
 
 def _entry(name: str, member: Any, level: int) -> Iterator[str]:
     yield f"{'#' * level} `{name}`"
-    yield f"```python\n{_declaration(name, member)}\n```"
+    if name not in NOT_CONSTRUCTED:
+        yield f"```python\n{_declaration(name, member)}\n```"
     yield _docstring(member)
     if inspect.isclass(member):
         fields = {field.name for field in dataclasses.fields(member)} if dataclasses.is_dataclass(member) else set()
@@ -103,9 +108,9 @@ def _type(annotation: Any) -> str:
     if origin:
         return f"{origin.__name__}[{', '.join(map(_type, arguments))}]"
     if isinstance(annotation, ForwardRef):
-        return annotation.__forward_arg__
+        return _type(annotation.__forward_arg__)
     if isinstance(annotation, str):
-        return annotation
+        return re.sub(r"os\.|\[(Any)?Post\]", "", annotation)
     return "None" if annotation in (None, NoneType) else "..." if annotation is ... else str(annotation.__name__)
 
 

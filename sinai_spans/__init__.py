@@ -1,6 +1,6 @@
 """Find which characters of a comment make it toxic."""
 
-from sinai_spans.api import adapt, evaluate, train
+from sinai_spans.api import adapt, evaluate, read_corpus, train
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
 from sinai_spans.policy import Policy
@@ -17,5 +17,6 @@ __all__ = [
     "adapt",
     "evaluate",
     "load",
+    "read_corpus",
     "train",
 ]

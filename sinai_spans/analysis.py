@@ -1,33 +1,39 @@
-"""Analyse, compare and combine runs. A run is the path of a model or of a predictions file."""
+"""Analyse, compare and combine runs. A run is a model or predictions, in any form that `evaluate` takes."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Union
 
-from sinai_spans.corpus.labelled import Corpus, ReadOptions
+from sinai_spans.corpus.corpus import Corpus, open_corpus, several
+from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.detector import Detector
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.analyze import analysis_tables
 from sinai_spans.evaluation.compare import Method, Metric, combine_runs, comparison_tables
 from sinai_spans.evaluation.results import ResultTable
-from sinai_spans.evaluation.runs import file_run, in_gold_labels, open_run, read_span_gold, read_training
+from sinai_spans.evaluation.runs import file_run, in_gold_labels, open_run, read_gold
 from sinai_spans.io.files import as_paths
 from sinai_spans.models.choice import names_a_model
 from sinai_spans.spans import Post
 
 if TYPE_CHECKING:
     import pandas
+    from flair.models import SequenceTagger
 
 __all__ = ["analyze", "combine", "compare"]
 
 _Path = str | os.PathLike[str]
+_Posts = _Path | Iterable[Any]
+_Run = Union[_Posts, Detector, "SequenceTagger"]
 
 
 def analyze(
-    gold: _Path,
-    run: _Path | None = None,
+    gold: _Posts,
+    run: _Run | None = None,
     *,
-    train: _Path | Sequence[_Path] = (),
+    train: _Posts = (),
     label_map: Mapping[str, str] | None = None,
     trust_pickle: bool = False,
     tag_column: int | None = None,
@@ -35,8 +41,8 @@ def analyze(
     """Describe a corpus and, given a run, its errors there.
 
     Args:
-        gold: A corpus with spans.
-        run: A model or a predictions file.
+        gold: A corpus with spans, in any form that `read_corpus` takes.
+        run: A model or predictions.
         train: The corpora that the run learnt from, to compare the entities that it has seen with the others.
         label_map: The gold's name for each of the run's labels, as in `{"PER": "person"}`.
         trust_pickle: Whether to open a saved Flair tagger, which can run any code.
@@ -52,19 +58,29 @@ def analyze(
         >>> analysis.analyze("test.conll", "runs/ner", train="train.conll")["confusion_matrix"]
     """
     require_training_extra("analyze", "pandas")
-    reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading, as_paths(run or ()))
-    training = read_training(as_paths(train), reading)
+    return _frames(analysis_of(gold, run, train, label_map, ReadOptions(tag_column=tag_column), trust_pickle))
+
+
+def analysis_of(
+    gold: _Posts,
+    run: _Run | None,
+    train: _Posts,
+    label_map: Mapping[str, str] | None,
+    reading: ReadOptions,
+    trust_pickle: bool,
+) -> dict[str, ResultTable]:
+    """The tables of `analyze` with their titles, which the command prints without pandas."""
+    corpus = read_gold(gold, reading, "spans", [run])
+    training = [post for source in several(train) for post in open_corpus(source, reading)]
     if run is None:
-        return _frames(analysis_tables(corpus))
-    opened = open_run(Path(run).expanduser(), corpus, reading, trust_pickle=trust_pickle)
-    (opened,) = in_gold_labels([opened], corpus.posts, label_map)
-    return _frames(analysis_tables(corpus, opened, training))
+        return analysis_tables(corpus)
+    (opened,) = in_gold_labels([open_run(run, corpus, trust_pickle=trust_pickle)], corpus, label_map)
+    return analysis_tables(corpus, opened, training)
 
 
 def compare(
-    gold: _Path,
-    runs: Sequence[_Path],
+    gold: _Posts,
+    runs: Sequence[_Run],
     *,
     metric: Metric | None = None,
     label_map: Mapping[str, str] | None = None,
@@ -74,8 +90,8 @@ def compare(
     """Rank runs, and test whether their differences are more than noise.
 
     Args:
-        gold: A corpus with spans.
-        runs: Two or more models or predictions files.
+        gold: A corpus with spans, in any form that `read_corpus` takes.
+        runs: Two or more models or predictions.
         metric: `span_f1`, the default for gold with labels or tokens, or `f1`, the task's F1 of characters.
         label_map: The gold's name for each of the runs' labels, as in `{"PER": "person"}`.
         trust_pickle: Whether to open a saved Flair tagger, which can run any code.
@@ -91,11 +107,27 @@ def compare(
         >>> analysis.compare("test.conll", ["runs/ner", "tagged.conll"])["differences"]
     """
     require_training_extra("compare", "pandas")
-    reading = ReadOptions(tag_column=tag_column)
-    paths = _several(runs)
-    corpus = read_span_gold(gold, reading, paths)
-    opened = [open_run(path, corpus, reading, trust_pickle=trust_pickle) for path in paths]
-    return _frames(comparison_tables(corpus.posts, in_gold_labels(opened, corpus.posts, label_map), metric))
+    return _frames(comparison_of(gold, runs, metric, label_map, ReadOptions(tag_column=tag_column), trust_pickle))
+
+
+def comparison_of(
+    gold: _Posts,
+    runs: Sequence[_Run],
+    metric: Metric | None,
+    label_map: Mapping[str, str] | None,
+    reading: ReadOptions,
+    trust_pickle: bool,
+) -> dict[str, ResultTable]:
+    """The tables of `compare` with their titles. Runs that share a name are told apart by their places in `runs`."""
+    if not isinstance(runs, list | tuple) or len(runs) < 2:
+        raise InputError("Name two or more runs to compare, in a list. For one, use `evaluate`.")
+    corpus = read_gold(gold, reading, "spans", runs)
+    opened = [open_run(run, corpus, trust_pickle=trust_pickle) for run in runs]
+    names = [run.name for run in opened]
+    for index, name in enumerate(names):
+        if names.count(name) > 1:
+            opened[index] = replace(opened[index], name=f"{name} ({index + 1})")
+    return comparison_tables(corpus, in_gold_labels(opened, corpus, label_map), metric)
 
 
 def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:

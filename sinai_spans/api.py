@@ -1,25 +1,75 @@
-"""`sinai_spans.train`, `evaluate` and `adapt`. They import their work only when called, so that the package loads
-quickly.
-"""
+"""Reading corpora, training, evaluating and adapting. Each imports its work when called, so the package loads fast."""
 
+import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Union
 
 from sinai_spans.detector import Detector, load, model_of, open_detector
+from sinai_spans.errors import InputError
 from sinai_spans.io.files import as_paths, protect
-from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode, PolicySource, as_policy
 
 if TYPE_CHECKING:
-    from sinai_spans.training.data import PostSource
+    from flair.models import SequenceTagger
+
+    from sinai_spans.corpus.corpus import Corpus
+    from sinai_spans.spans import Post
 
 
 _Path = str | os.PathLike[str]
 _Posts = _Path | Iterable[Any]
+_Model = Union[Detector, _Path, "SequenceTagger"]
 USER_CACHE = "~/.cache/sinai-spans"
+
+
+def read_corpus(
+    source: _Posts,
+    *,
+    label_map: Mapping[str, str] | None = None,
+    level: Literal["spans", "posts"] | None = None,
+    column: str | None = None,
+    label_column: str | None = None,
+    input_offsets: Literal["code-points", "utf-16"] | None = None,
+    drop_empty_raters: bool = False,
+    tag_column: int | None = None,
+) -> "Corpus[Post]":
+    """Read labelled posts into a `Corpus`, which every function takes in place of a file.
+
+    Args:
+        source: A file or folder in any format; Flair's sentences, or a dataset of them such as `corpus.train`; a data
+            frame or a Hugging Face dataset with a file's columns; or a list of dicts, of posts, of pairs of a text and
+            its label or spans, or of pairs of tokens and tags.
+        label_map: A new name for some labels, as in `{"SpecificDisease": "Disease"}`. The name `O` drops the spans.
+        level: Whether to read the spans or the verdicts on whole posts, where the source has both.
+        column: The column of texts.
+        label_column: The column of verdicts, or the label type of Flair's sentences where they have several.
+        input_offsets: What the offsets of a doccano file count.
+        drop_empty_raters: Whether to leave out the raters who marked nothing.
+        tag_column: The column of tags in a column file that has several, counted from 1.
+
+    Raises:
+        InputError: The source is in no known form, is faulty, or holds no posts.
+
+    Example:
+        >>> sinai_spans.read_corpus([(["Ada", "wrote"], ["B-PER", "O"])])[0].spans
+        (LabelledSpan(start=0, end=3, label='PER'),)
+    """
+    from sinai_spans.corpus.corpus import open_corpus, relabelled
+    from sinai_spans.corpus.labelled import ReadOptions
+
+    reading = ReadOptions(
+        column=column,
+        label_column=label_column,
+        offsets=input_offsets,
+        drop_empty_raters=drop_empty_raters,
+        tag_column=tag_column,
+    )
+    return relabelled(open_corpus(source, reading, level), label_map)
 
 
 def train(
@@ -29,7 +79,7 @@ def train(
     output: _Path,
     dev: _Posts | None = None,
     settings: Mapping[str, Any] | None = None,
-    start_from: _Path | None = None,
+    start_from: _Model | None = None,
     replay: _Path | None = None,
     resume: bool = False,
     cache: _Path | None = None,
@@ -38,15 +88,16 @@ def train(
 ) -> Detector:
     """Train a recipe into the folder `output`, as `sinai-spans train` does, and open the model.
 
-    It prints nothing but warnings. Each epoch is reported to the logger `sinai_spans`, at the level `INFO`.
+    Each epoch is reported to the logger `sinai_spans`, at the level `INFO`. A notebook shows those reports, and
+    elsewhere only warnings are printed.
 
     Args:
         recipe: The name of a packaged recipe, or the path of a TOML file.
-        train: A file, a list of files, or posts in memory in any form that `evaluate` takes.
+        train: A `Corpus`, anything that `read_corpus` takes, or a list of files or corpora.
         output: The model's folder.
-        dev: The posts on which the epoch is chosen, as a file or in memory.
+        dev: The posts on which the epoch is chosen. Without them, a tenth of `train` is held out.
         settings: What `--set` would give, such as `{"epochs": 5}`.
-        start_from: A saved model whose weights training starts from.
+        start_from: A model whose weights training starts from: one of ours, or a Flair tagger.
         replay: In place of `dev`, a model whose schedule is repeated.
         resume: Go on from the last checkpoint in `output`, if there is one.
         cache: The folder for features. By default it is `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
@@ -59,46 +110,55 @@ def train(
     Example:
         >>> detector = sinai_spans.train("lexicon", train="train.csv", dev="dev.csv", output="runs/lexicon")
     """
+    from sinai_spans.corpus.corpus import several
+    from sinai_spans.corpus.labelled import ReadOptions
     from sinai_spans.training import run
+    from sinai_spans.training.data import open_source
     from sinai_spans.training.recipe import load_recipe
 
+    if not isinstance(recipe, str | os.PathLike):
+        raise InputError(f"A {type(recipe).__name__} is not a recipe. Name one, and give any changes as `settings`.")
     values = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (settings or {}).items()}
-    is_list_of_files = isinstance(train, list | tuple) and train and all(map(_is_path, train))
-    corpora: Any = train if is_list_of_files else [train]
-    run.train(
-        load_recipe(os.fspath(recipe), values),
-        [_source(posts, tag_column) for posts in corpora],
-        Path(output).expanduser(),
-        cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
-        dev_file=None if dev is None else _source(dev, tag_column),
-        replay=None if replay is None else Path(replay).expanduser(),
-        resume=resume,
-        start_from=None if start_from is None else os.fspath(start_from),
-        trust_pickle=trust_pickle,
-    )
+    reading = ReadOptions(tag_column=tag_column)
+    with _progress_in_notebook():
+        run.train(
+            load_recipe(os.fspath(recipe), values),
+            [open_source(source, reading) for source in several(train)],
+            Path(output).expanduser(),
+            cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
+            dev_file=None if dev is None else open_source(dev, reading),
+            replay=None if replay is None else Path(replay).expanduser(),
+            resume=resume,
+            start_from=start_from,
+            trust_pickle=trust_pickle,
+        )
     return load(output)
 
 
-def _is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
-
-
-def _source(posts: _Posts, tag_column: int | None) -> "PostSource":
-    from sinai_spans.corpus.labelled import ReadOptions
-    from sinai_spans.evaluation.runs import read_gold
-    from sinai_spans.training.data import file_source
-
-    if isinstance(posts, str | os.PathLike):
-        return file_source(Path(posts).expanduser(), tag_column)
-    corpus, _ = read_gold(posts, ReadOptions(), "spans")
-    return corpus.posts
+@contextmanager
+def _progress_in_notebook() -> Iterator[None]:
+    """In a notebook whose user has not set up logging, print what the command would."""
+    log = logging.getLogger("sinai_spans")
+    if "ipykernel" not in sys.modules or log.level or log.isEnabledFor(logging.INFO):
+        yield
+        return
+    handler = logging.StreamHandler(sys.stdout)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.propagate = True
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
 
 
 def evaluate(
-    gold: _Path | Iterable[Any],
-    model: Detector | _Path | None = None,
+    gold: _Posts,
+    model: _Model | None = None,
     *,
-    predictions: _Path | None = None,
+    predictions: _Posts | None = None,
     policy: PolicySource = None,
     mode: Mode | None = None,
     threshold: float | None = None,
@@ -113,16 +173,17 @@ def evaluate(
     drop_empty_raters: bool = False,
     tag_column: int | None = None,
     report: _Path | None = None,
-    train: _Path | Sequence[_Path] = (),
+    train: _Posts = (),
     trust_pickle: bool = False,
 ) -> dict[str, Any]:
-    """Score a model, or a file of predictions, against gold spans or against verdicts on whole posts.
+    """Score a model or predictions against gold spans or against verdicts on whole posts.
 
     Args:
-        gold: A file of labelled posts, a data frame or a Hugging Face dataset with such a file's columns, or a list of
-            dicts, of `Post`s, or of pairs of a text and its label or spans.
+        gold: A `Corpus`, or anything that `read_corpus` takes. Beside `predictions`, it may be only a list of tags for
+            each post, as in seqeval.
         model: A `Detector`, what `load` takes, or a folder of `train --seeds`. By default, the bundled model.
-        predictions: A file of another tagger's answers, in place of a model.
+        predictions: Another tagger's answers, in place of a model. They are a file, a data frame, a `Corpus`, or for
+            each post a list of tags, a list of spans, a `Detection` or a Flair sentence.
         policy: The site's policy. By default, a `Detector` keeps its own.
         mode: By default, `benchmark` for gold spans and the policy's for judged posts.
         threshold: Replaces the model's and the policy's.
@@ -150,18 +211,16 @@ def evaluate(
     Example:
         >>> sinai_spans.evaluate([("You idiot.", "toxic"), ("Good morning.", "clean")])["recall"]
         1.0
+        >>> sinai_spans.evaluate([["B-PER", "O"], ["O"]], predictions=[["B-PER", "O"], ["O"]])["span_f1"]
+        1.0
     """
+    from sinai_spans.corpus.corpus import several
     from sinai_spans.corpus.labelled import ReadOptions
     from sinai_spans.evaluation.evaluate import Evaluation, RunSource, evaluate_and_report
     from sinai_spans.metrics import ThresholdLimits
 
-    opened = None
-    if isinstance(model, Detector):
-        choice, opened = model_of(model)
-    else:
-        choice = ModelChoice.of(model, trust_pickle=trust_pickle)
+    choice, opened = model_of(model, trust_pickle=trust_pickle)
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
-    file = None if predictions is None else Path(predictions).expanduser()
     page = None if report is None else Path(report).expanduser()
     if isinstance(policy, str | os.PathLike):
         protect(page, *as_paths(policy))
@@ -179,9 +238,9 @@ def evaluate(
         by=[by] if isinstance(by, str) else by,
         limits=ThresholdLimits(min_precision, max_false_alarms),
         label_map=label_map,
-        training=as_paths(train),
+        training=several(train),
     )
-    candidate = RunSource(choice, file, rules.overridden(mode, threshold), opened)
+    candidate = RunSource(choice, predictions, rules.overridden(mode, threshold), opened)
     return evaluate_and_report(evaluation, gold, candidate, page)
 
 
@@ -223,7 +282,7 @@ def adapt(
     from sinai_spans.corpus.labelled import ReadOptions
     from sinai_spans.moderator.adapt.run import adapt_model
 
-    choice = model_of(model)[0] if isinstance(model, Detector) else ModelChoice.of(model)
+    choice, _ = model_of(model)
     choice = replace(choice, threads=threads) if threads is not None else choice
     rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
     folder = Path(output).expanduser()

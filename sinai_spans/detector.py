@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from sinai_spans.errors import InputError
@@ -22,17 +21,17 @@ Frame = TypeVar("Frame")
 
 
 class Detector:
-    """Marks the toxic characters of texts. Get one from `load`.
+    """Marks spans in texts: toxic ones, or those of the labels that its model learnt. Get one from `load`.
 
     A method's `mode` and `threshold` replace those of the detector's `Policy` for that call.
 
     Threads may share a detector. One that is sent to another process opens its model there, once.
     """
 
-    def __init__(self, folder: Path | None = None, panel_size: int | None = None, threads: int | None = None) -> None:
-        self._choice = ModelChoice.of(folder, panel_size=panel_size, threads=threads)
-        self._model = load_model(self._choice)
-        self._policy = Policy()
+    def __init__(self, choice: ModelChoice, model: Model, policy: Policy) -> None:
+        self._choice = choice
+        self._model = model
+        self._policy = policy
 
     def __reduce__(self) -> tuple[object, ...]:
         return _reopen, (self._choice, self._policy)
@@ -54,9 +53,7 @@ class Detector:
 
     def with_policy(self, policy: Policy) -> Self:
         """A detector that shares this one's model and follows another policy."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), _policy=policy)
-        return other
+        return type(self)(self._choice, self._model, policy)
 
     def detect(
         self, text: str | Sequence[str], *, mode: Mode | None = None, threshold: float | None = None
@@ -179,7 +176,7 @@ class BatchDetector:
 
 
 def load(
-    model: str | os.PathLike[str] | None = None,
+    model: "str | os.PathLike[str] | SequenceTagger | None" = None,
     *,
     policy: PolicySource = None,
     early_exit: EarlyExit = "safe",
@@ -192,14 +189,16 @@ def load(
 
     Args:
         model: A model folder, `hf:NAME_OR_DIR` for a Hugging Face token classifier or one of our folders on the Hub,
-            or the file of a Flair tagger. By default it is the bundled model. A missing folder is never downloaded.
+            or a Flair tagger, in memory or as its file. By default it is the bundled model. A missing folder is never
+            downloaded.
         policy: A `Policy`, or the path of a TOML file that holds one.
         early_exit: `off` runs a moderator's whole network on every sentence, which is slower and a little more
             accurate. `fast` lets more sentences leave early than `safe` does.
         panel_size: A rater model marks what this many raters would agree on. With 1, it marks what one would.
         threads: The threads among which an exported model shares a batch. By default there is one for each core.
         device: `cpu`, `cuda` or `cuda:N`. By default it is the model's own setting, and the CPU for an exported one.
-        trust_pickle: Allow a Flair tagger. It is a pickle, which runs code as it is opened.
+        trust_pickle: Allow the file of a Flair tagger, or a folder that holds pickled Flair embeddings. A pickle runs
+            code as it is opened.
 
     Raises:
         InputError: The model is missing or damaged, it needs a package that is not installed, or an argument is wrong.
@@ -215,18 +214,17 @@ def load(
 
 def open_detector(choice: ModelChoice, policy: Policy) -> Detector:
     """What `load` does, for the package's own code, which has a `ModelChoice` already."""
-    detector = object.__new__(Detector)
-    detector._choice = choice
-    detector._model = load_model(choice)
-    detector._policy = policy
+    detector = Detector(choice, load_model(choice), policy)
     if policy.overrules_model:
         detector.detect("")  # which prepares the lists, and finds a misspelt label before any work begins
     return detector
 
 
-def model_of(detector: Detector) -> tuple[ModelChoice, Model]:
-    """The model inside a detector, and how it was chosen."""
-    return detector._choice, detector._model
+def model_of(model: object, *, trust_pickle: bool = False) -> tuple[ModelChoice, Model | None]:
+    """The choice of whatever `load` takes; or how a detector's model was chosen, with that model."""
+    if isinstance(model, Detector):
+        return model._choice, model._model
+    return ModelChoice.of(model, trust_pickle=trust_pickle), None
 
 
 def _reopen(choice: ModelChoice, policy: Policy) -> Detector:

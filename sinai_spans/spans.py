@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from html import escape
+from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
 Offsets = frozenset[int]
@@ -118,6 +120,9 @@ class Detection:
     `decided_by` holds the keys of the policy that had a say in this post, and `reasons` the entries and thresholds
     themselves, such as `block: scrub`. `markup` is how the text was read.
 
+    `toxic` says whether the post was flagged. For a tagger of other labels, it says whether a span was found.
+    A notebook shows the text with its spans marked.
+
     `inner_spans` are the parts of `spans` that have a further label, such as a swear word inside a threat.
     """
 
@@ -130,6 +135,19 @@ class Detection:
     markup: Markup = field(default="plain", repr=False)
     reasons: tuple[str, ...] = field(default=(), repr=False)
     inner_spans: tuple[Span, ...] = field(default=(), repr=False)
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: the text with its spans marked, and each one's label and score after it."""
+        edges = sorted({0, len(self.text), *(edge for span in self.spans for edge in (span.start, span.end))})
+        pieces = []
+        for start, end in pairwise(edges):
+            covering = [span for span in self.spans if span.start <= start < span.end]
+            labels = [f"<sub> {escape(span.label)} {span.score:.2f}</sub>" for span in covering if span.end == end]
+            piece = escape(self.text[start:end]) + "".join(labels)
+            pieces.append(f"<mark>{piece}</mark>" if covering else piece)
+        # These classes keep a notebook from reading the text between two dollar signs as mathematics.
+        opening = '<p class="tex2jax_ignore mathjax_ignore" dir="auto" style="white-space: pre-wrap">'
+        return f"{opening}{''.join(pieces)}</p>".encode("utf-8", "replace").decode()
 
 
 def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:

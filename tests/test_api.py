@@ -1,6 +1,8 @@
 """Training from Python."""
 
 import json
+import logging
+import sys
 
 import pytest
 
@@ -46,3 +48,11 @@ def test_files_train_the_model_that_the_command_does(sample, lexicon, tmp_path):
 def test_bad_arguments(recipe, posts, settings, message, tmp_path):
     with pytest.raises(sinai_spans.InputError, match=message):
         sinai_spans.train(recipe, train=posts, dev=RECORDS, output=tmp_path, settings=settings)
+
+
+def test_a_notebook_shows_each_epoch(sample, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    settings = {"vectors": sample.vectors, "epochs": 2, "hidden_size": 4}
+    sinai_spans.train("sinai-glove", train=RECORDS, output=tmp_path, settings=settings, cache=sample.cache)
+    assert "Epoch 2 of 2" in capsys.readouterr().out
+    assert not logging.getLogger("sinai_spans").handlers

@@ -8,8 +8,8 @@ import pytest
 
 import sinai_spans
 from sinai_spans import InputError, Policy
-from sinai_spans.embeddings.quiet_flair import Sentence, SequenceTagger, Token
 from sinai_spans.models.config import FORMAT_VERSION
+from sinai_spans.quiet_flair import Sentence, SequenceTagger, Token
 from sinai_spans.spans import Post
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train

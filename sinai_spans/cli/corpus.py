@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from sinai_spans.api import read_corpus
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus import task
+from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.corpus.labelled import ReadOptions, Unit
-from sinai_spans.corpus.reading import corpus_files, read_corpus
+from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.corpus.tools import Target, check_file, convert_corpus, overlaps, target_of
 from sinai_spans.io.terminal import printable
 from sinai_spans.moderator.train.fetch import fetch_recipe_sources
@@ -19,7 +21,7 @@ from sinai_spans.spans import DEFAULT_LABEL
 log = logging.getLogger(__name__)
 app = shell.new_app("Fetch, check and convert labelled posts.")
 ROWS_SHOWN = 10
-Labels = Annotated[bool, typer.Option("--labels", help="In CoNLL, tag each span with its own label, not as Toxic.")]
+Labels = Annotated[bool, typer.Option("--labels", help="In CoNLL, keep the exact edges of toxic spans.")]
 
 
 @app.command()
@@ -49,7 +51,7 @@ def check(
 ) -> None:
     """Report counts, offsets out of range, spans that cut a word, and texts shared between files."""
     reading = ReadOptions(offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column)
-    corpora = {str(path): read_corpus(path, reading, warn=False).posts for path in files}
+    corpora = {str(path): open_corpus(path, reading, warn=False).posts for path in files}
     checks = [check_file(name, posts) for name, posts in corpora.items()]
     shared = overlaps(corpora)
     if as_json:
@@ -108,13 +110,19 @@ def convert(
     ] = None,
     drop_empty_raters: options.DropEmptyRaters = False,
     tag_column: options.TagColumn = None,
+    label_map: options.LabelMap = None,
 ) -> None:
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)
     shell.protect(output, *corpus_files(file))
     corpus = read_corpus(
         file,
-        ReadOptions(column=column, offsets=input_offsets, drop_empty_raters=drop_empty_raters, tag_column=tag_column),
+        label_map=options.parse_label_map(label_map),
+        level="spans",
+        column=column,
+        input_offsets=input_offsets,
+        drop_empty_raters=drop_empty_raters,
+        tag_column=tag_column,
     )
     for loss in convert_corpus(corpus, output, target, labels=labels, unit=output_offsets):
         log.warning("%s", loss)

@@ -5,18 +5,16 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans import analysis
+from sinai_spans import analysis, api
 from sinai_spans.cli import options, shell
+from sinai_spans.corpus.corpus import Level
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.predictions import submission_lines, write_predictions
 from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.analyze import analysis_tables, for_people
-from sinai_spans.evaluation.compare import Method, Metric, comparison_tables
-from sinai_spans.evaluation.evaluate import Evaluation, RunSource, evaluate_and_report
+from sinai_spans.evaluation.analyze import for_people
+from sinai_spans.evaluation.compare import Method, Metric
 from sinai_spans.evaluation.results import headlines, result_tables
-from sinai_spans.evaluation.runs import Level, in_gold_labels, open_run, parse_label_map, read_span_gold, read_training
-from sinai_spans.metrics import ThresholdLimits
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode
 from sinai_spans.tables.reading import read_texts
@@ -85,24 +83,25 @@ def evaluate(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
     shell.protect(report, policy)
-    candidate = RunSource(choice, predictions, options.choose_policy(policy, markup, threshold=threshold))
-    reading = ReadOptions(
+    results = api.evaluate(
+        gold,
+        choice,
+        predictions=predictions,
+        policy=options.choose_policy(policy, markup, threshold=threshold),
+        mode=mode,
+        label_map=options.parse_label_map(label_map),
+        by=by or (),
+        min_precision=min_precision,
+        max_false_alarms=max_false_alarms,
+        level=level,
         column=column,
         label_column=label_column,
-        offsets=input_offsets,
+        input_offsets=input_offsets,
         drop_empty_raters=drop_empty_raters,
         tag_column=tag_column,
+        report=report,
+        train=train or (),
     )
-    evaluation = Evaluation(
-        reading=reading,
-        level=level,
-        mode=mode,
-        by=by or (),
-        limits=ThresholdLimits(min_precision, max_false_alarms),
-        label_map=parse_label_map(label_map or ()),
-        training=train or (),
-    )
-    results = evaluate_and_report(evaluation, gold, candidate, report)
     if as_json:
         shell.print_json(results)
         return
@@ -126,17 +125,13 @@ def analyze(
     tag_column: options.TagColumn = None,
 ) -> None:
     """Tabulate a corpus's spans and, given a model or predictions, their errors."""
-    renamed = parse_label_map(label_map or ())
+    renamed = options.parse_label_map(label_map)
     if (train or renamed) and not (model or predictions):
         raise InputError("--train and --label-map are about a tagger's errors. Add --model or --predictions.")
-    reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading, [predictions] if predictions else [])
-    training = read_training(train or (), reading)
-    run = None
-    if model or predictions:
-        candidate = RunSource(ModelChoice.of(model, trust_pickle=trust_pickle), predictions)
-        (run,) = in_gold_labels([candidate.run(corpus, "benchmark", reading)], corpus.posts, renamed)
-    tables = analysis_tables(corpus, run, training)
+    if model and predictions:
+        raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
+    run = ModelChoice.of(model, trust_pickle=trust_pickle) if model else predictions
+    tables = analysis.analysis_of(gold, run, train or (), renamed, ReadOptions(tag_column=tag_column), trust_pickle)
     shell.print_tables(tables if as_json else for_people(tables), as_json=as_json)
 
 
@@ -152,13 +147,8 @@ def compare(
     tag_column: options.TagColumn = None,
 ) -> None:
     """Rank runs, and test whether their differences are more than noise."""
-    if len(runs) < 2:
-        raise InputError("Name two or more runs to compare. For one, use `evaluate`.")
-    renamed = parse_label_map(label_map or ())
-    reading = ReadOptions(tag_column=tag_column)
-    corpus = read_span_gold(gold, reading, runs)
-    opened = [open_run(path, corpus, reading, trust_pickle=trust_pickle) for path in runs]
-    tables = comparison_tables(corpus.posts, in_gold_labels(opened, corpus.posts, renamed), metric)
+    renamed = options.parse_label_map(label_map)
+    tables = analysis.comparison_of(gold, runs, metric, renamed, ReadOptions(tag_column=tag_column), trust_pickle)
     if not as_json and "span_f1" in tables["scores"].columns:
         tables["scores"] = tables["scores"].without("f1")  # it ignores labels, and would flatter
     shell.print_tables(tables, as_json=as_json)

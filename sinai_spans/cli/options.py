@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sinai_spans.corpus.labelled import Unit
+from sinai_spans.errors import InputError, excerpt
 from sinai_spans.models.choice import EarlyExit
 from sinai_spans.policy import Mode, Policy
 from sinai_spans.spans import Markup
@@ -65,6 +66,10 @@ InputOffsets = Annotated[
 DropEmptyRaters = Annotated[
     bool, typer.Option("--drop-empty-raters", help="Leave out a rater who marked nothing where another marked a span.")
 ]
+LabelMap = Annotated[
+    list[str] | None,
+    typer.Option(metavar="THEIRS=OURS", help="Rename a label of the corpus, or drop it with =O. Repeat for more."),
+]
 TagColumn = Annotated[
     int | None,
     typer.Option(metavar="N", min=1, help="The column of tags, from 1, where a column file has several."),
@@ -80,3 +85,21 @@ def choose_policy(
         return given
     stored = Policy.read(file, markup=markup) if markup else Policy.read(file)
     return stored.overridden(mode, threshold)
+
+
+def parse_label_map(pairs: list[str] | None) -> dict[str, str]:
+    """Read pairs such as `PER=person`.
+
+    Raises:
+        InputError: A pair lacks a side, or one label is mapped to two.
+    """
+    label_map: dict[str, str] = {}
+    for pair in pairs or ():
+        theirs, _, ours = (part.strip() for part in pair.partition("="))
+        if not theirs or not ours or ("," in ours and "=" in ours):
+            raise InputError(
+                f"--label-map takes one THEIRS=OURS, such as PER=person, and not {excerpt(pair)}. Repeat it for more."
+            )
+        if label_map.setdefault(theirs, ours) != ours:
+            raise InputError(f"--label-map maps {excerpt(theirs)} to two labels. Keep one.")
+    return label_map

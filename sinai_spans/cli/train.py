@@ -22,7 +22,7 @@ from sinai_spans.models.settings import dev_figure
 from sinai_spans.moderator.adapt.run import adapt_model, figures_table
 from sinai_spans.tables.reading import STDIN, read_texts
 from sinai_spans.training import run
-from sinai_spans.training.data import file_source
+from sinai_spans.training.data import open_source
 from sinai_spans.training.export import export_for_transformers, export_model
 from sinai_spans.training.recipe import (
     FORMAT_VERSION,
@@ -47,7 +47,9 @@ def train(
         typer.Option("--train", metavar="FILE", help="A file or folder of labelled posts. Repeat for more."),
     ],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The model's folder.")],
-    dev: Annotated[Path | None, typer.Option(metavar="FILE", help="The posts to choose the epoch on.")] = None,
+    dev: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The posts to choose the epoch on. Default: a tenth of --train.")
+    ] = None,
     replay: Annotated[
         Path | None, typer.Option(metavar="DIR", help="In place of --dev: repeat this model's schedule.")
     ] = None,
@@ -61,17 +63,20 @@ def train(
     grid: options.Grid = False,
     cache: options.Cache = options.DEFAULT_CACHE,
     tag_column: options.TagColumn = None,
+    label_map: options.LabelMap = None,
 ) -> None:
     """Train a recipe into a model folder."""
     loaded = load_recipe(recipe, overrides or [])
     given = {split_override(item)[0] for item in overrides or []}
-    if grid and (dev is None or replay or "learning_rate" in given):
+    if grid and (replay or "learning_rate" in given):
         raise InputError("--grid chooses the rate on --dev. It goes with neither --replay nor --set learning_rate.")
     if seeds is not None and "seed" in given:
         raise InputError("Give --seeds or --set seed, not both.")
+    reading = ReadOptions(tag_column=tag_column)
+    renamed = options.parse_label_map(label_map)
     with ExitStack() as stack:
-        sources = [file_source(stack.enter_context(_rereadable(path)), tag_column) for path in files]
-        dev_source = dev and file_source(stack.enter_context(_rereadable(dev)), tag_column)
+        sources = [open_source(stack.enter_context(_rereadable(path)), reading, renamed) for path in files]
+        dev_source = open_source(stack.enter_context(_rereadable(dev)), reading, renamed) if dev else None
         stack.enter_context(_hint_on_interrupt())
 
         def train_into(folder: str, recipe: Recipe) -> float | None:
@@ -109,7 +114,7 @@ def _report_seeds(output: Path, figures: dict[int, float]) -> None:
 
 @contextmanager
 def _rereadable(path: Path) -> Iterator[Path]:
-    """Training reads its files more than once, so stdin is copied to one."""
+    """Training hashes its files after it has read them, so stdin is copied to one."""
     if path != STDIN:
         yield path
         return

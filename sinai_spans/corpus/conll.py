@@ -1,7 +1,7 @@
 """Column files as corpora: which column holds the tags, and the spans that they mark.
 
 CoNLL-U keeps entities among the notes of its last column, MISC. Our own files have rows of
-`word<TAB>start<TAB>end<TAB>tag`, with a blank line between posts.
+`word<TAB>start<TAB>end<TAB>tag`, with a blank line between posts and a comment before each document.
 
 Version 1 of ours has no header, so that other readers take it as it is. A later version announces itself in a first
 line, `# sinai-spans conll VERSION`.
@@ -20,7 +20,7 @@ from typing import IO, cast
 from conllu.parser import parse_dict_value
 
 from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions
-from sinai_spans.corpus.spans import lost_edges, lost_raters, named_labels
+from sinai_spans.corpus.spans import lost_edges, lost_raters
 from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, offsets_of, offsets_to_annotation
@@ -207,7 +207,7 @@ def _as_exported(post: Post) -> Post:
     """The offsets give the text back, so a model splits it as it will split any other, and the tokens are not kept."""
     spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
     offsets_say_all = spans == offsets_to_annotation(post.offsets)
-    return Post(post.text, post.offsets, () if offsets_say_all else (spans,))
+    return Post(post.text, post.offsets, () if offsets_say_all else (spans,), document=post.document)
 
 
 def _read_label(label: str) -> str:
@@ -232,9 +232,6 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
     fewer = sum(len(after.spans) < len(before.spans) for before, after in pairs)
     if options.labels and fewer:
         yield f"conll gives each word one tag, so {fewer} post(s) lose a span that overlaps another or holds no word."
-    labels = named_labels(posts)
-    if labels and not options.labels:
-        yield f"The labels {listing(labels)} are all written as Toxic. To keep them, add --labels."
     yield from lost_raters(posts, "conll")
     if not options.labels:
         yield from lost_edges(posts, "conll")
@@ -242,7 +239,13 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
 
 def render(posts: Iterable[Post], *, labels: bool = False) -> str:
     """With `labels`, each span keeps its label and its edges. Without, every marked word is `Toxic`."""
-    return "\n".join(_render_post(post, labels=labels) for post in posts)
+    blocks = []
+    document = ""
+    for post in posts:
+        comment = f"# newdoc id = {post.document.translate(_SEPARATORS)}\n" if post.document != document else ""
+        blocks.append(comment + _render_post(post, labels=labels))
+        document = post.document
+    return "\n".join(blocks)
 
 
 def _render_post(post: Post, *, labels: bool) -> str:

@@ -11,6 +11,7 @@ from sinai_spans.corpus.labelled import (
     ReadOptions,
     Unit,
     WriteOptions,
+    document_cell,
     parse_annotation,
     parse_cell,
 )
@@ -73,7 +74,7 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
     for number, post in enumerate(posts, 1):
         for annotation in post.annotations:
             spans = to_utf16(annotation, post.text) if unit == "utf-16" else annotation
-            records.append({"id": number, "text": post.text, "label": list(map(list, spans))})
+            records.append({"id": number, "text": post.text, "label": list(map(list, spans))} | document_cell(post))
             lines.append(Line("", post.text, spans))
     write_table(file, options.table_format, Shape(None), ((record, {}) for record in records))
     fitting = [_fitting_units(line) for line in lines if _depends_on_unit(line)]

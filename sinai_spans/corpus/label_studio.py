@@ -12,6 +12,7 @@ from sinai_spans.corpus.labelled import (
     LabelledTable,
     ReadOptions,
     WriteOptions,
+    document_cell,
     names_toxicity,
     parse_annotation,
     parse_cell,
@@ -191,7 +192,7 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
 def _records(posts: Iterable[Post]) -> Iterator[Cells]:
     for number, post in enumerate(posts, 1):
         annotations = [{"result": [result(span, post.text) for span in annotation]} for annotation in post.annotations]
-        yield {"id": number, "data": {"text": post.text}, "annotations": annotations}
+        yield {"id": number, "data": {"text": post.text} | document_cell(post), "annotations": annotations}
 
 
 def choices_in_results(results: Iterable[Cells]) -> Choices:

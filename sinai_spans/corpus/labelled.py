@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.text import encodable
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, JudgedPost, LabelledSpan, Offsets, Post
 from sinai_spans.tables import json
 from sinai_spans.tables.columns import find_column, fold_name, listing
 from sinai_spans.tables.reading import text_column
@@ -93,8 +93,7 @@ class LabelledTable:
         """A table with the `text` of each post, and its `document` if it has one."""
         rows = []
         for number, post in enumerate(posts, 1):
-            document = {"document": post.document} if post.document else {}
-            rows.append(PostRow(number, 0, {"text": post.text} | document, post=post))
+            rows.append(PostRow(number, 0, {"text": post.text} | document_cell(post), post=post))
         return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
 
     @property
@@ -145,9 +144,14 @@ class LabelledTable:
 @dataclass
 class Corpus(Generic[AnyPost]):
     posts: list[AnyPost]
-    unread: list[str]  # the file's other columns
-    origin: LabelledTable | None = None  # None for posts that were never in a table
-    rows: list[Row] = field(default_factory=list)  # the first that each post has there
+    unread: list[str] = field(compare=False)  # the file's other columns
+    origin: LabelledTable | None = field(default=None, compare=False)  # None for posts that were never in a table
+    rows: list[Row] = field(default_factory=list, compare=False)  # the first that each post has there
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether each post has a verdict as a whole."""
+        return all(isinstance(post, JudgedPost) for post in self.posts)
 
     def column(self, name: str) -> list[str]:
         """Each post's cell in a column that the user names."""
@@ -169,6 +173,11 @@ class Corpus(Generic[AnyPost]):
         return place
 
 
+def document_cell(post: Post) -> dict[str, str]:
+    """The cell that names a post's document in a table, if it has one."""
+    return {"document": post.document} if post.document else {}
+
+
 def check_review_version(state: Any, table: Table, row: Row) -> None:
     """Raise InputError if a row's cell `sinai_review` was written by a newer review page."""
     if isinstance(state, dict) and state.get("version", REVIEW_VERSION) != REVIEW_VERSION:
@@ -176,26 +185,27 @@ def check_review_version(state: Any, table: Table, row: Row) -> None:
 
 
 def table_of_records(records: Iterable[Any]) -> LabelledTable:
-    """Make a table from dicts with a file's columns, or from pairs of a text and its label or spans."""
+    """Make a table from dicts with a file's columns, or from pairs of a text and its gold, or of tokens and tags."""
     rows = []
     for number, record in enumerate(records, 1):
         if isinstance(record, tuple | list) and len(record) == 2:
-            record = {"text": record[0], "label": record[1]}
+            keys = ("tokens", "ner_tags") if isinstance(record[0], list | tuple) else ("text", "label")
+            record = dict(zip(keys, record, strict=True))
         if not isinstance(record, Mapping):
             raise InputError(
                 f"Post {number} is a {type(record).__name__}. Give a dict with `text` and `label` or `spans`, "
                 "a dict with `tokens` and `ner_tags`, or a pair of a text and its label."
             )
-        rows.append(Row(number, 0, {str(key): _plain(cell) for key, cell in record.items()}))
+        rows.append(Row(number, 0, {str(key): plain_cell(cell) for key, cell in record.items()}))
     return LabelledTable.of(Table("the data", "jsonl", Shape(None), iter(rows)))
 
 
-def _plain(cell: Any) -> Any:
+def plain_cell(cell: Any) -> Any:
     """Give tuples, sets and NumPy's values as JSON would hold them."""
     cell = cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, Mapping):
-        return {key: _plain(item) for key, item in cell.items()}
-    return list(map(_plain, cell)) if isinstance(cell, list | tuple | set | frozenset) else cell
+        return {key: plain_cell(item) for key, item in cell.items()}
+    return list(map(plain_cell, cell)) if isinstance(cell, list | tuple | set | frozenset) else cell
 
 
 @contextmanager

@@ -95,7 +95,7 @@ CORPUS_FORMATS: tuple[FileCorpusFormat | TableCorpusFormat, ...] = (
     TableCorpusFormat("column file", conll.is_column_file, conll.read_column_file),
     TableCorpusFormat("PubTator", standoff.is_pubtator, standoff.read_pubtator),
     TableCorpusFormat("Prodigy", prodigy.fits, prodigy.read, prodigy.read_judgements),
-    TableCorpusFormat("token records", tokens.fits, tokens.read),
+    TableCorpusFormat("tokens", tokens.fits, tokens.read, write=tokens.write),
     TableCorpusFormat("spans", has_spans, read_span_rows, write=write_semeval),
     TableCorpusFormat(
         "label-studio", label_studio.fits, label_studio.read, label_studio.read_judgements, label_studio.write
@@ -117,25 +117,11 @@ def format_of(table: LabelledTable) -> TableCorpusFormat | None:
     return next((row for row in CORPUS_FORMATS if isinstance(row, TableCorpusFormat) and row.fits(table)), None)
 
 
-def read_posts(path: Path, options: ReadOptions | None = None, *, warn: bool = True) -> list[Post]:
-    """The posts alone of what `read_corpus` gives."""
-    return read_corpus(path, options, warn=warn).posts
-
-
-def read_corpus(path: Path, options: ReadOptions | None = None, *, warn: bool = True) -> Corpus[Post]:
-    """Read a corpus of posts with spans.
-
-    Args:
-        path: A file, a folder of brat's, spaCy's or the task's rater files, or `-` for stdin.
-        options: What the user has said about the file.
-        warn: Whether to warn of offsets that lie outside their text.
-
-    Raises:
-        InputError: The corpus is in no known format, is faulty, or holds no posts.
-    """
+def read_posts(path: Path, options: ReadOptions | None = None) -> list[Post]:
+    """The posts of a file or folder, with whatever spans it holds, even those that `detect` added."""
     options = options or ReadOptions()
     with open_labelled(path, options) as table:
-        return span_corpus(table, options, warn=warn)
+        return span_corpus(table, options).posts
 
 
 def corpus_files(path: Path) -> list[Path]:
@@ -165,7 +151,7 @@ def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
 
 
 def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True) -> Corpus[Post]:
-    """Read the posts of an open table, with their spans. The arguments and errors are those of `read_corpus`."""
+    """Read the posts of an open table, with their spans. `warn` is about offsets that lie outside their text."""
     form = format_of(table)
     if table.has_ready_posts:
         corpus = table.ready_corpus()

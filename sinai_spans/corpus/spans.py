@@ -182,7 +182,8 @@ def render_semeval(posts: Iterable[Post]) -> str:
 def write_semeval(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
     """Write lists of offsets in a table, and yield a sentence for each kind of thing that is lost."""
     is_rated = options.target != "semeval" and any(len(post.raters) > 1 for post in posts)
-    rows = list(_offset_rows(posts, is_rated=is_rated))
+    has_documents = options.target != "semeval" and any(post.document for post in posts)
+    rows = list(_offset_rows(posts, is_rated=is_rated, has_documents=has_documents))
     why_unwritable = FORMATS[options.table_format].why_unwritable
     for number, row in enumerate(rows, 1):
         cause = why_unwritable(row.values()) if why_unwritable else ""
@@ -197,13 +198,14 @@ def write_semeval(file: IO[bytes], posts: Sequence[Post], options: WriteOptions)
     yield from lost_edges(posts, options.target)
 
 
-def _offset_rows(posts: Sequence[Post], *, is_rated: bool) -> Iterator[Cells]:
+def _offset_rows(posts: Sequence[Post], *, is_rated: bool, has_documents: bool) -> Iterator[Cells]:
     for number, post in enumerate(posts, 1):
+        cells = {"text": post.text, "document": post.document} if has_documents else {"text": post.text}
         if not is_rated:
-            yield {"spans": sorted(post.offsets), "text": post.text}
+            yield {"spans": sorted(post.offsets), **cells}
             continue
         for rater, annotation in enumerate(post.annotations, 1):
-            yield {"spans": sorted(offsets_of(annotation)), "text": post.text, "post": number, "rater": rater}
+            yield {"spans": sorted(offsets_of(annotation)), **cells, "post": number, "rater": rater}
 
 
 def named_labels(posts: Sequence[Post]) -> list[str]:

@@ -2,16 +2,18 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, faults_at
+from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions, document_cell, faults_at
+from sinai_spans.corpus.spans import lost_raters
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 from sinai_spans.tables.columns import fold_name, post_text
 from sinai_spans.tables.json import parse_json
-from sinai_spans.tables.rows import cell_text
+from sinai_spans.tables.rows import Shape, cell_text
+from sinai_spans.tables.writing import write_table
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
 from sinai_spans.text.words import Word, spaced_words
@@ -110,6 +112,25 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
         sentences.append(TaggedSentence(" ".join(tokens), spaced_words(tokens), tags, [table.where(row)] * len(tags)))
     unread = [key for key in table.columns if key not in (token_key, tag_key)]
     return Corpus(tagged_posts(sentences), unread, table, table.rows)
+
+
+def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
+    """Write each post's `tokens` and `ner_tags`, and yield a sentence for each kind of thing that is lost."""
+    records = []
+    respaced = 0
+    changed = 0
+    for post in posts:
+        words = tokens_of(post, post.spans)
+        tokens = [word.text for word in words]
+        records.append({"tokens": tokens, "ner_tags": bio_tags(post.spans, words)} | document_cell(post))
+        respaced += " ".join(tokens) != post.text
+        changed += word_spans_to_annotation(annotation_to_word_spans(post.spans, words), words) != post.spans
+    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records))
+    if respaced:
+        yield f"tokens holds no white space, so the offsets of {respaced} post(s) change when they are read."
+    if changed:
+        yield f"tokens gives each token one tag, so {changed} post(s) lose a span that overlaps another, or its edge."
+    yield from lost_raters(posts, "tokens")
 
 
 def _as_list(cell: Any, key: str) -> list[Any]:

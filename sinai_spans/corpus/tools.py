@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, cast, get_args
 
 from sinai_spans.corpus.labelled import Corpus, Unit, WriteOptions, trimmed
 from sinai_spans.corpus.reading import WRITERS, stray_offsets
+from sinai_spans.corpus.spans import named_labels
 from sinai_spans.corpus.tokens import is_inside_word
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post
@@ -18,8 +19,9 @@ from sinai_spans.tables.writing import open_output
 from sinai_spans.text.tags import overlapped_spans
 from sinai_spans.text.words import fold
 
-Target = Literal["semeval", "conll", "doccano", "label-studio", "csv", "tsv", "xlsx", "parquet"]
-_TABLE_FORMATS = {"semeval": "csv", "doccano": "jsonl", "label-studio": "json"}  # the others have their own name
+Target = Literal["semeval", "conll", "doccano", "label-studio", "tokens", "csv", "tsv", "xlsx", "parquet"]
+# The other targets are kinds of file themselves.
+_TABLE_FORMATS = {"semeval": "csv", "doccano": "jsonl", "label-studio": "json", "tokens": "jsonl"}
 _TARGETS: dict[str, Target] = {"jsonl": "doccano", "json": "label-studio"}
 
 
@@ -101,13 +103,18 @@ def convert_corpus(
         corpus: What is to be written.
         output: The file, or None for stdout.
         target: The format. One with no writer of its own is a table with lists of offsets.
-        labels: Whether CoNLL keeps each span's label. Otherwise it calls every span `Toxic`.
+        labels: Whether CoNLL keeps the exact edges of toxic spans, as it does those of a corpus with other labels.
         unit: What doccano's offsets count.
     """
+    if target not in get_args(Target):
+        raise InputError(f"Unknown format {target!r}. Use one of: {', '.join(get_args(Target))}.")
+    if corpus.is_judged:
+        raise InputError("The corpus is empty, or its posts are judged as a whole. These formats hold only spans.")
     if unit and target != "doccano":
         raise InputError(f"--output-offsets is for doccano's format. {target} always counts code points.")
     posts = corpus.posts
-    losses = [f"The columns {listing(corpus.unread)} are not carried over."] if corpus.unread else []
+    unread = [name for name in corpus.unread if name != "document" or target == "semeval"]
+    losses = [f"The columns {listing(unread)} are not carried over."] if unread else []
     stray = sum(bool(stray_offsets(post)) for post in posts)
     if stray and target in WRITERS:
         losses.append(f"{stray} post(s) have offsets outside their text, which {target} cannot hold.")
@@ -115,9 +122,11 @@ def convert_corpus(
     padded = sum(any(trimmed(spans, post.text) != spans for spans in post.annotations) for post in posts)
     if padded and target in ("doccano", "label-studio"):
         losses.append(f"{padded} post(s) have a span with white space at its edge, which is left out when it is read.")
-    if target != "conll" and any(post.tokens is not None for post in posts):
+    if target not in ("conll", "tokens") and any(post.tokens is not None for post in posts):
         losses.append(f"{target} cannot hold the corpus's tokens, so a model will split the texts in its own way.")
-    options = WriteOptions(target, _TABLE_FORMATS.get(target, target), labels, unit)
+    if target == "tokens" and output and SUFFIXES.get(suffix_of(output.name), "jsonl") not in ("jsonl", "json"):
+        raise InputError("The format tokens is JSON Lines. End the name of the file in .jsonl.")
+    options = WriteOptions(target, _TABLE_FORMATS.get(target, target), labels or bool(named_labels(posts)), unit)
     write = WRITERS.get(target, WRITERS["spans"])
     with open_output(output, options.table_format) as file:
         losses.extend(write(file, posts, options))
@@ -126,4 +135,4 @@ def convert_corpus(
 
 def _without_stray_offsets(post: Post) -> Post:
     stray = stray_offsets(post)
-    return Post(post.text, post.offsets - set(stray)) if stray else post
+    return Post(post.text, post.offsets - set(stray), document=post.document) if stray else post

@@ -24,7 +24,10 @@ from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, cached_features
 from sinai_spans.embeddings.kernels import bilstm
 from sinai_spans.embeddings.lookup import readable
-from sinai_spans.embeddings.quiet_flair import (
+from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.errors import InputError, first_line
+from sinai_spans.io.files import read_json, write_json
+from sinai_spans.quiet_flair import (
     CharacterEmbeddings,
     Dictionary,
     FlairEmbeddings,
@@ -37,9 +40,6 @@ from sinai_spans.embeddings.quiet_flair import (
     register_embeddings,
     to_sentence,
 )
-from sinai_spans.embeddings.vectors import WordVectors
-from sinai_spans.errors import InputError, first_line
-from sinai_spans.io.files import read_json, write_json
 
 SHAPE_FILE = "language-model.json"
 WEIGHTS_FILE = "language-model.safetensors"

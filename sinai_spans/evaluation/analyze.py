@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple, get_args
 
-from sinai_spans.corpus.labelled import Corpus
+from sinai_spans.corpus.corpus import Corpus
 from sinai_spans.evaluation.results import Cell, ResultTable
 from sinai_spans.evaluation.runs import Run, decode_all
 from sinai_spans.metrics import Counts, f1_by_post, has_labels, span_f1, span_pairs
@@ -25,8 +25,6 @@ TOP_WORDS = 15
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 # These ignore labels, and most of them credit each post without spans, so they would flatter a tagger of entities.
 CHARACTER_TABLES = (
-    "toxic_words_per_post",
-    "frequent_toxic_words",
     "perfect_and_zero_f1",
     "flagged_in_posts_without_spans",
     "f1_by_span_length",
@@ -65,7 +63,8 @@ def analysis_tables(
         tables |= error_tables(corpus, match_spans(posts, run.annotations), training)
         if not training:
             log.info("To compare the entities that were seen in training with the others, add --train FILE.")
-    tables |= _corpus_tables(posts)
+    if not is_labelled:
+        tables |= _corpus_tables(posts)
     if run:
         tables |= _character_errors(posts, run.predictions)
     if run and run.taggings:

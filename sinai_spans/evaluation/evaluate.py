@@ -3,29 +3,19 @@
 The folder that `train --seeds` writes is scored as the mean and spread of its models.
 """
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple, cast
 
-from sinai_spans.corpus.labelled import Corpus, ReadOptions
+from sinai_spans.corpus.corpus import Corpus, CorpusSource, LabelMap, Level, open_corpus
+from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.results import Groups, Results, post_results, span_results, warn_of_wrong_mode
-from sinai_spans.evaluation.runs import (
-    GoldSource,
-    LabelMap,
-    Level,
-    Run,
-    file_run,
-    in_gold_labels,
-    model_run,
-    read_gold,
-    read_training,
-)
-from sinai_spans.io.files import as_paths, protect, read_json, writable, write_text
+from sinai_spans.evaluation.runs import Run, files_of, in_gold_labels, model_run, predictions_run, read_gold
+from sinai_spans.io.files import protect, read_json, writable, write_text
 from sinai_spans.metrics import ThresholdLimits
 from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
@@ -38,10 +28,10 @@ SEEDS_FILE = "seeds.json"
 
 @dataclass(frozen=True)
 class RunSource:
-    """What is evaluated: a model under a policy, or a predictions file."""
+    """What is evaluated: a model under a policy, or predictions."""
 
     choice: ModelChoice
-    predictions: Path | None = None
+    predictions: object = None  # a path, or answers in memory
     policy: Policy = BENCHMARK
     model: Model | None = None  # the chosen one, where it is open already
 
@@ -53,18 +43,18 @@ class RunSource:
             candidates[seed] = replace(self, choice=choice)
         return candidates
 
-    def run(self, gold: Corpus[Post], mode: Mode, reading: ReadOptions) -> Run:
-        """Get the candidate's answers on the posts of `gold`, which was read with the options in `reading`."""
-        if not self.predictions:
+    def run(self, gold: Corpus[Post], mode: Mode) -> Run:
+        """Get the candidate's answers on the posts of `gold`."""
+        if self.predictions is None:
             return model_run(self.choice, gold.posts, self.policy.overridden(mode, None), self.model)
-        if self.choice.location or self.model:
+        if self.choice.location or self.choice.is_flair or self.model:
             raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
         if self.policy.overrules_model or self.policy.markup != "plain":
             raise InputError("--policy and --markup need a model: a predictions file holds finished answers.")
         if self.policy.threshold is not None or self.choice.panel_size is not None:
             option = "--panel-size" if self.policy.threshold is None else "--threshold"
             raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
-        return file_run(self.predictions, gold, reading)
+        return predictions_run(self.predictions, gold)
 
 
 class Gold(NamedTuple):
@@ -90,24 +80,25 @@ class Evaluation:
     by: Sequence[str] = ()
     limits: ThresholdLimits = field(default_factory=ThresholdLimits)
     label_map: LabelMap | None = None
-    training: Sequence[Path] = ()  # the corpora that the model learnt from, for the report
+    training: Sequence[CorpusSource] = ()  # the corpora that the model learnt from, for the report
 
-    def read_gold(self, source: GoldSource, candidate: RunSource) -> Gold:
+    def read_gold(self, source: CorpusSource, candidate: RunSource) -> Gold:
         """Read the gold that `candidate` will be scored against."""
         if self.limits and self.level == "spans":
             raise InputError("--min-precision and --max-false-alarms are about whole posts. Leave out --level spans.")
         wanted: Level | None = "posts" if self.limits else self.level
-        predictions = [candidate.predictions] if candidate.predictions else []
-        corpus, level = read_gold(source, self.reading, wanted, predictions)
+        run = candidate.choice if candidate.predictions is None else candidate.predictions
+        corpus = read_gold(source, self.reading, wanted, [run])
+        level = wanted or ("posts" if corpus.is_judged else "spans")
         return Gold(corpus, level, {column: _members(corpus.column(column)) for column in self.by})
 
     def score(self, gold: Gold, candidate: RunSource) -> Scored:
         """Get the candidate's answers, and the results that `evaluate --json` prints."""
         posts = gold.corpus.posts
-        if gold.level == "posts" and candidate.predictions:
+        if gold.level == "posts" and candidate.predictions is not None:
             raise InputError("Posts that are judged as a whole need a model: a predictions file holds no scores.")
         natural_mode = "benchmark" if gold.level == "spans" else candidate.policy.mode
-        run = candidate.run(gold.corpus, self.mode or natural_mode, self.reading)
+        run = candidate.run(gold.corpus, self.mode or natural_mode)
         (run,) = in_gold_labels([run], posts, self.label_map)
         if gold.level == "posts":
             return Scored(run, post_results(cast(list[JudgedPost], posts), run, gold.groups, self.limits))
@@ -124,7 +115,7 @@ def _members(values: Sequence[str]) -> dict[str, list[int]]:
 
 
 def evaluate_and_report(
-    evaluation: Evaluation, source: GoldSource, candidate: RunSource, report: Path | None
+    evaluation: Evaluation, source: CorpusSource, candidate: RunSource, report: Path | None
 ) -> Results:
     """Score a `candidate` against the gold in `source`, and write a page about it to `report`, if that is given.
 
@@ -138,14 +129,12 @@ def evaluate_and_report(
             f"--report, --by and recommendations are about one model. Name one seed, such as {first.choice.name}."
         )
     if report:
-        corpora = [*evaluation.training, *as_paths(candidate.predictions or ())]
-        if isinstance(source, str | os.PathLike):
-            corpora += as_paths(source)
+        corpora = files_of([*evaluation.training, candidate.predictions, source])
         protect(report, candidate.choice.path, *(file for path in corpora for file in corpus_files(path)))
         writable(report)
     elif evaluation.training:
         raise InputError("--train adds a table to the report. Add --report FILE.html, or use `analyze`.")
-    training = read_training(evaluation.training, evaluation.reading)
+    training = [post for corpus in evaluation.training for post in open_corpus(corpus, evaluation.reading)]
     gold = evaluation.read_gold(source, candidate)
     if training and gold.level == "posts":
         raise InputError("--train is about entities, and this gold judges whole posts. Leave it out.")

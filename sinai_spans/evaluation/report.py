@@ -9,7 +9,8 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sinai_spans.corpus.labelled import Corpus
+from sinai_spans.corpus.corpus import Corpus
+from sinai_spans.corpus.objects import label_type_for
 from sinai_spans.evaluation.analyze import (
     TOP_WORDS,
     Outcome,
@@ -26,7 +27,7 @@ from sinai_spans.io.text import encodable
 from sinai_spans.metrics import f1_by_post, has_labels
 from sinai_spans.models.base import tag_in_batches
 from sinai_spans.policy import Policy
-from sinai_spans.spans import Detection, JudgedPost, Offsets, Post, offsets_of
+from sinai_spans.spans import DEFAULT_LABEL, Detection, JudgedPost, Offsets, Post, offsets_of
 from sinai_spans.text.analyzer import Analyzer
 
 EXAMPLES_SHOWN = 15  # in each section
@@ -136,6 +137,7 @@ def render_page(corpus: Corpus[Post], run: Run, results: Results, sections: Iter
         setting=_setting(run),
         headlines=headlines(results),
         sections=sections,
+        may_offend=corpus.is_judged or label_type_for(corpus.labels) == DEFAULT_LABEL,
         plot={"left": LEFT, "right": RIGHT, "bottom": BOTTOM},
     )
     return encodable(page).replace("\0", "\ufffd")

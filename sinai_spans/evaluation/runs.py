@@ -1,4 +1,4 @@
-"""The two sides of an evaluation: the gold, and a run's answers on it from a saved model or a predictions file.
+"""The two sides of an evaluation: the gold, and a run's answers on it from a model or from predictions.
 
 The gold is spans, or verdicts on whole posts. `--label-map` gives a run's labels the gold's names.
 """
@@ -10,109 +10,91 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, cast
+
+import numpy as np
 
 from sinai_spans.corpus.conll import SeveralTagColumns
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, table_of_records
-from sinai_spans.corpus.predictions import read_annotations, without_detections
-from sinai_spans.corpus.reading import as_judged, format_at, is_mainly_judged, judged_corpus, open_labelled, span_corpus
+from sinai_spans.corpus.corpus import Corpus, CorpusSource, LabelMap, Level, checked_label_map, open_corpus, renamed
+from sinai_spans.corpus.labelled import (
+    ReadOptions,
+    parse_annotation,
+    plain_cell,
+    table_of_records,
+    trimmed,
+)
+from sinai_spans.corpus.objects import PREDICTED, is_sentence, posts_of_sentences, records_of
+from sinai_spans.corpus.predictions import (
+    WITHHELD,
+    aligned_spans,
+    predicted_table,
+    read_annotations,
+)
+from sinai_spans.corpus.reading import format_at, span_corpus
+from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, tokens_of
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.errors import InputError, excerpt
+from sinai_spans.detector import Detector, model_of
+from sinai_spans.errors import InputError
 from sinai_spans.families.loading import load_model, read_own_config
+from sinai_spans.io.files import as_paths
 from sinai_spans.io.terminal import progress
 from sinai_spans.metrics import has_labels
 from sinai_spans.models.base import Model, tag_in_batches
-from sinai_spans.models.choice import ModelChoice, names_a_model
+from sinai_spans.models.choice import ModelChoice, is_flair_tagger, names_a_model
 from sinai_spans.models.config import Epoch
 from sinai_spans.policy import BENCHMARK, Policy
-from sinai_spans.spans import Annotation, Detection, JudgedPost, LabelledSpan, Offsets, Post, Span, offsets_of
+from sinai_spans.spans import (
+    Annotation,
+    Detection,
+    LabelledSpan,
+    Offsets,
+    Post,
+    Span,
+    offsets_of,
+    offsets_to_annotation,
+)
 from sinai_spans.tables.columns import listing
+from sinai_spans.text.tags import are_parts_of_speech, looks_prefixed
 
 log = logging.getLogger(__name__)
-Level = Literal["spans", "posts"]
-GoldSource = str | os.PathLike[str] | Iterable[Any]
-
-LabelMap = Mapping[str, str]  # from a run's label to the gold's
+IN_MEMORY = "predictions"  # the name of a run that has no path
 
 
-def read_gold(
-    source: GoldSource, options: ReadOptions, level: Level | None = None, runs: Sequence[Path] = ()
-) -> tuple[Corpus[Post], Level]:
-    """Read gold spans, or verdicts on whole posts.
+def read_gold(source: CorpusSource, options: ReadOptions, level: Level | None, runs: Sequence[object]) -> Corpus[Post]:
+    """Read the gold for some `runs`, as `open_corpus` does, and in two further forms that hold only for predictions.
 
-    Args:
-        source: A corpus's path, a data frame, or a list of posts, dicts or pairs.
-        options: How to read it.
-        level: Which of the two to read. By default, the gold's own columns decide.
-        runs: What will be scored. A column file that is among them too is read as conlleval reads it.
-
-    Returns:
-        The corpus and its level. At the level of posts, each is a `JudgedPost`.
+    A column file that is among the runs too is read as conlleval reads it, and lists of tags as seqeval does.
     """
-    if level not in (None, *get_args(Level)):
-        raise InputError(f"Unknown level {level!r}. Use 'spans' or 'posts'.")
-    if isinstance(source, str | os.PathLike):
-        return _from_file(Path(source).expanduser(), options, level, runs)
-    records = _records(source)
-    if not records or not all(isinstance(record, Post) for record in records):
-        return _from_table(table_of_records(records), options, level)
-    level = level or ("posts" if all(isinstance(post, JudgedPost) for post in records) else "spans")
-    return Corpus(list(map(as_judged, records)) if level == "posts" else records, []), level
-
-
-def read_span_gold(source: GoldSource, options: ReadOptions, runs: Sequence[Path] = ()) -> Corpus[Post]:
-    """Read gold that must have spans, as `read_gold` does."""
-    corpus, _ = read_gold(source, options, "spans", runs)
-    return corpus
-
-
-def read_training(paths: Iterable[Path], options: ReadOptions) -> list[Post]:
-    """Read the posts of all the corpora that a model learnt from."""
-    return [post for path in paths for post in read_span_gold(path, options).posts]
-
-
-def _from_file(
-    path: Path, options: ReadOptions, level: Level | None, runs: Sequence[Path]
-) -> tuple[Corpus[Post], Level]:
+    if isinstance(source, list | tuple) and _are_tag_lists(source):
+        if any(map(is_model, runs)):
+            raise InputError("This gold is only tags, and a model needs words. Give pairs of tokens and tags.")
+        source = [([WITHHELD] * len(tags), tags) for tags in source]
     try:
-        with open_labelled(path, options) as table:
-            return _from_table(table, options, level)
+        return open_corpus(source, options, level)
     except SeveralTagColumns as error:
-        if not any(path.is_file() and run.is_file() and filecmp.cmp(path, run, shallow=False) for run in runs):
+        path = Path(cast(str, source)).expanduser()
+        files = filter(Path.is_file, files_of(runs))
+        if not path.is_file() or not any(filecmp.cmp(path, file, shallow=False) for file in files):
             raise
         gold_column = error.columns[-2]
     log.info("%s: as in conlleval, the gold is the last column of tags but one, %d.", path, gold_column)
-    return _from_file(path, replace(options, tag_column=gold_column), level, ())
+    return open_corpus(path, replace(options, tag_column=gold_column), level)
 
 
-def _records(source: Any) -> list[Any]:
-    """The rows of a pandas or Polars frame, an Arrow table or a dict of columns. Anything else yields its own."""
-    if isinstance(source, dict):
-        if len({len(column) for column in source.values()}) > 1:
-            raise InputError("The columns differ in length. For one post, give a list that holds its dict.")
-        return [dict(zip(source, cells, strict=True)) for cells in zip(*source.values(), strict=True)]
-    if hasattr(source, "iloc"):
-        return list(source.astype(object).where(source.notna(), None).to_dict("records"))
-    if hasattr(source, "to_dicts"):
-        return list(source.to_dicts())
-    if hasattr(source, "to_pylist"):
-        return list(source.to_pylist())
-    names = _numbered_tags(source)
-    if names:
-        return [row | {key: [names[key][tag] for tag in row[key]] for key in names} for row in source]
-    return list(source)
+def _are_tag_lists(records: Sequence[Any]) -> bool:
+    """A pair of a text and its label is two strings too, but its text is no tag."""
+    if not all(isinstance(record, list | tuple) and all(isinstance(tag, str) for tag in record) for record in records):
+        return False
+    names = {tag for record in records for tag in record}
+    are_prefixed = bool(names) and all(name == "O" or looks_prefixed(name) for name in names)
+    are_bare = any(len(record) != 2 for record in records) and ("O" in names or are_parts_of_speech(names))
+    return are_prefixed or are_bare
 
 
-def _numbered_tags(dataset: Any) -> dict[str, list[str]]:
-    """A Hugging Face dataset numbers its tags, and keeps their names among its features."""
-    items = {key: getattr(feature, "feature", None) for key, feature in getattr(dataset, "features", {}).items()}
-    return {key: item.names for key, item in items.items() if item is not None and hasattr(item, "names")}
-
-
-def _from_table(table: LabelledTable, options: ReadOptions, level: Level | None) -> tuple[Corpus[Post], Level]:
-    table = without_detections(table)
-    level = level or ("posts" if is_mainly_judged(table, options) else "spans")
-    return (judged_corpus(table, options) if level == "posts" else span_corpus(table, options)), level
+def files_of(sources: Iterable[object]) -> list[Path]:
+    """The paths among some corpora or runs, any of which may be in memory instead."""
+    paths = [source.path if isinstance(source, Corpus) else source for source in sources]
+    return as_paths(path for path in paths if isinstance(path, str | os.PathLike))
 
 
 @dataclass(frozen=True)
@@ -175,21 +157,94 @@ def model_run(
     return Run(choice.name, annotations, taggings, history, model, policy)
 
 
-def file_run(path: Path, gold: Corpus[Post] | None, reading: ReadOptions | None = None) -> Run:
-    """Read a predictions file about the posts of `gold`, which was read with the options in `reading`."""
-    return Run(str(path), read_annotations(path, gold, reading))
+def file_run(path: Path, gold: Corpus[Post] | None) -> Run:
+    """Read a predictions file about the posts of `gold`, with the options that the gold was read with."""
+    return Run(str(path), read_annotations(path, gold, gold.options if gold else None))
 
 
-def open_run(path: Path, gold: Corpus[Post], reading: ReadOptions | None = None, *, trust_pickle: bool = False) -> Run:
-    """Get the answers of a model or a predictions file, whichever `path` names, on the posts of `gold`."""
-    if names_a_model(path) and not format_at(path):
-        return model_run(ModelChoice.of(path, trust_pickle=trust_pickle), gold.posts)
-    return file_run(path, gold, reading)
+def predictions_run(predictions: object, gold: Corpus[Post]) -> Run:
+    """Read predictions about the posts of `gold`, from a file or from memory.
+
+    Raises:
+        InputError: They are in no known form, or are about other posts.
+    """
+    if isinstance(predictions, str | os.PathLike):
+        return file_run(Path(predictions).expanduser(), gold)
+    if is_model(predictions):
+        raise InputError("A model is no predictions. Give it as `model`.")
+    answers = records_of(predictions)
+    if all(isinstance(answer, list | tuple | set | frozenset | np.ndarray) for answer in answers):
+        if len(answers) != len(gold):
+            raise InputError(f"There are {len(answers)} prediction(s), and the gold has {len(gold)} post(s).")
+        return Run(IN_MEMORY, _listed_spans([plain_cell(answer) for answer in answers], gold))
+    tagged: Sequence[Post]
+    if all(isinstance(answer, Detection) for answer in answers):
+        tagged = [Post(answer.text, raters=(annotation_of(answer.spans),)) for answer in answers]
+    elif all(isinstance(answer, Mapping) for answer in answers):
+        tagged = span_corpus(predicted_table(table_of_records(answers), gold.options.column), ReadOptions()).posts
+    elif all(map(is_sentence, answers)):
+        is_named = any(answer.get_labels(PREDICTED) for answer in answers)
+        tagged = posts_of_sentences(answers, PREDICTED if is_named else None)
+    elif all(isinstance(answer, Post) for answer in answers):
+        tagged = answers
+    else:
+        raise InputError(
+            f"The predictions hold a {type(answers[0]).__name__}, or things of several kinds. For each post, give a "
+            "list of tags, a list of spans, a Detection or a Flair sentence."
+        )
+    return Run(IN_MEMORY, aligned_spans(tagged, gold, "The list of predictions"))
 
 
-def renamed(annotation: Annotation, label_map: Mapping[str, str]) -> Annotation:
-    """The same spans, with each label that `label_map` has replaced."""
-    return tuple(span._replace(label=label_map.get(span.label, span.label)) for span in annotation)
+def _listed_spans(answers: Sequence[list[Any]], gold: Corpus[Post]) -> list[Annotation]:
+    """The spans of each post, from a list of its tokens' tags, of its spans or of its marked offsets."""
+    items = [item for answer in answers for item in answer]
+    pairs = list(zip(answers, gold, strict=True))
+    if items and all(isinstance(item, str) for item in items):
+        sentences = [_tagged_sentence(tags, post, number) for number, (tags, post) in enumerate(pairs, 1)]
+        return [post.spans for post in tagged_posts(sentences)]
+    if items and all(isinstance(item, int) for item in items):
+        if all(post.tokens is not None and len(answer) == len(post.tokens) for answer, post in pairs):
+            raise InputError("The predicted tags are numbers. Give their names, such as B-PER.")
+        return list(map(offsets_to_annotation, answers))
+    annotations = []
+    for number, (spans, post) in enumerate(pairs, 1):
+        annotation = parse_annotation(list(map(_span_fields, spans)), post.text, f"Prediction {number}")
+        annotations.append(trimmed(annotation, post.text))
+    return annotations
+
+
+def _tagged_sentence(tags: list[str], post: Post, number: int) -> TaggedSentence:
+    where = f"Prediction {number}"
+    if post.tokens is None:
+        raise InputError("Tags need a gold that is in tokens. For plain texts, give spans such as (4, 9, 'PER').")
+    if len(tags) != len(post.tokens):
+        raise InputError(f"{where} has {len(tags)} tag(s) for the {len(post.tokens)} token(s) of its post.")
+    return TaggedSentence(post.text, tokens_of(post), tags, [where] * len(tags))
+
+
+def _span_fields(span: Any) -> Any:
+    """A span as a file would hold it. The pipeline of transformers calls its label `entity_group`."""
+    if isinstance(span, Span):
+        return [span.start, span.end, span.label]
+    if isinstance(span, dict) and "entity_group" in span:
+        return span | {"label": span["entity_group"]}
+    return span
+
+
+def is_model(run: object) -> bool:
+    """Whether a run is a model, in memory or by its path, and not predictions."""
+    if isinstance(run, Detector | ModelChoice) or is_flair_tagger(run):
+        return True
+    return isinstance(run, str | os.PathLike) and names_a_model(*as_paths(run)) and not format_at(*as_paths(run))
+
+
+def open_run(run: object, gold: Corpus[Post], *, trust_pickle: bool = False) -> Run:
+    """Get the answers of a model or of predictions, whichever `run` is, on the posts of `gold`."""
+    if not is_model(run):
+        return predictions_run(run, gold)
+    choice, model = model_of(run, trust_pickle=trust_pickle)
+    policy = run.policy.overridden("benchmark", None) if isinstance(run, Detector) else BENCHMARK
+    return model_run(choice, gold.posts, policy, model)
 
 
 def annotation_of(spans: Iterable[Span]) -> Annotation:
@@ -202,37 +257,13 @@ def decode_all(taggings: Sequence[Tagging], threshold: float | None = None) -> l
     return [offsets_of(tagging.at_threshold(threshold).detection().spans) for tagging in taggings]
 
 
-def parse_label_map(pairs: Iterable[str]) -> LabelMap:
-    """Read pairs such as `PER=person`.
-
-    Raises:
-        InputError: A pair lacks a side, or one label is mapped to two.
-    """
-    label_map: dict[str, str] = {}
-    for pair in pairs:
-        theirs, _, gold = (part.strip() for part in pair.partition("="))
-        if not theirs or not gold or ("," in gold and "=" in gold):
-            raise InputError(
-                f"--label-map takes one THEIRS=GOLD, such as PER=person, and not {excerpt(pair)}. Repeat it for more."
-            )
-        if label_map.setdefault(theirs, gold) != gold:
-            raise InputError(f"--label-map maps {excerpt(theirs)} to two labels. Keep one.")
-    return label_map
-
-
 def in_gold_labels(runs: Sequence[Run], posts: Sequence[Post], label_map: LabelMap | None) -> list[Run]:
     """Rename the labels of each run's spans, and warn where they still cannot match the gold spans of `posts`.
 
     Raises:
         InputError: `label_map` does not map strings to strings.
     """
-    label_map = label_map or {}
-    if not isinstance(label_map, Mapping) or not all(isinstance(label, str) for label in label_map.values()):
-        raise InputError(f'label_map is a dict such as {{"PER": "person"}}, and not {label_map!r}.')
-    known = {label for run in runs for label in _labels_of_run(run)}
-    unused = [label for label in label_map if label not in known]
-    if unused:
-        log.warning("--label-map names %s, but the labels to map are %s.", listing(map(str, unused)), _listed(known))
+    label_map = checked_label_map(label_map, {label for run in runs for label in _labels_of_run(run)})
     gold = [post.spans for post in posts]
     gold_labels = _labels_of(gold)
     for run in runs:

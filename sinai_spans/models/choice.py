@@ -37,6 +37,7 @@ class ModelChoice:
     device: str | None = None  # by default, the `device` setting that the model was trained with
     trust_pickle: bool = False
     cache: Path | None = None  # with one, frozen encoders' features of the tagged texts are kept on disk
+    flair_tagger: Any = None  # one that is in memory, in place of a location
 
     def __post_init__(self) -> None:
         if self.early_exit not in get_args(EarlyExit):
@@ -49,10 +50,17 @@ class ModelChoice:
             raise InputError(f"Unknown device {self.device!r}. Use auto, cpu, cuda or cuda:N.")
 
     @classmethod
-    def of(cls, model: str | os.PathLike[str] | None, **options: Any) -> Self:
+    def of(cls, model: object, **options: Any) -> Self:
+        """The choice of a path, a Flair tagger or, for None, the bundled model. One that is made already stands."""
+        if isinstance(model, cls):
+            return model
         if model is None:
             return cls(**options)
-        name = str(model)
+        if is_flair_tagger(model):
+            return cls(name=f"Flair's {type(model).__name__}", flair_tagger=model, **options)
+        if not isinstance(model, str | os.PathLike):
+            raise InputError(f"A {type(model).__name__} is not a model. Give a model's path, or a Flair tagger.")
+        name = os.fspath(model)
         path = hub_folder(name.removeprefix(PREFIX)) if name.startswith(PREFIX) else Path(model).expanduser()
         return cls(path.resolve(), name, **options)
 
@@ -60,13 +68,24 @@ class ModelChoice:
     def path(self) -> Path:
         return self.location or BUNDLED
 
+    def __fspath__(self) -> str:
+        """A command gives its choice to the public functions, where a user would give a path."""
+        return str(self.path)
+
+    @property
+    def is_flair(self) -> bool:
+        """Whether it is a Flair tagger, in memory or in the one file that Flair saves."""
+        return self.flair_tagger is not None or self.path.is_file()
+
     @property
     def is_foreign(self) -> bool:
-        """Whether another library trained it: Flair, which saves one file, or transformers."""
-        return self.path.is_file() or (self.name.startswith(PREFIX) and not is_own_folder(self.path))
+        """Whether another library trained it: Flair or transformers."""
+        return self.is_flair or (self.name.startswith(PREFIX) and not is_own_folder(self.path))
 
     def fingerprint(self) -> str:
         """A hash that changes when the model is trained again."""
+        if self.flair_tagger is not None:
+            return str(id(self.flair_tagger))
         if not self.is_foreign:
             return sha256(self.path / CONFIG_FILE)
         # Its weights are large, and this is asked for often.
@@ -77,6 +96,11 @@ class ModelChoice:
     def identity(self) -> list[object]:
         """All that a text's scores and spans depend on, apart from the policy."""
         return [self.fingerprint(), self.early_exit, self.panel_size]
+
+
+def is_flair_tagger(value: object) -> bool:
+    """Whether this is one of Flair's models. Asking does not import Flair."""
+    return hasattr(value, "label_dictionary") and hasattr(value, "predict")
 
 
 def names_a_model(run: str | os.PathLike[str]) -> bool:

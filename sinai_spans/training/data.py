@@ -3,15 +3,17 @@
 import hashlib
 import json
 import logging
+import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple, TypeGuard
+from typing import Any, TypeGuard
 
+from sinai_spans.corpus.corpus import Corpus, CorpusSource, LabelMap, open_corpus, relabelled
 from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.reading import corpus_files, read_posts
+from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.corpus.spans import rater_files, read_rater_folder
 from sinai_spans.corpus.task import without_held_out
 from sinai_spans.errors import InputError
@@ -24,28 +26,21 @@ from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import BaseSettings, LabelledSettings
 from sinai_spans.spans import DEFAULT_LABEL, JudgedPost, Post
 from sinai_spans.tables.column_file import SentenceRow
-from sinai_spans.tables.columns import has_text, listing
-from sinai_spans.tables.reading import open_table
-from sinai_spans.tables.rows import first_row
+from sinai_spans.tables.columns import listing
 from sinai_spans.text.tags import overlapped_spans
 from sinai_spans.text.words import is_blank
 
 log = logging.getLogger(__name__)
 
 IN_MEMORY = "posts in memory"
+HELD_OUT_SHARE = 0.1
 CHECKED_POSTS = 2000
 TOLERATED_CUTS = 0.1  # the share of spans that may cut a word. In the task's own data, 2% do.
 TOLERATED_CROSSING = 0.01  # the share of spans that a nested tagger gives up, to keep its spans in a tree
 
 
-class ChosenColumn(NamedTuple):
-    """A column file, and the column of tags that the user chose, counted from 1."""
-
-    path: Path
-    tag_column: int
-
-
-PostSource = Path | ChosenColumn | list[Post]  # a corpus's file or folder, or posts in memory
+# A path stands for its corpus under the default options. The moderator and the rater models also take special folders.
+PostSource = Path | Corpus[Post]
 
 
 @dataclass(frozen=True)
@@ -56,16 +51,24 @@ class TrainingData:
     pool: Sequence[JudgedPost] = ()  # all the posts that `posts` were sampled from, without copies
 
 
-def file_source(path: Path, tag_column: int | None) -> Path | ChosenColumn:
-    """The source for a corpus at a path, given what the user said of its column of tags."""
-    return path if tag_column is None or path.is_dir() else ChosenColumn(path, tag_column)
+def open_source(source: CorpusSource, options: ReadOptions, label_map: LabelMap | None = None) -> PostSource:
+    """Read a corpus to train on. A folder is left for the family to read, unless its labels are to be changed."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if path and path.is_dir() and not label_map:
+        return path
+    return relabelled(open_corpus(source, options), label_map)
 
 
-def read_source(source: PostSource) -> list[Post]:
-    """The posts of a source, with their gold spans."""
-    if isinstance(source, ChosenColumn):
-        return read_posts(source.path, ReadOptions(tag_column=source.tag_column))
-    return read_posts(source) if isinstance(source, Path) else source
+def hold_out(sources: Sequence[PostSource]) -> tuple[list[PostSource], Corpus[Post]]:
+    """Split a tenth of each corpus off as dev. The split is the same for every seed, so that runs can be compared."""
+    kept: list[PostSource] = []
+    held_out: list[Post] = []
+    for source in sources:
+        train, dev = open_corpus(source).split(HELD_OUT_SHARE)
+        kept.append(source if is_rater_folder(source) else train)  # the rater models leave dev posts out themselves
+        held_out += dev
+    log.info("There is no --dev, so %d posts are held out to choose the epoch on.", len(held_out))
+    return kept, Corpus(held_out, [], path=dev.path if len(sources) == 1 else None, is_altered=True)
 
 
 def is_folder(source: PostSource) -> TypeGuard[Path]:
@@ -83,7 +86,7 @@ def read_spans(paths: Sequence[PostSource], settings: BaseSettings, dev: Sequenc
     for path in paths:
         if is_rater_folder(path):
             raise InputError(f"{path} is a folder. Only the raters recipes train on a folder of rater files.")
-    return _joined(paths, list(map(read_source, paths)))
+    return _joined([(corpus, corpus.posts) for corpus in map(open_corpus, paths)])
 
 
 def read_annotations(paths: Sequence[PostSource], settings: PanelSettings, dev: Sequence[Post]) -> TrainingData:
@@ -92,43 +95,43 @@ def read_annotations(paths: Sequence[PostSource], settings: PanelSettings, dev: 
     corpora = []
     for source in paths:
         if is_rater_folder(source):
-            posts = list(read_rater_folder(source, clean_posts=clean).values())
-        else:
-            posts = read_source(source)
-        path = source.path if isinstance(source, ChosenColumn) else source
-        name = str(path) if isinstance(path, Path) else f"The list of {IN_MEMORY}"
-        kept = without_held_out(posts, dev, name)
+            source = Corpus(list(read_rater_folder(source, clean_posts=clean).values()), [], path=source)
+        corpus = open_corpus(source)
+        name = str(corpus.path or f"The list of {IN_MEMORY}")
+        kept = without_held_out(corpus, dev, name)
         if not kept:
             raise InputError(f"{name} has no post to learn from that is not also a dev or test post. Split the corpus.")
-        corpora.append(kept)
-    return _joined(paths, corpora)
+        corpora.append((corpus, kept))
+    return _joined(corpora)
 
 
-def _joined(paths: Sequence[PostSource], corpora: Sequence[Sequence[Post]]) -> TrainingData:
-    return TrainingData([post for posts in corpora for post in posts], list(map(describe_file, paths, corpora)))
+def _joined(corpora: Sequence[tuple[Corpus[Post], Sequence[Post]]]) -> TrainingData:
+    """The data of some corpora, each with those of its posts that are used."""
+    files = [describe_corpus(corpus).model_copy(update={"posts": len(used)}) for corpus, used in corpora]
+    return TrainingData([post for _, used in corpora for post in used], files)
 
 
-def describe_file(source: PostSource, posts: Sequence[Post]) -> DataFile:
-    """The record of a source for a model's folder. Its hash tells whether a resumed run has the same data."""
-    if isinstance(source, ChosenColumn):
-        return _describe_column(source, posts)
-    if not isinstance(source, Path):
-        contents = json.dumps([(post.text, sorted(post.offsets), post.raters, post.tokens) for post in source])
-        return DataFile(name=IN_MEMORY, sha256=_hash(contents), posts=len(posts))
-    files = corpus_files(source)
-    digest = sha256(source) if files == [source] else _hash("".join(map(sha256, files)))
-    return DataFile(name=source.resolve().name if source.is_dir() else source.name, sha256=digest, posts=len(posts))
-
-
-def _describe_column(source: ChosenColumn, posts: Sequence[Post]) -> DataFile:
-    """A file's own hash stands for its last column. Any other column is other data."""
-    whole = describe_file(source.path, posts)
-    with open_table(source.path, has_text(None)) as table:
-        _, first = first_row(table)
-    if not isinstance(first, SentenceRow) or source.tag_column in (-1, first.layout.width):
+def describe_corpus(corpus: Corpus[Post]) -> DataFile:
+    """The record of a corpus for a model's folder. Its hash tells whether a resumed run has the same data."""
+    has_other_options = replace(corpus.options, tag_column=None) != ReadOptions()
+    if corpus.path is None or corpus.is_altered or has_other_options:
+        contents = json.dumps([(post.text, sorted(post.offsets), post.raters, post.tokens) for post in corpus])
+        name = f"posts of {corpus.path.name}" if corpus.path else IN_MEMORY
+        return DataFile(name=name, sha256=_hash(contents), posts=len(corpus))
+    whole = describe_file(corpus.path, corpus)
+    column = corpus.options.tag_column
+    first = corpus.rows[0] if corpus.rows else None
+    if not isinstance(first, SentenceRow) or column in (None, -1, first.layout.width):
         return whole
-    name = f"{whole.name}, column {source.tag_column}"
-    return DataFile(name=name, sha256=_hash(f"{whole.sha256} {source.tag_column}"), posts=len(posts))
+    # A file's own hash stands for its last column. Any other column is other data.
+    return DataFile(name=f"{whole.name}, column {column}", sha256=_hash(f"{whole.sha256} {column}"), posts=len(corpus))
+
+
+def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:
+    """The record of a file or folder, of which these `posts` are used."""
+    files = corpus_files(path)
+    digest = sha256(path) if files == [path] else _hash("".join(map(sha256, files)))
+    return DataFile(name=path.resolve().name if path.is_dir() else path.name, sha256=digest, posts=len(posts))
 
 
 def _hash(text: str) -> str:

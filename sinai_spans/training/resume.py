@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 
+from sinai_spans.detector import model_of
 from sinai_spans.errors import InputError
 from sinai_spans.families.loading import read_config, read_own_config
 from sinai_spans.families.table import FAMILIES, StoredConfig, family_of
@@ -228,8 +229,10 @@ class Start:
     config: Config
 
     @classmethod
-    def open(cls, model: str | Path, cache: Path) -> Self:
-        choice = ModelChoice.of(model, cache=cache)
+    def open(cls, source: object, cache: Path, *, trust_pickle: bool = False) -> Self:
+        """The start from a `Detector`, or from whatever `load` takes."""
+        choice = replace(model_of(source, trust_pickle=trust_pickle)[0], cache=cache)
+        model = choice.name
         config = read_own_config(choice)
         if config is None:
             raise InputError(f"{model} is not a sinai-spans model. To fine-tune an encoder, use --set encoder=NAME.")

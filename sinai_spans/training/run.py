@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.errors import InputError
 from sinai_spans.families.lexicon import Lexicon
 from sinai_spans.families.loading import open_scorer, read_config
@@ -31,9 +32,9 @@ from sinai_spans.text.tags import word_spans_to_annotation
 from sinai_spans.training.data import (
     PostSource,
     TrainingData,
-    describe_file,
+    describe_corpus,
+    hold_out,
     is_rater_folder,
-    read_source,
     warn_of_cut_words,
     warn_of_overlaps,
     with_labels,
@@ -144,18 +145,24 @@ def train(
     dev_file: PostSource | None = None,
     replay: Path | None = None,
     resume: bool = False,
-    start_from: str | Path | None = None,
+    start_from: object = None,
     trust_pickle: bool = False,
 ) -> Config:
-    """Train, choosing the epoch on `dev_file`; or, with none, replay the schedule of the model in `replay`.
+    """Train, choosing the epoch on `dev_file` or on held-out posts, or else replaying the schedule of `replay`.
 
     The arguments are those of `sinai_spans.train`. It returns the config that was saved in `output`.
     """
-    if (dev_file is None) == (replay is None):
+    if dev_file is not None and replay is not None:
         raise InputError("Give one of --dev FILE, to choose the epoch on, and --replay MODEL, to repeat its schedule.")
+    if not train_files:
+        raise InputError("There are no posts to train on.")
+    if dev_file is None and replay is None:
+        if recipe.settings.family == "moderator":
+            raise InputError("A moderator needs --dev FILE: posts with gold spans, to choose the epoch on.")
+        train_files, dev_file = hold_out(train_files)
     family = FAMILIES[recipe.settings.family]
     family.require_packages()
-    start = Start.open(start_from, cache) if start_from else None
+    start = None if start_from is None else Start.open(start_from, cache, trust_pickle=trust_pickle)
     if start:
         recipe = start.applied_to(recipe)
     elif recipe.settings.pickles and not trust_pickle:
@@ -168,7 +175,8 @@ def train(
     if earlier and goes_on:
         recipe = with_stored_settings(recipe, earlier)
 
-    dev = [] if dev_file is None else read_source(dev_file)
+    dev_corpus = None if dev_file is None else open_corpus(dev_file)
+    dev = dev_corpus.posts if dev_corpus else []
     data: TrainingData = resolve(family.reader)(train_files, recipe.settings, dev)
     if not goes_on and not any(map(is_rater_folder, train_files)):
         recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts, recipe.stated))
@@ -181,7 +189,7 @@ def train(
         origins={},
         started_from=start.origin if start else None,
         train=data.files,
-        dev=None if dev_file is None else describe_file(dev_file, dev),
+        dev=describe_corpus(dev_corpus) if dev_corpus else None,
         replayed_rates=_rates_to_replay(replay, recipe) if replay else None,
     )
     if config.dev and config.dev.sha256 in {file.sha256 for file in config.train}:

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sinai_spans import InputError
+from sinai_spans import InputError, read_corpus
 from sinai_spans.corpus import doccano
+from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.reading import read_corpus
 from sinai_spans.spans import LabelledSpan
 
 EMOJI = "\U0001f600" * 2
@@ -21,7 +21,7 @@ def write(tmp_path, *records):
 
 
 def marked(path, **options):
-    posts = read_corpus(path, ReadOptions(**options)).posts
+    posts = open_corpus(path, ReadOptions(**options)).posts
     return [[post.text[start:end] for start, end, _ in post.spans] for post in posts]
 
 

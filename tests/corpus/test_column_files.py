@@ -94,9 +94,9 @@ def test_bad_records(tmp_path, tags, message):
         read(tmp_path, json.dumps({"tokens": ["a", "b"], "ner_tags": tags}), "a.jsonl")
 
 
-def test_check_counts_the_labels_and_export_keeps_them_only_if_asked(cli, tmp_path):
+def test_check_counts_the_labels_and_export_keeps_them(cli, tmp_path):
     (path := tmp_path / "a.conll").write_text("Ann B-PER\nBo B-PER\nRome B-LOC\n")
     assert "labels: PER 2, LOC 1" in cli("corpus", "check", path).out
     plain, labelled = cli("corpus", "export", path), cli("corpus", "export", path, "--labels")
-    assert plain.out.split()[3::4] == ["B-Toxic", "I-Toxic", "I-Toxic"] and "--labels" in plain.err
+    assert plain == labelled
     assert (labelled.out.split()[3::4], labelled.err) == (["B-PER", "B-PER", "B-LOC"], "")

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 from corpora import read_judged
 
-from sinai_spans import InputError
+from sinai_spans import InputError, read_corpus
 from sinai_spans.corpus.conll import SeveralTagColumns
 from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.reading import read_corpus, read_posts
-from sinai_spans.evaluation.runs import read_gold
+from sinai_spans.corpus.reading import read_posts
 
 CASES = Path(__file__).parent / "cases"
 
@@ -213,8 +212,8 @@ def test_prodigys_answers_about_whole_posts(write):
 
 def test_label_studios_choices_are_verdicts():
     path = CASES / "label_studio_choices.json"
-    corpus, level = read_gold(path, ReadOptions())
-    assert (level, [post.toxic for post in corpus.posts]) == ("posts", [True, False, True])
+    corpus = read_corpus(path)
+    assert (corpus.is_judged, [post.toxic for post in corpus.posts]) == (True, [True, False, True])
     with pytest.raises(InputError, match="marks no spans, but has choices under 'verdict'"):
         read_posts(path)
 
@@ -239,8 +238,8 @@ def test_label_studios_raters_vote_and_other_choices_are_no_verdicts(write):
 
 def test_label_studios_choices_in_a_short_export(write):
     rows = "Annotation ID,Annotator,ID,text,verdict\n1,1,1,Idiot.,Toxic\n2,2,1,Idiot.,Toxic\n3,1,2,Hello.,Clean\n"
-    corpus, level = read_gold(write("a.csv", rows), ReadOptions())
-    assert (level, [post.toxic for post in corpus.posts]) == ("posts", [True, False])
+    corpus = read_corpus(write("a.csv", rows))
+    assert (corpus.is_judged, [post.toxic for post in corpus.posts]) == (True, [True, False])
 
 
 def test_a_column_of_notes_named_annotations_is_not_label_studios(write):
@@ -250,7 +249,7 @@ def test_a_column_of_notes_named_annotations_is_not_label_studios(write):
 
 def test_an_uploaded_files_path_is_not_taken_for_its_text():
     with pytest.raises(InputError, match="the export lacks the task's text"):
-        read_gold(CASES / "label_studio_upload.json", ReadOptions())
+        read_corpus(CASES / "label_studio_upload.json")
 
 
 def test_shares_as_exponents():

@@ -148,7 +148,7 @@ def test_a_frozen_encoder_has_no_dropout_even_in_a_training_tagger(stacked):
 def test_importing_flair_leaves_the_hosts_logging_alone(tmp_path):
     code = (
         "import logging; logging.basicConfig(filename='log', filemode='w', level='INFO');"
-        "import sinai_spans.embeddings.quiet_flair; logging.info('kept'); logging.getLogger('flair').warning('noise')"
+        "import sinai_spans.quiet_flair; logging.info('kept'); logging.getLogger('flair').warning('noise')"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
     assert done.stdout == b""

@@ -22,6 +22,7 @@ def names(arguments):
 
 def test_names_and_arguments(release):
     now = surface.python_names()
+    del release["python"]["Detector"]  # `load` makes one; CHANGELOG.md has the step for a program that called the class
     for name, released in release["python"].items():
         positional, keywords = (names(now[name][kind]) for kind in ("positional", "keywords"))
         released = {kind: names(arguments) for kind, arguments in released.items()}

@@ -12,7 +12,7 @@ from sinai_spans.io.files import sha256
 from sinai_spans.spans import LabelledSpan
 from sinai_spans.text.tags import TagScheme, overlapped_spans
 from sinai_spans.text.words import spaced_words
-from sinai_spans.training.data import ChosenColumn, describe_file, read_source
+from sinai_spans.training.data import describe_corpus, describe_file
 
 CASES = Path(__file__).parents[1] / "corpus/cases"
 
@@ -37,7 +37,7 @@ def test_a_span_is_overlapped_if_an_earlier_or_outer_one_shares_a_character(pair
 
 
 def test_a_model_of_the_inner_label_alone_learns_the_inner_spans():
-    (post,) = read_source(CASES / "nested.jsonl")
+    (post,) = sinai_spans.read_corpus(CASES / "nested.jsonl")
     assert TagScheme(["LOC"]).gold_spans(post, spaced_words(post.text.split())) == [(3, 4, "LOC")]
 
 
@@ -47,7 +47,7 @@ def test_a_run_cannot_be_resumed_on_another_column(tmp_path):
     sinai_spans.train("lexicon", tag_column=3, **options)
     with pytest.raises(sinai_spans.InputError, match="a different run"):
         sinai_spans.train("lexicon", tag_column=4, **options)
-    assert describe_file(ChosenColumn(path, 4), []).sha256 == sha256(path)
+    assert describe_corpus(sinai_spans.read_corpus(path, tag_column=4)).sha256 == sha256(path)
 
 
 def test_the_hash_of_a_brat_folder_covers_its_texts(tmp_path):

@@ -7,11 +7,11 @@ import torch
 from transformers import pipeline
 
 from sinai_spans import InputError, load
+from sinai_spans.corpus.objects import label_type_for
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.embeddings.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
-from sinai_spans.families.bilstm_crf.network import label_type_for
 from sinai_spans.families.loading import open_scorer, read_config
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.quiet_flair import Dictionary, FlairEmbeddings, LanguageModel, SequenceTagger, to_sentence
 from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.training.data import warn_of_cut_words, with_labels
 from sinai_spans.training.export import export_for_transformers, export_model

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from sinai_spans.decoding.crf import IMPOSSIBLE
 from sinai_spans.embeddings.kernels import bilstm, dropout
-from sinai_spans.embeddings.quiet_flair import SequenceTagger
+from sinai_spans.quiet_flair import SequenceTagger
 
 # Flair appends these two to the tag dictionary of a tagger with a CRF.
 START = -2

@@ -12,13 +12,12 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from sinai_spans.corpus.labelled import KINDS
+from sinai_spans.corpus.objects import label_type_for
 from sinai_spans.decoding.crf import IMPOSSIBLE, Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, locate
 from sinai_spans.embeddings.lookup import ALPHABET_FILE
-from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair, flair_device
 from sinai_spans.embeddings.stack import Features, FrozenLanguageModel, alphabet_of, stack
 from sinai_spans.embeddings.vectors import WordVectors, open_vectors
 from sinai_spans.families.bilstm_crf import fast_tagger
@@ -29,8 +28,9 @@ from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.networks.base import Example, choose_device, copy_weights, device_for, shared_rows
-from sinai_spans.spans import DEFAULT_LABEL, Post
-from sinai_spans.text.tags import OUTSIDE, TagScheme, are_parts_of_speech
+from sinai_spans.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair, flair_device
+from sinai_spans.spans import Post
+from sinai_spans.text.tags import OUTSIDE, TagScheme
 
 WEIGHTS_FILE = "model.safetensors"
 
@@ -179,13 +179,6 @@ class BilstmCrfNetwork:
         alphabet = (self.alphabet or []) if self.settings.characters else None
         with flair_device(device):
             return new_tagger(stack(self.parts, alphabet), self.scheme, self.settings).eval()
-
-
-def label_type_for(labels: Sequence[str]) -> str:
-    """Flair's name for the layer of annotation that has these labels."""
-    if any(label.lower() in (DEFAULT_LABEL, *KINDS) for label in labels):
-        return DEFAULT_LABEL
-    return "pos" if are_parts_of_speech(labels) else "ner"
 
 
 def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmCrfSettings) -> SequenceTagger:

@@ -49,13 +49,13 @@ def _words(post: Post) -> list[Word]:
 
 
 def open_foreign(choice: ModelChoice) -> ForeignTagger:
-    """A file is a Flair tagger, and a folder a Hugging Face token classifier."""
-    if choice.path.is_dir():
+    """Open a Flair tagger or a Hugging Face token classifier."""
+    if not choice.is_flair:
         require_training_extra("A Hugging Face token classifier", "torch", "transformers")
         from sinai_spans.families.foreign.token_classifier import TokenClassifierScorer
 
         return ForeignTagger(TokenClassifierScorer(choice))
-    if not choice.trust_pickle:
+    if choice.flair_tagger is None and not choice.trust_pickle:
         raise InputError(
             f"{choice.name} is a file, not a model folder. If Flair saved it, it is a pickle, and opening one runs any "
             "code in it. If you trust it, add --trust-pickle."

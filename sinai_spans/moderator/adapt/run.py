@@ -16,10 +16,10 @@ from typing import NamedTuple, cast
 import numpy as np
 from filelock import FileLock, Timeout
 
+from sinai_spans.corpus.corpus import CorpusSource, open_corpus
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.evaluation.results import ResultTable
-from sinai_spans.evaluation.runs import GoldSource, read_gold
 from sinai_spans.families.loading import load_model, read_own_config
 from sinai_spans.io.files import replace_folder
 from sinai_spans.metrics import auc_with_interval, rates
@@ -49,7 +49,7 @@ RESAMPLES = 200
 
 
 def adapt_model(
-    source: GoldSource, output: Path, choice: ModelChoice, reading: ReadOptions, policy: Policy
+    source: CorpusSource, output: Path, choice: ModelChoice, reading: ReadOptions, policy: Policy
 ) -> Adaptation:
     """Adapt the moderator of `choice` to the judged posts of `source`, and return the record of its figures.
 
@@ -120,9 +120,9 @@ def _adaptable_config(choice: ModelChoice) -> Config:
 
 
 def _read_posts(
-    source: GoldSource, reading: ReadOptions, policy: Policy, splitter: PassageSplitter
+    source: CorpusSource, reading: ReadOptions, policy: Policy, splitter: PassageSplitter
 ) -> list[JudgedPost]:
-    judged = cast(list[JudgedPost], read_gold(source, reading, "posts")[0].posts)
+    judged = cast(list[JudgedPost], open_corpus(source, reading, "posts").posts)
     as_read = (_as_read(post, policy) for post in judged)
     posts = [post for post in as_read if splitter.split(post.text)]
     if len(posts) < len(judged):

@@ -9,10 +9,10 @@ import torch
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding import crf
 from sinai_spans.embeddings import kernels
-from sinai_spans.embeddings.quiet_flair import Sentence, Token
 from sinai_spans.families.bilstm_crf import fast_tagger
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.policy import BENCHMARK
+from sinai_spans.quiet_flair import Sentence, Token
 from sinai_spans.text.words import split_nltk
 
 

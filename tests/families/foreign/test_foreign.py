@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 
 from sinai_spans import InputError, Policy, load
 from sinai_spans.detector import model_of
-from sinai_spans.embeddings.quiet_flair import Dictionary, SequenceTagger, TokenClassifier, flair, to_sentence
+from sinai_spans.quiet_flair import Dictionary, SequenceTagger, TokenClassifier, flair, to_sentence
 from sinai_spans.spans import Post
 from sinai_spans.text.tags import TagCodec
 from sinai_spans.text.words import split_regex
