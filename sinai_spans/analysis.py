@@ -8,15 +8,17 @@ from typing import TYPE_CHECKING, Any, Union
 
 from sinai_spans.corpus.corpus import Corpus, open_corpus, several
 from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.predictions import aligned_spans, read_tagged
+from sinai_spans.corpus.reading import format_at
 from sinai_spans.detector import Detector
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.analyze import analysis_tables
 from sinai_spans.evaluation.compare import Method, Metric, combine_runs, comparison_tables
 from sinai_spans.evaluation.results import ResultTable
-from sinai_spans.evaluation.runs import file_run, in_gold_labels, open_run, read_gold
+from sinai_spans.evaluation.runs import Run, in_gold_labels, open_run, read_gold
 from sinai_spans.io.files import as_paths
 from sinai_spans.models.choice import names_a_model
-from sinai_spans.spans import Post
+from sinai_spans.spans import Detection, Post, offsets_of
 
 if TYPE_CHECKING:
     import pandas
@@ -131,7 +133,7 @@ def comparison_of(
 
 
 def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
-    """Merge the characters that several runs mark. Their labels are dropped.
+    """Merge the characters that several runs mark. The command `combine` also keeps their labels.
 
     Args:
         runs: Two or more models or predictions files.
@@ -147,16 +149,31 @@ def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[s
     Example:
         >>> analysis.combine(["runs/sinai-glove", "runs/sinai-bert"], method="union", texts=["You idiot."])
     """
+    _, detections = combination_of(runs, method, None if texts is None else list(map(Post, texts)))
+    return [sorted(offsets_of(detection.spans)) for detection in detections]
+
+
+def combination_of(
+    runs: Sequence[_Path], method: Method, posts: list[Post] | None
+) -> tuple[list[Post], list[Detection]]:
+    """The posts and their combined, labelled spans. Without `posts`, they are those of the first run that has texts."""
     paths = _several(runs)
-    models = [path for path in paths if names_a_model(path)]
-    if texts is not None:
-        corpus = Corpus([Post(text) for text in texts], [])
-        opened = [open_run(path, corpus) for path in paths]
+    models = [path for path in paths if names_a_model(path) and not format_at(path)]
+    if posts is not None:
+        opened = [open_run(path, Corpus(posts, [])) for path in paths]
     elif models:
         raise InputError(f"{models[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
     else:
-        opened = [file_run(path, None) for path in paths]
-    return [sorted(offsets) for offsets in combine_runs(opened, method)]
+        files = [read_tagged(path, None, ReadOptions()) for path in paths]
+        with_texts = [tagged for tagged in files if any(post.text for post in tagged)]
+        posts = (with_texts or files)[0]
+        opened = []
+        for path, tagged in zip(paths, files, strict=True):
+            own_spans = [post.spans for post in tagged]
+            opened.append(
+                Run(str(path), aligned_spans(tagged, posts, str(path)) if tagged in with_texts else own_spans)
+            )
+    return posts, combine_runs(opened, [post.text for post in posts], method)
 
 
 def _several(runs: Sequence[_Path]) -> list[Path]:

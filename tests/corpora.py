@@ -3,6 +3,7 @@
 import csv
 
 from sinai_spans.corpus.labelled import ReadOptions
+from sinai_spans.corpus.predictions import without_detections
 from sinai_spans.corpus.reading import judged_corpus, open_labelled
 from sinai_spans.spans import offsets_to_ranges
 
@@ -10,7 +11,7 @@ from sinai_spans.spans import offsets_to_ranges
 def read_judged(path, column=None, label_column=None):
     options = ReadOptions(column=column, label_column=label_column)
     with open_labelled(path, options) as table:
-        return judged_corpus(table, options).posts
+        return judged_corpus(without_detections(table, label_column), options).posts
 
 
 def write_csv(path, rows):

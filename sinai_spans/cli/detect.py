@@ -1,7 +1,6 @@
 """`detect` and `mask`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,8 +9,9 @@ import typer
 
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.predictions import FILE_NAME
+from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError, require_extra
-from sinai_spans.jobs.folder import local_engine, run_folder
+from sinai_spans.jobs.folder import local_engine, ray_engine, run_folder
 from sinai_spans.jobs.job import InputChoice, Job
 from sinai_spans.jobs.output import OUTPUT_SUFFIXES, DetectFormat
 from sinai_spans.jobs.single import run_table
@@ -20,7 +20,6 @@ from sinai_spans.tables.reading import STDIN
 from sinai_spans.tables.rows import TABLE_FORMATS, InputFormat, MaskFormat, Row, Shape, Table, suffix_of
 from sinai_spans.text.masking import Mask, Style
 
-_AMBIGUOUS_FORMATS = ("tsv", "text")  # column files are often named .tsv or .txt
 Texts = Annotated[list[str] | None, typer.Argument(metavar="[TEXT...]")]
 Input = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="A file or folder, or - for stdin.")]
 Columns = Annotated[
@@ -35,7 +34,7 @@ Sheet = Annotated[
     str | None, typer.Option(metavar="NAME", help="A workbook's sheet. Default: the first with the text.")
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250. By default, from the content.")]
-InputFormatOption = Annotated[InputFormat | None, typer.Option(help="By default, from the input's name or content.")]
+InputFormatOption = Annotated[InputFormat | None, typer.Option(help="By default, from the input's suffix.")]
 Rejects = Annotated[Path | None, typer.Option(metavar="FILE", help="Put bad rows here and go on.")]
 Engine = Annotated[Literal["local", "ray"], typer.Option(help="ray: spread a folder's files over a Ray cluster.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="The Ray cluster. Default: start one here.")]
@@ -65,17 +64,22 @@ def detect(
     address: Address = None,
 ) -> None:
     """Mark the toxic characters of texts."""
-    in_parts = engine == "ray" or bool(source and source.is_dir())
-    chosen = _choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
+    reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
+    in_parts = engine == "ray" or bool(source and source.is_dir() and not reading.names_a_corpus(source))
+    chosen = choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
+    if (
+        input_format == "conll"
+        and not form
+        and all(path and suffix_of(path.name) == ".txt" for path in (source, output))
+    ):
+        chosen = "conll"
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
     choice = ModelChoice.of(
         model, early_exit=early_exit, panel_size=panel_size, threads=threads, device=device, trust_pickle=trust_pickle
     )
-    reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     job = Job(chosen, choice, options.choose_policy(policy, markup, mode, threshold), reading)
-    may_be_column_file = form is None and chosen in _AMBIGUOUS_FORMATS
-    _run(job, texts, source, output, rejects, policy, engine, address, follows_input=may_be_column_file)
+    _run(job, texts, source, output, rejects, policy, engine, address)
 
 
 def mask(
@@ -114,7 +118,7 @@ def mask(
     """Hide the toxic characters of texts, and change nothing else."""
     in_parts = engine == "ray" or bool(source and source.is_dir())
     keeps_name = verbatim and output and suffix_of(output.name) not in OUTPUT_SUFFIXES
-    chosen = _choose_format(form, None if keeps_name else output, in_parts=in_parts)
+    chosen = choose_format(form, None if keeps_name else output, in_parts=in_parts)
     if chosen not in ("", "text", *TABLE_FORMATS):
         raise InputError(f"mask does not write {chosen}. Use detect, or another name for --output.")
     label_names = [name.strip() for item in labels or () for name in item.split(",")]
@@ -136,10 +140,7 @@ def _run(
     policy_file: Path | None,
     engine: str,
     address: str | None,
-    *,
-    follows_input: bool = False,
 ) -> None:
-    """With `follows_input`, a column file is written as one if the output's name ends as its own does."""
     if bool(texts) == (source is not None):
         raise InputError("Give texts as arguments or a file with --input, one or the other. --input - reads stdin.")
     if address and engine != "ray":
@@ -147,28 +148,23 @@ def _run(
     if output and rejects and output.resolve() == rejects.resolve():
         raise InputError("--output and --rejects name the same file.")
     for written in (output, rejects):
-        shell.protect(written, source, policy_file, job.model.path)
+        shell.protect(written, source, policy_file, job.model.path, *(corpus_files(source) if source else ()))
     if engine == "ray":
         if source in (None, STDIN):
             raise InputError("The ray engine reads a folder or a file. Name one with --input.")
         require_extra("ray", "The ray engine", "ray", "pandas")
-        from sinai_spans.jobs.folder import ray_engine
-
         run_folder(job, source, output, rejects, partial(ray_engine, address=address))
     elif source is None:
         rows = (Row(number, 0, {"text": text}) for number, text in enumerate(texts or (), 1))
         run_table(job, Table("the arguments", "lines", Shape({"text": "text"}), rows), output, rejects)
-    elif source.is_dir():
+    elif job.has_files_in(source):
         run_folder(job, source, output, rejects, local_engine)
     else:
         with job.open(source) as table:
-            is_named_alike = output is not None and suffix_of(output.name) == suffix_of(source.name)
-            if follows_input and is_named_alike and table.form == "conll":
-                job = replace(job, form="conll")
             run_table(job, table, output, rejects)
 
 
-def _choose_format(form: str | None, output: Path | None, *, in_parts: bool) -> str:
+def choose_format(form: str | None, output: Path | None, *, in_parts: bool) -> str:
     """The format that `--format` or the output's name asks for. It is empty where neither says."""
     suffix = suffix_of(output.name) if output else ""
     if in_parts:

@@ -9,15 +9,16 @@ from sinai_spans import analysis, api
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.corpus import Level
 from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.predictions import submission_lines, write_predictions
 from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.analyze import for_people
 from sinai_spans.evaluation.compare import Method, Metric
 from sinai_spans.evaluation.results import headlines, result_tables
+from sinai_spans.io.terminal import printable
+from sinai_spans.jobs.job import InputChoice
+from sinai_spans.jobs.output import write_found
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Mode
-from sinai_spans.tables.reading import read_texts
 
 Gold = Annotated[Path, typer.Argument(metavar="GOLD", help="A file of labelled posts, or - for stdin.")]
 ModelOption = Annotated[Path | None, typer.Option(metavar="DIR", help="A saved model.")]
@@ -107,7 +108,7 @@ def evaluate(
         return
     lines = headlines(results)
     width = max(len(name) for name, _ in lines) + 2
-    shell.print_lines(f"{name:{width}}{value}\n" for name, value in lines)
+    shell.print_lines(printable(f"{name:{width}}{value}") + "\n" for name, value in lines)
     tables = result_tables(results)
     if tables:
         print()
@@ -161,11 +162,8 @@ def combine(
     column: options.Column = None,
     output: options.Output = None,
 ) -> None:
-    """Merge runs into one predictions file. Models need --input."""
-    shell.protect(output, source, *(file for run in runs for file in corpus_files(run)))
-    texts = read_texts(source, column) if source else None
-    combined = map(frozenset, analysis.combine(runs, method=method, texts=texts))
-    if output:
-        write_predictions(output, combined)
-    else:
-        shell.print_lines(submission_lines(combined))
+    """Merge runs into one predictions file, in the format of --output's name. Models need --input."""
+    inputs = [*runs, source] if source else runs
+    shell.protect(output, *(file for path in inputs for file in corpus_files(path)))
+    posts = InputChoice((column,) if column else ()).posts_in(source) if source else None
+    write_found(output, *analysis.combination_of(runs, method, posts))

@@ -76,7 +76,7 @@ def print_tables(tables: Mapping[str, "ResultTable"], *, as_json: bool = False) 
         shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
         for index, heading in enumerate(table.headings()):
             is_text = any(isinstance(row[index], str) for row in table.rows)
-            shown.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
+            shown.add_column(Text(printable(heading)), justify="left" if is_text else "right", overflow="fold")
         for row in table.text_rows():
             shown.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(Text(table.title, style="bold"), shown, "")
+        console.print(Text(printable(table.title), style="bold"), shown, "")

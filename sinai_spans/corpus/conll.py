@@ -19,9 +19,9 @@ from typing import IO, cast
 
 from conllu.parser import parse_dict_value
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions
+from sinai_spans.corpus.labelled import Corpus, LabelledTable, PostRow, ReadOptions, WriteOptions
 from sinai_spans.corpus.spans import lost_edges, lost_raters
-from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, tagged_posts, tokens_of
+from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, offsets_of, offsets_to_annotation
 from sinai_spans.tables import column_file
@@ -192,9 +192,17 @@ def fits(table: LabelledTable) -> bool:
 
 
 def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
-    """Read posts back. The file does not hold what lay between words, so spaces stand there."""
+    """Read posts back. The file does not hold what lay between words, so spaces stand there.
+
+    Words that our splitter would give again are no tokens, so that a model splits that text as it will any other.
+    """
     corpus = read_column_file(table, options)
-    return replace(corpus, posts=list(map(_as_exported, corpus.posts)))
+    keeps_tokens = list(map(has_own_tokens, corpus.posts))
+    if any(keeps_tokens) and all(post.text == " ".join(word.text for word in tokens_of(post)) for post in corpus.posts):
+        keeps_tokens = [True] * len(keeps_tokens)  # The whole corpus was written from tokens.
+    pairs = zip(corpus.posts, keeps_tokens, strict=True)
+    posts = [replace(_as_exported(post), tokens=post.tokens if keeps else None) for post, keeps in pairs]
+    return replace(corpus, posts=posts)
 
 
 def parse(lines: Iterable[str], source: str) -> list[Post]:
@@ -204,7 +212,7 @@ def parse(lines: Iterable[str], source: str) -> list[Post]:
 
 
 def _as_exported(post: Post) -> Post:
-    """The offsets give the text back, so a model splits it as it will split any other, and the tokens are not kept."""
+    """The post without its tokens, and with only offsets where they say all."""
     spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
     offsets_say_all = spans == offsets_to_annotation(post.offsets)
     return Post(post.text, post.offsets, () if offsets_say_all else (spans,), document=post.document)
@@ -279,7 +287,8 @@ def write_detections(file: IO[bytes], found: Listing) -> None:
         if isinstance(post.row, SentenceRow):
             write_text(post.row.with_column(_predicted_tags(post.row, post.detection)))
             continue
-        rows = _render_post(Post(post.detection.text, offsets_of(spans), (spans,)), labels=True)
+        tokens = post.row.post.tokens if isinstance(post.row, PostRow) else None
+        rows = _render_post(Post(post.detection.text, offsets_of(spans), (spans,), tokens=tokens), labels=True)
         write_text("\n" + rows if index else rows)
 
 

@@ -183,7 +183,7 @@ def _is_whole_corpus(item: object) -> bool:
 
 
 def _from_table(table: LabelledTable, options: ReadOptions, level: Level | None, *, warn: bool) -> Corpus[Post]:
-    table = without_detections(table)
+    table = without_detections(table, options.label_column, as_gold=level != "spans")
     level = level or ("posts" if is_mainly_judged(table, options) else "spans")
     read = judged_corpus(table, options) if level == "posts" else span_corpus(table, options, warn=warn)
     return Corpus(_with_documents(read), read.unread, read.origin, read.rows, options=options)

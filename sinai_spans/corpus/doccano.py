@@ -2,6 +2,7 @@
 
 import logging
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
@@ -12,11 +13,11 @@ from sinai_spans.corpus.labelled import (
     Unit,
     WriteOptions,
     document_cell,
+    fits_words,
     parse_annotation,
     parse_cell,
 )
 from sinai_spans.corpus.spans import MarkedRow, gather_posts, span_key, without_empty_raters
-from sinai_spans.corpus.tokens import is_inside_word
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Annotation, LabelledSpan, Post
 from sinai_spans.tables.rows import Shape
@@ -98,10 +99,12 @@ def _parse_line(cell: Any, key: str, text: str, where: str) -> Line:
 
 
 def to_utf16(spans: Annotation, text: str) -> Annotation:
-    def units(offset: int) -> int:
-        return offset + len(_TWO_UNITS.findall(text, 0, offset))
-
-    return tuple(LabelledSpan(units(start), units(end), label) for start, end, label in spans)
+    """Count spans in UTF-16 units."""
+    wide = [match.start() for match in _TWO_UNITS.finditer(text)]
+    return tuple(
+        LabelledSpan(start + bisect_left(wide, start), end + bisect_left(wide, end), label)
+        for start, end, label in spans
+    )
 
 
 def from_utf16(spans: Annotation, text: str) -> Annotation | None:
@@ -153,21 +156,11 @@ def _likelier_unit(fitting: list[set[Unit]]) -> Unit:
 
 def _fitting_units(line: Line) -> set[Unit]:
     readings: dict[Unit, Annotation | None] = {"code-points": line.spans, "utf-16": from_utf16(line.spans, line.text)}
-    return {unit for unit, spans in readings.items() if _fits(spans, line.text)}
+    return {unit for unit, spans in readings.items() if spans is not None and fits_words(spans, line.text)}
 
 
 def _depends_on_unit(line: Line) -> bool:
     return bool(line.spans and _TWO_UNITS.search(line.text, 0, max(span.end for span in line.spans)))
-
-
-def _fits(spans: Annotation | None, text: str) -> bool:
-    """Whether each span lies inside the text, and runs from the start of a word to the end of one."""
-    return spans is not None and all(
-        0 <= start < end <= len(text)
-        and text[start:end] == text[start:end].strip()
-        and not (is_inside_word(text, start) or is_inside_word(text, end))
-        for start, end, _ in spans
-    )
 
 
 def _warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:

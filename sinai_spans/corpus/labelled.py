@@ -3,6 +3,7 @@
 A cell's spans and a post's verdict are read here, in any of the spellings that people and annotation tools use.
 """
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,12 +12,13 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.text import encodable
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, JudgedPost, LabelledSpan, Offsets, Post
-from sinai_spans.tables import json
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, JudgedPost, LabelledSpan, Offsets, Post, offsets_to_annotation
+from sinai_spans.tables import csv, json
 from sinai_spans.tables.columns import find_column, fold_name, listing
 from sinai_spans.tables.reading import text_column
 from sinai_spans.tables.rows import Row, Shape, Table, cell_text
 
+log = logging.getLogger(__name__)
 Unit = Literal["code-points", "utf-16"]
 AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
 # Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
@@ -25,6 +27,8 @@ VERDICT_COLUMNS = ("label", "labels", "decision", "is_toxic", "toxic")
 REVIEW_COLUMN = "sinai_review"  # marks the review page's download
 REVIEW_VERSION = 2
 
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
+UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
 
 _ABUSE = ("toxic", "abusive", "offensive", "hate", "hateful", "hate_speech")
@@ -124,7 +128,27 @@ class LabelledTable:
         for row in self.rows:
             with faults_at(self.where(row)):
                 texts.append(found.read(row.cells))
+        if self.table.form in ("csv", "tsv"):
+            texts = self._with_typed_apostrophes(texts)
         return texts, found.path[0]
+
+    def _with_typed_apostrophes(self, texts: list[str]) -> list[str]:
+        """Give back the apostrophes that were taken for guards against formulas, if the file's spans count them.
+
+        Where the spans do not tell, a text that has no guard shows that the file's writer added none.
+        """
+        key = next(filter(None, map(self.key, SPAN_COLUMNS)), None)
+        formulas = [index for index, text in enumerate(texts) if csv.escape(text) != text]
+        guarded = {index for index in formulas if "'" + texts[index].replace('"', '""') in self.rows[index].raw}
+        if key is None or not guarded:
+            return texts
+        cells = [(self.rows[index].cells[key], texts[index]) for index in guarded]
+        lead = sum(_cell_fits(cell, "'" + text) - _cell_fits(cell, text) for cell, text in cells)
+        if lead < 0 or (lead == 0 and len(guarded) == len(formulas)):
+            return texts
+        message = "%s: the apostrophe that begins %d text(s) seems to be no guard against a formula, so it stays."
+        log.warning(message, self.source, len(guarded))
+        return ["'" + text if index in guarded else text for index, text in enumerate(texts)]
 
     def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
         """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
@@ -249,6 +273,37 @@ def parse_annotation(spans: Any, text: str, where: str, *, slack: int = 0) -> An
     return tuple(sorted({each for span in spans for each in _labelled_spans(span, text, where, slack)}))
 
 
+def spans_in_cell(cell: Any, text: str, where: str) -> Annotation:
+    """The spans of a cell that holds them in either form: as offsets, or as labelled spans."""
+    value = parse_cell(cell, where)
+    spans = list(map(list, offsets_to_annotation(value))) if isinstance(value, frozenset) else value
+    return parse_annotation(spans, text, where)
+
+
+def _cell_fits(cell: Any, text: str) -> bool:
+    try:
+        spans = spans_in_cell(cell, text, "")
+    except InputError:
+        return False
+    return fits_words(spans, text) and all(re.match(r"\S*\w", text[start:end]) for start, end, _ in spans)
+
+
+def fits_words(spans: Iterable[LabelledSpan], text: str) -> bool:
+    """Whether each span lies inside the text, and runs from the start of a word to the end of one."""
+    return all(
+        0 <= start < end <= len(text)
+        and not (text[start].isspace() or text[end - 1].isspace())
+        and not (is_inside_word(text, start) or is_inside_word(text, end))
+        for start, end, _ in spans
+    )
+
+
+def is_inside_word(text: str, offset: int) -> bool:
+    """Whether an offset cuts a word. In a script that is written without spaces, a word may end anywhere."""
+    pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
+    return pair.isalnum() and not UNSPACED.search(pair)
+
+
 def trimmed(spans: Iterable[LabelledSpan], text: str) -> Annotation:
     """The spans without the white space that a mouse takes along, since no tagger's span begins or ends with it."""
     kept = set()
@@ -318,7 +373,7 @@ def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
         return None
     verdicts = {word in KINDS or _as_bool(word) for word in words}
     if verdicts not in ({True}, {False}):
-        advice = ". Round a share of raters to one of them" if _share(cell) is not None else ""
+        advice = ". Round a share of raters to one of them" if as_share(cell) is not None else ""
         raise ValueError(
             f"the label {excerpt(cell_text(cell))} is neither toxic nor clean. "
             f"Write 1 or 0, true or false, yes or no, or toxic or clean{advice}"
@@ -349,13 +404,13 @@ def parse_share(cell: Any) -> float | None:
     verdict = _as_bool(word)
     if verdict is not None:
         return float(verdict)
-    share = _share(cell)
+    share = as_share(cell)
     if share is None:
         raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
     return share
 
 
-def _share(cell: Any) -> float | None:
+def as_share(cell: Any) -> float | None:
     """A number from 0 to 1, as any spreadsheet writes it: `0.25`, `,25`, `2.5E-01` or `25%`."""
     text = cell_text(cell).strip()
     number = text.removesuffix("%").rstrip()
@@ -366,7 +421,7 @@ def _share(cell: Any) -> float | None:
 
 
 def _word(cell: Any) -> str:
-    share = _share(cell)
+    share = as_share(cell)
     return f"{share:.0f}" if share in (0, 1) else fold_name(cell_text(cell))
 
 

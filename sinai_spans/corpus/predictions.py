@@ -9,24 +9,34 @@ import logging
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from sinai_spans.corpus import conll
+from sinai_spans.corpus import conll, standoff
 from sinai_spans.corpus.conll import SeveralTagColumns
-from sinai_spans.corpus.labelled import REVIEW_COLUMN, Corpus, LabelledTable, ReadOptions, parse_offsets
-from sinai_spans.corpus.reading import format_at, read_posts, span_corpus, stray_offsets
+from sinai_spans.corpus.labelled import (
+    REVIEW_COLUMN,
+    SPAN_COLUMNS,
+    VERDICT_COLUMNS,
+    Corpus,
+    LabelledTable,
+    ReadOptions,
+    as_share,
+    parse_offsets,
+)
+from sinai_spans.corpus.reading import format_at, format_of, read_posts, span_corpus, stray_offsets
 from sinai_spans.corpus.tokens import TOKEN_COLUMNS
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import read_bytes, replacing
-from sinai_spans.io.text import decode, read_text
-from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_of, offsets_to_annotation
+from sinai_spans.io.text import decode
+from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_of
 from sinai_spans.tables import json
-from sinai_spans.tables.columns import added_prefix, fold_name, has_text, listing
+from sinai_spans.tables.columns import MAX_PREFIXES, added_prefix, added_prefixes, fold_name, has_text, listing
+from sinai_spans.tables.csv import escape
 from sinai_spans.tables.reading import read_table
-from sinai_spans.tables.rows import Listing, Shape
+from sinai_spans.tables.rows import Listing, Shape, cell_text
 from sinai_spans.text.words import is_blank
 
 log = logging.getLogger(__name__)
@@ -38,9 +48,7 @@ FILE_NAME = "spans-pred.txt"
 MAX_UNZIPPED_BYTES = 256 * 2**20
 _LINE = re.compile(r"([0-9]{1,12})[ \t]+(.*)")
 
-_PREDICTED = re.compile(r"(?:^|_)(?:preds?|predictions?|predicted|hyp)(?:_|$)")
-_GOLD = re.compile(r"(?:^|_)(?:gold|true|truth|ref|reference)(?:_|$)")
-_NAMES_OF_SPANS = re.compile(r"(?:.*_)?(?:spans|entities|ner_tags)")
+_ADDED_COLUMNS = ("toxic", "score", "spans", "span_texts", "span_labels")
 _NEVER_ANSWERS = (*TOKEN_COLUMNS, "drafts", "chunk_tags", "pos_tags")
 
 
@@ -55,42 +63,34 @@ def read_annotations(path: Path, gold: Corpus[Post] | None, reading: ReadOptions
     Raises:
         InputError: The file is faulty, has other posts than the gold, or does not show which spans are predicted.
     """
-    posts = gold.posts if gold else None
-    if path.suffix.lower() == ".zip":
-        return list(map(offsets_to_annotation, read_predictions(path, posts)))
-    if format_at(path):
-        return _laid_over(read_posts(path), posts, path)
-    data = read_bytes(path)  # a pipe can be read only once
-    table = None if _SUBMISSION.match(data[:400].replace(b"\0", b"")) else _open(data, path, reading or ReadOptions())
-    if table is None or table.table.form == "lines":
-        return list(map(offsets_to_annotation, parse_submission(decode(data, str(path)), path, posts)))
-    if conll.is_column_file(table):
-        return _from_column_file(table, gold, reading or ReadOptions())
-    column = reading.column if reading else None
-    tagged = span_corpus(predicted_table(_rows_of_gold(table, gold), column), ReadOptions()).posts
-    return _noting_own_gold(_laid_over(tagged, posts, path), gold, table)
-
-
-def _noting_own_gold(found: list[Annotation], gold: Corpus[Post] | None, table: LabelledTable) -> list[Annotation]:
-    """A corpus may be scored against itself, to check how it is read."""
-    if gold is None or gold.origin is None:
-        return found
-    is_same_file = Path(gold.origin.source).resolve() == Path(table.source).resolve()
-    if is_same_file and found == [post.spans for post in gold.posts]:
-        log.warning("%s is scored against its own spans, so the perfect score says nothing of a tagger.", table.source)
+    tagged = read_tagged(path, gold, reading or ReadOptions())
+    if gold is None:
+        return [post.spans for post in tagged]
+    found = aligned_spans(tagged, gold.posts, str(path))
+    is_same_file = gold.origin is not None and Path(gold.origin.source).resolve() == path.resolve()
+    if is_same_file and found == [post.spans for post in gold.posts]:  # which serves to check how a corpus is read
+        log.warning("%s is scored against its own spans, so the perfect score says nothing of a tagger.", path)
     return found
 
 
-def _open(data: bytes, path: Path, reading: ReadOptions) -> LabelledTable:
+def read_tagged(path: Path, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Post]:
+    """Read the file's own posts with their predicted spans. A submission has the gold's texts, or else empty ones."""
+    if format_at(path):
+        return read_posts(path)
+
     def is_header(names: set[str]) -> bool:
         return has_text()(names) or fold_name(reading.column or "tokens") in names
 
-    with read_table(io.BytesIO(data), str(path), is_header) as table:
-        return LabelledTable.of(table)
-
-
-def _laid_over(tagged: Sequence[Post], gold: Sequence[Post] | None, source: Path | str) -> list[Annotation]:
-    return [post.spans for post in tagged] if gold is None else aligned_spans(tagged, gold, str(source))
+    data = _unzip(path) if _is_zip(path) else read_bytes(path)  # a pipe can be read only once
+    table = None
+    if not (_is_zip(path) or _SUBMISSION.match(data[:400].replace(b"\0", b""))):
+        with read_table(io.BytesIO(data), str(path), is_header, expects="corpus") as opened:
+            table = LabelledTable.of(opened)
+    if table is None or (table.table.form == "lines" and not standoff.is_pubtator(table)):
+        return _submitted_posts(decode(data, str(path)), path, gold.posts if gold else None)
+    if conll.is_column_file(table):
+        return _from_column_file(table, gold, reading)
+    return span_corpus(predicted_table(_rows_of_gold(table, gold), reading.column), ReadOptions()).posts
 
 
 def _rows_of_gold(table: LabelledTable, gold: Corpus[Post] | None) -> LabelledTable:
@@ -100,20 +100,18 @@ def _rows_of_gold(table: LabelledTable, gold: Corpus[Post] | None) -> LabelledTa
     return replace(table, rows=[table.rows[row.number - 1] for row in gold.rows])
 
 
-def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Annotation]:
+def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Post]:
     """As in conlleval, the last column of tags is the prediction, unless another could be too."""
-    posts = gold.posts if gold else None
-
-    def spans_in(column: int | None) -> list[Annotation]:
-        return _laid_over(span_corpus(table, ReadOptions(tag_column=column)).posts, posts, table.source)
-
     try:
-        return _noting_own_gold(spans_in(None), gold, table)
+        return span_corpus(table, ReadOptions()).posts
     except SeveralTagColumns as error:
-        spans_by_column = {number: spans_in(number) for number in error.columns}
-    chosen = _predicted_column(table, spans_by_column, gold, reading.tag_column) if gold else max(spans_by_column)
+        tagged = {number: span_corpus(table, ReadOptions(tag_column=number)).posts for number in error.columns}
+    chosen = max(tagged)
+    if gold:
+        spans_by_column = {number: aligned_spans(posts, gold.posts, table.source) for number, posts in tagged.items()}
+        chosen = _predicted_column(table, spans_by_column, gold, reading.tag_column)
     log.info("%s: the predictions are read from column %d.", table.source, chosen)
-    return spans_by_column[chosen]
+    return tagged[chosen]
 
 
 def _predicted_column(
@@ -185,6 +183,8 @@ def _by_characters(tagged: Post, gold: Post) -> Annotation | None:
     """The two texts may differ in white space, as they do where a tagger has split a post into tokens of its own."""
     if tagged.text == gold.text:
         return tagged.spans
+    if gold.text == escape(tagged.text):  # `detect` took the gold's own apostrophe for a guard against a formula
+        return tuple(LabelledSpan(start + 1, end + 1, label) for start, end, label in tagged.spans)
     tagged_letters = _visible_letters(tagged.text)
     gold_letters = _visible_letters(gold.text)
     if list(tagged_letters.values()) != list(gold_letters.values()):
@@ -218,12 +218,8 @@ def _by_position(tagged: Post, gold: Post) -> Annotation | None:
     return tuple(LabelledSpan(starts[start], ends[end], label) for start, end, label in tagged.spans)
 
 
-def submission_lines(predictions: Iterable[Offsets]) -> Iterator[str]:
-    return (f"{index}\t{sorted(offsets)}\n" for index, offsets in enumerate(predictions))
-
-
 def write_submission(file: IO[bytes], predictions: Iterable[Offsets], *, zipped: bool) -> None:
-    content = map(str.encode, submission_lines(predictions))
+    content = (f"{index}\t{sorted(offsets)}\n".encode() for index, offsets in enumerate(predictions))
     if not zipped:
         file.writelines(content)
         return
@@ -236,30 +232,17 @@ def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
         write_submission(file, predictions, zipped=_is_zip(path))
 
 
-def read_predictions(path: Path, posts: Sequence[Post] | None = None) -> list[Offsets]:
-    """Read a submission's line for each of `posts` or, with none given, for each id up to the highest.
-
-    Raises:
-        InputError: A line is malformed, repeated or missing.
-    """
-    content = _unzip(path) if _is_zip(path) else read_text(path)
-    return parse_submission(content, path, posts)
-
-
-def parse_submission(content: str, path: Path, posts: Sequence[Post] | None) -> list[Offsets]:
-    """Do as `read_predictions` does, with the `content` that has been read from `path` already."""
-    found = parse_lines(content, str(path), None if posts is None else len(posts))
-    if posts is None:
-        return found
-    stray = [index for index, post in enumerate(posts) if stray_offsets(Post(post.text, found[index]))]
+def _submitted_posts(content: str, path: Path, gold: Sequence[Post] | None) -> list[Post]:
+    """Read a submission's line for each post of the gold or, with none, for each id up to the highest."""
+    found = parse_lines(content, str(path), None if gold is None else len(gold))
+    if gold is None:
+        return [Post("", offsets) for offsets in found]
+    posts = [Post(post.text, offsets) for post, offsets in zip(gold, found, strict=True)]
+    stray = [index for index, post in enumerate(posts) if stray_offsets(post)]
     if stray:
-        log.warning(
-            "%s: %d prediction(s) have offsets outside their post, the first at id %d. Those offsets count as wrong.",
-            path,
-            len(stray),
-            stray[0],
-        )
-    return found
+        message = "%s: %d prediction(s) have offsets outside their post, the first at id %d. They count as wrong."
+        log.warning(message, path, len(stray), stray[0])
+    return posts
 
 
 def parse_lines(content: str, source: str, count: int | None) -> list[Offsets]:
@@ -291,7 +274,7 @@ def _is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
 
-def _unzip(path: Path) -> str:
+def _unzip(path: Path) -> bytes:
     try:
         with zipfile.ZipFile(path) as archive, archive.open(FILE_NAME) as file:
             data = file.read(MAX_UNZIPPED_BYTES + 1)
@@ -301,7 +284,7 @@ def _unzip(path: Path) -> str:
         raise InputError(f"Cannot read the zip {path}: {error}.") from error
     if len(data) > MAX_UNZIPPED_BYTES:
         raise InputError(f"{path} unpacks to over {MAX_UNZIPPED_BYTES // 2**20} MB. Unzip it and name the text file.")
-    return decode(data, str(path))
+    return data
 
 
 def write_lines(file: IO[bytes], listing: Listing) -> None:
@@ -322,9 +305,10 @@ def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTa
         InputError: Several columns could hold the predictions.
     """
     marked = _marked_columns(table)
-    detected = _detected_column(table)
-    named = [key for key in marked if _PREDICTED.search(fold_name(key))]
-    candidates = [detected] if detected else named or [key for key in marked if not _GOLD.search(fold_name(key))]
+    prefixes = added_prefixes(table.columns.values())
+    detected = table.key(f"{prefixes[-1]}spans") if prefixes else None
+    named = [key for key in marked if "pred" in key.casefold()]
+    candidates = [detected] if detected else named or [key for key in marked if "gold" not in key.casefold()]
     if len(candidates) > 1:
         raise InputError(
             f"{table.source}: it is not clear which of the columns {listing(candidates)} holds the predictions. "
@@ -338,24 +322,53 @@ def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTa
     return _narrowed(table, key, text_column)
 
 
-def without_detections(table: LabelledTable) -> LabelledTable:
-    """Leave out the spans that `detect` added to a file that has gold of its own."""
-    detected = _detected_column(table)
-    others = [key for key in _marked_columns(table) if key != detected] if detected else []
-    if not others or REVIEW_COLUMN in table.columns:
+def without_detections(table: LabelledTable, label_column: str | None = None, *, as_gold: bool = True) -> LabelledTable:
+    """Leave out the columns that `detect` added to a file, so that a model's answers never pass for people's.
+
+    A file with no other labels or spans stays as it is, to be converted or learnt from, unless it is read `as_gold`.
+
+    Raises:
+        InputError: Such a file is read `as_gold`.
+    """
+    prefixes = [] if REVIEW_COLUMN in table.columns else _prefixes_of_detect(table)
+    if not prefixes:
         return table
-    names = {key: key for key in table.columns if key != detected}
+    added = {prefix + name for prefix in prefixes for name in _ADDED_COLUMNS}
+    names = {key: key for key, heading in table.columns.items() if fold_name(heading) not in added}
     if "gold_spans" in names and "spans" not in names:
         names["gold_spans"] = "spans"
-    return _with_columns(table, names)
+    rest = _with_columns(table, names)
+    verdict_columns = [label_column.partition(".")[0]] if label_column else VERDICT_COLUMNS
+    if format_of(rest) or any(map(rest.key, verdict_columns)):
+        return rest
+    if as_gold:
+        raise InputError(
+            f"{table.source} is the output of `detect`, so its verdicts and spans are a model's, and are no gold. "
+            "Put people's verdicts in a column `label`, or their spans in `gold_spans`, or judge it on the page."
+        )
+    return table
 
 
-def _detected_column(table: LabelledTable) -> str | None:
-    """`detect` adds `toxic`, `score` and `spans`. Where any of its names is taken, it gives them all a new prefix."""
-    keys = {fold_name(name): key for key, name in table.columns.items()}
-    prefixes = [added_prefix(number) for number in range(len(keys))]
-    used = [prefix for prefix in prefixes if {f"{prefix}toxic", f"{prefix}score", f"{prefix}spans"} <= keys.keys()]
-    return keys[f"{used[-1]}spans"] if used else None
+def _prefixes_of_detect(table: LabelledTable) -> list[str]:
+    """The prefix of each set of columns that `detect` has added, the latest last, even if some have been deleted."""
+    return [prefix for prefix in map(added_prefix, range(MAX_PREFIXES)) if _has_detections(table, prefix)]
+
+
+def _has_detections(table: LabelledTable, prefix: str) -> bool:
+    """People's files have a `toxic`, a `score` and `spans` too, but seldom a probability beside true and false."""
+
+    def cells(name: str) -> list[str]:
+        key = table.key(prefix + name)
+        return [cell_text(row.cells.get(key)) for row in table.rows] if key else []
+
+    if cells("span_texts") or (cells("toxic") and (cells("insult_score") or cells("label_scores"))):
+        return True
+    if not (cells("toxic") and cells("score")) or any(as_share(score) is None for score in cells("score") if score):
+        return False
+    if any("score" in cell for cell in cells("spans")):
+        return True
+    is_exact = bool(cells("spans")) or any(len(score) > 8 for score in cells("score"))
+    return is_exact and not any(cell.isdigit() for cell in cells("toxic"))
 
 
 def _marked_columns(table: LabelledTable) -> list[str]:
@@ -367,7 +380,7 @@ def _marked_columns(table: LabelledTable) -> list[str]:
         items = _first_list(table, key)
         if items is None or name in _NEVER_ANSWERS:
             continue
-        is_named = bool(_NAMES_OF_SPANS.fullmatch(name) or _PREDICTED.search(name))
+        is_named = name.endswith(("spans", "entities", "ner_tags")) or "pred" in name
         if not items:
             # Label Studio's exports always have `predictions`. Anywhere else, a tagger has found nothing.
             is_marked = is_named and not (name == "predictions" and "annotations" in table.columns)
@@ -411,7 +424,8 @@ def _narrowed(table: LabelledTable, key: str, text_column: str | None) -> Labell
     is_from_label_studio = isinstance(first, dict) and "result" in first
     name = "annotations" if is_from_label_studio else "spans"
     has_column = text_column is not None and table.key(text_column.partition(".")[0]) is not None
-    texts, _ = table.texts(text_column if has_column else None)
+    others = {other: other for other in table.columns if fold_name(other) not in SPAN_COLUMNS}
+    texts, _ = _with_columns(table, others | {key: "spans"}).texts(text_column if has_column else None)
     pairs = zip(table.rows, texts, strict=True)
     rows = [replace(row, cells={"text": text, name: row.cells.get(key)}) for row, text in pairs]
     return LabelledTable.of(replace(table.table, shape=Shape(None), rows=iter(rows)))

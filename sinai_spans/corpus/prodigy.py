@@ -1,6 +1,7 @@
 """Prodigy's examples, each with the annotator's `answer`: accept, reject or ignore."""
 
 import logging
+import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,6 +24,7 @@ from sinai_spans.tables.rows import Row, cell_text
 log = logging.getLogger(__name__)
 ANSWERS = frozenset({"accept", "reject", "ignore"})
 _READ_KEYS = ("spans", "tokens", "answer", "_input_hash", "_task_hash", "_annotator_id", "_session_id")
+_TIMESTAMP = re.compile(r"-?[0-9]{4}-[0-9]{2}-[0-9]{2}_[0-9]{2}-[0-9]{2}-[0-9]{2}$")
 
 Example = tuple[Row, str]  # a row and its text
 
@@ -76,11 +78,19 @@ def _post(examples: Sequence[Example], table: LabelledTable) -> Post:
     """Some recipes ask an annotator about one span at a time, so all of an annotator's examples count together."""
     raters: dict[str, Annotation] = {}
     for row, text in examples:
-        annotator = cell_text(row.cells.get("_annotator_id") or row.cells.get("_session_id"))
+        annotator = _annotator(row)
         spans = _spans(row.cells.get("spans"), text, table.where(row))
         raters[annotator] = tuple(sorted({*raters.get(annotator, ()), *spans}))
     row, text = examples[0]
     return replace(rated_post(text, list(raters.values())), tokens=_tokens(row.cells.get("tokens"), text))
+
+
+def _annotator(row: Row) -> str:
+    """Prodigy names a session `DATASET-PERSON`. One that nobody has named is the owner's, and has its time instead."""
+    session = cell_text(row.cells.get("_annotator_id") or row.cells.get("_session_id"))
+    if _TIMESTAMP.search(session):
+        return ""
+    return session.partition("-")[2] or session
 
 
 def _spans(cell: Any, text: str, where: str) -> Annotation:
@@ -116,7 +126,9 @@ def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgemen
     judgements = []
     for examples in _by_input(list(zip(table.rows, texts, strict=True))):
         first_row, text = examples[0]
-        judgements.append(Judgement(first_row, text, [_vote(row) for row, _ in examples]))
+        answered = [row for row, _ in examples if _vote(row) is not None]
+        latest = {(_annotator(row), cell_text(row.cells.get("label"))): _vote(row) for row in answered}
+        judgements.append(Judgement(first_row, text, list(latest.values())))
     return judgements
 
 

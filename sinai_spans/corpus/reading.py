@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from sinai_spans.corpus import conll, doccano, label_studio, prodigy, standoff, tokens
 from sinai_spans.corpus.labelled import (
@@ -24,10 +24,9 @@ from sinai_spans.corpus.labelled import (
     WriteOptions,
     faults_at,
     holds_verdicts,
-    parse_annotation,
-    parse_cell,
     parse_share,
     parse_verdict,
+    spans_in_cell,
     trimmed,
 )
 from sinai_spans.corpus.spans import (
@@ -40,7 +39,7 @@ from sinai_spans.corpus.spans import (
     write_semeval,
 )
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Annotation, JudgedPost, Post, offsets_to_annotation
+from sinai_spans.spans import JudgedPost, Post
 from sinai_spans.tables.columns import fold_name, has_text, listing
 from sinai_spans.tables.reading import open_table
 from sinai_spans.tables.rows import Row, cell_text
@@ -146,7 +145,7 @@ def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
     def is_header(names: set[str]) -> bool:
         return tokens.is_header(names) or (has_text(options.column)(names) and bool(names & label_columns))
 
-    with open_table(path, is_header) as table:
+    with open_table(path, is_header, expects="corpus" if options.column in (None, "text") else "table") as table:
         yield LabelledTable.of(table)
 
 
@@ -221,19 +220,17 @@ def is_mainly_judged(table: LabelledTable, options: ReadOptions) -> bool:
     if judgements is not None:
         has_spans = any(any(judgement.raters) for judgement in judgements)
     else:
-        has_spans = _has_spans_throughout(table, verdict or "")
+        has_spans = _has_spans_throughout(table)
     if has_spans:
         log.info("%s has spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source)
     return not has_spans
 
 
-def _has_spans_throughout(table: LabelledTable, verdict: str) -> bool:
+def _has_spans_throughout(table: LabelledTable) -> bool:
     column = span_column(table)
     if column is None:
         return False
     name, key = column
-    if name.endswith("spans") and key != _gold_span_key(table, verdict):
-        return False
     return name == "annotation_id" or all(cell_text(row.cells.get(key)).strip() for row in table.rows)
 
 
@@ -259,12 +256,6 @@ def _verdict_column(table: LabelledTable, options: ReadOptions) -> str | None:
     return None
 
 
-def _gold_span_key(table: LabelledTable, verdict: str) -> str | None:
-    """Where someone has added labels to the output of `detect`, its spans are still the model's, and are not gold."""
-    is_detection = table.key("toxic") and table.key("score") and fold_name(verdict) != "toxic"
-    return None if is_detection and REVIEW_COLUMN not in table.columns else table.key("spans")
-
-
 def _judgements_of_tool(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
     form = format_of(table)
     return form.read_judgements(table, options) if form and form.read_judgements else None
@@ -274,22 +265,15 @@ def _judgements_in_column(table: LabelledTable, name: str, options: ReadOptions)
     if name != "label" and not options.label_column:
         log.info("%s: the labels are read from the column %s.", table.source, excerpt(name))
     cells = table.cells(name, table.rows)
-    span_key = _gold_span_key(table, name)
+    span_key = table.key("spans")
     texts, _ = table.texts(options.column)
     judgements = []
     for row, text, cell in zip(table.rows, texts, cells, strict=True):
         spans = row.cells.get(span_key) if span_key else None
         has_spans = cell_text(cell).strip() and cell_text(spans).strip()
-        raters = [_spans_in_cell(spans, text, table.where(row))] if has_spans else []
+        raters = [trimmed(spans_in_cell(spans, text, table.where(row)), text)] if has_spans else []
         judgements.append(Judgement(row, text, [cell], raters))
     return judgements
-
-
-def _spans_in_cell(cell: Any, text: str, where: str) -> Annotation:
-    value = parse_cell(cell, where)
-    if isinstance(value, frozenset):
-        return parse_annotation(list(map(list, offsets_to_annotation(value))), text, where)
-    return trimmed(parse_annotation(value, text, where), text)
 
 
 def _corpus_by_majority(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> Corpus[JudgedPost]:

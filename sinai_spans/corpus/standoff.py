@@ -7,18 +7,22 @@ which end in `.spacy`, so it is imported when one is met.
 
 import logging
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, trimmed
+from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, fits_words, trimmed
 from sinai_spans.errors import InputError, excerpt, first_line, require_extra
 from sinai_spans.io.files import MAX_POST, read_bytes
 from sinai_spans.io.text import read_text
 from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, offsets_of
 from sinai_spans.tables.columns import listing
+from sinai_spans.tables.reading import PUBTATOR_TITLE
+from sinai_spans.tables.rows import Table, look_ahead
 
 if TYPE_CHECKING:
     from spacy.tokens import Doc
@@ -27,7 +31,9 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _SPAN_LINE = re.compile(r"T\S*\t(\S+) ([0-9]{1,12} [0-9]{1,12}(?:;[0-9]{1,12} [0-9]{1,12})*)(?:\t(.*))?")
 _OTHER_LINE = re.compile(r"(?:[REAMN#][0-9]\S*|\*|#)\s")  # relations, events, attributes, links and notes
+_LINE_BREAK = re.compile(r"[^\S\r\n]*[\r\n]\s*")
 
+_GREEK_LETTER = re.compile("[\u03b1-\u03c9]")
 _PASSAGE = re.compile(r"([^\s|]+)\|([ta])\|(.*)", re.DOTALL)
 _MENTION = re.compile(r"(\S+)\t([0-9]{1,12})\t([0-9]{1,12})\t([^\t]*)\t([^\t]+)(?:\t.*)?")
 _RELATION = re.compile(r"\S+\t[^\W\d][^\t]*\t.+")
@@ -52,21 +58,38 @@ class Mention(NamedTuple):
             return False
         return self.quoted is None or _words(self.covered(text)) == _words(self.quoted)
 
+    def is_respelt(self, text: str) -> bool:
+        """Whether the offsets hold whole words that are much like the quoted ones, as `IL-1β` is like `IL-1b`."""
+        covered = self.covered(text).casefold()
+        in_latin = _GREEK_LETTER.sub(lambda letter: unicodedata.name(letter[0]).split()[-1].lower(), covered)
+        quoted = (self.quoted or "").casefold()
+        likeness = max(SequenceMatcher(None, words[:200], quoted[:200]).ratio() for words in (covered, in_latin))
+        return likeness >= 0.5 and fits_words(self.pieces, text)
+
+    def error(self, text: str, advice: str) -> InputError:
+        found = excerpt(self.covered(text))
+        return InputError(
+            f"{self.where}: at these offsets the text has {found}, not {excerpt(self.quoted or '')}. {advice}"
+        )
+
+    def spans(self, text: str) -> list[LabelledSpan]:
+        """A span for each piece. brat also cuts a span at each line break, and those pieces are one span."""
+        spans: list[LabelledSpan] = []
+        for piece in self.pieces:
+            if spans and _LINE_BREAK.fullmatch(text, spans[-1].end, piece.start):
+                piece = piece._replace(start=spans.pop().start)
+            spans.append(piece)
+        return spans
+
 
 def _words(text: str) -> list[str]:
     return text.replace('"', " ").split()
 
 
-def fitting_text(readings: Sequence[str], mentions: Sequence[Mention], advice: str) -> str:
-    """Give the first reading of a document that all of its mentions fit, or raise InputError with the `advice`."""
-    for text in readings:
-        if all(mention.fits(text) for mention in mentions):
-            return text
-    wrong = next(mention for mention in mentions if not mention.fits(readings[0]))
-    raise InputError(
-        f"{wrong.where}: at these offsets the text has {excerpt(wrong.covered(readings[0]))}, not "
-        f"{excerpt(wrong.quoted or '')}. {advice}"
-    )
+def _best_reading(readings: Sequence[str], mentions: Sequence[Mention]) -> tuple[str, list[Mention]]:
+    """The first reading of a document that the most of its mentions fit, and the mentions that do not."""
+    misfits = [[mention for mention in mentions if not mention.fits(text)] for text in readings]
+    return min(zip(readings, misfits, strict=True), key=lambda pair: len(pair[1]))
 
 
 def document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
@@ -106,11 +129,13 @@ def read_brat(path: Path) -> list[Post]:
     in_pieces = 0
     for file in _annotation_files(path):
         mentions = _read_mentions(file)
-        text = fitting_text(_readings(file.with_suffix(".txt")), mentions, "Use the text as it was annotated.")
-        spans = [piece for mention in mentions for piece in mention.pieces]
+        text, misfits = _best_reading(_readings(file.with_suffix(".txt")), mentions)
+        if misfits:
+            raise misfits[0].error(text, "Use the text as it was annotated.")
+        spans = [span for mention in mentions for span in mention.spans(text)]
         name = file.relative_to(folder).with_suffix("").as_posix()
         posts.append(document_post(text, spans, name, str(file)))
-        in_pieces += sum(len(mention.pieces) > 1 for mention in mentions)
+        in_pieces += sum(len(mention.spans(text)) > 1 for mention in mentions)
     if in_pieces:
         log.info("%s: %d span(s) are in several pieces. Each piece is read as a span.", path, in_pieces)
     texts = _visible(path, "*.txt") if path.is_dir() else []
@@ -158,18 +183,20 @@ class _Article(NamedTuple):
 
 def is_pubtator(table: LabelledTable) -> bool:
     """Whether a file of lines begins with a title."""
-    if table.table.form != "lines":
-        return False
-    first = next((row.cells["text"] for row in table.rows if row.cells["text"].strip()), "")
-    passage = _PASSAGE.fullmatch(first)
-    return passage is not None and passage[2] == "t"
+    return begins_as_pubtator(replace(table.table, rows=iter(table.rows)))
+
+
+def begins_as_pubtator(table: Table) -> bool:
+    """Say the same of a table that is still being read."""
+    first = look_ahead(table, lambda row: row.cells["text"].strip()) if table.form == "lines" else None
+    return first is not None and PUBTATOR_TITLE.match(first.cells["text"]) is not None
 
 
 def read_pubtator(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     """Read each article as one post: its title, a space and its abstract. Relations are passed over.
 
     Raises:
-        InputError: A line is not PubTator's, or a mention does not hold the text that it quotes.
+        InputError: A line is not PubTator's, or a mention's offsets hold other words than it quotes.
     """
     articles: list[_Article] = []
     for row in table.rows:
@@ -193,14 +220,21 @@ def read_pubtator(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
                 f"{where}: {excerpt(line)} is not one of PubTator's lines. A mention has an id, a start, an end, its "
                 "text and its label, with tabs between them."
             )
-    return LabelledTable.of_posts(list(map(_article_post, articles)), table.source).ready_corpus()
-
-
-def _article_post(article: _Article) -> Post:
-    """The offsets may or may not count the spaces at the end of a title's line, so the quoted texts decide."""
-    readings = [" ".join(map(str.rstrip, article.passages)), " ".join(article.passages)]
-    text = fitting_text(readings, article.mentions, "Offsets count through the title, one space and the abstract.")
-    return document_post(text, [mention.pieces[0] for mention in article.mentions], article.id, article.where)
+    posts = []
+    respelt = []
+    for article in articles:
+        # The offsets may or may not count the spaces at the end of a title's line, so the quoted texts decide.
+        readings = [" ".join(map(str.rstrip, article.passages)), " ".join(article.passages)]
+        text, misfits = _best_reading(readings, article.mentions)
+        for misfit in misfits:
+            if not misfit.is_respelt(text):
+                raise misfit.error(text, "Offsets count through the title, one space and the abstract.")
+        respelt += misfits
+        posts.append(document_post(text, [each.pieces[0] for each in article.mentions], article.id, article.where))
+    if respelt:
+        message = "%s: this and %d more mention(s) spell their text otherwise than the article. The offsets count."
+        log.warning(message, respelt[0].where, len(respelt) - 1)
+    return LabelledTable.of_posts(posts, table.source).ready_corpus()
 
 
 def docbin_files(path: Path) -> list[Path]:

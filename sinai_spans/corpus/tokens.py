@@ -1,25 +1,38 @@
 """Posts as tokens with a tag each, and the records of `tokens` and `ner_tags` that Hugging Face's datasets hold."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from typing import IO, Any, NamedTuple
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, WriteOptions, document_cell, faults_at
+from sinai_spans.corpus.labelled import (
+    UNSPACED,
+    Corpus,
+    LabelledTable,
+    PostRow,
+    ReadOptions,
+    WriteOptions,
+    document_cell,
+    faults_at,
+)
 from sinai_spans.corpus.spans import lost_raters
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
-from sinai_spans.tables.columns import fold_name, post_text
+from sinai_spans.tables.columns import fold_name, post_text, text_candidates
 from sinai_spans.tables.json import parse_json
-from sinai_spans.tables.rows import Shape, cell_text
+from sinai_spans.tables.rows import BadRow, Row, Shape, Table, as_bad_row, cell_text, first_row
 from sinai_spans.tables.writing import write_table
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
 from sinai_spans.text.words import Word, spaced_words
 
-# Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+log = logging.getLogger(__name__)
+_ANALYZERS = {"regex": Analyzer("regex"), "unicode": Analyzer("unicode")}
+_NUMBER = re.compile(r"-?[0-9]{1,9}(?:\.0)?")
 # CoNLL-2012 writes `(PERSON*`, WebAnno `PER[1]` and R `"B-PER"`. As bare labels, they would give wrong spans.
 _NO_BARE_LABEL = re.compile(r'\(\w.*\*\)*|\*\)+|\(\w+\)|.+\[[0-9]+\]|"\w.*"')
 
@@ -65,7 +78,7 @@ def bio_tags(annotation: Annotation, words: Sequence[Word]) -> list[str]:
 
 def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:
     """A post's own tokens. A post with none is split into words, and a word is cut where one of `spans` ends in it."""
-    words = Analyzer("unicode" if _UNSPACED.search(post.text) else "regex").words(post)
+    words = _ANALYZERS["unicode" if UNSPACED.search(post.text) else "regex"].words(post)
     if post.tokens is not None or not spans:
         return words
     edges = {edge for span in spans for edge in span[:2]}
@@ -76,10 +89,12 @@ def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:
     return pieces
 
 
-def is_inside_word(text: str, offset: int) -> bool:
-    """Whether an offset cuts a word. In a script that is written without spaces, a word may end anywhere."""
-    pair = text[offset - 1 : offset + 1] if 0 < offset < len(text) else ""
-    return pair.isalnum() and not _UNSPACED.search(pair)
+def has_own_tokens(post: Post) -> bool:
+    """Whether a post's tokens are other than the words that it would be split into without them."""
+    unsplit = replace(post, tokens=None)
+    if post.tokens == tuple((word.start, word.end) for word in _ANALYZERS["regex"].words(unsplit)):
+        return False
+    return post.tokens != tuple((word.start, word.end) for word in tokens_of(unsplit, post.spans))
 
 
 def is_header(names: set[str]) -> bool:
@@ -98,17 +113,16 @@ def fits(table: LabelledTable) -> bool:
 def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     """Read a post from each record. Its text is its tokens, joined by spaces."""
     token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)))
-    tag_key = next(filter(None, map(table.key, TAG_COLUMNS)))
+    tag_key = _tag_key(table)
     names = _tag_names(table.table.shape.schema, tag_key)
+    are_numbers = all(_NUMBER.fullmatch(tag) for tag in _tags_in(table, tag_key))
     sentences = []
     for row in table.rows:
         with faults_at(table.where(row)):
-            tokens = list(map(post_text, _as_list(row.cells.get(token_key), token_key)))
-            tags = [_tag_name(tag, names) for tag in _as_list(row.cells.get(tag_key), tag_key)]
+            tokens = _tokens_in(row, token_key)
+            tags = [_tag_name(tag, names, are_numbers) for tag in _as_list(row.cells.get(tag_key), tag_key)]
             if len(tokens) != len(tags):
                 raise ValueError(f"it has {len(tokens)} token(s) and {len(tags)} tag(s). Give each token one tag")
-            if "" in tokens:
-                raise ValueError(f"token {tokens.index('') + 1} is empty. Remove it and its tag")
         sentences.append(TaggedSentence(" ".join(tokens), spaced_words(tokens), tags, [table.where(row)] * len(tags)))
     unread = [key for key in table.columns if key not in (token_key, tag_key)]
     return Corpus(tagged_posts(sentences), unread, table, table.rows)
@@ -133,6 +147,73 @@ def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iter
     yield from lost_raters(posts, "tokens")
 
 
+def _tag_key(table: LabelledTable) -> str:
+    """The column of tags that counts. Raises InputError if it marks no entities, and another column does."""
+    chosen = next(filter(None, map(table.key, TAG_COLUMNS)))
+    if fold_name(chosen) == "ner_tags":
+        return chosen
+    others = [key for key in table.columns if key != chosen and fold_name(key) not in (*TOKEN_COLUMNS, "chunk_tags")]
+    rival = next((key for key in others if _marks_entities(table, key)), None)
+    if rival and not _marks_entities(table, chosen):
+        raise InputError(
+            f"{table.source} has tags under {excerpt(chosen)} and under {excerpt(rival)}. "
+            "Name the ones that are to be read `ner_tags`."
+        )
+    if rival:
+        log.warning(
+            "%s: the tags under %s are read, and not those under %s.", table.source, excerpt(chosen), excerpt(rival)
+        )
+    return chosen
+
+
+def _marks_entities(table: LabelledTable, key: str) -> bool:
+    tags = {*_tags_in(table, key), *_tag_names(table.table.shape.schema, key)}
+    return "O" in tags or any(tag.startswith("B-") for tag in tags)
+
+
+def _tags_in(table: LabelledTable, key: str) -> set[str]:
+    """The items of a column's lists, up to its first cell that is no list."""
+    tags: set[str] = set()
+    with suppress(ValueError):
+        for row in table.rows:
+            tags.update(cell_text(tag).strip() for tag in _as_list(row.cells.get(key), key))
+    return tags
+
+
+def _tokens_in(row: Row, key: str) -> list[str]:
+    tokens = list(map(post_text, _as_list(row.cells.get(key), key)))
+    if "" in tokens:
+        raise ValueError(f"token {tokens.index('') + 1} is empty. Remove it and its tag")
+    return tokens
+
+
+def with_texts(table: Table) -> Table:
+    """Give records that have tokens and no text a column `text`. Any other table stays as it is."""
+    columns, first = first_row(table)
+    key = next((key for key, name in columns.items() if fold_name(name) in TOKEN_COLUMNS), None)
+    if not (first and key and cell_text(first.cells[key]).startswith("[")):
+        return table
+    if text_candidates(columns, first.cells, None, table.source):
+        return table
+
+    def with_text(row: Row | BadRow) -> Row | BadRow:
+        if isinstance(row, BadRow):
+            return row
+        try:
+            tokens = _tokens_in(row, key)
+        except ValueError as error:
+            return as_bad_row(row, str(error))
+        post = Post(" ".join(tokens), tokens=tuple((word.start, word.end) for word in spaced_words(tokens)))
+        return PostRow(row.number, row.line, row.cells | {"text": post.text}, row.size, row.skipped, post=post)
+
+    shape = replace(table.shape, columns=table.shape.columns and columns | {"text": "text"})
+    if shape.schema:
+        import pyarrow as pa
+
+        shape = replace(shape, schema=shape.schema.append(pa.field("text", pa.string())))
+    return replace(table, shape=shape, rows=map(with_text, table.rows))
+
+
 def _as_list(cell: Any, key: str) -> list[Any]:
     value = parse_json(cell) if isinstance(cell, str) and cell.startswith("[") else cell
     if not isinstance(value, list):
@@ -150,7 +231,9 @@ def _tag_names(schema: Any, key: str) -> list[str]:
         return []
 
 
-def _tag_name(tag: Any, names: Sequence[str]) -> str:
+def _tag_name(tag: Any, names: Sequence[str], are_numbers: bool) -> str:
+    if are_numbers:
+        tag = int(float(tag))
     if type(tag) is not int:
         return cell_text(tag).strip()
     if not names:

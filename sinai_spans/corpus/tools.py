@@ -7,10 +7,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from sinai_spans.corpus.labelled import Corpus, Unit, WriteOptions, trimmed
+from sinai_spans.corpus.labelled import Corpus, Unit, WriteOptions, is_inside_word, trimmed
 from sinai_spans.corpus.reading import WRITERS, stray_offsets
 from sinai_spans.corpus.spans import named_labels
-from sinai_spans.corpus.tokens import is_inside_word
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post
 from sinai_spans.tables.columns import listing

@@ -13,7 +13,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.evaluation.results import Cell, ResultTable
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.metrics import bootstrap_means, character_scores, f1_by_post, interval
-from sinai_spans.spans import Offsets, Post
+from sinai_spans.spans import Annotation, Detection, LabelledSpan, Post, Span, offsets_of, offsets_to_ranges
 
 Metric = Literal["f1", "span_f1"]
 
@@ -81,16 +81,40 @@ def _difference(better: _Scored, worse: _Scored) -> list[Cell]:
     return [better.run.name, worse.run.name, better.f1 - worse.f1, low, high, p_value, low > 0]
 
 
-def combine_runs(runs: Sequence[Run], method: Method) -> list[Offsets]:
-    """A vote keeps the characters that more than half of the runs mark."""
+def combine_runs(runs: Sequence[Run], texts: Sequence[str], method: Method) -> list[Detection]:
+    """A vote keeps the characters that more than half of the runs mark. A span's score is the share that mark it."""
     quorums = {"vote": len(runs) // 2 + 1, "union": 1, "intersection": len(runs)}
     if method not in quorums:
         raise InputError(f"Unknown method {method!r}. Use one of: {', '.join(quorums)}.")
-    if len({len(run.predictions) for run in runs}) > 1:
-        sizes = ", ".join(f"{run.name} has {len(run.predictions)}" for run in runs)
+    if len({len(run.annotations) for run in runs}) > 1:
+        sizes = ", ".join(f"{run.name} has {len(run.annotations)}" for run in runs)
         raise InputError(f"The runs do not cover the same posts: {sizes}.")
     combined = []
-    for answers in zip(*(run.predictions for run in runs), strict=True):
-        votes = Counter(offset for offsets in answers for offset in offsets)
-        combined.append(frozenset(offset for offset, count in votes.items() if count >= quorums[method]))
+    for text, answers in zip(texts, zip(*(run.annotations for run in runs), strict=True), strict=True):
+        votes = Counter(offset for answer in answers for offset in offsets_of(answer))
+        kept = [offset for offset, count in votes.items() if count >= quorums[method]]
+        spans = []
+        for start, end, label in _labelled(kept, answers, quorums[method]):
+            share = min(votes[offset] for offset in range(start, end)) / len(runs)
+            spans.append(Span(start, end, text[start:end], share, label))
+        combined.append(Detection(text, bool(spans), max((span.score for span in spans), default=0.0), tuple(spans)))
     return combined
+
+
+def _labelled(kept: Sequence[int], answers: Sequence[Annotation], quorum: int) -> list[LabelledSpan]:
+    """Make spans of the kept characters, each under its commonest label.
+
+    Spans that enough runs chose exactly stay as they are, even if they touch or nest. Any other stretch is one span.
+    """
+    uses = Counter(span for answer in answers for span in dict.fromkeys(answer))
+    votes = Counter(place for answer in answers for place in {span[:2] for span in answer})
+    commonest = {span[:2]: span for span, _ in reversed(uses.most_common())}
+    spans = {span for place, span in commonest.items() if votes[place] >= quorum}
+    spans.update(span for span, count in uses.items() if 2 * count > len(answers) and count >= quorum)
+    covered = offsets_of(spans)
+    for start, end in offsets_to_ranges(kept):
+        if not covered.issuperset(range(start, end)):
+            labels = Counter(span.label for span in uses.elements() if span.start < end and start < span.end)
+            spans = {span for span in spans if not start <= span.start < end}
+            spans.add(LabelledSpan(start, end, labels.most_common(1)[0][0]))
+    return sorted(spans)

@@ -29,6 +29,7 @@ from sinai_spans.corpus.predictions import (
     aligned_spans,
     predicted_table,
     read_annotations,
+    without_detections,
 )
 from sinai_spans.corpus.reading import format_at, span_corpus
 from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, tokens_of
@@ -70,7 +71,10 @@ def read_gold(source: CorpusSource, options: ReadOptions, level: Level | None, r
             raise InputError("This gold is only tags, and a model needs words. Give pairs of tokens and tags.")
         source = [([WITHHELD] * len(tags), tags) for tags in source]
     try:
-        return open_corpus(source, options, level)
+        corpus = open_corpus(source, options, level)
+        if corpus.origin:
+            without_detections(corpus.origin, options.label_column)  # which refuses a model's own spans
+        return corpus
     except SeveralTagColumns as error:
         path = Path(cast(str, source)).expanduser()
         files = filter(Path.is_file, files_of(runs))

@@ -11,7 +11,7 @@ import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,11 +76,59 @@ def naming(path: Path | str, scratch: Path | None = None) -> Iterator[None]:
         raise OSError(int(stated[1]), os.strerror(int(stated[1])), str(path)) from error
 
 
-def replace_folder(folder: Path, target: Path) -> None:
-    """Move a folder to a path that is free or holds an empty folder. Windows would refuse to replace that one."""
-    if target.is_dir():
-        target.rmdir()
-    folder.replace(target)
+def beside(output: Path, kind: str) -> Path:
+    """The path of a hidden file that belongs to an output, such as `.out.csv.journal`."""
+    return output.with_name(f".{output.name}.{kind}")
+
+
+@contextmanager
+def sole_writer(output: Path) -> Iterator[None]:
+    """Lock an output for the block. Raises `InputError` if another job holds it."""
+    from filelock import FileLock, Timeout
+
+    output.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(beside(output, "lock"))
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise InputError(f"Another job is writing {output}. Wait for it, or stop it.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+
+
+@contextmanager
+def new_folder(output: Path, *, resumable: bool = False) -> Iterator[Path]:
+    """Claim an empty or new folder, and yield a hidden path that becomes it in one step, if the block succeeds.
+
+    The block makes the folder. What a stopped or killed run has left there is removed, unless the work is `resumable`.
+
+    Raises:
+        InputError: `output` holds something, or another job is writing it.
+    """
+    target = output.resolve()
+    scratch = beside(target, "part")
+    with sole_writer(target), naming(output):
+        if not resumable:
+            shutil.rmtree(scratch, ignore_errors=True)
+        _require_free(output)
+        try:
+            yield scratch
+            _require_free(output)
+            if target.is_dir():
+                target.rmdir()  # Windows would refuse to replace it.
+            scratch.replace(target)
+        finally:
+            if not resumable:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _require_free(output: Path) -> None:
+    if output.is_file() or any(output.glob("*")):
+        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
 
 
 def flush(path: Path) -> None:

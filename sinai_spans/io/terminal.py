@@ -4,14 +4,13 @@ import logging
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rich.progress import Progress
-
+    import rich.progress
 
 log = logging.getLogger(__name__)
 
@@ -29,60 +28,45 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
-def _has_bar() -> bool:
-    return sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+class Progress:
+    """Call it with each amount of finished work and, where the total is not known, the share that is now done."""
 
+    def __init__(self, description: str, total: int | None, done: int, bar: "rich.progress.Progress | None") -> None:
+        self._description = description
+        self._total = total
+        self._done = done
+        self._share_before = done / total if total else 0.0
+        self._bar = bar
+        self._task = bar.add_task(description, total=total, completed=done) if bar else None
+        self._began = self._logged = time.monotonic()
 
-def _bar() -> "Progress":
-    from rich.console import Console
-    from rich.progress import Progress
-
-    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-
-
-@contextmanager
-def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yield a function to call with each amount of finished work."""
-    if _has_bar():
-        from rich.markup import escape
-
-        with _bar() as bar:
-            task = bar.add_task(escape(description), total=total, completed=done)
-            yield lambda amount: bar.advance(task, amount)
-        return
-
-    began = logged = time.monotonic()
-    count = 0
-
-    def advance(amount: int) -> None:
-        nonlocal count, logged
-        count += amount
+    def __call__(self, amount: int, share: float | None = None) -> None:
+        self._done += amount
+        count = f"{self._done:,}"
+        if self._total:
+            share = self._done / self._total
+            count += f" of {self._total:,}"
         now = time.monotonic()
-        if count and now - logged >= LOG_SECONDS:
-            logged = now
-            left = (now - began) / count * (total - done - count)
-            log.info("%s: %d of %d, %s left", description, done + count, total, clock(left))
-
-    yield advance
+        if self._bar and self._task is not None:
+            description = f"{self._description}: {count}"
+            self._bar.update(self._task, description=description, total=1 if share else None, completed=share)
+        elif now - self._logged >= LOG_SECONDS:
+            self._logged = now
+            if share and share > self._share_before:
+                count += f", {clock((now - self._began) * (1 - share) / (share - self._share_before))} left"
+            log.info("%s: %s", self._description, count)
 
 
 @contextmanager
-def stream_progress(*, shown: bool = True) -> Iterator[Callable[[int, float | None], None]]:
-    """For posts whose number is not known. Call with each count of them, and the share of the input read if known."""
-    with _bar() if shown and _has_bar() else nullcontext() as bar:
-        task = bar.add_task("Tagging", total=None) if bar else None
-        began = logged = time.monotonic()
-        count = 0
+def progress(description: str, total: int | None = None, done: int = 0) -> Iterator[Progress]:
+    """Show how far some work has come."""
+    if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+        yield Progress(description, total, done, None)
+        return
+    import rich.console
+    import rich.progress
 
-        def advance(amount: int, share: float | None) -> None:
-            nonlocal count, logged
-            count += amount
-            now = time.monotonic()
-            if bar and task is not None:
-                bar.update(task, description=f"{count:,} posts", total=1 if share else None, completed=share)
-            elif shown and now - logged >= LOG_SECONDS:
-                logged = now
-                left = f", {share:.0%}, {clock((now - began) * (1 - share) / share)} left" if share else ""
-                log.info("%s posts%s", f"{count:,}", left)
-
-        yield advance
+    with rich.progress.Progress(
+        console=rich.console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        yield Progress(description, total, done, bar)

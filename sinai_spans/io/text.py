@@ -48,6 +48,7 @@ _LINE_OR_STRING = re.compile(rb'[^\r\n"]+[\r\n"]?')
 
 FIRST_STAND_IN = 0x100000
 MAX_CHARACTER_BYTES = 4
+HEAD_LINES = 22  # which hold a table's header under the longest title
 _STAND_IN = re.compile("([\U00100000-\U0010fffd])")
 
 
@@ -175,7 +176,7 @@ class TextStream:
     def __init__(
         self, file: IO[bytes], source: str, encoding: str | None = None, sample: bytes = b"", *, verbatim: bool = False
     ) -> None:
-        head = file.read(HEAD_BYTES)
+        head = _read_head(file)
         self.source = source
         self.spellings = Spellings()
         self._mark = next((mark for mark in BYTE_ORDER_MARKS if head.startswith(mark)), b"")
@@ -219,6 +220,38 @@ class TextStream:
             character = excerpt(error.object[error.start])
             name = NAMES.get(encoding, encoding)
             raise InputError(f"{self.source} is in {name}, which has no {character}. Mask with another.") from None
+
+
+def _read_head(file: IO[bytes]) -> bytes:
+    """Read one block, or more where the first lines are long. A pipe is waited on only for its first line."""
+    head = bytearray()
+    lines = 0
+    while len(head) <= MAX_ROW:
+        block = file.read(HEAD_BYTES)
+        head += block
+        lines += max(block.count(b"\n"), block.count(b"\r"))
+        if not block or lines >= HEAD_LINES or (lines and len(block) < HEAD_BYTES):
+            break
+    return bytes(head)
+
+
+class HeldText:
+    """Lines that wait to be written back with a row, such as the blank ones above it. They count as a row does."""
+
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._text = io.StringIO(newline="")
+
+    def add(self, line: str) -> None:
+        self._text.write(line)
+        if self._text.tell() > MAX_ROW:
+            raise InputError(f"{self._source} has over {MAX_ROW:,} characters between two posts. Delete blank lines.")
+
+    def take(self) -> str:
+        text = self._text.getvalue()
+        if text:
+            self._text = io.StringIO(newline="")
+        return text
 
 
 def _is_wide(encoding: str | None) -> bool:

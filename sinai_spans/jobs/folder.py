@@ -13,7 +13,7 @@ import pickle
 import shutil
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import astuple, dataclass, replace
 from logging.handlers import BufferingHandler
 from pathlib import Path
@@ -22,12 +22,14 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import replace_folder, write_text
-from sinai_spans.io.terminal import stream_progress
-from sinai_spans.jobs.job import Item, Job, Reject, batches, good_rows, rejecting, texts_of
-from sinai_spans.jobs.output import SourceTable, paired, write_results
-from sinai_spans.jobs.single import beside, sole_writer, stream_table
-from sinai_spans.tables.reading import watched
+from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.files import beside, new_folder, write_text
+from sinai_spans.io.terminal import progress
+from sinai_spans.jobs.job import Item, Job, Reject, rejecting
+from sinai_spans.jobs.masking import OtherColumns
+from sinai_spans.jobs.output import OUTPUT_SUFFIXES, SourceTable
+from sinai_spans.jobs.single import table_batches, write_batches
+from sinai_spans.tables.columns import listing
 from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, BadRow, suffix_of, to_json
 from sinai_spans.tables.writing import open_output
 
@@ -85,8 +87,7 @@ class Plan:
                 yield FilePart(name, self.job.for_table(table, to_file=True), origin, None)
                 return
             job = replace(self.job, form=self.job.form or (table.form if table.form in TABLE_FORMATS else "jsonl"))
-            items = watched(table, origin.selection, copies=job.mask is not None)
-            for index, batch in enumerate(batches(items, self.part_rows)):
+            for index, batch in enumerate(table_batches(job, table, origin, self.part_rows)):
                 yield FilePart(Path(f"{name}-{index:06}.{job.form}"), job, origin, batch)
 
 
@@ -95,6 +96,7 @@ class PartWriter:
 
     def __init__(self, job: Job, threads: int | None = None) -> None:
         self._detect = job.load(threads).detect_many
+        self._others = OtherColumns(job, self._detect)
 
     def __call__(self, part: FilePart) -> Done:
         bad: list[BadRow] = []
@@ -110,15 +112,15 @@ class PartWriter:
         return Done(count, [(part.origin.source, row) for row in bad])
 
     def _write(self, file: IO[bytes], part: FilePart, reject: Reject) -> int:
-        if part.items is not None:
-            rows = list(good_rows(part.items, reject))
-            texts = texts_of(rows, part.job)
-            write_results(file, part.job, part.origin, paired(rows, self._detect(texts)), reject)
-            return len(texts)
         counts: list[int] = []
-        with part.job.open(Path(part.origin.source)) as table:
-            origin = replace(part.origin, original=table.original)
-            stream_table(file, part.job, table, origin, self._detect, reject, counts.append)
+        with ExitStack() as stack:
+            origin = part.origin
+            row_batches: Iterable[list[Item]] = [part.items or []]
+            if part.items is None:
+                table = stack.enter_context(part.job.open(Path(origin.source)))
+                origin = replace(origin, original=table.original)
+                row_batches = table_batches(part.job, table, origin)
+            write_batches(file, part.job, origin, row_batches, self._detect, self._others, reject, counts.append)
         return sum(counts)
 
 
@@ -139,52 +141,64 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
         rejects: The file for bad rows. Without one, the first raises `InputError`.
         engine: What writes the parts: `local_engine`, or Ray's.
     """
-    if output is None or output.is_file() or suffix_of(output.name) in SUFFIXES.keys() - {".parquet"}:
+    suffix = output.suffix.lower() if output else ""
+    if output is None or output.is_file() or suffix in {*OUTPUT_SUFFIXES, *PACKINGS} - {".parquet"}:
         raise InputError("A folder, or the ray engine, gives a folder of parts. Name a new folder with --output.")
     if job.form not in ("", *TABLE_FORMATS):
         raise InputError(f"Parts are written as one of {', '.join(TABLE_FORMATS)}, not as {job.form}.")
-    if any(output.glob("*")):
-        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
     source = source.resolve()
-    output = output.resolve()
     if source.is_dir() and any(path and path.resolve().is_relative_to(source) for path in (output, rejects)):
         raise InputError(f"The next run would read what this one writes into {source}. Write outside it.")
-    files = _files(source)
-    job = job.for_detector(job.load(1))  # a bad model or label fails here, with its own message
-    plan = Plan(job, source if source.is_dir() else source.parent, files, beside(output, "part"), PART_ROWS)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with sole_writer(output):
+    if not source.exists():
+        raise InputError(f"Cannot read {source}: there is no such file or folder. Check the path.")
+    has_files = job.has_files_in(source)
+    files = _files(source) if has_files else [source]
+    with new_folder(output, resumable=True) as staging:
+        job = job.for_detector(job.load(1))  # a bad model or label fails here, with its own message
+        plan = Plan(job, source if has_files else source.parent, files, staging, PART_ROWS)
         _prepare(plan)
         try:
-            with rejecting(rejects) as reject, stream_progress() as advance:
+            with rejecting(rejects) as reject, progress("Posts") as advance:
                 for done in engine(plan):
                     for origin, row in done.bad:
                         reject(origin, row)
-                    advance(done.posts, None)
+                    advance(done.posts)
         except BaseException:
-            if not any(path.is_file() for path in plan.staging.rglob("[!.]*")):
-                shutil.rmtree(plan.staging)
+            if not any(path.is_file() for path in staging.rglob("[!.]*")):
+                shutil.rmtree(staging)
             raise
-        for hidden in list(plan.staging.rglob(".*")):
+        for hidden in list(staging.rglob(".*")):
             hidden.unlink()
-        replace_folder(plan.staging, output)
 
 
 def _files(source: Path) -> list[Path]:
-    """Hidden files and marks such as _SUCCESS are passed over. Any other file counts, so that none is lost unseen."""
-    if not source.exists():
-        raise InputError(f"Cannot read {source}: there is no such file or folder. Check the path.")
-    found = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.is_file() and not any(part.startswith((".", "_")) for part in path.relative_to(source).parts)
-    ]
-    if source.is_dir() and not found:
-        raise InputError(f"{source} holds no files.")
+    """Every file in a folder, at any depth. A warning names whatever is left out, so that nothing is lost unseen."""
+    found: list[Path] = []
+    left_out: list[Path] = []
+    folders = [source]
+    while folders:
+        for path in folders.pop().iterdir():
+            is_marked = path.name.startswith((".", "_"))
+            if path.is_file() and not is_marked:
+                found.append(path)
+            elif path.is_dir() and not is_marked and not path.is_symlink():
+                folders.append(path)
+            else:
+                left_out.append(path)
+    if left_out:
+        log.warning(
+            "%s: left out %d file(s) or folder(s): %s. Names that begin with . or _ are not read, and links to folders "
+            "are not followed. To read one, name it with --input.",
+            source,
+            len(left_out),
+            listing(str(path.relative_to(source)) for path in sorted(left_out)),
+        )
+    if not found:
+        raise InputError(f"{source} holds no files to read.")
     for path in found:
-        if path.suffix and suffix_of(path.name) not in (*SUFFIXES, ".txt", ""):
+        if path.suffix and suffix_of(path.name) not in (*SUFFIXES, ".txt", ".pubtator", ""):
             raise InputError(f"{path} is not a file of posts. Move it out of the folder.")
-    return found or [source]
+    return sorted(found)
 
 
 def _prepare(plan: Plan) -> None:

@@ -4,26 +4,44 @@ import json
 import logging
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sinai_spans
+from sinai_spans.corpus import standoff, tokens
+from sinai_spans.corpus.labelled import LabelledTable, PostRow, ReadOptions
+from sinai_spans.corpus.reading import format_at
 from sinai_spans.detector import Detector, open_detector
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import writable
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
+from sinai_spans.spans import Detection, Post, TokenizedText
 from sinai_spans.tables.column_file import SentenceRow
 from sinai_spans.tables.columns import has_text, listing
 from sinai_spans.tables.reading import Posts, Selection, open_table, select_texts
-from sinai_spans.tables.rows import FORMATS, SUFFIXES, BadRow, InputFormat, Shape, Table, place, suffix_of, to_json
+from sinai_spans.tables.rows import (
+    FORMATS,
+    SUFFIXES,
+    BadRow,
+    Expected,
+    InputFormat,
+    Row,
+    Shape,
+    Table,
+    place,
+    refuse_row,
+    suffix_of,
+    to_json,
+)
 from sinai_spans.tables.writing import open_output, write_table
 from sinai_spans.text.masking import Mask
 
 log = logging.getLogger(__name__)
 Reject = Callable[[BadRow], None]
+Detect = Callable[[Sequence[str]], Iterable[Detection]]
 
 MAX_CHARACTERS = 2**22  # in the rows that are held at once
 Item = Posts | BadRow
@@ -41,6 +59,34 @@ class InputChoice:
     sheet: str | None = None
     encoding: str | None = None
 
+    def names_a_corpus(self, path: Path) -> bool:
+        """Whether the path is a whole corpus that is no table, such as brat's. A lone `comments.csv` is not one."""
+        corpus_format = None if self.form else format_at(path)
+        return corpus_format is not None and (path.is_file() or all(map(Path.is_file, corpus_format.files(path))))
+
+    @contextmanager
+    def open(self, path: Path, *, as_corpus: bool = True, verbatim: bool = False) -> Iterator[Table]:
+        """Open a file of posts. With `as_corpus`, a labelled corpus gives the posts that `evaluate` reads in it."""
+        corpus_format = format_at(path) if as_corpus and self.names_a_corpus(path) else None
+        if corpus_format:
+            yield LabelledTable.of_posts(corpus_format.read(path), str(path)).table
+            return
+        expects: Expected = "table" if self.columns else "posts"
+        options = {"sheet": self.sheet, "encoding": self.encoding, "verbatim": verbatim, "expects": expects}
+        with open_table(path, has_text(*self.columns), self.form, **options) as table:
+            if as_corpus and not self.form and standoff.begins_as_pubtator(table):
+                posts = standoff.read_pubtator(LabelledTable.of(table), ReadOptions()).posts
+                yield LabelledTable.of_posts(posts, table.source).table
+            else:
+                yield tokens.with_texts(table) if as_corpus and not self.columns else table
+
+    def posts_in(self, path: Path) -> list[Post]:
+        """Read all the posts that `detect` would."""
+        with self.open(path) as table:
+            items = select_texts(table, self.columns).posts(table.rows)
+            rows = good_rows(items, lambda row: refuse_row(table.source, row))
+            return [post_of(text, posts.row) for posts in rows for text in posts.texts.values()]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -56,11 +102,12 @@ class Job:
     has_post_score: bool = True
 
     def open(self, path: Path) -> AbstractContextManager[Table]:
-        choice = self.input
-        is_header = has_text(*choice.columns)
-        return open_table(
-            path, is_header, choice.form, sheet=choice.sheet, encoding=choice.encoding, verbatim=self.verbatim
-        )
+        """`mask` gives a file back in its own form, so it takes none for a corpus."""
+        return self.input.open(path, as_corpus=self.mask is None, verbatim=self.verbatim)
+
+    def has_files_in(self, path: Path) -> bool:
+        """Whether the path is a folder whose files are read one by one, and not as one corpus."""
+        return path.is_dir() and (self.mask is not None or not self.input.names_a_corpus(path))
 
     def select(self, table: Table) -> Selection:
         """Choose the table's posts, and say which they are."""
@@ -185,14 +232,25 @@ def good_rows(items: Iterable[Item], reject: Reject) -> Iterator[Posts]:
 
 
 def texts_of(batch: Iterable[Posts], job: Job) -> list[str]:
-    """What the model is to read. `detect` keeps a column file's tokens, and `mask` hides whatever it can find."""
-    texts = []
-    for posts in batch:
-        if isinstance(posts.row, SentenceRow) and job.mask is None:
-            texts.append(posts.row.text_for_model())
-        else:
-            texts.extend(posts.texts.values())
-    return texts
+    """What the model is to read. `detect` keeps a corpus's tokens, and `mask` hides whatever it can find."""
+    if job.mask:
+        return [text for posts in batch for text in posts.texts.values()]
+    posts = [post_of(text, each.row) for each in batch for text in each.texts.values()]
+    return [
+        post.text if post.tokens is None else TokenizedText.of(post.text, post.tokens, post.neighbours)
+        for post in posts
+    ]
+
+
+def post_of(text: str, row: Row) -> Post:
+    """A text of a row as a post, with the corpus's tokens if it has any."""
+    if isinstance(row, PostRow) and row.post.text == text:
+        return row.post
+    if isinstance(row, SentenceRow):
+        post = Post(text, tokens=row.tokens, neighbours=row.neighbours)
+        if row.layout.kind != "offsets" or tokens.has_own_tokens(post):
+            return post
+    return Post(text)
 
 
 def _stop(source: str, row: BadRow) -> None:

@@ -1,16 +1,18 @@
-"""What a job writes: rows with their detections, rows with their spans hidden, or a listing.
+"""What `detect` writes: rows with their detections, or a listing.
 
 A listing shows posts in a way of its own, such as one to a line or as a page with the worst first. Spans are
 shown as a tree of marks, which brackets and HTML can both hold even where spans overlap.
 """
 
 import json
+import logging
 import os
 import sys
 import tempfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from pkgutil import resolve_name
@@ -18,18 +20,20 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from sinai_spans.corpus.labelled import LabelledTable
+from sinai_spans.errors import InputError
 from sinai_spans.io.terminal import printable
-from sinai_spans.jobs.job import Job, Reject
-from sinai_spans.spans import DEFAULT_LABEL, Detection, Span
+from sinai_spans.jobs.job import InputChoice, Job, Reject
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.policy import Policy
+from sinai_spans.spans import DEFAULT_LABEL, Detection, Post, Span
 from sinai_spans.tables import writing
-from sinai_spans.tables.columns import changes_at, free_names, location_name, post_text, replaced, value_at
-from sinai_spans.tables.json import on_one_line, rewrite, write_records
+from sinai_spans.tables.columns import TextColumn, free_names, location_name, replaced, value_at
 from sinai_spans.tables.reading import Posts, Selection
 from sinai_spans.tables.rows import (
     FORMATS,
     TABLE_FORMATS,
     Cells,
-    Changes,
     Listing,
     Location,
     Marked,
@@ -38,13 +42,12 @@ from sinai_spans.tables.rows import (
     Shape,
     as_bad_row,
     cell_text,
+    refuse_row,
+    suffix_of,
 )
-from sinai_spans.tables.writing import Record, text_writer, write_table
-from sinai_spans.text.edits import Edit, apply_edits
-from sinai_spans.text.masking import Mask
+from sinai_spans.tables.writing import Record, open_output, text_writer, write_table
 
-JSON_FORMATS = ("json", "jsonl")
-
+log = logging.getLogger(__name__)
 BRACKETS = ("[[", "]]")
 RED = ("\x1b[1;7;31m", "\x1b[0m")
 NEUTRAL = ("\x1b[1;7m", "\x1b[0m")
@@ -92,6 +95,24 @@ def write_detections(
     write_table(file, job.form, origin.shape, fitting(job.form, records, reject), ours)
 
 
+def write_found(output: Path | None, posts: Sequence[Post], detections: Sequence[Detection]) -> None:
+    """Write posts as `detect` would. A name that says no other format, and stdout, give the task's submission."""
+    form = OUTPUT_SUFFIXES.get(suffix_of(output.name) if output else "", "text")
+    if form == "text":
+        form = "semeval"
+    if form in ("semeval", "zip"):
+        if any(span.label != DEFAULT_LABEL for detection in detections for span in detection.spans):
+            log.warning("A submission holds no labels. To keep them, name an --output such as combined.jsonl.")
+    elif not any(post.text for post in posts):
+        raise InputError(f"{form} holds the posts' texts, and a submission has none. Give them with --input.")
+    table = LabelledTable.of_posts(posts, "the runs")
+    origin = SourceTable(table.source, "jsonl", Shape(None), Selection(TextColumn(("text",))))
+    job = Job(form, ModelChoice.of(None), Policy(), InputChoice(), has_post_score=False)
+    results = (RowResult(row, {("text",): found}) for row, found in zip(table.rows, detections, strict=True))
+    with open_output(output, form) as file:
+        write_detections(file, job, origin, results, partial(refuse_row, table.source))
+
+
 def fitting(form: str, records: Iterable[tuple[Row, Record]], reject: Reject) -> Iterator[Record]:
     """The records that the format can hold. The others are bad rows."""
     why_unwritable = FORMATS[form].why_unwritable
@@ -124,7 +145,7 @@ def _marked(origin: SourceTable, results: Iterable[RowResult]) -> Iterator[Marke
 
 def _record(job: Job, origin: SourceTable, row: Row, location: Location, detection: Detection) -> Record:
     cells, inner = _own_record(origin, row, location)
-    if origin.shape.columns is None and isinstance(value_at(cells, inner), list):
+    if origin.shape.columns is None and detection.text and isinstance(value_at(cells, inner), list):
         cells = replaced(cells, inner, detection.text)  # the spans' offsets count in the joined pieces
     path = {} if origin.selection.column else {"path": location_name(location)}
     spans_as = FORMATS[job.form].spans_as
@@ -136,57 +157,6 @@ def _record(job: Job, origin: SourceTable, row: Row, location: Location, detecti
     if "text" not in cells:
         cells = cells | {"text": detection.text}
     return cells, path | writing.json_cells(detection)
-
-
-def write_results(file: IO[bytes], job: Job, origin: SourceTable, results: Iterable[RowResult], reject: Reject) -> None:
-    """The output of `mask` if the job has a mask, and else that of `detect`."""
-    mask = job.mask
-    if mask is None:
-        write_detections(file, job, origin, results, reject)
-        return
-    put = text_writer(file)
-    changed = ((result.row, _changes(mask, result)) for result in results)
-    is_json_to_json = origin.form in JSON_FORMATS and job.form in JSON_FORMATS
-    if origin.original and (job.verbatim or (is_json_to_json and job.form == origin.form)):
-        _write_as_typed(file, origin.original, changed, same_encoding=job.verbatim and not file.isatty())
-    elif is_json_to_json:
-        records = (on_one_line(rewrite(row, changes)) for row, changes in changed)
-        write_records(put, records, as_list=job.form == "json")
-    elif job.form == "text":
-        for result in results:
-            put("".join(mask.apply(detection) + origin.shape.newline for detection in result.found.values()))
-    else:
-        rows = ((row, (_changed_cells(row.cells, changes), Cells())) for row, changes in changed)
-        write_table(file, job.form, origin.shape, fitting(job.form, rows, reject))
-
-
-def _changes(mask: Mask, result: RowResult) -> Changes:
-    changes: dict[Location, Sequence[Edit]] = {}
-    for location, detection in result.found.items():
-        changes.update(changes_at(result.row.cells, location, mask.edits(detection)))
-    return changes
-
-
-def _changed_cells(cells: Cells, changes: Changes) -> Cells:
-    for location, edits in changes.items():
-        cells = replaced(cells, location, apply_edits(post_text(value_at(cells, location)), edits))
-    return cells
-
-
-def _write_as_typed(
-    file: IO[bytes], original: Original, rows: Iterable[tuple[Row, Changes]], *, same_encoding: bool
-) -> None:
-    put_utf8 = text_writer(file)
-
-    def put(text: str, *, is_first: bool = False) -> object:
-        return file.write(original.encode(text, is_first)) if same_encoding else put_utf8(original.plain(text))
-
-    put(original.opening, is_first=True)
-    for index, (row, changes) in enumerate(rows):
-        # If the rows above it were rejected, the first to be written must lose the comma before it.
-        before = row.before if index else row.before.replace(original.separator, "", 1)
-        put(before + original.rewrite(row, changes))
-    put(original.closing)
 
 
 @dataclass(frozen=True)

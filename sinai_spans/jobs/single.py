@@ -16,11 +16,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from sinai_spans.errors import InputError
-from sinai_spans.io.files import naming, writable
-from sinai_spans.io.terminal import stream_progress
-from sinai_spans.jobs.job import Job, Reject, batches, good_rows, live_batches, rejecting, texts_of
-from sinai_spans.jobs.output import RowResult, SourceTable, paired, write_results
+from sinai_spans.io.files import beside, naming, sole_writer, writable
+from sinai_spans.io.terminal import progress
+from sinai_spans.jobs.job import Detect, Item, Job, Reject, batches, good_rows, live_batches, rejecting, texts_of
+from sinai_spans.jobs.masking import OtherColumns, write_masked
+from sinai_spans.jobs.output import RowResult, SourceTable, paired, write_detections
 from sinai_spans.spans import Detection, Span
 from sinai_spans.tables.reading import watched
 from sinai_spans.tables.rows import Table
@@ -34,7 +34,6 @@ MAX_HEADER_BYTES = 2**16
 WORTH_KEEPING = 5.0  # seconds of work
 _STORED_FIELDS = [field.name for field in fields(Detection) if field.name != "text"]
 _SPAN_FIELDS = ("spans", "inner_spans")
-Detect = Callable[[Sequence[str]], Iterable[Detection]]
 
 
 def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None) -> None:
@@ -60,37 +59,48 @@ def run_table(job: Job, table: Table, output: Path | None, rejects: Path | None)
             scratch = beside(target, "part")
         file = stack.enter_context(open_output(output, job.form, scratch=scratch))
         reject = partial(stack.enter_context(rejecting(rejects)), table.source)
-        advance = stack.enter_context(stream_progress(shown=bool(output) or not sys.stdout.isatty()))
+        is_on_terminal = output is None and sys.stdout.isatty()
+        advance = None if is_on_terminal else stack.enter_context(progress("Posts"))
 
         def after_batch(count: int) -> None:
-            advance(count, table.share_read())
+            if advance:
+                advance(count, table.share_read())
             if output is None:
                 file.flush()
 
-        stream_table(file, job, table, origin, detect, reject, after_batch)
+        others = OtherColumns(job, detector.detect_many)
+        write_batches(file, job, origin, table_batches(job, table, origin), detect, others, reject, after_batch)
 
 
-def stream_table(
+def table_batches(job: Job, table: Table, origin: SourceTable, max_rows: int = 0) -> Iterator[list[Item]]:
+    """A table's rows with their posts, in batches of `max_rows`, or else of `BATCH_ROWS`."""
+    items = watched(table, origin.selection, copies=job.mask is not None)
+    in_batches = live_batches if table.is_live and not max_rows else batches
+    return in_batches(items, max_rows or BATCH_ROWS)
+
+
+def write_batches(
     file: IO[bytes],
     job: Job,
-    table: Table,
     origin: SourceTable,
+    row_batches: Iterable[list[Item]],
     detect: Detect,
+    others: OtherColumns,
     reject: Reject,
     after_batch: Callable[[int], None],
 ) -> None:
-    """`after_batch` is called with a batch's number of posts, once their results have been written."""
+    """Detect and write. `after_batch` is called with a batch's number of posts, once their results are written."""
 
     def results() -> Iterator[RowResult]:
-        items = watched(table, origin.selection, copies=job.mask is not None)
-        in_batches = live_batches if table.is_live else batches
-        for batch in in_batches(items, BATCH_ROWS):
+        for batch in row_batches:
             rows = list(good_rows(batch, reject))
             texts = texts_of(rows, job)
+            others.check(origin, rows)
             yield from paired(rows, detect(texts))
             after_batch(len(texts))
 
-    write_results(file, job, origin, results(), reject)
+    write = write_masked if job.mask else write_detections
+    write(file, job, origin, results(), reject)
 
 
 class Journal:
@@ -175,29 +185,6 @@ def _mismatch(header: bytes, identity: list[object]) -> str:
 
 def _hash(text: str) -> str:
     return hashlib.blake2b(text.encode("utf-8", "surrogatepass"), digest_size=8).hexdigest()
-
-
-def beside(output: Path, kind: str) -> Path:
-    """The path of a hidden file that belongs to an output, such as `.out.csv.journal`."""
-    return output.with_name(f".{output.name}.{kind}")
-
-
-@contextmanager
-def sole_writer(output: Path) -> Iterator[None]:
-    """Lock an output for the block. Raises `InputError` if another job holds it."""
-    from filelock import FileLock, Timeout
-
-    path = beside(output, "lock")
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout as error:
-        raise InputError(f"Another job is writing {output}. Wait for it, or stop it.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-        path.unlink(missing_ok=True)
 
 
 @contextmanager

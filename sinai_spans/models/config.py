@@ -4,6 +4,7 @@ An older one is migrated to today's form as it is read, and so is the same recor
 checked because damaged weights, tokenizers and thresholds often load, and then give wrong scores.
 """
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -51,9 +52,13 @@ _OLDER_MODERATOR = {
     "ngram_weight": 0.0,
 }
 
-# Users may edit cards and delete logs, curves and checkpoints. An ensemble's members record their own hashes.
-UNHASHED_NAMES = (CONFIG_FILE, CHECKPOINT_FOLDER, SCALARS_FOLDER, MEMBERS_FOLDER)
-UNHASHED_SUFFIXES = (".md", ".log")
+# The files that a model's answers depend on. Anything else in its folder, such as a card, a log or someone's note,
+# may change. An ensemble's members record their own hashes.
+_OWN_FILE = re.compile(
+    r"[^/]+\.(?:safetensors|onnx)"
+    r"|(?:characters|gate|lexicon|tokenizer|transitions|vocabulary)\.json"
+    r"|(?:characters|encoder|vectors|encoders\.[^/]+|flair\.[^/]+)/[^./][^/]*(?<!\.md)(?<!\.log)"
+)
 
 
 class Origin(BaseModel):
@@ -197,14 +202,8 @@ def _migrate_table(table: dict[str, Any]) -> dict[str, Any]:
 
 def model_files(folder: Path) -> list[str]:
     """List the files that a model's answers may depend on, by their paths inside its folder."""
-    names = []
-    for path in sorted(folder.rglob("*")):
-        inner = path.relative_to(folder)
-        is_hidden = any(part.startswith(".") for part in inner.parts)
-        is_exempt = inner.parts[0] in UNHASHED_NAMES or inner.suffix in UNHASHED_SUFFIXES
-        if path.is_file() and not is_hidden and not is_exempt:
-            names.append(inner.as_posix())
-    return names
+    names = (path.relative_to(folder).as_posix() for path in sorted(folder.rglob("[!.]*")) if path.is_file())
+    return list(filter(_OWN_FILE.fullmatch, names))
 
 
 def check_weights(folder: Path, hashes: Mapping[str, str]) -> None:
@@ -213,9 +212,9 @@ def check_weights(folder: Path, hashes: Mapping[str, str]) -> None:
     Raises:
         InputError: A file is missing or has changed.
     """
-    for name, recorded in hashes.items():
+    for name in filter(_OWN_FILE.fullmatch, hashes):
         path = folder / name
         if not path.is_file():
             raise InputError(f"{path} is missing. Copy the whole folder again.")
-        if sha256(path) != recorded:
+        if sha256(path) != hashes[name]:
             raise InputError(f"{path} is damaged: it is not the file that was saved. Copy the whole folder again.")

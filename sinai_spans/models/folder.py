@@ -1,6 +1,5 @@
 """Finishing a model's folder with its card. `config.json` is written last, so a folder that has one is whole."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from jinja2 import StrictUndefined, Template
@@ -13,18 +12,15 @@ BASE_CARD = "BASE_MODEL.md"
 TEMPLATE = Path(__file__).with_name("card.jinja")
 
 
-def finish_folder(folder: Path, config: Config, other_files: Collection[str] = ()) -> None:
-    """Make a model of a folder that holds its weights, by writing its card and its `config` with each file's hash.
-
-    `other_files` are those that a user keeps in the folder. They get no hash, and so may change.
-    """
+def finish_folder(folder: Path, config: Config) -> None:
+    """Make a model of a folder that holds its weights, by writing its card and its `config` with each file's hash."""
     write_text(folder / "README.md", model_card(config))
     mode = (folder / "README.md").stat().st_mode
-    for path in folder.rglob("*"):
-        if path.is_file() and not path.name.startswith("."):
-            path.chmod(mode)  # safetensors writes files that only their owner can read
-            flush(path)
-    config.weights = {name: sha256(folder / name) for name in model_files(folder) if name not in other_files}
+    config.weights = {}
+    for name in model_files(folder):
+        (folder / name).chmod(mode)  # safetensors writes files that only their owner can read
+        flush(folder / name)
+        config.weights[name] = sha256(folder / name)
     write_json(folder / CONFIG_FILE, config.model_dump() | {"format_version": FORMAT_VERSION})
 
 

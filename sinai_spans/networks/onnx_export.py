@@ -153,12 +153,12 @@ def write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
     encoder = network.encoder
     write_tokenizer(encoder, folder)
     graph = Graph()
-    scores = add_affine_head(graph, add_encoder(graph, encoder), network, network.head)
+    scores = add_affine_head(graph, add_encoder(graph, encoder, folder), network, network.head)
     graph.save(folder / stage_file(0), {"output": scores}, takes_ids=True)
     return Export(layout=encoder.subwords.layout)
 
 
-def add_encoder(graph: Graph, encoder: Encoder, *, mean_of_layers: bool = False) -> str:
+def add_encoder(graph: Graph, encoder: Encoder, folder: Path, *, mean_of_layers: bool = False) -> str:
     """Add an encoder that reads one window's ids from the graph's input, and gives (sub-words, width)."""
     if is_bert_like(encoder):
         layers = [add_embeddings(graph, graph.add("Unsqueeze", "input", np.array([0])), encoder)]
@@ -166,7 +166,7 @@ def add_encoder(graph: Graph, encoder: Encoder, *, mean_of_layers: bool = False)
             layers.append(add_layer(graph, layers[-1], layer))
         states = graph.add("Mean", *layers) if mean_of_layers else layers[-1]
     else:
-        states = add_traced(graph, encoder, mean_of_layers=mean_of_layers)
+        states = add_traced(graph, encoder, folder, mean_of_layers=mean_of_layers)
     return graph.add("Squeeze", states, np.array([0]))
 
 
@@ -260,10 +260,10 @@ class _OneWindow(torch.nn.Module):
         return states
 
 
-def add_traced(graph: Graph, encoder: Encoder, *, mean_of_layers: bool) -> str:
-    """Add the whole encoder, which reads the graph's input."""
-    with tempfile.TemporaryDirectory() as folder:
-        traced = _trace(encoder, mean_of_layers, f"{folder}/encoder.onnx").graph
+def add_traced(graph: Graph, encoder: Encoder, folder: Path, *, mean_of_layers: bool) -> str:
+    """Add the whole encoder, which reads the graph's input. It is traced in `folder`, where a next run cleans up."""
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        traced = _trace(encoder, mean_of_layers, f"{scratch}/encoder.onnx").graph
     weights = {weight.name: weight for weight in traced.initializer}
     table = tuple(encoder.transformer.get_input_embeddings().weight.shape)
     used: set[str] = set()

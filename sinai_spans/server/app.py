@@ -41,12 +41,12 @@ from sinai_spans.server.page import upload_routes
 from sinai_spans.server.perspective import perspective_routes
 from sinai_spans.server.replies import ERRORS, Metrics, Refusal
 from sinai_spans.server.service import Batcher, Service
+from sinai_spans.server.uploads import READER_LOGS
 
 log = logging.getLogger(__name__)
 
 STATIC = Path(__file__).with_name("static")
 PROMETHEUS = "text/plain; version=0.0.4"
-_LOGS_THAT_QUOTE_UPLOADS = ("sinai_spans.tables", "sinai_spans.corpus", "sinai_spans.io")
 
 MAX_HEAD = 2**16  # bytes
 HEAD_SECONDS = 10
@@ -175,8 +175,9 @@ class ServerProcess(uvicorn.Server):
         )
         super().__init__(config)
         self._shutdown_seconds = options.shutdown_seconds
-        for name in _LOGS_THAT_QUOTE_UPLOADS:
-            logging.getLogger(name).setLevel(logging.ERROR)
+        for reader_log in READER_LOGS:  # They quote uploads, so only the page may show them.
+            reader_log.propagate = False
+            reader_log.addHandler(logging.NullHandler())
         mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse a module
         sys.setswitchinterval(0.001)  # a long post's Python must not keep the event loop waiting
         signal.signal(signal.SIGTERM, self.handle_exit)  # uvicorn sends itself the signal again when it has finished

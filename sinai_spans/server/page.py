@@ -31,7 +31,7 @@ from sinai_spans.server.uploads import (
 from sinai_spans.spans import Detection, LabelledSpan, Markup, Span
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import read_table, table_texts
-from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Shape, suffix_of
+from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Expected, Shape, suffix_of
 from sinai_spans.tables.writing import Record, write_table
 from sinai_spans.text.masking import Mask, Style
 
@@ -102,7 +102,9 @@ def _texts(content: bytes, suffix: str, column: str | None, encoding: str | None
     source = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else "")
     texts = []
     size = 0
-    with read_table(io.BytesIO(content), source, has_text(column), limit=MAX_TEXT, encoding=encoding) as table:
+    expects: Expected = "table" if column else "posts"
+    file = io.BytesIO(content)
+    with read_table(file, source, has_text(column), limit=MAX_TEXT, encoding=encoding, expects=expects) as table:
         for text in table_texts(table, column, "one as the text's column"):
             stop_if_unwanted()
             texts.append(text)

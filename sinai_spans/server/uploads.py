@@ -9,10 +9,13 @@ Each line of that download has the post's own cells, then `text`, `label` and `s
 
 import hashlib
 import io
+import logging
 import re
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from logging.handlers import BufferingHandler
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
@@ -22,10 +25,31 @@ from sinai_spans.errors import InputError
 from sinai_spans.runtime.threads import stop_if_unwanted
 from sinai_spans.server.replies import Refusal
 from sinai_spans.spans import Annotation
-from sinai_spans.tables.columns import TEXT_NAMES, fold_name, has_text, is_comment_name, listing, nested_names, value_at
+from sinai_spans.tables.columns import (
+    NAME,
+    TEXT_NAMES,
+    fold_name,
+    has_text,
+    is_comment_name,
+    listing,
+    nested_names,
+    value_at,
+)
 from sinai_spans.tables.reading import Selection, column_names, read_table, text_column, watched
-from sinai_spans.tables.rows import FORMATS, BadRow, Cells, IsHeader, Row, Table, cell_text, first_row, to_json
+from sinai_spans.tables.rows import (
+    FORMATS,
+    BadRow,
+    Cells,
+    Expected,
+    Row,
+    Table,
+    cell_text,
+    first_row,
+    refuse_row,
+    to_json,
+)
 
+READER_LOGS = [logging.getLogger(f"sinai_spans.{name}") for name in ("tables", "corpus", "io")]
 MAX_BYTES = 48 * 2**20
 # The first row names the columns; or it is a post like the others; or the file is no table, and each line is a post.
 Layout = Literal["header", "no-header", "lines"]
@@ -34,10 +58,19 @@ LAYOUTS: dict[str, tuple[Layout, ...]] = {
     "tsv": ("header", "no-header", "lines"),
     "xlsx": ("header", "no-header"),
 }
+_EXPECTED: dict[Layout | None, Expected] = {"header": "table", "no-header": "no-header"}
 
-_NAME = re.compile(r"(?:[^\W\d][\w.-]*(?: \w+){0,2})?")  # up to three words, or pandas' empty heading of its index
 _USUAL_LAST_WORDS = frozenset({"id", "author", "user", "username", "name", "date", "time", "label"})
 _ENCODING_ADVICE = re.compile(r"give (?:its )?--encoding.*")
+# The commands' advice, and the page's in its place.
+_PAGES_WORDS = {
+    _ENCODING_ADVICE: "choose its encoding from the list.",
+    re.compile(r"give --input-format conll, or "): "",
+    re.compile(r"give --input-format csv"): "choose that from the list",
+    re.compile(r"name its --column"): "delete the rows above it",
+    re.compile(r"Choose with --sheet"): "Choose one from the list",
+    re.compile(r" If it is a comment, give --column.*"): "",
+}
 
 MAX_POSTS = 20_000
 LINE_BYTES = 400  # about what a line of the download adds to its post
@@ -64,35 +97,20 @@ class Upload:
         """The file's rows. Raises `InputError` if it cannot be read."""
         if not self.content.removeprefix(b"\xef\xbb\xbf").strip():
             raise InputError(f"{self.name} is empty.")
-        if self.layout == "no-header":
-            with self._read(self._finder_of_first_row()) as table:
-                yield _with_header_as_row(table)
-        else:
-            with self._read(has_text(self.column)) as table:
-                yield table
-
-    def _read(self, is_header: IsHeader) -> AbstractContextManager[Table]:
-        file = io.BytesIO(self.content)
-        form: Literal["lines"] | None = "lines" if self.layout == "lines" else None
-        return read_table(file, self.name, is_header, form, MAX_BYTES, sheet=self.sheet, encoding=self.encoding)
-
-    def _finder_of_first_row(self) -> IsHeader:
-        """A test for the header under which the reader takes the very first row, and so passes over no post.
-
-        Where no row is named, the reader judges the delimiter best, but it may take the first rows for a title.
-        """
-        with self._read(_no_row) as table:
-            _, second = first_row(table)
-        starts_at_top = second is not None and second.skipped == 1
-        return _no_row if starts_at_top else _any_row
-
-
-def _no_row(names: set[str]) -> bool:
-    return False
-
-
-def _any_row(names: set[str]) -> bool:
-    return True
+        form = "lines" if self.layout == "lines" else None
+        expects = _EXPECTED.get(self.layout, "posts")
+        with read_table(
+            io.BytesIO(self.content),
+            self.name,
+            has_text(self.column),
+            form,
+            MAX_BYTES,
+            sheet=self.sheet,
+            encoding=self.encoding,
+            expects=expects,
+        ) as table:
+            table.may_lack_header &= self.layout is None
+            yield _with_header_as_row(table) if self.layout == "no-header" else table
 
 
 def _with_header_as_row(table: Table) -> Table:
@@ -141,9 +159,8 @@ def guess_layout(table: Table) -> Layout:
     To take a post for the header would lose it, so a header has to show that it is one.
     """
     headings = [heading.strip() for heading in (table.shape.columns or {}).values()]
-    if not TEXT_NAMES.isdisjoint(map(fold_name, headings)):
-        return "header"
-    if all(map(_NAME.fullmatch, headings)) and any(map(_is_usual_name, headings)):
+    has_usual_names = all(map(NAME.fullmatch, headings)) and any(map(_is_usual_name, headings))
+    if not table.may_lack_header and (has_usual_names or not TEXT_NAMES.isdisjoint(map(fold_name, headings))):
         return "header"
     if len(headings) == 1:
         return "no-header"
@@ -157,13 +174,24 @@ def _is_usual_name(heading: str) -> bool:
     return is_comment_name(heading) or fold_name(heading).rpartition("_")[2] in _USUAL_LAST_WORDS
 
 
-def asks_for_encoding(error: InputError) -> bool:
-    return bool(_ENCODING_ADVICE.search(str(error)))
+def in_the_pages_words(message: str) -> str:
+    """A reader's message, with the page's lists in place of the commands' options."""
+    for advice, pages_advice in _PAGES_WORDS.items():
+        message = advice.sub(pages_advice, message)
+    return message
 
 
-def in_the_pages_words(error: InputError) -> str:
-    """The error's message, with the page's list in place of the commands' option."""
-    return _ENCODING_ADVICE.sub("choose its encoding from the list.", str(error))
+@contextmanager
+def _readers_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Gather the warnings of this thread."""
+    thread = threading.get_ident()
+    handler = BufferingHandler(capacity=1000)
+    handler.addFilter(lambda record: record.levelno == logging.WARNING and record.thread == thread)
+    with ExitStack() as stack:
+        for reader_log in READER_LOGS:
+            reader_log.addHandler(handler)
+            stack.callback(reader_log.removeHandler, handler)
+        yield handler.buffer
 
 
 def is_utf8(content: bytes) -> bool:
@@ -249,7 +277,6 @@ def begin_line(post: ReviewedPost, column: str) -> tuple[Cells, dict[str, str]]:
 class Opened:
     origin: ReviewOrigin
     posts: list[ReviewedPost]
-    unread: list[str]  # the other columns and paths that seem to hold comments
 
 
 def is_resumed(table: Table) -> bool:
@@ -265,11 +292,11 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
     origin = ReviewOrigin(file=table.source, sheet=table.sheet or "", column=column.name)
     posts = []
     size = 0
-    unread: set[str] = set()
-    for item in watched(table, Selection(column), copies=False, unread=unread):
+    selection = Selection(column)
+    for item in selection.posts(table.rows) if resumed else watched(table, selection, copies=False):
         stop_if_unwanted()
         if isinstance(item, BadRow):
-            raise InputError(f"{table.where(item)}: {item.cause}.")
+            refuse_row(table.source, item)
         text = item.texts[column.path]
         post = ReviewedPost(text, item.row.sheet_row, item.row.cells)
         if resumed:
@@ -280,32 +307,41 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
             raise Refusal(413, f"{table.source} has over {MAX_POSTS:,} posts or {MAX_BYTES >> 20} MB. Split it.")
     if not posts:
         raise InputError(f"{table.source} has no posts under its header.")
-    return Opened(origin, posts, [] if resumed else sorted(unread))
+    return Opened(origin, posts)
 
 
 def for_the_page(upload: Upload) -> dict[str, Any]:
-    """The file's posts, and the page's `Choices`.
+    """The file's posts, the page's `Choices`, and the reader's warnings.
 
     If another choice may cure a failure, a `problem` comes in place of the posts. Any other raises `InputError`.
     """
+    with _readers_warnings() as warnings:
+        opened = _open(upload, warnings)
+    messages = dict.fromkeys(in_the_pages_words(record.getMessage()) for record in warnings)
+    return opened | {"warnings": list(messages)}
+
+
+def _open(upload: Upload, warnings: list[logging.LogRecord]) -> dict[str, Any]:
     choices = Choices(offers_encoding=upload.encoding is not None, encoding=upload.encoding or "")
     try:
+        is_layout_chosen = upload.layout is not None
         upload = _with_layout(upload, choices)
+        if is_layout_chosen:
+            warnings.clear()  # The first look was at another reading.
         with upload.table() as table:
             if not is_resumed(table) and table.form != "lines":
                 choices.columns = column_names(table)
             opened = read_posts(table, upload.column)
     except InputError as error:
-        choices.offers_encoding |= asks_for_encoding(error)
+        choices.offers_encoding |= bool(_ENCODING_ADVICE.search(str(error)))
         if not choices.may_help:
             raise
-        return asdict(choices) | {"problem": in_the_pages_words(error)}
+        return asdict(choices) | {"problem": in_the_pages_words(str(error))}
     if choices.columns:
         choices.column = opened.origin.column
     return asdict(choices) | {
         "id": _review_id(upload, choices.column),
         "origin": opened.origin.model_dump(),
-        "unread": opened.unread,
         "posts": [_post(post, opened.origin.column) for post in opened.posts],
     }
 
@@ -319,10 +355,18 @@ def _with_layout(upload: Upload, choices: Choices) -> Upload:
         is_text = not FORMATS[table.form].magic
         choices.offers_encoding |= is_text and not is_utf8(upload.content)
         layout = upload.layout
-        if layout is None and choices.layouts:
+        if table.form == "lines" and _may_be_table(upload):
+            choices.layouts = ("lines", "header")
+        elif layout is None and choices.layouts:
             layout = "header" if upload.column else guess_layout(table)
-    choices.layout = layout or ""
+    choices.layout = layout or ("lines" if choices.layouts else "")
     return replace(upload, sheet=table.sheet, layout=layout)
+
+
+def _may_be_table(upload: Upload) -> bool:
+    """Whether a file that is read as lines has a header too, as the text files that a spreadsheet saves do."""
+    with replace(upload, layout="header", column=None).table() as table:
+        return table.form != "lines"
 
 
 def _review_id(upload: Upload, column: str) -> str:

@@ -1,5 +1,6 @@
 """A column file as a table. Each row is a sentence: its text, its tokens' places, and its lines as they were typed."""
 
+import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,14 +12,21 @@ from conllu.parser import parse_comment_line, parse_dict_value
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import MAX_POST
-from sinai_spans.io.text import TextStream
-from sinai_spans.spans import Neighbours, TokenizedText
-from sinai_spans.tables.column_layout import DOCUMENT_START, OFFSET, VERSION_LINE, ColumnLayout, is_header
+from sinai_spans.io.text import HeldText, TextStream
+from sinai_spans.spans import Neighbours
+from sinai_spans.tables.column_layout import (
+    DOCUMENT_START,
+    OFFSET,
+    SAMPLE_LINES,
+    VERSION_LINE,
+    WEBANNO_LINE,
+    ColumnLayout,
+    is_header,
+)
 from sinai_spans.tables.rows import Request, Row, Shape, Table
 from sinai_spans.text.words import Word
 
 FORMAT_VERSION = 1  # of our own files with offsets
-SAMPLE_LINES = 1000  # that show a file's layout
 NEIGHBOURS = 5  # the sentences on each side that a sentence of a document knows
 ADDED_HEADING = "predicted"
 
@@ -95,7 +103,7 @@ def _written_words(lines: list[TokenLine], layout: ColumnLayout) -> list[_Writte
         parts = _count_parts(lines, position, layout)
         lines[position] = lines[position]._replace(parts=parts)
         positions = range(position + 1, position + 1 + parts) if parts else range(position, position + 1)
-        is_left_out = is_treebank and "." in cells[0]
+        is_left_out = (is_treebank and "." in cells[0]) or not cells[layout.token_column]
         if not is_left_out:
             misc = parse_dict_value(cells[MISC_COLUMN]) if is_treebank else None
             has_space_after = not misc or misc.get("SpaceAfter") != "No"
@@ -191,32 +199,27 @@ class SentenceRow(Row):
 
     layout: ColumnLayout
     token_lines: Sequence[TokenLine]
-    typed: Mapping[int, str] = field(hash=False)  # its lines by number, and any before the next sentence
+    first_line: int  # of `raw`, which has its lines and any before the next sentence
     notes: Mapping[str, str] = field(hash=False)  # its comments of the form `# key = value`
     document: str  # the name or number of the document that it is in, if the file marks any
     neighbours: Neighbours = field(default_factory=Neighbours)
 
-    def text_for_model(self) -> str:
-        """The text with the file's tokens. A file with offsets gives its text back, which is split as any other is."""
-        if self.layout.kind == "offsets":
-            return str(self.cells["text"])
-        tokens = dict.fromkeys((line.word.start, line.word.end) for line in self.token_lines if line.word)
-        return TokenizedText.of(self.cells["text"], tokens, self.neighbours)
+    @property
+    def tokens(self) -> tuple[tuple[int, int], ...]:
+        return tuple(dict.fromkeys((line.word.start, line.word.end) for line in self.token_lines if line.word))
 
     def with_column(self, tags: Mapping[int, str]) -> str:
         """The sentence's lines with one more column, given the tag for each token's line by the line's number."""
-        pieces = []
-        for number, line in self.typed.items():
-            cells = self.layout.cells(line)
+        written = io.StringIO(newline="")
+        for number, line in enumerate(io.StringIO(self.raw, newline=""), self.first_line):
             if number in tags:
-                pieces.append(_with_cell(line, tags[number]))
-            elif cells and cells[0].startswith(DOCUMENT_START):
-                pieces.append(_with_cell(line, "O"))
-            elif is_header(cells) and not line.startswith("#"):
-                pieces.append(_with_cell(line, ADDED_HEADING))
-            else:
-                pieces.append(line)
-        return "".join(pieces)
+                line = _with_cell(line, tags[number])
+            elif line.lstrip(" \t").startswith(DOCUMENT_START):
+                line = _with_cell(line, "O")
+            elif number < self.line and is_header(self.layout.cells(line)) and not line.startswith("#"):
+                line = _with_cell(line, ADDED_HEADING)
+            written.write(line)
+        return written.getvalue()
 
 
 def _with_cell(line: str, cell: str) -> str:
@@ -260,17 +263,21 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
     version = VERSION_LINE.fullmatch(sample[0]) if sample else None
     if version and int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{source} is in CoNLL format {version[1]}, newer than this one. Upgrade sinai-spans.")
+    if any(map(WEBANNO_LINE.match, sample)):
+        raise InputError(f"{source} is WebAnno TSV, which is not read. Export it as CoNLL 2002 or CoNLL-U.")
     layout = ColumnLayout.of(sample)
     for number, block in enumerate(_blocks(chain(sample, remaining), layout, source), 1):
         text, token_lines = place_words(block.token_lines, layout, block.notes.get("text"), source)
+        raw = block.typed.take()
         yield SentenceRow(
             number,
             token_lines[0].number,
             {"text": text},
-            sum(map(len, block.typed.values())),
+            len(raw),
+            raw=raw,
             layout=layout,
             token_lines=token_lines,
-            typed=block.typed,
+            first_line=block.first_line,
             notes=block.notes,
             document=block.document,
         )
@@ -280,7 +287,8 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
 class _Block:
     """The lines from one sentence's first token up to the next one's. The first block also has the file's opening."""
 
-    typed: dict[int, str] = field(default_factory=dict)
+    typed: HeldText
+    first_line: int = 1
     token_lines: list[TokenLine] = field(default_factory=list)
     notes: dict[str, str] = field(default_factory=dict)
     document: str = ""
@@ -288,19 +296,19 @@ class _Block:
 
 
 def _blocks(lines: Iterable[str], layout: ColumnLayout, source: str) -> Iterator[_Block]:
-    block = _Block()
+    block = _Block(HeldText(source))
     notes: dict[str, str] = {}  # for the next sentence
     document = ""
     document_numbers = map(str, count(1))
     is_in_sentence = False
     for number, line in enumerate(lines, 1):
-        cells = layout.cells(line)
+        cells = layout.cells(line) if line.strip(" \t\r\n") else []
         if not cells:
             is_in_sentence = False
         elif cells[0].startswith(DOCUMENT_START) and layout.kind != "offsets":
             is_in_sentence = False
             document = next(document_numbers)
-        elif not is_in_sentence and layout.is_comment(line):
+        elif not is_in_sentence and _is_comment(line, layout, f"{source}, line {number}"):
             for key, value in parse_comment_line(line):
                 if key in ("newdoc", "newdoc id"):
                     document_number = next(document_numbers)
@@ -311,15 +319,22 @@ def _blocks(lines: Iterable[str], layout: ColumnLayout, source: str) -> Iterator
             if not is_in_sentence:
                 if block.token_lines:
                     yield block
-                    block = _Block()
+                    block = _Block(HeldText(source), number)
                 block.notes = notes
                 block.document = document
                 notes = {}
                 is_in_sentence = True
             _add_token(block, TokenLine(number, cells), layout, source)
-        block.typed[number] = line
+        block.typed.add(line)
     if block.token_lines:
         yield block
+
+
+def _is_comment(line: str, layout: ColumnLayout, where: str) -> bool:
+    try:
+        return layout.is_comment(line)
+    except ValueError as error:
+        raise InputError(f"{where}: {error}.") from None
 
 
 def _add_token(block: _Block, line: TokenLine, layout: ColumnLayout, source: str) -> None:

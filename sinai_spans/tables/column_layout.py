@@ -14,9 +14,12 @@ DOCUMENT_START = "-DOCSTART-"
 VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
 OFFSET = re.compile("[0-9]{1,12}")
 TREEBANK_WIDTH = 10
+SAMPLE_LINES = 1000  # that show a file's layout
+WEBANNO_LINE = re.compile(r"#FORMAT=WebAnno|1-1\t0-[0-9]+\t")
 
 _TOKEN_NUMBER = re.compile(r"[0-9]{1,9}(?:[.-][0-9]{1,9})?")  # 3, an inserted 3.1, or 3-4 for one word that holds two
 _KEYED_COMMENT = re.compile(r"# ?[\w.]+ ?= ")
+_QUOTED_BY_SPREADSHEET = re.compile(r'"(?=.*[",;].*")(?:[^"]|"")++"')
 _TOKEN_HEADINGS = frozenset({"token", "tokens", "word", "words", "form"})
 _TAG_HEADINGS = frozenset({"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos", "upos", "gold"})
 _HEAD_COLUMN = 6  # of CoNLL-U
@@ -39,6 +42,7 @@ class ColumnLayout:
     last_cells: frozenset[str]  # the values that the last column is known to take
     has_tabs: bool = False
     has_tags_first: bool = False  # as in the MIT corpora of restaurants and movies
+    has_bare_quotes: bool = False  # which a spreadsheet would have doubled
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Self:
@@ -56,9 +60,10 @@ class ColumnLayout:
         sentences = [[cells for cells in sentence if len(cells) == width] for sentence in sentences]
         if _is_treebank([cells for cells in rows if len(cells) == width]):
             return cls("treebank", width, 1, last_cells)
-        if _has_tags_first(rows):
-            return cls("plain", width, 1, last_cells, has_tabs, has_tags_first=True)
-        return cls("plain", width, _token_column(sentences, width), last_cells, has_tabs)
+        has_tags_first = _has_tags_first(rows)
+        token_column = 1 if has_tags_first else _token_column(sentences, width)
+        has_bare_quotes = any('"' in cell and cell.count('"') % 2 for cells in rows for cell in cells)
+        return cls("plain", width, token_column, last_cells, has_tabs, has_tags_first, has_bare_quotes)
 
     @property
     def tag_columns(self) -> list[int]:
@@ -67,17 +72,33 @@ class ColumnLayout:
         return [0, *later] if self.has_tags_first else list(later)
 
     def cells(self, line: str) -> Cells:
-        """A line's cells. In a file with tabs, spaces part the cells only of a line that then ends in a known tag."""
+        """A line's cells. A token that is only white space is an empty cell."""
         cells = split_cells(line)
-        if not cells or self.kind == "treebank" or ("\t" in line and len(cells) >= self.width):
+        if not cells or self.kind == "treebank":
             return cells
+        if "\t" in line and len(cells) >= self.width:
+            return list(map(_unquoted, cells)) if self.has_tabs and not self.has_bare_quotes else cells
+        if len(cells) == self.width - 1 and self._is_tag(cells[-1]) and self._lacks_token(line):
+            return [*cells[: self.token_column], "", *cells[self.token_column :]]
+        # In a file with tabs, spaces separate the cells only of a line that then ends in a known tag.
         spaced = split_cells(line.replace("\t", " "))
-        if self.has_tabs and not (spaced[-1] in self.last_cells or is_plain_tag(spaced[-1])):
+        if self.has_tabs and not self._is_tag(spaced[-1]):
             return cells if "\t" in line else [line.strip(" \r\n")]
         return spaced if len(spaced) == self.width else cells
 
+    def _is_tag(self, cell: str) -> bool:
+        return cell in self.last_cells or is_plain_tag(cell)
+
+    def _lacks_token(self, line: str) -> bool:
+        typed_cells = re.split("\t" if self.has_tabs else "[ \t]", line)
+        return self.kind == "plain" and typed_cells[self.token_column : self.token_column + 1] == [""]
+
     def is_comment(self, line: str) -> bool:
-        """Whether a line above a sentence is a comment, and not a row whose token begins with `#`."""
+        """Whether a line above a sentence is a comment, and not a row whose token begins with `#`.
+
+        Raises:
+            ValueError: It could be either.
+        """
         if not line.startswith("#"):
             return False
         cells = split_cells(line)
@@ -90,12 +111,21 @@ class ColumnLayout:
         if len(cells) != self.width:
             is_hashtag_without_tag = len(cells) == 1 and cells[0][1:].isalnum()
             return not is_hashtag_without_tag
-        if "\t" in line or self.width == 1:
-            return False
-        if cells[0] != "#" and not self.has_tabs:
-            return False
         tag = cells[-1]
-        return not (tag in self.last_cells or is_plain_tag(tag) or tag in ("#", "SYM", "PUNCT"))
+        if "\t" in line or self.width == 1 or self._is_tag(tag):
+            return False
+        if self.has_tabs:
+            return True
+        if cells[0] != "#" or tag.isupper() or tag == "#":
+            return False
+        if any(known.islower() and not is_plain_tag(known) for known in self.last_cells):
+            raise ValueError("it could be a comment, or the token # and its tag. Put tabs between the columns")
+        return True
+
+
+def _unquoted(cell: str) -> str:
+    """A spreadsheet puts quotes round a cell that holds a quote or a comma."""
+    return cell[1:-1].replace('""', '"') if _QUOTED_BY_SPREADSHEET.fullmatch(cell) else cell
 
 
 def split_cells(line: str) -> Cells:
@@ -117,41 +147,29 @@ def is_plain_tag(cell: str) -> bool:
     return cell == "O" or (len(cell) > 2 and looks_prefixed(cell))
 
 
-def is_column_file(head: str) -> bool:
-    """Whether a text plainly begins as a column file does. Lines such as "So do I" or "shut UP" are not enough."""
-    lines = re.split(r"\r\n|\r|\n", head)
+def looks_like_column_file(head: str) -> bool:
+    """Whether a text begins as a column file does: with a word in each cell, and a column of tags or sentences."""
+    lines = re.split(r"\r\n|\r|\n", head)[:SAMPLE_LINES]
     layout = ColumnLayout.of(lines)
-    if layout.kind != "plain" or VERSION_LINE.fullmatch(lines[0]):
+    if layout.kind == "treebank" or VERSION_LINE.fullmatch(lines[0]) or WEBANNO_LINE.match(lines[0]):
         return True
     sentences = _sample(lines)
     rows = [cells for sentence in sentences for cells in sentence]
-    if len(rows) < 2 or len(rows[0]) != layout.width:
+    if layout.kind == "offsets":
+        return is_plain_tag(rows[0][-1]) or "\t" in head
+    fitting = [cells for cells in rows if len(cells) == layout.width and not any(" " in cell for cell in cells)]
+    if len(rows) < 2 or 2 * len(fitting) < len(rows):
         return False
-    fitting = [cells for cells in rows if len(cells) == layout.width]
-    columns = [[cells[index] for cells in fitting] for index in layout.tag_columns]
-    if any(_has_prefixed_tags(column, len(rows)) for column in columns):
+    if not TEXT_NAMES.isdisjoint(map(fold_name, rows[0])) and not any(map(is_plain_tag, rows[0])):
+        return False
+    if layout.has_tabs and sum(len(sentence) > 1 for sentence in sentences) > 1:
         return True
-    # Bare tags show less, so the rest of the layout must be beyond doubt. The head may end in the middle of a line.
-    is_even = all(len(cells) == layout.width for cells in rows[:-1])
-    spaced_tokens = sum(" " in cells[layout.token_column] for cells in fitting)
-    names_a_text = any(fold_name(cell) in TEXT_NAMES for cell in rows[0])
-    if not columns or not is_even or names_a_text or 20 * spaced_tokens > len(rows):
-        return False
-    has_sentences = "\t" in head and sum(len(sentence) > 1 for sentence in sentences) > 1
-    if has_sentences and not any(" " in cell for cell in columns[-1]):
-        return True
-    return any(map(_has_bare_tags, columns))
+    return any(_are_tags([cells[index] for cells in fitting]) for index in layout.tag_columns)
 
 
-def _has_prefixed_tags(column: Sequence[str], rows: int) -> bool:
-    begins_with_tag = column[0] == "O" or looks_prefixed(column[0]) or column[0].isupper()
-    return begins_with_tag and 2 * sum(map(is_plain_tag, column)) > rows
-
-
-def _has_bare_tags(column: Sequence[str]) -> bool:
-    if any(" " in cell for cell in column):
-        return False
-    return 5 * column.count("O") >= len(column) or are_parts_of_speech(column)
+def _are_tags(column: Sequence[str]) -> bool:
+    is_mostly_prefixed = 2 * sum(map(is_plain_tag, column)) > len(column)
+    return is_mostly_prefixed or 5 * column.count("O") >= len(column) or are_parts_of_speech(column)
 
 
 def _sample(lines: Iterable[str]) -> list[list[Cells]]:
@@ -204,20 +222,19 @@ def _token_column(sentences: Sequence[Sequence[Cells]], width: int) -> int:
     for index in range(min(width - 1, _LAST_TOKEN_COLUMN)):
         column = [[cells[index] for cells in sentence] for sentence in sentences if sentence]
         following = [cells[index + 1] for sentence in sentences for cells in sentence]
-        if _numbers_tokens(column) and 2 * sum(map(is_plain_tag, following)) <= len(following):
+        tags = sum(is_plain_tag(cell) or cell in ("CD", "NUM") for cell in following)
+        if _numbers_tokens([cell for sentence in column for cell in sentence]) and 2 * tags <= len(following):
             token_column = index + 1
         elif any(len(set(sentence)) > 1 for sentence in column) or all(len(sentence) == 1 for sentence in column):
             break
     return token_column
 
 
-def _numbers_tokens(column: Sequence[Sequence[str]]) -> bool:
-    """Whether a column, given sentence by sentence, numbers the tokens. Some numbers may be missing or odd."""
-    cells = [cell for sentence in column for cell in sentence]
+def _numbers_tokens(cells: Sequence[str]) -> bool:
+    """Whether a column counts the tokens. One that also has words holds the tokens, some of which are numbers."""
     numbers = [list(map(int, re.findall("[0-9]{1,9}", cell))) for cell in cells if re.match("[0-9]", cell)]
-    if 2 * len(numbers) <= len(cells):
+    words = sum(not re.match("[0-9#]", cell) for cell in cells)  # A spreadsheet writes its errors as #N/A.
+    if not numbers or 20 * words > len(cells):
         return False
-    if len(numbers) == len(cells) and numbers[0][-1] in (0, 1):
-        return True
     steps = sum(later[0] == earlier[0] + 1 or later[-1] == earlier[-1] + 1 for earlier, later in pairwise(numbers))
-    return 3 * steps >= len(numbers)
+    return numbers[0][-1] in (0, 1) or 3 * steps >= len(numbers)

@@ -10,8 +10,8 @@ from itertools import count, islice
 from typing import Any
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.files import MAX_POST
-from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, Cells, Changes, IsHeader, Location, cell_text
+from sinai_spans.io.files import MAX_POST, MAX_ROW
+from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, Cells, Changes, IsHeader, Location, Request, cell_text
 from sinai_spans.text.edits import Edit, edits_of_piece
 
 TEXT_NAMES = frozenset({"text", "comment", "comment_text", "body", "message", "content"})
@@ -20,11 +20,13 @@ _OTHER_NAMES = {"comments", "messages", "reply", "replies", "selftext", "tweet",
 COMMENT_WORDS = TEXT_NAMES | _OTHER_NAMES
 _VERSION_WORDS = frozenset({"original", "display", "html", "raw", "plain", "rendered", "entities"})  # as in `body_html`
 NAMES_SHOWN = 40
+MAX_PREFIXES = 6  # the runs of `detect` over one file whose columns are recognised
 
 Keys = tuple[str, ...]  # a location without its positions in lists
 
 DELIMITERS = ",;\t|"
-_NUMBER = re.compile(r"\s*[+-]?\d[\d.,:/ -]*")
+NAME = re.compile(r"(?:[^\W\d][\w.-]*(?: \w+){0,2})?")  # up to three words, or pandas' empty heading of its index
+_ONE_WORD = re.compile("[A-Za-z_]*")
 
 
 @lru_cache(4096)
@@ -77,14 +79,20 @@ class TextColumn:
     def name(self) -> str:
         return ".".join(self.path)
 
-    def read(self, cells: Cells) -> str:
-        """Give a row's text, or raise ValueError with the cause."""
+    def is_in(self, cells: Cells) -> bool:
+        """Whether a row has this column. JSON leaves out the text of a message that is only a photo."""
         value: Any = cells
         for key in self.path:
             if not isinstance(value, dict) or key not in value:
-                raise ValueError(f"it has no {excerpt(self.name)}")
+                return False
             value = value[key]
-        return post_text(value)
+        return True
+
+    def read(self, cells: Cells) -> str:
+        """Give a row's text, or raise ValueError with the cause."""
+        if not self.is_in(cells):
+            raise ValueError(f"it has no {excerpt(self.name)}")
+        return post_text(value_at(cells, self.path))
 
 
 def post_text(value: Any) -> str:
@@ -170,6 +178,17 @@ def free_names(ours: Sequence[str], taken: Iterable[str]) -> list[str]:
     return next(names for names in attempts if used.isdisjoint(names))
 
 
+def added_prefixes(names: Iterable[str]) -> list[str]:
+    """The prefix of each set of columns that `detect` has added to a table with these names, the latest last."""
+    folded = set(map(fold_name, names))
+    prefixes = map(added_prefix, range(MAX_PREFIXES))
+    return [
+        prefix
+        for prefix in prefixes
+        if {f"{prefix}toxic", f"{prefix}score", f"{prefix}spans"} <= folded or f"{prefix}span_texts" in folded
+    ]
+
+
 def is_pieces(value: Any) -> bool:
     """Whether a list is one text in pieces, as Telegram stores a message with a link or a bold word."""
     if not isinstance(value, list) or all(isinstance(item, str) for item in value):
@@ -253,9 +272,11 @@ def replaced(value: Any, location: Location, new: Any) -> Any:
 
 def changes_at(cells: Cells, location: Location, edits: Sequence[Edit]) -> Changes:
     """A post's edits, for each string that holds a part of it."""
+    if not edits:
+        return {}
     value = value_at(cells, location)
     if not isinstance(value, list):
-        return {location: edits} if edits else {}
+        return {location: edits}
     changes: dict[Location, Sequence[Edit]] = {}
     start = 0
     for index, piece in enumerate(value):
@@ -288,6 +309,35 @@ class Header:
     def follows_gap(self) -> bool:
         return bool(self.above) and self.above[-1].sheet_row < self.sheet_row - 1
 
+    @property
+    def reads_as_prose(self) -> bool:
+        """Whether a space follows a delimiter, as in "Forum posts, April"."""
+        return any(cell.startswith(" ") for cell in self.cells[1:])
+
+    @property
+    def fits_rows_below(self) -> bool:
+        """Whether the next row has as many cells, and most of those after it. The last may have been cut short."""
+        fits = [len(cells) == len(self.cells) for cells in self.below]
+        return not fits or (fits[0] and 2 * sum(fits) > len(fits[:-1]))
+
+    @property
+    def categories(self) -> list[str] | None:
+        """The cells under a name such as "comment", if each is one word, as in a column of types and not of texts."""
+        index = next((index for index, cell in enumerate(self.cells) if fold_name(cell) in TEXT_NAMES), None)
+        if index is None or self.width == 1:
+            return None
+        column = [cells[index].strip() for cells in self.below if index < len(cells) and cells != self.cells]
+        return column if all(map(_ONE_WORD.fullmatch, column)) else None
+
+    @property
+    def may_be_post(self) -> bool:
+        """Whether it begins with an id, or has a usual name for the text only as its type."""
+        categories = self.categories
+        if categories is None:
+            return re.fullmatch("[1-9][0-9]*", self.cells[0].strip()) is not None
+        has_only_names = all(NAME.fullmatch(cell.strip()) for cell in self.cells)
+        return not has_only_names or not TEXT_NAMES.isdisjoint(map(fold_name, categories))
+
 
 def top_rows(rows: Iterable[tuple[list[str], int, int]], delimiter: str = "") -> list[Header]:
     """Each row comes as its cells, its number in a spreadsheet and its last line."""
@@ -300,6 +350,7 @@ def top_rows(rows: Iterable[tuple[list[str], int, int]], delimiter: str = "") ->
 
 def split_top_rows(head: str, delimiters: str = DELIMITERS) -> list[Header]:
     """The first rows of a text, as each delimiter would split them: the earliest first, and then the widest."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
     declared = re.match(r'"?sep=(.)"?(?:\r|\n)', head)
     found = []
     for delimiter in declared[1] if declared else delimiters:
@@ -309,92 +360,36 @@ def split_top_rows(head: str, delimiters: str = DELIMITERS) -> list[Header]:
     return sorted(found, key=lambda row: (row.last_line, -len(row.cells)))
 
 
-def _first_named(rows: Sequence[Header], is_header: IsHeader) -> Header | None:
-    """The first row with the wanted names. Below the top, one with a whole number in it is data."""
-    named = (row for row in rows if is_header(set(map(fold_name, row.cells))))
-    return next((row for row in named if not (row.above and any(map(str.isdigit, row.cells)))), None)
+def choose_header(rows: Sequence[Header], request: Request) -> tuple[Header, str]:
+    """The header, and a sentence to warn with if a row below it might be the header instead.
 
-
-def _rival_above(header: Header, rows: Sequence[Header]) -> Header | None:
-    """A row further up that could be the header too. Then `header` may be data, with a cell such as "comment"."""
-    splits = [row for row in rows if row.last_line == header.last_line and row.width > 1]
-    if not splits:  # a single column, where only an empty row tells a title from a header
-        return header.above[0] if header.above and not header.follows_gap else None
-    for row in splits:
-        for above in row.above:
-            if above.width >= row.width and not _is_note(above) and not _is_title_of(above, row):
-                return above
-    return None
-
-
-def _is_title_of(above: Header, row: Header) -> bool:
-    """Whether a line such as "Forum posts, April" has cells only by chance. It takes two of these three signs."""
-    reads_as_prose = _has_space_after_delimiter(above) and not _has_space_after_delimiter(row)
-    has_figure = any(cell[:1].isdigit() for cell in above.cells)
-    signs = [reads_as_prose or has_figure, row.follows_gap, _heads_numbers(row)]
-    return sum(signs) >= 2
-
-
-def _has_space_after_delimiter(row: Header) -> bool:
-    return any(cell.startswith(" ") for cell in row.cells[1:])
-
-
-def _heads_numbers(row: Header) -> bool:
-    """Whether one of its cells is a word with only numbers below it, which a row of data would not have."""
-    return any(heading.strip() and not _NUMBER.fullmatch(heading) for heading in _above_numbers(row))
-
-
-def _above_numbers(row: Header) -> list[str]:
-    """The cells that have only numbers below them."""
-    columns = zip(*(cells for cells in row.below if len(cells) == len(row.cells)), strict=True)
-    return [cell for cell, column in zip(row.cells, columns, strict=False) if all(map(_NUMBER.fullmatch, column))]
-
-
-def _is_note(row: Header) -> bool:
-    """A title, or a label with its value, such as "Exported" and "2024-05-01"."""
-    filled = [cell.strip() for cell in row.cells if cell.strip()]
-    if len(filled) == 2:
-        return filled[0].endswith(":") or (filled[1][0].isdigit() and not filled[0].isdigit())
-    return len(filled) == 1 and row.width != 2  # pandas leaves the heading of its index empty
-
-
-def find_header(head: str, is_header: IsHeader) -> Header | None:
-    """A row is the header only if nothing above it could be."""
-    rows = split_top_rows(head)
-    header = _first_named(rows, is_header)
-    return None if header is None or _rival_above(header, rows) else header
-
-
-def _guess_header(rows: Sequence[Header]) -> Header:
-    """Guess the header of a table that lacks the wanted names, so that an error can list those that it has."""
-    wide = (row for row in rows if row.width > 1 and row.below and len(row.below[0]) <= len(row.cells))
-    return next((row for row in wide if not _is_note(row) and (not row.delimiter or fits_rows_below(row))), rows[0])
-
-
-def fits_rows_below(header: Header) -> bool:
-    """Whether the next row has as many cells, and most of those after it. The last may have been cut short."""
-    fits = [len(cells) == len(header.cells) for cells in header.below]
-    return not fits or (fits[0] and 2 * sum(fits) > len(fits[:-1]))
-
-
-def plainly_heads_a_table(header: Header) -> bool:
-    """Lines of prose have commas too, and one of them may begin with the word "Content"."""
-    if not fits_rows_below(header):
-        return False
-    if header.delimiter == "\t" or _above_numbers(header):
-        return True
-    reads_as_prose = any(cell.startswith(" ") or cell.endswith((".", "!")) for cell in header.cells)
-    is_set_apart = header.follows_gap or all(len(row.cells) == len(header.cells) for row in header.above)
-    return is_set_apart and not reads_as_prose
-
-
-def choose_header(rows: Sequence[Header], is_header: IsHeader) -> tuple[Header, str]:
-    """The header, and a sentence to warn with if a row below it might be the header instead."""
-    header = _first_named(rows, is_header)
+    The header is the first row with the wanted names, and the rows above it are a title. Where one of those could be
+    the header too, only the caller's own names settle it, since the rows between the two would be lost.
+    """
+    if request.expects == "no-header":
+        delimiter = _likeliest(rows).delimiter
+        return next(row for row in rows if row.delimiter == delimiter), ""
+    named = (row for row in rows if request.is_header(set(map(fold_name, row.cells))))
+    header = next((row for row in named if not (row.above and row.may_be_post and _rival(row, rows))), None)
     if header is None:
-        return _guess_header(rows), ""
-    rival = _rival_above(header, rows)
+        return _likeliest(rows), ""
+    rival = _rival(header, rows) if request.expects == "posts" else None
     if rival is None:
         return header, ""
-    warning = f"row {rival.sheet_row} is taken for the header. If row {header.sheet_row} is, delete the rows above it"
-    return rival, warning
+    return rival, f"row {rival.sheet_row} is taken for the header. If row {header.sheet_row} is, name its --column"
+
+
+def _rival(header: Header, rows: Sequence[Header]) -> Header | None:
+    """A row above the header that is as wide as it, under any delimiter, and is not set apart as a title is."""
+    if header.follows_gap and not header.categories:
+        return None
+    splits = [row for row in rows if row.last_line == header.last_line and row.width > 1] or [header]
+    wide = (above for row in splits for above in row.above if above.width >= row.width)
+    return next((above for above in wide if header.reads_as_prose or not above.reads_as_prose), None)
+
+
+def _likeliest(rows: Sequence[Header]) -> Header:
+    """The header of a table that lacks the wanted names, so that an error can list those that it has."""
+    wide = [row for row in rows if row.width > 1 and row.below and (not row.delimiter or row.fits_rows_below)]
+    without_figures = [row for row in wide if not any(cell[:1].isdigit() for cell in row.cells)]
+    return [*without_figures, *wide, *rows][0]

@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import MAX_ROW
-from sinai_spans.io.text import Damaged, Overlong, TextStream
+from sinai_spans.io.text import Damaged, HeldText, Overlong, TextStream
 from sinai_spans.tables.columns import DELIMITERS, Header, choose_header, split_top_rows
 from sinai_spans.tables.rows import BadRow, Changes, Original, Request, Row, Shape, Table, Write, cell_text, keyed
 from sinai_spans.tables.writing import Output, text_writer
@@ -68,7 +68,7 @@ class RowSplitter:
 
     def __init__(self, stream: TextStream, dialect: Dialect) -> None:
         self._lines = stream.lines()
-        self._source = stream.source
+        self.source = stream.source
         self._dialect = dialect
         self._line_number = 1  # of the row's first line
         self._row_lines: list[str] = []
@@ -82,7 +82,6 @@ class RowSplitter:
         return "".join(islice(self._lines, count))
 
     def __iter__(self) -> Iterator[Split]:
-        csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW))
         reader = self._new_reader()
         while True:
             self._reread_budget += REREADS * sum(map(len, self._row_lines))
@@ -123,7 +122,7 @@ class RowSplitter:
     def _first_line_alone(self, cause: str) -> Split:
         self._reread_budget -= self._row_size
         if self._reread_budget < 0:
-            where = f"{self._source}, line {self._line_number}"
+            where = f"{self.source}, line {self._line_number}"
             raise InputError(f"{where}: too many quotes are not closed. Export the file again.")
         first, *others = self._row_lines
         self._given_back.extendleft(reversed(others))
@@ -147,7 +146,7 @@ class RowSplitter:
             self._has_warned = True
             outcome = "so it is read as part of the text" if are_rows else "and they are read as one. Check it"
             message = "%s, line %d: a quote runs over %d lines that each look like a row, %s."
-            log.warning(message, self._source, self._line_number, len(rows), outcome)
+            log.warning(message, self.source, self._line_number, len(rows), outcome)
         return are_rows
 
 
@@ -172,7 +171,7 @@ def read_csv(stream: TextStream, request: Request, delimiters: str = DELIMITERS)
     top = split_top_rows(stream.head, delimiters)
     if not top:
         raise InputError(f"{stream.source} is empty. It needs a header that names its columns.")
-    header, warning = choose_header(top, request.is_header)
+    header, warning = choose_header(top, request)
     if warning:
         log.warning("%s: %s.", stream.source, warning)
     elif header.above:
@@ -187,7 +186,8 @@ def read_csv(stream: TextStream, request: Request, delimiters: str = DELIMITERS)
     original = Original(stream.encode, partial(_rewrite, dialect), opening=splitter.skip_lines(header.last_line))
     form = "tsv" if header.delimiter == "\t" else "csv"
     shape = Shape(columns, for_excel=stream.is_from_windows)
-    return Table(stream.source, form, shape, _rows(splitter, header, columns, original), original=original)
+    rows = _rows(splitter, header, columns, original)
+    return Table(stream.source, form, shape, rows, original=original, may_lack_header=header.may_be_post)
 
 
 def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], original: Original) -> Iterator[Row | BadRow]:
@@ -195,14 +195,15 @@ def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], origin
     named_width = header.width  # without the empty headings at the end
     skipped = header.sheet_row
     number = 0
-    blank_lines: list[str] = []
+    blank_lines = HeldText(splitter.source)
     for line, raw, cells, cause in splitter:
         is_empty_post = width == 1 and bool(cells)
         if not (cause or is_empty_post or any(map(str.strip, cells))):
             skipped += 1
-            blank_lines.append(raw)
+            blank_lines.add(raw)
             continue
         number += 1
+        before = blank_lines.take()
         if not cause and (len(cells) < named_width or any(cells[width:])):
             cause = (
                 f"{len(cells)} cell(s) under a header of {named_width}. "
@@ -212,9 +213,8 @@ def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], origin
             yield BadRow(number, line, cause, raw, skipped)
         else:
             padded = dict(zip(columns, chain(map(unescape, cells), [""] * width), strict=False))
-            yield Row(number, line, padded, len(raw), skipped, raw, "".join(blank_lines))
-        blank_lines.clear()
-    original.closing = "".join(blank_lines)
+            yield Row(number, line, padded, len(raw), skipped, raw, before)
+    original.closing = blank_lines.take()
 
 
 def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:

@@ -19,7 +19,7 @@ from typing import IO, Any
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.bytes import HEAD_BYTES
 from sinai_spans.io.files import MAX_JSON_DEPTH, MAX_ROW
-from sinai_spans.io.text import SURROGATE, Damaged, Overlong, TextStream
+from sinai_spans.io.text import SURROGATE, Damaged, HeldText, Overlong, TextStream
 from sinai_spans.tables.columns import fold_name, is_pieces
 from sinai_spans.tables.rows import (
     BadRow,
@@ -324,15 +324,14 @@ def read_strict_lines(stream: TextStream) -> Table:
 
 def _line_rows(stream: TextStream, original: Original) -> Iterator[Row | BadRow]:
     number = 0
-    blank_lines: list[str] = []
+    blank_lines = HeldText(stream.source)
     for line_number, line in enumerate(stream.lines(), 1):
         if line.strip():
             number += 1
-            yield parse_row(number, line_number, line, "".join(blank_lines))
-            blank_lines.clear()
+            yield parse_row(number, line_number, line, blank_lines.take())
         else:
-            blank_lines.append(line)
-    original.closing = "".join(blank_lines)
+            blank_lines.add(line)
+    original.closing = blank_lines.take()
 
 
 def rewrite(row: Row, changes: Changes) -> str:

@@ -1,7 +1,7 @@
 """Any file as a table, and the texts in it that are its posts.
 
-The file's first bytes, its name and its first lines tell the format, in that order. Text that looks like a
-comment and is not read gets a warning, so that no abuse passes in silence.
+The option names the format, or else the suffix, or else a signature that cannot be mistaken. Any other file is read
+as lines. Text that looks like a comment and is not read gets a warning, so that no abuse passes in silence.
 """
 
 import io
@@ -16,22 +16,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.bytes import is_pipe, peek, sample_beyond_ascii, unpacker
-from sinai_spans.io.files import MAX_ROW
 from sinai_spans.io.text import Damaged, Spellings, TextStream
-from sinai_spans.tables.column_layout import is_column_file
+from sinai_spans.tables.column_layout import looks_like_column_file
 from sinai_spans.tables.columns import (
     Keys,
     TextColumn,
+    added_prefixes,
+    choose_header,
     find_column,
-    find_header,
     find_text,
-    fits_rows_below,
     fold_name,
     has_text,
     is_comment_name,
@@ -40,9 +38,9 @@ from sinai_spans.tables.columns import (
     nested_names,
     no_column,
     path_name,
-    plainly_heads_a_table,
     post_text,
     replaced,
+    split_top_rows,
     strings_in,
     text_candidates,
     value_at,
@@ -54,6 +52,7 @@ from sinai_spans.tables.rows import (
     BadRow,
     Cells,
     Changes,
+    Expected,
     InputFormat,
     IsHeader,
     Location,
@@ -65,6 +64,8 @@ from sinai_spans.tables.rows import (
     as_bad_row,
     cell_text,
     first_row,
+    look_ahead,
+    refuse_row,
     suffix_of,
 )
 from sinai_spans.text.edits import apply_edits
@@ -90,8 +91,7 @@ _HTML = re.compile(r"\s*<(?:!doctype\s+html|html\b)", re.IGNORECASE)
 _XML = re.compile(r"\s*<(?:\?xml|!DOCTYPE|[\w:.-]+\s[^<>]*xmlns)")
 _ROOT_ELEMENT = re.compile(r"\s*<([\w:.-]+)[^<>]*>[ \t]*\r?\n\s*<")
 _JSON = re.compile(r'\s*(?:\[\s*(?:\{\s*"|\]\s*$|".*"\s*[,\]])|\{\s*")')
-
-SEARCH_ROWS = 1000  # for a path that not every row has
+PUBTATOR_TITLE = re.compile(r"\s*[^\s|]+\|t\|")
 
 MAX_WARNINGS = 10
 # Marks that we or an annotation tool made, which quote the post.
@@ -124,6 +124,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
     verbatim: bool = False,
+    expects: Expected = "posts",
 ) -> Iterator[Table]:
     """Read an open file as a table, whose rows are read as they are asked for.
 
@@ -136,11 +137,12 @@ def read_table(
         sheet: The sheet of a workbook.
         encoding: The text's encoding, if the user has named it.
         verbatim: Whether the table's `original` must encode each row's `raw` to exactly the bytes that it came from.
+        expects: What the caller knows of the file. Only a corpus may be a column file under any name.
 
     Raises:
         InputError: The file is damaged, or in no format that is read.
     """
-    request = Request(source, is_header, limit, sheet)
+    request = Request(source, is_header, limit, sheet, expects)
     is_plain_file = file.seekable() and not is_pipe(file)
     sample = sample_beyond_ascii(file, source) if is_plain_file else b""
     head, whole = peek(file, source, limit)
@@ -148,16 +150,16 @@ def read_table(
     if unpacked:
         head, whole = peek(unpacked, source, limit)
         sample = b""
-    form = binary_format(head, source) or form or SUFFIXES.get(suffix_of(source))
+    named = form or _binary_format(head, source) or SUFFIXES.get(suffix_of(source))
     with ExitStack() as stack:
-        if form and FORMATS[form].magic:
+        if named and FORMATS[named].magic:
             if unpacked or not is_plain_file:  # The binary formats need a file that can seek.
                 file = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(whole, file)
-            table = FORMATS[form].read(file, request)
+            table = FORMATS[named].read(file, request)
         else:
             stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
-            table = FORMATS[text_format(stream, is_header, form)].read(stream, request)
+            table = FORMATS[form or _text_format(stream, request, named)].read(stream, request)
             if verbatim and table.original:
                 table.original.plain = stream.spellings.plain
                 table.rows = (_without_stand_ins(row, stream.spellings) for row in table.rows)
@@ -192,35 +194,57 @@ def _size(file: IO[bytes]) -> int:
 
 def column_names(table: Table) -> list[str]:
     """The names that could be given for the text's column, for a person to choose from."""
-    columns, first = first_row(table)
-    cells = first.cells if first else {}
+    columns, cells = _columns_with_text(table, [])
     plain = [key for key in columns if not isinstance(cells.get(key), dict)]
     return [*plain, *nested_names(cells)]
 
 
 def text_column(table: Table, wanted: str | None, option: str = "--column NAME") -> TextColumn:
     """Find the text in a table with one post in each row. `select_texts` also takes several, and those in lists."""
-    columns, first = first_row(table)
-    if not columns and not first:
+    columns, cells = _columns_with_text(table, [wanted] if wanted else [])
+    if not columns and not first_row(table)[1]:
         return TextColumn((wanted or "text",))
-    return find_text(columns, first.cells if first else {}, wanted, table.source, option)
+    column = find_text(columns, cells, wanted, table.source, option)
+    if table.may_lack_header and wanted is None:
+        raise InputError(
+            f"{table.source} may have no header, since its first row has {listing(columns.values())}. "
+            f"If that is a post, add a header above it. Otherwise use {option}."
+        )
+    return column
+
+
+def _columns_with_text(table: Table, names: Sequence[str]) -> tuple[dict[str, str], Cells]:
+    """The columns and the cells of the first row that has a text under one of `names`, or under a usual name."""
+
+    def has_a_text(row: Row) -> bool:
+        own_columns = {key: key for key in row.cells}
+        if text_candidates(own_columns, row.cells, names[0] if names else None, table.source):
+            return True
+        return bool(names and _selection_in(row.cells, names))
+
+    columns, first = first_row(table)
+    is_flat = table.shape.columns is not None and table.shape.schema is None
+    row = first if is_flat else look_ahead(table, has_a_text) or first
+    if row is None:
+        return columns, {}
+    return table.shape.columns or {key: key for key in row.cells}, row.cells
 
 
 def table_texts(table: Table, column: str | None, option: str = "--column NAME") -> Iterator[str]:
     for item in select_texts(table, [] if column is None else [column], option).posts(table.rows):
         if isinstance(item, BadRow):
-            raise InputError(f"{table.where(item)}: {item.cause}.")
+            refuse_row(table.source, item)
         yield from item.texts.values()
 
 
 def read_texts(path: Path, column: str | None) -> list[str]:
-    with open_table(path, has_text(column)) as table:
+    with open_table(path, has_text(column), expects="table" if column else "posts") as table:
         return list(table_texts(table, column))
 
 
 def read_columns(path: Path, names: Sequence[str], optional: Sequence[str] = ()) -> Iterator[tuple[str, list[str]]]:
     """Where each row is, for messages, and its cells as text. An `optional` column that is absent has empty cells."""
-    with open_table(path, set(map(fold_name, names)).issubset) as table:
+    with open_table(path, set(map(fold_name, names)).issubset, expects="table") as table:
         columns, _ = first_row(table)
         keys = [find_column(columns, name, table.source) for name in (*names, *optional)]
         if None in keys[: len(names)]:
@@ -234,7 +258,7 @@ def refuse(source: str, kind: str) -> NoReturn:
     raise InputError(f"{source} is {kind}. Save the posts in a format that is read: {', '.join(READ_FORMATS)}.")
 
 
-def binary_format(head: bytes, source: str) -> str | None:
+def _binary_format(head: bytes, source: str) -> str | None:
     """The binary format whose first bytes these are, if any. One that is not read is refused by name."""
     for kind, signature in _UNREAD.items():
         if re.match(signature, head, re.DOTALL):
@@ -251,31 +275,41 @@ def _refuse_markup(stream: TextStream) -> None:
         refuse(stream.source, "XML")
 
 
-def text_format(stream: TextStream, is_header: IsHeader, named: str | None) -> str:
-    """Settle a text file's format, given the one that its suffix or the user has `named`.
-
-    In doubt a file is read as lines, which leaves none of its text unread.
-    """
-    if named != "lines":
-        _refuse_markup(stream)
-    if named == "tsv" and is_column_file(stream.head):  # Column files are often named .tsv.
-        return "conll"
-    if named:
+def _text_format(stream: TextStream, request: Request, named: str | None) -> str:
+    """Settle the format of a text file that no option names, given the one that its suffix has `named`."""
+    _refuse_markup(stream)
+    if named not in (None, "tsv"):
         return named
-    if _JSON.match(stream.head):
+    if not named and _JSON.match(stream.head):
         return "json"
-    if is_column_file(stream.head):
-        return "conll"
-    header = find_header(stream.head, is_header)
-    if header is None:
+    if PUBTATOR_TITLE.match(stream.head):  # The readers of corpora take it from its lines.
         return "lines"
-    if len(header.cells) == 1:
-        return "csv" if not header.above and suffix_of(stream.source) != ".txt" else "lines"
-    if plainly_heads_a_table(header):
+    if request.expects in ("corpus", "posts") and looks_like_column_file(stream.head):
+        if request.expects == "corpus":
+            return "conll"
+        message = "%s looks like a column file. To read its sentences, give --input-format conll, or name it .conll."
+        log.warning(message, stream.source)
+    return named or _table_or_lines(stream, request)
+
+
+def _table_or_lines(stream: TextStream, request: Request) -> str:
+    """A header that names the text is a table's signature. A `.txt` file is lines unless columns are asked for."""
+    top = split_top_rows(stream.head)
+    header = choose_header(top, request)[0] if top else None
+    if header is None or not request.is_header(set(map(fold_name, header.cells))):
+        return "lines"
+    if header.above and (header.width == 1 or not header.fits_rows_below):
+        return "lines"
+    if request.expects != "posts":
         return "csv"
-    if fits_rows_below(header):
-        message = "%s is read as one post to a line. If line %d is the header of a table, give --input-format csv."
-        log.warning(message, stream.source, header.last_line)
+    if not header.fits_rows_below:
+        return "lines"
+    is_prose = header.reads_as_prose and any(" " in cell.strip() for cell in header.cells)
+    is_plain = (header.follows_gap or not header.above) and not (is_prose or header.may_be_post)
+    if is_plain and suffix_of(stream.source) != ".txt":
+        return "csv"
+    message = "%s is read as one post to a line. If line %d is the header of a table, give --input-format csv."
+    log.warning(message, stream.source, header.last_line)
     return "lines"
 
 
@@ -323,10 +357,18 @@ class Selection:
             return path
         return next((name for name in self.endings if f".{fold_name(path)}".endswith(f".{fold_name(name)}")), None)
 
+    def name_to_add(self, keys: Keys) -> str:
+        """The name that selects the text at these keys too. A reply to a reply, outside any list, needs them all."""
+        return ".".join(keys) if path_name(keys) in self.names else path_name(keys)
+
+    def options_with(self, keys: Keys) -> str:
+        """The options that select these posts, and the text at these keys too."""
+        return " ".join(f"--column {shlex.quote(name[:200])}" for name in [*self.names, self.name_to_add(keys)])
+
     def texts(self, cells: Cells) -> dict[Location, str]:
         """Give a row's posts by their locations, or raise ValueError with the cause."""
         if self.column:
-            return {self.column.path: self.column.read(cells)}
+            return {self.column.path: self.column.read(cells) if self.column.is_in(cells) else ""}
         return {at: post_text(text) for at, keys, text in strings_in(cells) if self.name_for(path_name(keys))}
 
     def posts(self, rows: Iterable[Row | BadRow]) -> Iterator[Posts | BadRow]:
@@ -341,12 +383,10 @@ class Selection:
 def select_texts(table: Table, wanted: Sequence[str], option: str = "--column NAME") -> Selection:
     """With nothing `wanted`, the one column that has a usual name for the text."""
     columns, first = first_row(table)
-    if not columns and not first:
-        return Selection(TextColumn((wanted[0] if wanted else "text",)))
-    cells = first.cells if first else {}
-    if not wanted:
-        return Selection(find_text(columns, cells, None, table.source, option))
+    if not wanted or not (columns or first):
+        return Selection(text_column(table, wanted[0] if wanted else None, option))
     names = list(dict.fromkeys(_within_list(name, table, columns) for name in wanted))
+    columns, cells = _columns_with_text(table, names)
     found = text_candidates(columns, cells, names[0], table.source) if len(names) == 1 else []
     if len(found) == 1 and (not cells or is_one_text(value_at(cells, found[0].path))):
         return Selection(found[0])
@@ -357,7 +397,8 @@ def select_texts(table: Table, wanted: Sequence[str], option: str = "--column NA
         raise no_column(columns, cells, f"no column {excerpt(missing[0])}", table.source, option)
     if all(key is not None and not isinstance(cells.get(key), dict | list) for key in keys.values()):
         return Selection(paths=[path_name((key,)) for key in keys.values() if key is not None])
-    selection = _search(table, names)
+    row = look_ahead(table, lambda row: _selection_in(row.cells, names))
+    selection = _selection_in(row.cells, names) if row else None
     if selection:
         return selection
     raise no_column(columns, cells, f"no column {excerpt(names[0])} with text in it", table.source, option)
@@ -370,88 +411,57 @@ def _within_list(name: str, table: Table, columns: dict[str, str]) -> str:
     return rest if is_from_outside else name
 
 
-def _search(table: Table, names: Sequence[str]) -> Selection | None:
-    """Look for the first row where a name matches. A name that is no whole path there may end any path."""
-    passed: list[Row | BadRow] = []
-    size = 0
-    found = None
-    for row in islice(table.rows, SEARCH_ROWS):
-        passed.append(row)
-        size += len(row.raw) if isinstance(row, BadRow) else row.size
-        paths = [path_name(keys) for _, keys, _ in strings_in(row.cells)] if isinstance(row, Row) else []
-        selection = _selection_among(paths, names)
-        if any(map(selection.name_for, paths)):
-            found = selection
-        if found or size > MAX_ROW:
-            break
-    table.rows = chain(passed, table.rows)
-    return found
-
-
-def _selection_among(paths: Sequence[str], names: Sequence[str]) -> Selection:
+def _selection_in(cells: Cells, names: Sequence[str]) -> Selection | None:
+    """The selection of these names, if one matches in a row. A name that is no whole path there may end any path."""
+    paths = [path_name(keys) for _, keys, _ in strings_in(cells)]
     path_by_folded = {fold_name(path): path for path in paths}
     wanted = [path_name((name,)) for name in names]
     whole = [path_by_folded[fold_name(name)] for name in wanted if fold_name(name) in path_by_folded]
-    return Selection(paths=whole, endings=[name for name in wanted if fold_name(name) not in path_by_folded])
+    selection = Selection(paths=whole, endings=[name for name in wanted if fold_name(name) not in path_by_folded])
+    return selection if any(map(selection.name_for, paths)) else None
 
 
-def watched(
-    table: Table, selection: Selection, *, copies: bool, unread: set[str] | None = None
-) -> Iterator[Posts | BadRow]:
+def watched(table: Table, selection: Selection, *, copies: bool) -> Iterator[Posts | BadRow]:
     """The table's posts, with a warning for each path that holds other comment-like text.
 
     With `copies`, that includes a second copy of a post, which matters where the post is masked and the copy is not.
-    The paths are also added to `unread`.
     """
-    watch = _Watch(table, selection, copies, set() if unread is None else unread)
-    watch.check_outer_object()
+    warned: set[str] = set()
+    unmatched = set(selection.endings)
+    without_text = 0
+
+    def check(keys: Keys, text: str, where: str) -> None:
+        if path_name(keys) not in warned and len(warned) < MAX_WARNINGS and _looks_like_comment(keys, text):
+            warned.add(path_name(keys))
+            name = excerpt(selection.name_to_add(keys), 200)
+            message = "%s, %s: the text at %s is not read. If it is a comment, give %s."
+            log.warning(message, table.source, where, name, selection.options_with(keys))
+
     for item in selection.posts(table.rows):
         if isinstance(item, Posts):
-            watch.check(item)
+            cells = item.row.cells
+            without_text += not item.texts or bool(selection.column and not selection.column.is_in(cells))
+            for location, keys, text in strings_in(cells):
+                if location in item.texts:
+                    unmatched.discard(selection.name_for(path_name(keys)) if unmatched else None)
+                elif text not in item.texts.values() or (copies and not added_prefixes(cells)):
+                    check(keys, text, f"row {item.row.sheet_row}")
         yield item
-    watch.check_outer_object()
-    if watch.unmatched and table.shape.columns is None:
-        log.warning("%s has no text at %s.", table.source, listing(watch.unmatched))
-
-
-class _Watch:
-    def __init__(self, table: Table, selection: Selection, copies: bool, warned: set[str]) -> None:
-        self._table = table
-        self._selection = selection
-        self._copies = copies
-        self._warned = warned
-        self.unmatched = list(selection.endings)
-
-    def check(self, posts: Posts) -> None:
-        for location, keys, text in strings_in(posts.row.cells):
-            if location in posts.texts:
-                name = self._selection.name_for(path_name(keys)) if self.unmatched else None
-                if name in self.unmatched:
-                    self.unmatched.remove(name)
-            elif self._needs_warning(keys, text) and (self._copies or text not in posts.texts.values()):
-                self._warn(keys, f"row {posts.row.sheet_row}")
-
-    def check_outer_object(self) -> None:
-        outer = self._table.outer
-        for _, keys, text in strings_in(dict(outer.cells) if outer else {}):
-            if is_comment_name(keys[-1]) and self._needs_warning(keys, text):
-                self._warn(keys, "outside its list")
-
-    def _needs_warning(self, keys: Keys, text: str) -> bool:
-        if path_name(keys) in self._warned or len(self._warned) == MAX_WARNINGS or _is_annotation(keys[0]):
-            return False
+    for _, keys, text in strings_in(table.outer.cells if table.outer else {}):
         if is_comment_name(keys[-1]):
-            return bool(_LETTER.search(text)) and not _LINK.fullmatch(text)
-        return len(text) >= 8 and bool(_SENTENCE.search(text, 0, 200))
+            check(keys, text, "outside its list")
+    if unmatched and table.shape.columns is None:
+        log.warning("%s has no text at %s.", table.source, listing(sorted(unmatched)))
+    if without_text:
+        log.warning("%s: %d row(s) have no text at %s.", table.source, without_text, listing(selection.names))
 
-    def _warn(self, keys: Keys, where: str) -> None:
-        name = path_name(keys)
-        self._warned.add(name)
-        if name in self._selection.names:  # a reply to a reply, outside any list
-            name = ".".join(keys)
-        options = " ".join(f"--column {shlex.quote(path[:200])}" for path in [*self._selection.names, name])
-        message = "%s, %s: the text at %s is not read. If it is a comment, give %s."
-        log.warning(message, self._table.source, where, excerpt(name, 200), options)
+
+def _looks_like_comment(keys: Keys, text: str) -> bool:
+    if _is_annotation(keys[0]):
+        return False
+    if is_comment_name(keys[-1]):
+        return bool(_LETTER.search(text)) and not _LINK.fullmatch(text)
+    return len(text) >= 8 and bool(_SENTENCE.search(text, 0, 200))
 
 
 @lru_cache(1024)

@@ -11,13 +11,14 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.files import MAX_ROW
 from sinai_spans.io.text import Overlong
 from sinai_spans.spans import Detection
 from sinai_spans.text.edits import Edit
@@ -28,6 +29,10 @@ Write = Callable[[str], object]
 Location = tuple[str | int, ...]  # the keys and positions in lists that lead to a value in a row
 Changes = Mapping[Location, Sequence[Edit]]  # to a row's strings
 HEADER_SEARCH_ROWS = 20
+SEARCH_ROWS = 1000  # for a text that not every row has
+# What the caller knows of a file: nothing but that it has posts, that it is a table with columns that someone has
+# named, that it is a table with no header, or that it is a labelled corpus.
+Expected = Literal["posts", "table", "no-header", "corpus"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Request:
     is_header: IsHeader
     limit: int | None = None  # of the bytes that the file may unpack to
     sheet: str | None = None
+    expects: Expected = "posts"
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +136,7 @@ class Table:
     original: Original | None = None
     outer: Outer | None = None
     is_live: bool = False  # its rows arrive over time, from a pipe
+    may_lack_header: bool = False  # the row that is taken for its header could be a post
 
     def where(self, row: Row | BadRow) -> str:
         return place(self.source, row)
@@ -137,24 +144,38 @@ class Table:
     def good_rows(self) -> Iterator[Row]:
         for row in self.rows:
             if isinstance(row, BadRow):
-                raise InputError(f"{self.where(row)}: {row.cause}.")
+                refuse_row(self.source, row)
             yield row
 
 
-def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
-    """The columns, and the first row, which stays in the table. Where rows name the columns, the first good one."""
+def look_ahead(table: Table, is_wanted: Callable[[Row], object]) -> Row | None:
+    """Find a row near the top of a table. It stays in the table, and so do those above it."""
     passed: list[Row | BadRow] = []
-    for row in table.rows:
+    size = 0
+    found = None
+    for row in islice(table.rows, SEARCH_ROWS):
         passed.append(row)
-        if isinstance(row, Row) or table.shape.columns or len(passed) == 100 or row.cause == Overlong.cause:
+        size += row.size if isinstance(row, Row) else len(row.raw)
+        if isinstance(row, Row) and is_wanted(row):
+            found = row
+        if found or size > MAX_ROW or (isinstance(row, BadRow) and row.cause == Overlong.cause):
             break
     table.rows = chain(passed, table.rows)
-    first = passed[-1] if passed and isinstance(passed[-1], Row) else None
+    return found
+
+
+def first_row(table: Table) -> tuple[dict[str, str], Row | None]:
+    """The columns, and the first good row, which stays in the table."""
+    first = look_ahead(table, lambda row: True)
     return table.shape.columns or {key: key for key in (first.cells if first else ())}, first
 
 
 def place(source: str, row: Row | BadRow) -> str:
     return f"{source}, row {row.sheet_row}" + (f" (line {row.line})" if row.line else "")
+
+
+def refuse_row(source: str, row: BadRow) -> NoReturn:
+    raise InputError(f"{place(source, row)}: {row.cause}.")
 
 
 def as_bad_row(row: Row, cause: str) -> BadRow:

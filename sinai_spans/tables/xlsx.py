@@ -73,7 +73,9 @@ def read(file: IO[bytes], request: Request) -> Table:
         return min(sheet_row / sheet.stated_rows, 1) if sheet.stated_rows > 1 else None
 
     titles = [each.title for each in sheets]
-    return Table(request.source, "xlsx", Shape(columns, for_excel=True), rows(), share_read, sheet.title, titles)
+    shape = Shape(columns, for_excel=True)
+    in_doubt = sheet.header.may_be_post
+    return Table(request.source, "xlsx", shape, rows(), share_read, sheet.title, titles, may_lack_header=in_doubt)
 
 
 def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
@@ -92,7 +94,7 @@ def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
         top = list(islice(rows, HEADER_SEARCH_ROWS))
         candidates = top_rows((list(map(cell_text, cells)), number, number) for number, cells in top)
         if candidates:
-            header, warning = choose_header(candidates, request.is_header)
+            header, warning = choose_header(candidates, request)
             has_wanted_names = request.is_header(set(map(fold_name, header.cells)))
             below = [(number, cells) for number, cells in top if number > header.sheet_row]
             yield _Sheet(sheet.title, header, warning, has_wanted_names, chain(below, rows), stated_rows)
@@ -172,10 +174,7 @@ def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]
             while values and values[-1] in (None, ""):
                 values.pop()
             if values:
-                yield (
-                    sheet_row,
-                    list(map(_unescaped, values)),
-                )
+                yield sheet_row, list(map(_unescaped, values))
 
 
 def _unescaped(value: Any) -> Any:

@@ -1,8 +1,6 @@
 """One export, from a model folder of any family to another folder, with the distance between their answers."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -12,7 +10,7 @@ from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.runs import model_run
 from sinai_spans.families.loading import read_config
 from sinai_spans.families.table import family_of, resolve
-from sinai_spans.io.files import naming, replace_folder
+from sinai_spans.io.files import new_folder
 from sinai_spans.metrics import post_scores
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import MEMBERS_FOLDER, Config, Distance, Export
@@ -25,7 +23,7 @@ def export_model(source: Path, output: Path, texts: Sequence[str], texts_name: s
     config = _exportable_config(source, texts, texts_name)
     if not family_of(config).exporter:
         raise InputError(f"{source} is a {config.settings.family}, which has no network and needs no torch as it is.")
-    with _new_folder(output) as folder:
+    with new_folder(output) as folder:
         export = export_folder(source, config, folder)
         export.distance = _measure(source, folder, texts, texts_name)
         finish_folder(folder, config)
@@ -42,7 +40,7 @@ def export_for_transformers(source: Path, output: Path, texts: Sequence[str], te
         )
     from sinai_spans.families.word_classifier.network import pipeline_offsets, write_token_classifier
 
-    with _new_folder(output) as folder:
+    with new_folder(output) as folder:
         write_token_classifier(source, config, folder)
         original = model_run(ModelChoice.of(source), [Post(text) for text in texts])
         return _f1(original.predictions, list(pipeline_offsets(folder, texts)))
@@ -56,19 +54,6 @@ def _exportable_config(source: Path, texts: Sequence[str], texts_name: str) -> C
         raise InputError(f"{texts_name} holds no posts to compare the two models on.")
     require_training_extra("export", "torch", "transformers", "onnx", *family_of(config).packages)
     return config
-
-
-@contextmanager
-def _new_folder(output: Path) -> Iterator[Path]:
-    """A path to write to, so that `output` appears whole or not at all."""
-    if output.is_file() or any(output.glob("*")):
-        raise InputError(f"{output} is in use. Choose an empty or new folder for --output.")
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with naming(output), tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
-        folder = Path(scratch) / "model"
-        yield folder
-        replace_folder(folder, output)
 
 
 def _measure(source: Path, exported: Path, texts: Sequence[str], texts_name: str) -> Distance:

@@ -26,7 +26,16 @@ from sinai_spans.models.config import SCALARS_FOLDER, Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings, dev_figure
 from sinai_spans.networks.base import Trainable, choose_device, describe_device, repeatable, uses_bf16
 from sinai_spans.spans import Post
-from sinai_spans.training.resume import FORMAT_VERSION, STATE_FILE, State, next_epoch_rate, step_rate
+from sinai_spans.training.resume import (
+    BLANK_HASH,
+    FORMAT_VERSION,
+    STATE_FILE,
+    State,
+    best_file,
+    next_epoch_rate,
+    step_rate,
+    store_hash,
+)
 
 log = logging.getLogger(__name__)
 
@@ -260,11 +269,10 @@ class Checkpoints:
         for index, slots in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
         header = state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()
-        with replacing(self.folder / STATE_FILE) as scratch:
-            save_file(tensors, scratch, {"state": header})
+        _save_with_hash(tensors, self.folder / STATE_FILE, state=header)
         # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
         for path in self.folder.iterdir():
-            if path not in (self.folder / STATE_FILE, self._best_path(state.best_epoch)):
+            if path not in (self.folder / STATE_FILE, best_file(self.folder, state.best_epoch)):
                 path.unlink()
 
     def restore(self) -> None:
@@ -283,14 +291,10 @@ class Checkpoints:
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": slots})
 
     def save_best(self, epoch: int) -> None:
-        with replacing(self._best_path(epoch)) as scratch:
-            save_file(self._weights(), scratch)
+        _save_with_hash(self._weights(), best_file(self.folder, epoch))
 
     def restore_best(self, epoch: int) -> None:
-        self._set_weights(load_file(self._best_path(epoch)))
-
-    def _best_path(self, epoch: int) -> Path:
-        return self.folder / f"best-{epoch}.safetensors"
+        self._set_weights(load_file(best_file(self.folder, epoch)))
 
     def _tensors(self) -> dict[str, Tensor]:
         """Unlike `state_dict`, this names a tied weight once, as safetensors requires."""
@@ -302,6 +306,12 @@ class Checkpoints:
     def _set_weights(self, weights: dict[str, Tensor]) -> None:
         stored = self.network.state_dict()
         self.network.load_state_dict({name: weights[name] for name in self._tensors() if name in stored}, strict=False)
+
+
+def _save_with_hash(tensors: dict[str, Tensor], path: Path, **metadata: str) -> None:
+    with replacing(path) as scratch:
+        save_file(tensors, scratch, {"sha256": BLANK_HASH, **metadata})
+        store_hash(scratch)
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """Where a run starts: from its own checkpoint, or from a saved model's weights with `--from`. This needs no torch.
 
 A checkpoint's header holds the run's place, and its fingerprint tells whether it is the run that is asked for.
+Each of its files also holds its own hash, since damaged weights would load and train on.
 The learning rate and the end of training are worked out from the history, so they need no state. A lock gives the
 run sole use of its output folder.
 """
 
+import hashlib
 import json
 import logging
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +44,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 4
 STATE_FILE = "state.safetensors"
+BLANK_HASH = "0" * 64
 FREE_SETTINGS = {"device", "checkpoint_seconds", "gradient_checkpointing"}
 
 LOCK_FILE = ".lock"
@@ -66,19 +70,58 @@ class State(BaseModel):
     seconds: float = 0.0
 
 
+def best_file(folder: Path, epoch: int) -> Path:
+    return folder / f"best-{epoch}.safetensors"
+
+
+def store_hash(path: Path) -> None:
+    """Fill in the `sha256` of a file that was saved with `BLANK_HASH` in its metadata."""
+    stored, actual = _hashes(path)
+    assert stored
+    with path.open("r+b") as file:
+        file.seek(stored.start(1))
+        file.write(actual)
+
+
+def _hashes(path: Path) -> tuple[re.Match[bytes] | None, bytes]:
+    """The hash in a safetensors file's header, if it has one, and that of the whole file with this one blank."""
+    with path.open("rb") as file:
+        length = file.read(8)
+        header = length + file.read(min(int.from_bytes(length, "little"), path.stat().st_size))
+        stored = re.search(rb'"sha256":"([^"]{64})"', header)
+        if stored is None:
+            return None, b""
+        digest = hashlib.sha256(header[: stored.start(1)] + BLANK_HASH.encode() + header[stored.end(1) :])
+        return stored, hashlib.file_digest(file, lambda: digest).hexdigest().encode()
+
+
+def _is_whole(path: Path) -> bool:
+    """An older checkpoint has no hash."""
+    if not path.is_file():
+        return False
+    with safe_open(path, "numpy"):
+        stored, actual = _hashes(path)
+    return stored is None or stored[1] == actual
+
+
 def read_state(folder: Path) -> State | None:
     path = folder / STATE_FILE
     if not path.exists():
         return None
+    damaged = InputError(f"The checkpoint in {folder} is damaged. Restore it, or train into a new folder.")
     try:
         with safe_open(path, "numpy") as file:
             stored = json.loads(file.metadata()["state"])
         check_version(stored, FORMAT_VERSION, path)
-        return State.model_validate(stored)
+        state = State.model_validate(stored)
+        is_whole = _is_whole(path) and (not state.best_epoch or _is_whole(best_file(folder, state.best_epoch)))
     except InputError:
         raise
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"The checkpoint {path} is damaged. Restore it, or train into a new folder.") from error
+        raise damaged from error
+    if not is_whole:
+        raise damaged
+    return state
 
 
 def next_epoch_rate(settings: LoopSettings, history: Sequence[Epoch], replayed: Sequence[float] | None) -> float | None:

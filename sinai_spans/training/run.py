@@ -23,7 +23,7 @@ from sinai_spans.io.files import naming, replacing, write_json
 from sinai_spans.metrics import f1_by_post, span_f1, token_f1
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome, model_files
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.models.settings import Metric
 from sinai_spans.policy import BENCHMARK
@@ -208,9 +208,8 @@ def _finish(training: Training) -> Config:
         log.info("%s is already trained.", output)
         config = finished
     else:
-        other_files = set(model_files(output)) - set(finished.weights) if finished and finished.weights else set()
         resolve(family_of(config).trainer)(training)
-        finish_folder(output, config, other_files)
+        finish_folder(output, config)
     checkpoints = output / CHECKPOINT_FOLDER
     if not stopped_at_cap(config) or not any(checkpoints.iterdir()):
         shutil.rmtree(checkpoints)

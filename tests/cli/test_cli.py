@@ -19,9 +19,7 @@ def test_jsonl(cli, lexicon):
 def test_a_terminal_gets_colour_and_no_command_from_the_text(cli, lexicon, monkeypatch):
     monkeypatch.delenv("NO_COLOR", raising=False)
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
-    assert (
-        cli("detect", "\x1b[2J[red]\n idiot", "--model", lexicon).out == "\\x1b[2J[red]\\n \x1b[1;7midiot\x1b[0m\n"
-    )
+    assert cli("detect", "\x1b[2J[red]\n idiot", "--model", lexicon).out == "\\x1b[2J[red]\\n \x1b[1;7midiot\x1b[0m\n"
 
 
 def test_stdin_and_another_column(cli, lexicon, monkeypatch):

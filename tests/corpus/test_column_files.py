@@ -9,7 +9,7 @@ import pytest
 from sinai_spans import InputError
 from sinai_spans.corpus import conll
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.tables.column_layout import is_column_file
+from sinai_spans.tables.column_layout import looks_like_column_file
 from sinai_spans.tables.reading import read_texts
 
 TOKENS = ["Ann", "Bo", "Li", "can't", "#", "New\xa0York"]
@@ -62,7 +62,7 @@ def test_a_bad_row_is_named(tmp_path, content, message):
 
 
 def test_ordinary_lines_and_tables_are_not_taken_for_column_files(tmp_path):
-    assert not is_column_file("So do I\nplan for B\n")
+    assert not looks_like_column_file("So do I\nplan for B\n")
     (tmp_path / "a.tsv").write_text("text\tgroup\nhello\tO\nbye\tO\n")
     assert read_texts(tmp_path / "a.tsv", None) == ["hello", "bye"]
 

@@ -1,3 +1,4 @@
+import io
 import zipfile
 
 import pytest
@@ -6,13 +7,24 @@ from hypothesis import strategies as st
 
 from sinai_spans import InputError
 from sinai_spans.corpus import predictions
+from sinai_spans.corpus.labelled import Corpus
 from sinai_spans.metrics import character_scores
-from sinai_spans.spans import Post
+from sinai_spans.spans import Post, offsets_of
+
+
+def submission_lines(found):
+    file = io.BytesIO()
+    predictions.write_submission(file, found, zipped=False)
+    return file.getvalue().decode().splitlines(keepends=True)
+
+
+def read_submission(path, gold=None):
+    return list(map(offsets_of, predictions.read_annotations(path, gold and Corpus(gold, []))))
 
 
 @given(st.lists(st.frozensets(st.integers(0, 99)), min_size=1, max_size=5))
 def test_round_trip_in_any_order(found):
-    lines = list(predictions.submission_lines(found))
+    lines = submission_lines(found)
     assert predictions.parse_lines("".join(lines), "p", len(found)) == found
     assert predictions.parse_lines("".join(reversed(lines)), "p", None) == found
 
@@ -22,7 +34,7 @@ def test_the_submission_zip(tmp_path):
     predictions.write_predictions(tmp_path / "s.zip", found)
     with zipfile.ZipFile(tmp_path / "s.zip") as archive:
         assert {name: archive.read(name) for name in archive.namelist()} == {"spans-pred.txt": b"0\t[4, 5]\n1\t[]\n"}
-    assert predictions.read_predictions(tmp_path / "s.zip") == found
+    assert read_submission(tmp_path / "s.zip") == found
 
 
 @pytest.mark.parametrize(
@@ -48,14 +60,14 @@ def test_bad_zips(tmp_path):
         archive.writestr("run/spans-pred.txt", "0\t[]\n")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "nested.zip").read_bytes()[:30])
     with pytest.raises(InputError, match="at its top"):
-        predictions.read_predictions(tmp_path / "nested.zip")
+        read_submission(tmp_path / "nested.zip")
     with pytest.raises(InputError, match="Cannot read the zip"):
-        predictions.read_predictions(tmp_path / "cut.zip")
+        read_submission(tmp_path / "cut.zip")
 
 
 def test_offsets_past_the_end_warn_and_count_as_wrong(tmp_path, caplog):
     gold = [Post("ox", frozenset({0, 1}))]
     (tmp_path / "p.txt").write_text("0\t[0, 1, 2, 3]\n")
-    scores = character_scores(gold, predictions.read_predictions(tmp_path / "p.txt", gold))
+    scores = character_scores(gold, read_submission(tmp_path / "p.txt", gold))
     assert (scores["precision"], scores["recall"]) == (0.5, 1)
     assert "outside their post" in caplog.text

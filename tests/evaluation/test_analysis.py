@@ -87,3 +87,17 @@ def test_combining_a_model_with_a_file_where_a_tie_is_no_majority(lexicon, tmp_p
     assert analysis.combine([lexicon, run], texts=["an idiot"]) == [[3, 4]]
     with pytest.raises(InputError, match="do not cover the same posts"):
         analysis.combine([run, write_run(tmp_path / "q.txt", "a", "b")])
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "conll", "parquet"])
+def test_combine_keeps_labels_in_the_format_of_its_output(cli, tmp_path, suffix):
+    ann, bo, oslo = [0, 3, "PER"], [4, 6, "PER"], [7, 11, "LOC"]
+    answers = [[ann, bo, oslo], [ann, bo, [7, 11, "ORG"]], [[0, 6, "PER"], oslo], [ann, bo, oslo]]
+    *runs, gold = (tmp_path / f"{number}.jsonl" for number in range(4))
+    for path, answer in zip([*runs, gold], answers, strict=True):
+        path.write_text(json.dumps({"text": "Ann Bo Oslo", "spans": answer}) + "\n")
+    output = tmp_path / f"combined.{suffix}"
+    assert cli("combine", *runs, "--output", output).code == 0
+    assert json.loads(cli("evaluate", gold, "--predictions", output, "--json").out)["span_f1"] == 1
+    assert "holds no labels" in cli("combine", *runs, "--output", tmp_path / "a.txt").err
+    assert "--input" in cli("combine", tmp_path / "a.txt", tmp_path / "a.txt", "--output", output).err

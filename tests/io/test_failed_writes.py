@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from sinai_spans.io.files import replace_folder, replacing
+from sinai_spans.io.files import new_folder, replacing
 
 
 @contextmanager
@@ -52,7 +52,16 @@ def test_a_folder_replaces_an_empty_one_as_windows_requires(tmp_path, monkeypatc
         return real(folder, target)
 
     monkeypatch.setattr(Path, "replace", replace)
-    (tmp_path / "new/part").mkdir(parents=True)
     (tmp_path / "output").mkdir()
-    replace_folder(tmp_path / "new", tmp_path / "output")
+    with new_folder(tmp_path / "output") as folder:
+        (folder / "part").mkdir(parents=True)
     assert (tmp_path / "output/part").is_dir()
+
+
+def test_the_next_run_removes_what_a_killed_one_left(tmp_path):
+    (tmp_path / ".output.part").mkdir()
+    (tmp_path / ".output.part/half.onnx").touch()
+    (tmp_path / ".output.lock").touch()
+    with new_folder(tmp_path / "output") as folder:
+        folder.mkdir()
+    assert list(tmp_path.rglob("*")) == [tmp_path / "output"]

@@ -13,7 +13,7 @@ from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.spans import Post
 from sinai_spans.tables.column_file import sentences
-from sinai_spans.tables.column_layout import is_column_file
+from sinai_spans.tables.column_layout import looks_like_column_file
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import WordSpan
 
@@ -63,7 +63,8 @@ def capitals(monkeypatch):
 )
 def test_a_column_file_gains_one_column(cli, capitals, tmp_path, name, content, expected):
     (tmp_path / name).write_bytes(content.encode())
-    assert cli("detect", "--input", tmp_path / name, "--output", tmp_path / f"new-{name}").code == 0
+    options = {"a.txt": ["--input-format=conll"], "a.tsv": ["--input-format=conll", "--format=conll"]}.get(name, [])
+    assert cli("detect", "--input", tmp_path / name, "--output", tmp_path / f"new-{name}", *options).code == 0
     assert (tmp_path / f"new-{name}").read_bytes().decode() == expected
 
 
@@ -76,20 +77,25 @@ def test_a_tagged_treebank_reads_back_with_its_gold_and_its_predictions(cli, cap
 @given(st.lists(st.sampled_from(["a\tO\n", "#\tB-X\r\n", "b c\tI-X\n", "\n", "-DOCSTART-\tO\n", "\n# a b c\n"])))
 def test_the_sentences_hold_every_line_once(pieces):
     lines = "".join(["a\tO\n", *pieces]).splitlines(keepends=True)
-    assert [line for row in sentences(lines, "a.conll") for line in row.typed.values()] == lines
+    assert "".join(row.raw for row in sentences(lines, "a.conll")) == "".join(lines)
 
 
 @pytest.mark.parametrize(
     "content",
-    ["shut UP\nstupid IDIOT\n", "ann\tyou idiot\nbob\tO\n", "text\tlabel\nidiot\tO\n", "you idiot\n\ngo away\n"],
+    [
+        "shut UP\nstupid IDIOT\n",
+        "ann\tyou idiot\ncy\tgo away\nbob\tO\n",
+        "text\tlabel\nidiot\tO\n",
+        "you idiot\n\ngo away\n",
+    ],
 )
 def test_comments_are_not_taken_for_tokens_with_bare_tags(content):
-    assert not is_column_file(content)
+    assert not looks_like_column_file(content)
 
 
 def test_a_sentence_keeps_its_tokens_on_the_way_to_another_process():
     (row,) = pickle.loads(pickle.dumps(list(sentences(["New York\tO\n"], "a.conll"))))
-    assert pickle.loads(pickle.dumps(row.text_for_model())).tokens == ((0, 8),)
+    assert row.tokens == ((0, 8),)
 
 
 def test_a_detector_takes_tokens(capitals):

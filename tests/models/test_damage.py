@@ -11,6 +11,7 @@ from sinai_spans import InputError
 from sinai_spans.families.loading import read_config
 from sinai_spans.models.choice import BUNDLED
 from sinai_spans.models.folder import finish_folder
+from sinai_spans.training.resume import read_state
 
 
 def change_one_bit(path):
@@ -75,9 +76,9 @@ def test_a_folder_without_hashes_opens(copy):
 
 def test_a_checkpoint_a_log_and_a_users_files_may_be_deleted(copy):
     (copy / "checkpoint").mkdir()
-    for name in ("checkpoint/state.safetensors", "train.log", "my-scores.json"):
+    for name in ("checkpoint/state.safetensors", "train.log", "my-scores.json", "notes.txt"):
         (copy / name).write_text("kept for now")
-    finish_folder(copy, read_config(copy), other_files={"my-scores.json"})
+    finish_folder(copy, read_config(copy))
     assert read_config(copy).weights == read_config(BUNDLED).weights
 
 
@@ -95,3 +96,23 @@ def test_a_package_that_only_one_tokenizer_needs_is_named(stacked, monkeypatch):
     with pytest.raises(InputError, match=r"needs a package .* sacremoses") as refusal:
         sinai_spans.load(stacked).detect("You idiot.")
     assert "Copy" not in str(refusal.value)
+
+
+def test_a_note_that_an_earlier_release_hashed_may_change(copy):
+    stored = json.loads((copy / "config.json").read_text())
+    stored["weights"]["notes.txt"] = "0" * 64
+    (copy / "config.json").write_text(json.dumps(stored))
+    assert sinai_spans.load(copy).labels
+
+
+@pytest.mark.parametrize("name", ["state.safetensors", "best-*.safetensors"])
+def test_a_damaged_checkpoint_is_refused(stacked, tmp_path, name):
+    folder = shutil.copytree(stacked / "checkpoint", tmp_path / "checkpoint")
+    assert read_state(folder).best_epoch
+    (path,) = folder.glob(name)
+    change_one_bit(path)
+    with pytest.raises(InputError, match=r"checkpoint .* is damaged"):
+        read_state(folder)
+    change_one_bit(path)
+    path.write_bytes(path.read_bytes().replace(b'"sha256":', b'"unused":', 1))  # as an earlier release saved it
+    assert read_state(folder).best_epoch

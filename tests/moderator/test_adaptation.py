@@ -17,8 +17,9 @@ from serving import serving
 import sinai_spans
 from sinai_spans import InputError, Policy
 from sinai_spans.corpus.task import sample_posts
+from sinai_spans.io.files import new_folder
 from sinai_spans.models.choice import BUNDLED
-from sinai_spans.moderator.adapt import examples, fit, run
+from sinai_spans.moderator.adapt import examples, fit
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
 PLACES = ["bridge", "tower", "north gate", "river", "flag", "mine", "camp", "market"]
@@ -284,8 +285,8 @@ def test_too_few_of_a_class_and_a_folder_in_use_are_refused_and_nothing_is_left(
 
 
 def test_a_second_run_into_one_folder_is_told_so_and_leaves_the_first_alone(tmp_path):
-    with run._new_folder(tmp_path / "model") as first:
-        with pytest.raises(InputError, match=r"Another run of adapt is writing .*model"):
+    with new_folder(tmp_path / "model") as first:
+        with pytest.raises(InputError, match=r"Another job is writing .*model"):
             sinai_spans.adapt(site("zorblat"), tmp_path / "model")
         first.mkdir()
     assert [path.name for path in tmp_path.iterdir()] == ["model"]

@@ -161,7 +161,7 @@ def test_choosing_the_sheet_and_column(visit, tmp_path):
     expect_rows(page, 6, 4)
     expect(page.locator("#sheet")).to_have_value("March")
     expect(page.locator("#column")).to_have_value("body")
-    expect(page.get_by_text("The text under “reply” is not checked here.")).to_be_visible()
+    expect(page.get_by_text("the text at 'reply' is not read.")).to_be_visible()
     press(page, "t")
     rows = list(openpyxl.load_workbook(download(page, "w", tmp_path)).active.values)
     assert rows[2] == (2, "idiot", "Bye", "toxic", True, 0.9, "*****")

@@ -74,7 +74,9 @@ def test_a_download_that_cannot_be_trusted_is_refused(state, cause):
 
 def test_replies_that_the_queue_leaves_out_are_named():
     line = json.dumps({"text": "Hello", "replies": [{"text": "You idiot"}]})
-    assert for_the_page(upload("a.jsonl", line))["unread"] == ["replies.text"]
+    assert for_the_page(upload("a.jsonl", line))["warnings"] == [
+        "a.jsonl, row 1: the text at 'replies.text' is not read."
+    ]
 
 
 def test_who_wrote_a_post_is_shown_first():
@@ -114,7 +116,7 @@ def test_a_file_that_is_not_for_review_is_told_what_it_is(content, cause):
 
 
 def test_a_bad_row_is_named_and_the_columns_are_still_offered():
-    opened = for_the_page(upload("a.jsonl", '{"id": 1, "text": "a"}\n{"id": 2}\n'))
+    opened = for_the_page(upload("a.jsonl", '{"id": 1, "text": "a"}\n{"id": 2\n'))
     assert opened["columns"] == ["id", "text"] and opened["problem"].startswith("a.jsonl, row 2")
     assert "no posts" in for_the_page(upload("a.csv", "id,text\n"))["problem"]
 

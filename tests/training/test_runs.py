@@ -100,9 +100,7 @@ def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample,
 def test_the_recorded_dev_figure_is_the_saved_models(any_model, sample):
     recorded = read_config(any_model).outcome.dev_f1
     assert recorded > 0.6
-    assert run.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(
-        recorded
-    )
+    assert run.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(recorded)
 
 
 def test_a_run_never_destroys_or_mixes_with_another(sample, tmp_path, monkeypatch):

@@ -52,7 +52,7 @@ def _write_vectors(vectors: WordVectors, folder: Path) -> None:
 def _write_encoder(frozen: FrozenEncoder, folder: Path) -> None:
     write_tokenizer(frozen.encoder, folder)
     graph = Graph()
-    states = add_encoder(graph, frozen.encoder, mean_of_layers=frozen.layers == "mean")
+    states = add_encoder(graph, frozen.encoder, folder, mean_of_layers=frozen.layers == "mean")
     graph.save(folder / stage_file(0), {"output": states}, takes_ids=True)
 
 

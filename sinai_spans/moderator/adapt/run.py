@@ -5,23 +5,20 @@ import json
 import logging
 import os
 import shutil
-import tempfile
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, cast
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from sinai_spans.corpus.corpus import CorpusSource, open_corpus
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.families.loading import load_model, read_own_config
-from sinai_spans.io.files import replace_folder
+from sinai_spans.io.files import new_folder
 from sinai_spans.metrics import auc_with_interval, rates
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Adaptation, AdaptationResult, Config, DataFile, PostFigures
@@ -60,7 +57,7 @@ def adapt_model(
         InputError: The model is no exported moderator, `output` is in use, or a class has too few posts.
     """
     config = _adaptable_config(choice)
-    with _new_folder(output) as folder:
+    with new_folder(output) as folder:
         model = cast(Moderator, load_model(choice))
         model.passage_scorer = replace(model.passage_scorer, keeps_states=True)
         earlier = model.adaptation or SiteAdaptation([], model.criteria)
@@ -81,33 +78,6 @@ def adapt_model(
     _log_slang(fit.adapter, examples)
     log_result(adaptation)
     return adaptation
-
-
-@contextmanager
-def _new_folder(output: Path) -> Iterator[Path]:
-    """Yield a scratch path for a folder, which becomes `output` if the block succeeds. No other run may write there."""
-    target = output.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(target.with_name(f".{target.name}.lock"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout as error:
-        raise InputError(f"Another run of adapt is writing {output}. Wait for it, or choose another folder.") from error
-    try:
-        _check_is_free(output)
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
-            yield Path(scratch, "model")
-            _check_is_free(output)
-            replace_folder(Path(scratch, "model"), target)
-    finally:
-        lock.release()
-        with suppress(OSError):
-            Path(lock.lock_file).unlink()
-
-
-def _check_is_free(output: Path) -> None:
-    if output.is_file() or any(output.glob("*")):
-        raise InputError(f"{output} is in use. Choose an empty or new folder for the adapted model.")
 
 
 def _adaptable_config(choice: ModelChoice) -> Config:

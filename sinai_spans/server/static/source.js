@@ -25,9 +25,9 @@ export function showSource(shown) {
   offer("column", source.columns, source.column);
   byId("encoding").value = source.encoding;
   byId("encodings").hidden = !source.offers_encoding;
-  const unread = (source.unread ?? []).map((path) => `“${path}”`);
-  byId("unread").hidden = !unread.length;
-  byId("unread").textContent = `The text under ${new Intl.ListFormat("en").format(unread)} is not checked here.`;
+  const warnings = source.warnings ?? [];
+  byId("warnings").hidden = !warnings.length;
+  byId("warnings").textContent = warnings.join(" ");
 }
 
 // The query that has the server read a file in this way. A choice that is empty is left to the server.
