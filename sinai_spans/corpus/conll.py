@@ -67,14 +67,18 @@ def is_column_file(table: LabelledTable) -> bool:
     return table.table.form == "conll"
 
 
-def read_column_file(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
-    """Read a post from each sentence. Its text is its tokens, joined by spaces."""
+def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+    """Read a post from each sentence. Unless the file says otherwise, its text is its tokens, joined by spaces."""
+    kind = sentences_of(table)[0].layout.kind
     columns = columns_of(table)
-    return read_column(table, columns, choose_column(columns, options.tag_column, table.source))
+    if kind == "treebank":
+        return _read_treebank(table, columns, options)
+    corpus = read_column(table, columns, choose_column(columns, options.tag_column, table.source))
+    return replace(corpus, posts=_as_exported(corpus.posts)) if kind == "offsets" else corpus
 
 
 def sentences_of(table: LabelledTable) -> list[SentenceRow]:
-    """The rows of a table that `fits`."""
+    """The rows of a column file."""
     return cast(list[SentenceRow], table.rows)
 
 
@@ -186,36 +190,27 @@ def _tagged_sentence(sentence: SentenceRow, remaining_tags: Iterator[str], sourc
     return TaggedSentence(sentence.cells["text"], words, word_tags, places)
 
 
-def fits(table: LabelledTable) -> bool:
-    """Whether a table was read from a column file with offsets."""
-    return is_column_file(table) and sentences_of(table)[0].layout.kind == "offsets"
-
-
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
-    """Read posts back. The file does not hold what lay between words, so spaces stand there.
-
-    Words that our splitter would give again are no tokens, so that a model splits that text as it will any other.
-    """
-    corpus = read_column_file(table, options)
-    keeps_tokens = list(map(has_own_tokens, corpus.posts))
-    if any(keeps_tokens) and all(post.text == " ".join(word.text for word in tokens_of(post)) for post in corpus.posts):
-        keeps_tokens = [True] * len(keeps_tokens)  # The whole corpus was written from tokens.
-    pairs = zip(corpus.posts, keeps_tokens, strict=True)
-    posts = [replace(_as_exported(post), tokens=post.tokens if keeps else None) for post, keeps in pairs]
-    return replace(corpus, posts=posts)
-
-
 def parse(lines: Iterable[str], source: str) -> list[Post]:
     """Read posts back from the lines of a file, which `source` names in messages."""
     table = LabelledTable.of(Table(source, "conll", Shape({"text": "text"}), column_file.sentences(lines, source)))
     return read(table, ReadOptions()).posts if table.rows else []
 
 
-def _as_exported(post: Post) -> Post:
-    """The post without its tokens, and with only offsets where they say all."""
-    spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
-    offsets_say_all = spans == offsets_to_annotation(post.offsets)
-    return Post(post.text, post.offsets, () if offsets_say_all else (spans,), document=post.document)
+def _as_exported(posts: Sequence[Post]) -> list[Post]:
+    """The posts of a file with offsets, as they were written. Spaces stand for whatever lay between their words.
+
+    Words that our splitter would give again are no tokens, so that a model splits that text as it will any other.
+    """
+    own_tokens = list(map(has_own_tokens, posts))
+    is_from_tokens = any(own_tokens) and all(
+        post.text == " ".join(word.text for word in tokens_of(post)) for post in posts
+    )
+    exported = []
+    for post, has_tokens in zip(posts, own_tokens, strict=True):
+        spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
+        raters = () if spans == offsets_to_annotation(post.offsets) else (spans,)
+        exported.append(replace(post, raters=raters, tokens=post.tokens if has_tokens or is_from_tokens else None))
+    return exported
 
 
 def _read_label(label: str) -> str:
@@ -310,14 +305,8 @@ def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, st
     return tags
 
 
-def is_treebank(table: LabelledTable) -> bool:
-    """Whether a table was read from a file of CoNLL-U."""
-    return is_column_file(table) and sentences_of(table)[0].layout.kind == "treebank"
-
-
-def read_treebank(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def _read_treebank(table: LabelledTable, columns: Columns, options: ReadOptions) -> Corpus[Post]:
     """Read the entities or, in a treebank that has none, the parts of speech."""
-    columns = columns_of(table)
     misc = MISC_COLUMN + 1
     if options.tag_column in (None, misc) or (options.tag_column or 0) < 0:
         columns[misc] = _entity_tags(columns[misc], table.source)

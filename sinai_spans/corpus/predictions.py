@@ -31,12 +31,12 @@ from sinai_spans.corpus.tokens import TOKEN_COLUMNS
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import read_bytes, replacing
 from sinai_spans.io.text import decode
-from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_of
+from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post
 from sinai_spans.tables import json
 from sinai_spans.tables.columns import MAX_PREFIXES, added_prefix, added_prefixes, fold_name, has_text, listing
 from sinai_spans.tables.csv import escape
 from sinai_spans.tables.reading import read_table
-from sinai_spans.tables.rows import Listing, Shape, cell_text
+from sinai_spans.tables.rows import Shape, cell_text
 from sinai_spans.text.words import is_blank
 
 log = logging.getLogger(__name__)
@@ -52,20 +52,18 @@ _ADDED_COLUMNS = ("toxic", "score", "spans", "span_texts", "span_labels")
 _NEVER_ANSWERS = (*TOKEN_COLUMNS, "drafts", "chunk_tags", "pos_tags")
 
 
-def read_annotations(path: Path, gold: Corpus[Post] | None, reading: ReadOptions | None = None) -> list[Annotation]:
+def read_annotations(path: Path, gold: Corpus[Post], reading: ReadOptions | None = None) -> list[Annotation]:
     """Read the predicted spans of each post.
 
     Args:
         path: The task's submission, the output of `detect`, or a corpus in any format that a tagger has marked.
-        gold: The corpus that was tagged. Without it, the spans count in the file's own texts.
+        gold: The corpus that was tagged.
         reading: The options with which the gold was read. Its `column` and `tag_column` also serve for the file.
 
     Raises:
         InputError: The file is faulty, has other posts than the gold, or does not show which spans are predicted.
     """
     tagged = read_tagged(path, gold, reading or ReadOptions())
-    if gold is None:
-        return [post.spans for post in tagged]
     found = aligned_spans(tagged, gold.posts, str(path))
     is_same_file = gold.origin is not None and Path(gold.origin.source).resolve() == path.resolve()
     if is_same_file and found == [post.spans for post in gold.posts]:  # which serves to check how a corpus is read
@@ -285,14 +283,6 @@ def _unzip(path: Path) -> bytes:
     if len(data) > MAX_UNZIPPED_BYTES:
         raise InputError(f"{path} unpacks to over {MAX_UNZIPPED_BYTES // 2**20} MB. Unzip it and name the text file.")
     return data
-
-
-def write_lines(file: IO[bytes], listing: Listing) -> None:
-    write_submission(file, (offsets_of(post.detection.spans) for post in listing.posts), zipped=False)
-
-
-def write_zip(file: IO[bytes], listing: Listing) -> None:
-    write_submission(file, (offsets_of(post.detection.spans) for post in listing.posts), zipped=True)
 
 
 def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTable:

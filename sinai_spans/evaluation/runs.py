@@ -161,11 +161,6 @@ def model_run(
     return Run(choice.name, annotations, taggings, history, model, policy)
 
 
-def file_run(path: Path, gold: Corpus[Post] | None) -> Run:
-    """Read a predictions file about the posts of `gold`, with the options that the gold was read with."""
-    return Run(str(path), read_annotations(path, gold, gold.options if gold else None))
-
-
 def predictions_run(predictions: object, gold: Corpus[Post]) -> Run:
     """Read predictions about the posts of `gold`, from a file or from memory.
 
@@ -173,7 +168,8 @@ def predictions_run(predictions: object, gold: Corpus[Post]) -> Run:
         InputError: They are in no known form, or are about other posts.
     """
     if isinstance(predictions, str | os.PathLike):
-        return file_run(Path(predictions).expanduser(), gold)
+        path = Path(predictions).expanduser()
+        return Run(str(path), read_annotations(path, gold, gold.options))
     if is_model(predictions):
         raise InputError("A model is no predictions. Give it as `model`.")
     answers = records_of(predictions)

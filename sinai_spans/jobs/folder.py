@@ -61,10 +61,11 @@ class FilePart:
 
 @dataclass(frozen=True)
 class Done:
-    """How many posts a part had, and its bad rows, each with the name of its file."""
+    """How many posts a part had, the name of its file, and its bad rows."""
 
     posts: int
-    bad: list[tuple[str, BadRow]]
+    source: str
+    bad: list[BadRow]
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class PartWriter:
                 count = self._write(file, part, bad.append)
                 if bad:
                     write_text(note, to_json(list(map(astuple, bad))))
-        return Done(count, [(part.origin.source, row) for row in bad])
+        return Done(count, part.origin.source, bad)
 
     def _write(self, file: IO[bytes], part: FilePart, reject: Reject) -> int:
         counts: list[int] = []
@@ -160,8 +161,8 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
         try:
             with rejecting(rejects) as reject, progress("Posts") as advance:
                 for done in engine(plan):
-                    for origin, row in done.bad:
-                        reject(origin, row)
+                    for row in done.bad:
+                        reject(done.source, row)
                     advance(done.posts)
         except BaseException:
             if not any(path.is_file() for path in staging.rglob("[!.]*")):

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import sinai_spans
@@ -31,7 +32,6 @@ from sinai_spans.tables.rows import (
     Row,
     Shape,
     Table,
-    place,
     refuse_row,
     suffix_of,
     to_json,
@@ -84,7 +84,7 @@ class InputChoice:
         """Read all the posts that `detect` would."""
         with self.open(path) as table:
             items = select_texts(table, self.columns).posts(table.rows)
-            rows = good_rows(items, lambda row: refuse_row(table.source, row))
+            rows = good_rows(items, partial(refuse_row, table.source))
             return [post_of(text, posts.row) for posts in rows for text in posts.texts.values()]
 
 
@@ -253,15 +253,11 @@ def post_of(text: str, row: Row) -> Post:
     return Post(text)
 
 
-def _stop(source: str, row: BadRow) -> None:
-    raise InputError(f"{place(source, row)}: {row.cause}. To set bad rows aside and go on, add --rejects FILE.")
-
-
 @contextmanager
 def rejecting(path: Path | None) -> Iterator[RejectFrom]:
     """A function that sets a bad row aside, to be written to `path` at the end. With no path, it stops the job."""
     if path is None:
-        yield _stop
+        yield partial(refuse_row, advice=" To set bad rows aside and go on, add --rejects FILE.")
         return
     form = SUFFIXES.get(suffix_of(path.name), "jsonl")
     if form not in ("csv", "tsv", "json", "jsonl"):

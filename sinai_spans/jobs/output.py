@@ -15,23 +15,25 @@ from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from sinai_spans.corpus import conll
 from sinai_spans.corpus.labelled import LabelledTable
+from sinai_spans.corpus.predictions import write_submission
 from sinai_spans.errors import InputError
 from sinai_spans.io.terminal import printable
 from sinai_spans.jobs.job import InputChoice, Job, Reject
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.policy import Policy
-from sinai_spans.spans import DEFAULT_LABEL, Detection, Post, Span
+from sinai_spans.spans import DEFAULT_LABEL, Detection, Post, Span, offsets_of
 from sinai_spans.tables import writing
 from sinai_spans.tables.columns import TextColumn, free_names, location_name, replaced, value_at
 from sinai_spans.tables.reading import Posts, Selection
 from sinai_spans.tables.rows import (
     FORMATS,
+    SUFFIXES,
     TABLE_FORMATS,
     Cells,
     Listing,
@@ -81,9 +83,9 @@ def write_detections(
     file: IO[bytes], job: Job, origin: SourceTable, results: Iterable[RowResult], reject: Reject
 ) -> None:
     """Each post has a row of its own. Where a row of the input may have several, a `path` tells them apart."""
-    if job.form in LISTING_FORMATS:
+    if job.form in LISTING_WRITERS:
         listing = Listing(Path(origin.source).name, _marked(origin, results), job.has_post_score)
-        LISTING_FORMATS[job.form].write(file, listing)
+        LISTING_WRITERS[job.form](file, listing)
         return
     form = FORMATS[job.form]
     ours = writing.our_columns(is_nested=form.spans_as == "nested", overruled=job.policy.overrules_model)
@@ -160,40 +162,6 @@ def _record(job: Job, origin: SourceTable, row: Row, location: Location, detecti
 
 
 @dataclass(frozen=True)
-class ListingFormat:
-    """`writer` is named as `module:function`, so that a command imports only the one that it uses."""
-
-    name: str
-    suffixes: tuple[str, ...]
-    writer: str
-
-    def write(self, file: IO[bytes], listing: Listing) -> None:
-        """Write the detections of a file's posts."""
-        write: Callable[[IO[bytes], Listing], None] = resolve_name(f"sinai_spans.{self.writer}")
-        write(file, listing)
-
-
-_ROWS = (
-    ListingFormat("conll", FORMATS["conll"].suffixes, "corpus.conll:write_detections"),
-    ListingFormat("text", (".txt",), "jobs.output:write_highlights"),
-    ListingFormat("html", (".html", ".htm"), "jobs.output:write_review_page"),
-    ListingFormat("semeval", (), "corpus.predictions:write_lines"),
-    ListingFormat("zip", (".zip",), "corpus.predictions:write_zip"),
-)
-LISTING_FORMATS = {row.name: row for row in _ROWS}
-OUTPUT_SUFFIXES = {
-    **{suffix: name for name in TABLE_FORMATS for suffix in FORMATS[name].suffixes},
-    **{suffix: row.name for row in _ROWS for suffix in row.suffixes},
-}
-
-# The choices of `detect --format`. A zip is asked for by its suffix alone.
-if TYPE_CHECKING:
-    DetectFormat = str
-else:
-    DetectFormat = Literal[tuple(name for name in (*TABLE_FORMATS, *LISTING_FORMATS) if name != "zip")]
-
-
-@dataclass(frozen=True)
 class Mark:
     """Marked text, with any marks inside it. `span` is the span that ends where this mark does."""
 
@@ -217,6 +185,10 @@ def marked_text(detection: Detection) -> list[str | Mark]:
             parts = open_marks.pop()
             open_marks[-1].append(Mark(parts, ending))
     return [*open_marks[0], detection.text[position:]]
+
+
+def _write_submission(file: IO[bytes], listing: Listing, *, zipped: bool) -> None:
+    write_submission(file, (offsets_of(post.detection.spans) for post in listing.posts), zipped=zipped)
 
 
 def write_highlights(file: IO[bytes], listing: Listing) -> None:
@@ -309,3 +281,20 @@ def _read(spool: IO[bytes], places: Iterable[int]) -> Iterator[Any]:
     for place in places:
         spool.seek(place)
         yield json.loads(spool.readline())
+
+
+# The formats that show posts in a way of their own, and the format that each suffix of an output names.
+LISTING_WRITERS: dict[str, Callable[[IO[bytes], Listing], None]] = {
+    "conll": conll.write_detections,
+    "text": write_highlights,
+    "html": write_review_page,
+    "semeval": partial(_write_submission, zipped=False),
+    "zip": partial(_write_submission, zipped=True),
+}
+OUTPUT_SUFFIXES = SUFFIXES | {".txt": "text", ".html": "html", ".htm": "html", ".zip": "zip"}
+
+# The choices of `detect --format`. A zip is asked for by its suffix alone.
+if TYPE_CHECKING:
+    DetectFormat = str
+else:
+    DetectFormat = Literal[tuple(name for name in (*TABLE_FORMATS, *LISTING_WRITERS) if name != "zip")]

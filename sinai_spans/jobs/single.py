@@ -116,7 +116,7 @@ class Journal:
         self._is_reading = self.is_resumed
         if not self.is_resumed:
             if stored:
-                log.warning("The stopped job's journal %s, so the job starts again.", _mismatch(stored, identity))
+                log.warning("The journal is of another version, or another model or policy. The job starts again.")
             self._cut(0)
             file.write(header)
 
@@ -171,16 +171,6 @@ def _stored_detection(line: bytes, text: str) -> Detection | None:
         values[name] = [Span(start, end, text[start:end], *rest) for start, end, *rest in values[name]]
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
     return Detection(text, **values)
-
-
-def _mismatch(header: bytes, identity: list[object]) -> str:
-    """Say why a journal with this header is of no use. A job's identity begins with the program's version."""
-    try:
-        stored = json.loads(header)
-        is_same_version = stored["format_version"] == FORMAT_VERSION and stored["job"][0] == identity[0]
-    except (ValueError, TypeError, LookupError):
-        return "is damaged, or from another version of sinai-spans"
-    return "is of another model or policy" if is_same_version else "is from another version of sinai-spans"
 
 
 def _hash(text: str) -> str:

@@ -38,6 +38,7 @@ from sinai_spans.tables.columns import (
 from sinai_spans.tables.reading import Selection, column_names, read_table, text_column, watched
 from sinai_spans.tables.rows import (
     FORMATS,
+    SUFFIXES,
     BadRow,
     Cells,
     Expected,
@@ -46,6 +47,7 @@ from sinai_spans.tables.rows import (
     cell_text,
     first_row,
     refuse_row,
+    suffix_of,
     to_json,
 )
 
@@ -58,7 +60,6 @@ LAYOUTS: dict[str, tuple[Layout, ...]] = {
     "tsv": ("header", "no-header", "lines"),
     "xlsx": ("header", "no-header"),
 }
-_EXPECTED: dict[Layout | None, Expected] = {"header": "table", "no-header": "no-header"}
 
 _USUAL_LAST_WORDS = frozenset({"id", "author", "user", "username", "name", "date", "time", "label"})
 _ENCODING_ADVICE = re.compile(r"give (?:its )?--encoding.*")
@@ -98,7 +99,9 @@ class Upload:
         if not self.content.removeprefix(b"\xef\xbb\xbf").strip():
             raise InputError(f"{self.name} is empty.")
         form = "lines" if self.layout == "lines" else None
-        expects = _EXPECTED.get(self.layout, "posts")
+        expects: Expected = "no-header" if self.layout == "no-header" else "posts"
+        if self.layout == "header" and (self.column or suffix_of(self.name) not in SUFFIXES):
+            expects = "table"
         with read_table(
             io.BytesIO(self.content),
             self.name,
@@ -357,6 +360,7 @@ def _with_layout(upload: Upload, choices: Choices) -> Upload:
         layout = upload.layout
         if table.form == "lines" and _may_be_table(upload):
             choices.layouts = ("lines", "header")
+            layout = None if layout == "lines" else layout  # which is the same review
         elif layout is None and choices.layouts:
             layout = "header" if upload.column else guess_layout(table)
     choices.layout = layout or ("lines" if choices.layouts else "")

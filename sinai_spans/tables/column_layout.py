@@ -222,19 +222,22 @@ def _token_column(sentences: Sequence[Sequence[Cells]], width: int) -> int:
     for index in range(min(width - 1, _LAST_TOKEN_COLUMN)):
         column = [[cells[index] for cells in sentence] for sentence in sentences if sentence]
         following = [cells[index + 1] for sentence in sentences for cells in sentence]
-        tags = sum(is_plain_tag(cell) or cell in ("CD", "NUM") for cell in following)
-        if _numbers_tokens([cell for sentence in column for cell in sentence]) and 2 * tags <= len(following):
+        if _numbers_tokens([cell for sentence in column for cell in sentence], following):
             token_column = index + 1
         elif any(len(set(sentence)) > 1 for sentence in column) or all(len(sentence) == 1 for sentence in column):
             break
     return token_column
 
 
-def _numbers_tokens(cells: Sequence[str]) -> bool:
-    """Whether a column counts the tokens. One that also has words holds the tokens, some of which are numbers."""
-    numbers = [list(map(int, re.findall("[0-9]{1,9}", cell))) for cell in cells if re.match("[0-9]", cell)]
-    words = sum(not re.match("[0-9#]", cell) for cell in cells)  # A spreadsheet writes its errors as #N/A.
-    if not numbers or 20 * words > len(cells):
+def _numbers_tokens(cells: Sequence[str], following: Sequence[str]) -> bool:
+    """Whether a column counts the tokens, which are `following`. Tags follow tokens that happen to be numbers."""
+    numbered = [index for index, cell in enumerate(cells) if cell[:1].isdecimal()]
+    numbers = [list(map(int, re.findall(r"\d{1,9}", cells[index]))) for index in numbered]
+    if 2 * len(numbers) <= len(cells) or 2 * sum(map(is_plain_tag, following)) > len(following):
+        return False
+    commonest, uses = Counter(following[index] for index in numbered).most_common(1)[0]
+    share_one_tag = 2 * uses > max(len(numbers), 2) and commonest.isupper()
+    if share_one_tag or (len(numbers) < len(cells) and are_parts_of_speech(following)):
         return False
     steps = sum(later[0] == earlier[0] + 1 or later[-1] == earlier[-1] + 1 for earlier, later in pairwise(numbers))
     return numbers[0][-1] in (0, 1) or 3 * steps >= len(numbers)

@@ -322,11 +322,12 @@ class Header:
 
     @property
     def categories(self) -> list[str] | None:
-        """The cells under a name such as "comment", if each is one word, as in a column of types and not of texts."""
+        """The cells in line with a name such as "comment", if each is one word, as in a column of types."""
         index = next((index for index, cell in enumerate(self.cells) if fold_name(cell) in TEXT_NAMES), None)
         if index is None or self.width == 1:
             return None
-        column = [cells[index].strip() for cells in self.below if index < len(cells) and cells != self.cells]
+        others = [*(row.cells for row in self.above if row.width >= self.width), *self.below]
+        column = [cells[index].strip() for cells in others if index < len(cells) and cells != self.cells]
         return column if all(map(_ONE_WORD.fullmatch, column)) else None
 
     @property

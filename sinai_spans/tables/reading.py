@@ -282,7 +282,7 @@ def _text_format(stream: TextStream, request: Request, named: str | None) -> str
         return named
     if not named and _JSON.match(stream.head):
         return "json"
-    if PUBTATOR_TITLE.match(stream.head):  # The readers of corpora take it from its lines.
+    if not named and PUBTATOR_TITLE.match(stream.head):  # The readers of corpora take it from its lines.
         return "lines"
     if request.expects in ("corpus", "posts") and looks_like_column_file(stream.head):
         if request.expects == "corpus":

@@ -174,8 +174,8 @@ def place(source: str, row: Row | BadRow) -> str:
     return f"{source}, row {row.sheet_row}" + (f" (line {row.line})" if row.line else "")
 
 
-def refuse_row(source: str, row: BadRow) -> NoReturn:
-    raise InputError(f"{place(source, row)}: {row.cause}.")
+def refuse_row(source: str, row: BadRow, advice: str = "") -> NoReturn:
+    raise InputError(f"{place(source, row)}: {row.cause}.{advice}")
 
 
 def as_bad_row(row: Row, cause: str) -> BadRow:
@@ -256,13 +256,7 @@ _ROWS = (
         why_unwritable=_lazy("xlsx:why_unwritable"),
     ),
     Format("json", (".json",), _lazy("json:read"), _lazy("json:write_list"), spans_as="json"),
-    Format(
-        "jsonl",
-        (".jsonl", ".ndjson"),
-        _lazy("json:read_lines"),
-        _lazy("json:write_lines"),
-        spans_as="json",
-    ),
+    Format("jsonl", (".jsonl", ".ndjson"), _lazy("json:read_lines"), _lazy("json:write_lines"), spans_as="json"),
     Format("parquet", (".parquet",), _lazy("parquet:read"), _lazy("parquet:write"), b"PAR1\x15", spans_as="nested"),
     Format("lines", (), _lazy("reading:read_plain_lines")),
     Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("column_file:read")),

@@ -80,6 +80,8 @@ def test_a_column_whose_first_tag_comes_late_still_counts(write):
         ("s7 41 Ann B-PER\ns7 42 left O\n", [("Ann left", ["Ann/PER"])]),
         ("#N/A Ann B-PER\n2 Lee I-PER\n3a left O\n4 too O\n", [("Ann Lee left too", ["Ann Lee/PER"])]),
         ("# note\nAnn\tPERSON\nLee PERSON\nleft\tO\n", [("Ann Lee left", ["Ann Lee/PERSON"])]),
+        ("1 CARD O\n2 CARD B-N\ngo V O\n", [("1 2 go", ["2/N"])]),
+        ("\uff11 Ann B-PER\n2 ha O\n3 ha O\n", [("Ann ha ha", ["Ann/PER"])]),
         ("1990 CD B-DATE\n2000 CD B-DATE\n", [("1990 2000", ["1990/DATE", "2000/DATE"])]),
         ("# note\n# O\n1 O\n\n#tag B-X\n", [("# 1", []), ("#tag", ["#tag/X"])]),
         ("1-2 don't _\n1 do AUX\n2 n't PART\n", [("don't", ["do/AUX", "n't/PART"])]),

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from sinai_spans import InputError
 from sinai_spans.corpus import predictions
-from sinai_spans.corpus.labelled import Corpus
+from sinai_spans.corpus.labelled import Corpus, ReadOptions
 from sinai_spans.metrics import character_scores
-from sinai_spans.spans import Post, offsets_of
+from sinai_spans.spans import Post
 
 
 def submission_lines(found):
@@ -19,7 +19,7 @@ def submission_lines(found):
 
 
 def read_submission(path, gold=None):
-    return list(map(offsets_of, predictions.read_annotations(path, gold and Corpus(gold, []))))
+    return [post.offsets for post in predictions.read_tagged(path, gold and Corpus(gold, []), ReadOptions())]
 
 
 @given(st.lists(st.frozensets(st.integers(0, 99)), min_size=1, max_size=5))

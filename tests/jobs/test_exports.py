@@ -48,6 +48,7 @@ def texts(reply):
 def test_a_row_of_data_is_not_taken_for_the_header(run):
     reply = run("detect", "type_column.csv")
     assert reply.code == 2 and "Its columns are 'id', 'type', 'Post Text'" in reply.err
+    assert run("detect", "type_column.csv", "--column", "comment").code == 2
     assert len(texts(run("detect", "type_column.csv", "--column", "post text", "--format", "jsonl"))) == 3
 
 

@@ -194,3 +194,10 @@ def test_the_page_gets_the_readers_warnings_in_its_own_words():
     (warning,) = page("a.csv", "id,text\n1,Un café très chaud\n".encode("cp1252"))["warnings"]
     assert "Windows-1252" in warning and "--" not in warning
     assert "a quote runs over" in page("rawq.tsv")["warnings"][0]
+
+
+def test_a_post_that_is_one_of_the_usual_names_does_not_become_the_header(run, tmp_path):
+    content = b"user,tweet\nann,hi\nbob,message\ncy,You idiot\n"
+    (tmp_path / "a.csv").write_bytes(content)
+    assert "Its columns are 'user', 'tweet'" in run("mask", tmp_path / "a.csv").err
+    assert page("a.csv", content)["columns"] == ["user", "tweet"]
