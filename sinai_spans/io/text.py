@@ -230,7 +230,8 @@ def _read_head(file: IO[bytes]) -> bytes:
         block = file.read(HEAD_BYTES)
         head += block
         lines += max(block.count(b"\n"), block.count(b"\r"))
-        if not block or lines >= HEAD_LINES or (lines and len(block) < HEAD_BYTES):
+        is_paused = len(block) < HEAD_BYTES and (len(head) < HEAD_BYTES or block.endswith(b"\n"))
+        if not block or lines >= HEAD_LINES or (lines and is_paused):
             break
     return bytes(head)
 

@@ -69,6 +69,10 @@ class InputChoice:
         """Open a file of posts. With `as_corpus`, a labelled corpus gives the posts that `evaluate` reads in it."""
         corpus_format = format_at(path) if as_corpus and self.names_a_corpus(path) else None
         if corpus_format:
+            others = set(filter(Path.is_file, path.rglob("*"))) - set(corpus_format.files(path))
+            if others:
+                names = listing(str(file.relative_to(path)) for file in sorted(others))
+                log.warning("%s is read as a corpus of %s, which leaves out %s.", path, corpus_format.name, names)
             yield LabelledTable.of_posts(corpus_format.read(path), str(path)).table
             return
         expects: Expected = "table" if self.columns else "posts"

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import re
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -188,6 +189,12 @@ def test_a_folder_job_names_what_it_leaves_out(run, tmp_path):
     for name in ("review.html", "found.txt", "found.conll", "found.gz"):
         assert run("detect", tmp_path / "in", "--output", tmp_path / name).code == 2
         assert not (tmp_path / name).exists()
+
+
+def test_a_folder_with_a_corpus_names_its_other_files(run, tmp_path):
+    folder = shutil.copytree(CORPORA / "brat", tmp_path / "in")
+    (folder / "more.csv").write_text("text\nidiot\n")
+    assert "leaves out 'more.csv'" in run("detect", folder).err
 
 
 def test_the_page_gets_the_readers_warnings_in_its_own_words():
