@@ -9,7 +9,7 @@ from pathlib import Path
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.errors import InputError
-from sinai_spans.families.table import FAMILIES, resolve
+from sinai_spans.families.table import network_class
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import LoopSettings
 from sinai_spans.networks.base import describe_device
@@ -33,7 +33,7 @@ def main(
     if not isinstance(settings, LoopSettings):
         raise InputError(f"{recipe} takes no steps of its own.")
     with tempfile.TemporaryDirectory() as folder:
-        network = resolve(FAMILIES[settings.family].network).create(settings, cache)
+        network = network_class(settings).create(settings, cache)
         loop = Loop(network, settings, read_posts(train), Path(folder))
         batches = loop.batches(1)
         sizes = [

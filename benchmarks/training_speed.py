@@ -77,7 +77,7 @@ def flair_epoch(settings: BilstmCrfSettings, posts: Sequence[Post], cache: Path,
     logging.getLogger("flair").propagate = False
     model = BilstmCrfNetwork.create(settings, cache)
     examples = model.start_training(posts, bf16=bf16)
-    tagger = model.to_flair()
+    tagger = model.module
     if settings.characters:
         tagger.embeddings.embeddings[-1].__class__ = CharacterEmbeddings  # the same weights, with Flair's forward pass
     sentences = []

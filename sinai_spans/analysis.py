@@ -3,21 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
 from sinai_spans.corpus.corpus import Corpus, open_corpus, several
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.predictions import aligned_spans, read_tagged
-from sinai_spans.corpus.reading import format_at
 from sinai_spans.detector import Detector
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.analyze import analysis_tables
 from sinai_spans.evaluation.compare import Method, Metric, combine_runs, comparison_tables
 from sinai_spans.evaluation.results import ResultTable
-from sinai_spans.evaluation.runs import Run, in_gold_labels, open_run, read_gold
-from sinai_spans.io.files import as_paths
-from sinai_spans.models.choice import names_a_model
+from sinai_spans.evaluation.runs import Run, files_of, in_gold_labels, is_model, open_run, read_gold
 from sinai_spans.spans import Detection, Post, offsets_of
 
 if TYPE_CHECKING:
@@ -121,8 +117,7 @@ def comparison_of(
     trust_pickle: bool,
 ) -> dict[str, ResultTable]:
     """The tables of `compare` with their titles. Runs that share a name are told apart by their places in `runs`."""
-    if not isinstance(runs, list | tuple) or len(runs) < 2:
-        raise InputError("Name two or more runs to compare, in a list. For one, use `evaluate`.")
+    runs = _several(runs)
     corpus = read_gold(gold, reading, "spans", runs)
     opened = [open_run(run, corpus, trust_pickle=trust_pickle) for run in runs]
     names = [run.name for run in opened]
@@ -132,13 +127,13 @@ def comparison_of(
     return comparison_tables(corpus, in_gold_labels(opened, corpus, label_map), metric)
 
 
-def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
+def combine(runs: Sequence[_Run], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
     """Merge the characters that several runs mark. The command `combine` also keeps their labels.
 
     Args:
-        runs: Two or more models or predictions files.
+        runs: Two or more models or predictions.
         method: `vote` keeps what more than half of the runs mark, `union` what any does and `intersection` what all do.
-        texts: The posts, which are needed if a run is a model.
+        texts: The posts, which are needed if a run is a model or is in memory.
 
     Returns:
         The marked offsets of each post.
@@ -154,16 +149,18 @@ def combine(runs: Sequence[_Path], *, method: Method = "vote", texts: Sequence[s
 
 
 def combination_of(
-    runs: Sequence[_Path], method: Method, posts: list[Post] | None
+    runs: Sequence[_Run], method: Method, posts: list[Post] | None
 ) -> tuple[list[Post], list[Detection]]:
     """The posts and their combined, labelled spans. Without `posts`, they are those of the first run that has texts."""
-    paths = _several(runs)
-    models = [path for path in paths if names_a_model(path) and not format_at(path)]
+    runs = _several(runs)
     if posts is not None:
-        opened = [open_run(path, Corpus(posts, [])) for path in paths]
-    elif models:
-        raise InputError(f"{models[0]} is a model, so it needs texts to tag (--input FILE, or texts= in Python).")
+        opened = [open_run(run, Corpus(posts, [])) for run in runs]
     else:
+        for run in runs:
+            if is_model(run) or not isinstance(run, str | os.PathLike):
+                what = f"{run} is a model" if isinstance(run, str | os.PathLike) else "A run is in memory"
+                raise InputError(f"{what}, so it needs texts to tag (--input FILE, or texts= in Python).")
+        paths = files_of(runs)
         files = [read_tagged(path, None, ReadOptions()) for path in paths]
         with_texts = [tagged for tagged in files if any(post.text for post in tagged)]
         posts = (with_texts or files)[0]
@@ -176,11 +173,11 @@ def combination_of(
     return posts, combine_runs(opened, [post.text for post in posts], method)
 
 
-def _several(runs: Sequence[_Path]) -> list[Path]:
-    paths = as_paths(runs)
-    if len(paths) < 2:
-        raise InputError("Name two or more runs: model folders or predictions files.")
-    return paths
+def _several(runs: Iterable[_Run]) -> list[_Run]:
+    listed = list(runs) if isinstance(runs, Iterable) and not isinstance(runs, str) else []
+    if len(listed) < 2:
+        raise InputError("Name two or more runs, in a list. Each is a model or predictions. For one, use `evaluate`.")
+    return listed
 
 
 def _frames(tables: dict[str, ResultTable]) -> dict[str, "pandas.DataFrame"]:

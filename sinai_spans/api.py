@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal, Union
 from sinai_spans.detector import Detector, load, model_of, open_detector
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import as_paths, protect
+from sinai_spans.models.config import CONFIG_FILE
 from sinai_spans.policy import Mode, PolicySource, as_policy
 
 if TYPE_CHECKING:
+    from flair.embeddings import TokenEmbeddings
     from flair.models import SequenceTagger
 
     from sinai_spans.corpus.corpus import Corpus
@@ -80,6 +82,7 @@ def train(
     dev: _Posts | None = None,
     settings: Mapping[str, Any] | None = None,
     start_from: _Model | None = None,
+    embeddings: "TokenEmbeddings | None" = None,
     replay: _Path | None = None,
     resume: bool = False,
     cache: _Path | None = None,
@@ -98,10 +101,11 @@ def train(
         dev: The posts on which the epoch is chosen. Without them, a tenth of `train` is held out.
         settings: What `--set` would give, such as `{"epochs": 5}`.
         start_from: A model whose weights training starts from: one of ours, or a Flair tagger.
+        embeddings: Frozen Flair embeddings, or a stack of them, in place of a BiLSTM-CRF recipe's own.
         replay: In place of `dev`, a model whose schedule is repeated.
         resume: Go on from the last checkpoint in `output`, if there is one.
         cache: The folder for features. By default it is `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
-        trust_pickle: Allow Flair's language models, which run code as they are opened.
+        trust_pickle: Allow the files of Flair's language models and taggers, which run code as they are opened.
         tag_column: The column of tags in a column file, counted from 1.
 
     Raises:
@@ -120,6 +124,7 @@ def train(
         raise InputError(f"A {type(recipe).__name__} is not a recipe. Name one, and give any changes as `settings`.")
     values = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (settings or {}).items()}
     reading = ReadOptions(tag_column=tag_column)
+    is_new = not Path(output, CONFIG_FILE).expanduser().exists()
     with _progress_in_notebook():
         run.train(
             load_recipe(os.fspath(recipe), values),
@@ -130,9 +135,10 @@ def train(
             replay=None if replay is None else Path(replay).expanduser(),
             resume=resume,
             start_from=start_from,
+            embeddings=embeddings,
             trust_pickle=trust_pickle,
         )
-    return load(output)
+    return load(output, trust_pickle=trust_pickle or is_new)  # a pickle that this call wrote needs no trust
 
 
 @contextmanager

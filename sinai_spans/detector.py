@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
-from sinai_spans.errors import InputError
+from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.families.loading import load_model
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import EarlyExit, ModelChoice
@@ -88,7 +88,7 @@ class Detector:
         """
         if isinstance(texts, str):
             raise TypeError("detect_many takes several texts. For one, use detect.")
-        taggings = tag_in_batches(self._model, _as_posts(texts), self._policy.overridden(mode, threshold))
+        taggings = tag_in_batches(self._model, as_posts(texts), self._policy.overridden(mode, threshold))
         return (tagging.detection() for tagging in taggings)
 
     def detect_frame(
@@ -140,7 +140,9 @@ class Detector:
         return mask.apply(self.detect(text, mode=mode, threshold=threshold))
 
     def to_flair(self) -> "SequenceTagger":
-        """Copy a BiLSTM-CRF model to a Flair tagger, in evaluation mode.
+        """Copy a BiLSTM-CRF or a word classifier to a Flair tagger, in evaluation mode.
+
+        Its saved file loads where sinai-spans is not installed. A warning names the few embeddings that prevent that.
 
         Returns:
             A tagger whose `label_type` is `toxic` for toxic spans and kinds of abuse, `pos` for parts of speech, and
@@ -149,10 +151,10 @@ class Detector:
         Raises:
             InputError: The model is of another family, or is exported.
         """
-        convert = getattr(self._model, "to_flair", None)
-        if convert is None:
-            raise InputError("Only a BiLSTM-CRF model, such as those of the sinai recipes, is a Flair tagger.")
-        return cast("SequenceTagger", convert())
+        require_training_extra("to_flair", "torch", "flair")
+        from sinai_spans.families.foreign.conversion import as_flair_tagger
+
+        return as_flair_tagger(getattr(self._model, "scorer", None))
 
 
 class BatchDetector:
@@ -237,7 +239,8 @@ def _opened(choice: ModelChoice, fingerprint: str) -> Detector:
     return open_detector(choice, Policy())
 
 
-def _as_posts(texts: Iterable[str | Sequence[str]]) -> Iterator[Post]:
+def as_posts(texts: Iterable[str | Sequence[str]]) -> Iterator[Post]:
+    """A post for each text or list of tokens."""
     for index, text in enumerate(texts):
         if isinstance(text, TokenizedText):
             yield Post(str(text), tokens=text.tokens, neighbours=text.neighbours)

@@ -1,22 +1,61 @@
 """The spaCy component `sinai_spans`. spaCy finds it through the package's entry point."""
 
+import shutil
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Self
 
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 from spacy.util import filter_spans, minibatch
 
-from sinai_spans.detector import Detector, load
+from sinai_spans.detector import Detector, load, model_of
+from sinai_spans.models.choice import PREFIX
+from sinai_spans.models.config import CHECKPOINT_FOLDER, SCALARS_FOLDER
 from sinai_spans.spans import Detection
+
+MODEL_FOLDER = "model"
+POLICY_FILE = "policy.toml"
 
 
 class SpanComponent:
     """Marks a detector's spans in spaCy documents."""
 
-    def __init__(self, detector: Detector, threshold: float | None, spans_key: str) -> None:
-        self.detector = detector
+    def __init__(self, model: str | None, policy: str | None, threshold: float | None, spans_key: str) -> None:
+        self.model = model
+        self.policy = policy
         self.threshold = threshold
         self.spans_key = spans_key
+
+    @cached_property
+    def detector(self) -> Detector:
+        """It is opened on first use, since spaCy makes the component before it says where a saved one's files are."""
+        return load(self.model, policy=self.policy)
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Copy the model and the policy into the saved pipeline. `nlp.to_disk` calls this."""
+        choice, _ = model_of(self.detector)
+        folder = Path(path).resolve()
+        if choice.path == folder / MODEL_FOLDER:
+            return
+        shutil.rmtree(folder, ignore_errors=True)
+        files = [file for file in choice.path.rglob("*") if file.is_file() and not _is_of_training(file, choice.path)]
+        for file in files:
+            target = folder / MODEL_FOLDER / file.relative_to(choice.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+        if self.policy:
+            shutil.copyfile(Path(self.policy).expanduser(), folder / POLICY_FILE)
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
+        """Use the saved pipeline's own model and policy, if it holds them. `spacy.load` calls this."""
+        folder = Path(path).resolve()
+        if (folder / MODEL_FOLDER).is_dir():
+            self.model = f"{PREFIX}{folder / MODEL_FOLDER}"  # which names our folders and token classifiers alike
+            self.policy = str(folder / POLICY_FILE) if (folder / POLICY_FILE).is_file() else None
+        self.detector = load(self.model, policy=self.policy)
+        return self
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -44,6 +83,10 @@ class SpanComponent:
         doc.set_ents([*earlier, *entities])
 
 
+def _is_of_training(file: Path, model: Path) -> bool:
+    return not {CHECKPOINT_FOLDER, SCALARS_FOLDER}.isdisjoint(file.relative_to(model).parts)
+
+
 @Language.factory(
     "sinai_spans",
     default_config={"model": None, "policy": None, "threshold": None, "spans_key": "sc"},
@@ -62,4 +105,4 @@ def make_component(
         threshold: As in `Detector.detect`.
         spans_key: The key of `doc.spans` that gets every span, including those that overlap.
     """
-    return SpanComponent(load(model, policy=policy), threshold, spans_key)
+    return SpanComponent(model, policy, threshold, spans_key)

@@ -154,6 +154,11 @@ def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:
     return frozenset(offset for span in spans for offset in range(span.start, span.end))
 
 
+def annotation_of(spans: Iterable[Span]) -> Annotation:
+    """A detection's spans, as the gold holds them."""
+    return tuple(LabelledSpan(span.start, span.end, span.label) for span in spans)
+
+
 def offsets_to_ranges(offsets: Iterable[int]) -> list[tuple[int, int]]:
     """Group offsets into the fewest `[start, end)` ranges."""
     ranges: list[tuple[int, int]] = []

@@ -1,7 +1,9 @@
 """The spaCy component, in the real spaCy."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -31,12 +33,18 @@ def test_a_pipeline_marks_what_detect_marks_also_after_it_is_saved(lexicon, tmp_
             assert doc.spans["sc"].attrs["scores"] == [span.score for span in detection.spans]
 
 
-def test_spacy_finds_the_component_without_an_import(lexicon):
-    program = (
-        "import spacy, sys; nlp = spacy.blank('en'); nlp.add_pipe('sinai_spans', config={'model': sys.argv[1]});"
-        "print(nlp('You idiot.').ents)"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program, lexicon], text=True) == "(idiot,)\n"
+def test_a_saved_pipeline_holds_its_model_and_policy_and_needs_no_import(lexicon, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(lexicon, tmp_path / "work/model").parent)
+    Path("policy.toml").write_text('block = ["pool"]')
+    nlp = spacy.blank("en")
+    nlp.add_pipe("sinai_spans", config={"model": "model", "policy": "policy.toml"})
+    nlp.to_disk("saved")
+    spacy.load("saved").to_disk("saved")
+    monkeypatch.chdir(tmp_path)
+    shutil.move("work/saved", "moved")
+    shutil.rmtree("work")
+    program = "import spacy; print(spacy.load('moved')('You idiot, in the pool.').ents)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "(idiot, pool)\n"
 
 
 def test_overlapping_spans_are_all_kept_and_the_longest_is_the_entity():
@@ -45,7 +53,9 @@ def test_overlapping_spans_are_all_kept_and_the_longest_is_the_entity():
     detector = SimpleNamespace(detect_many=lambda texts, threshold: [Detection(text, True, 0.9, spans)])
     doc = spacy.blank("en")(text)
     doc.ents = [doc.char_span(0, 3, "PERSON"), doc.char_span(21, 34, "DATE")]
-    SpanComponent(detector, None, "found")(doc)
+    component = SpanComponent(None, None, None, "found")
+    component.detector = detector
+    component(doc)
     assert described(doc.ents) == [("Ada", "PERSON"), ("Bank of England", "ORG")]
     assert described(doc.spans["found"]) == [("Bank of England", "ORG"), ("England", "GPE")]
     assert doc.spans["found"].attrs["scores"] == [0.9, 0.6]

@@ -55,7 +55,7 @@ def train(
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the last checkpoint, if there is one.")] = False,
     start_from: Annotated[
-        str | None, typer.Option("--from", metavar="MODEL", help="Start from this saved model's weights.")
+        str | None, typer.Option("--from", metavar="MODEL", help="Start from this model or Flair tagger.")
     ] = None,
     overrides: options.Overrides = None,
     seeds: options.Seeds = None,
@@ -162,7 +162,7 @@ def adapt(
 
 
 def export(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="The folder of a trained model.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A trained model's folder, or a Flair tagger's file.")],
     output: Annotated[Path, typer.Option(metavar="DIR", help="The new model's folder.")],
     target: Annotated[
         Literal["onnx", "transformers"],
@@ -172,12 +172,13 @@ def export(
         Path | None, typer.Option("--input", metavar="FILE", help="Posts to compare on. Default: the sample posts.")
     ] = None,
     column: options.Column = None,
+    trust_pickle: options.TrustPickle = False,
 ) -> None:
     """Copy a model to another format, and report how far its answers move."""
     texts = read_texts(source, column) if source else [post.text for post in sample_posts()]
     texts_name = source.name if source else "the package's sample"
     if target == "onnx":
-        print(f"Saved {output}. {describe_distance(export_model(model, output, texts, texts_name))}")
-        return
-    f1 = export_for_transformers(model, output, texts, texts_name)
-    print(f"Saved {output}. On {len(texts):,} posts of {texts_name}, its F1 against the original is {f1:.4f}.")
+        distance = export_model(model, output, texts, texts_name, trust_pickle=trust_pickle)
+    else:
+        distance = export_for_transformers(model, output, texts, texts_name)
+    print(f"Saved {output}. {describe_distance(distance)}")

@@ -11,7 +11,6 @@ line, `# sinai-spans conll VERSION`.
 
 import logging
 import re
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -23,7 +22,14 @@ from sinai_spans.corpus.labelled import Corpus, LabelledTable, PostRow, ReadOpti
 from sinai_spans.corpus.spans import lost_edges, lost_raters
 from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, offsets_of, offsets_to_annotation
+from sinai_spans.spans import (
+    DEFAULT_LABEL,
+    Detection,
+    Post,
+    annotation_of,
+    offsets_of,
+    offsets_to_annotation,
+)
 from sinai_spans.tables import column_file
 from sinai_spans.tables.column_file import EMPTY_POST, MISC_COLUMN, SentenceRow
 from sinai_spans.tables.column_layout import is_plain_tag
@@ -34,7 +40,7 @@ from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import (
     TagCodec,
     TagScheme,
-    WordSpan,
+    annotation_to_word_spans,
     is_outside,
     looks_prefixed,
     overlapped_spans,
@@ -275,7 +281,7 @@ def write_detections(file: IO[bytes], found: Listing) -> None:
     write_text = text_writer(file)
     has_warned = False
     for index, post in enumerate(found.posts):
-        spans = tuple(LabelledSpan(span.start, span.end, span.label) for span in post.detection.spans)
+        spans = annotation_of(post.detection.spans)
         if not has_warned and overlapped_spans(spans):
             log.warning("conll gives each word one tag, so it leaves out spans inside others. jsonl keeps them all.")
             has_warned = True
@@ -290,14 +296,8 @@ def write_detections(file: IO[bytes], found: Listing) -> None:
 def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, str]:
     """The BIO tag for each line, by its number. A span claims every token that it touches, so that none is lost."""
     lines = [line for line in sentence.token_lines if line.word]
-    starts = [line.word.start for line in lines if line.word]
-    ends = [line.word.end for line in lines if line.word]
-    spans: list[WordSpan] = []
-    for span in detection.spans:
-        first = max(bisect_right(ends, span.start), spans[-1].stop if spans else 0)
-        stop = bisect_left(starts, span.end)
-        if first < stop:
-            spans.append(WordSpan(first, stop, span.label))
+    words = [line.word for line in lines if line.word]
+    spans = annotation_to_word_spans(annotation_of(detection.spans), words, by_touch=True)
     has_offsets = sentence.layout.kind == "offsets"
     tags = {line.number: "O" if has_offsets else NO_VALUE for line in sentence.token_lines}
     for line, tag in zip(lines, spans_to_bio(spans, len(lines)), strict=True):

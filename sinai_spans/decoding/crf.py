@@ -13,6 +13,8 @@ from sinai_spans.spans import DEFAULT_LABEL
 from sinai_spans.text.tags import OUTSIDE, Tag, TagScheme, WordSpan, continues
 
 IMPOSSIBLE = -10_000.0
+TRANSITIONS_FILE = "transitions.json"  # in the folder of an exported tagger
+CRF_ENDS = ("<START>", "<STOP>")  # Flair appends these two to the tags of a CRF
 Scores = NDArray[np.floating]
 Mask = NDArray[np.bool_]
 

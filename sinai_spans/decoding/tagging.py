@@ -146,13 +146,23 @@ def join_taggings(text: str, parts: Sequence[Tagging]) -> Tagging:
     return Tagging(text, words, probabilities, spans, inner_spans=inner_spans)
 
 
-def batches_by_length(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """The indices of the posts that have a word, longest first, in batches of a bounded padded size."""
-    queue = sorted((index for index, length in enumerate(lengths) if length), key=lambda index: -lengths[index])
-    while queue:
-        size = max(1, BATCH_WORDS // lengths[queue[0]])
-        yield queue[:size]
-        queue = queue[size:]
+def batches_by_length(lengths: Sequence[int], size: int = BATCH_WORDS, least_fill: float = 0.0) -> Iterator[list[int]]:
+    """The indexes of the sequences that are not empty, longest first, in batches that are padded together.
+
+    Args:
+        lengths: The length of each sequence.
+        size: A batch is full when its padded sequences are this long in all.
+        least_fill: A batch takes no sequence that is shorter than this share of its longest.
+    """
+    batch: list[int] = []
+    for index in sorted(filter(lengths.__getitem__, range(len(lengths))), key=lambda index: -lengths[index]):
+        longest = lengths[batch[0]] if batch else 0
+        if len(batch) * longest >= size or lengths[index] < least_fill * longest:
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch
 
 
 def sigmoid(odds: NDArray[Any]) -> NDArray[Any]:

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from transformers import (
 )
 from transformers.utils import logging as transformers_logging
 
+from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.kernels import speed_up_linear
 from sinai_spans.errors import InputError, first_line, missing_package
 from sinai_spans.io.files import sha256
@@ -37,6 +38,7 @@ from sinai_spans.text.subwords import Layout, Subwords, Window
 ENCODER_FOLDER = "encoder"  # in the folder of a fine-tuned model
 
 BATCH_SUBWORDS = 2048
+LEAST_FILL = 0.75
 _TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options on each call
 
 MAX_SUBWORDS = 512
@@ -44,6 +46,7 @@ MAX_SUBWORDS = 512
 FORMAT_VERSION = 1
 POSTS_PER_COMMIT = 128
 Words = Sequence[str]
+Layer = TypeVar("Layer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,17 +134,16 @@ class Encoder(torch.nn.Module):
         self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet and T5 have no limit
         limit = min(max_subwords, positions - 2) if positions > 0 else max_subwords
-        layout, self.suffix_types = _probe(self.tokenizer, limit)
+        layout, self.suffix_types = probe_layout(self.tokenizer, limit)
         self.subwords = Subwords(layout, partial(_encode, self.tokenizer))
         self.width: int = config.hidden_size
         # Padding on the left would shift an encoder's absolute positions; XLNet's are relative.
         self._pads_left = config.model_type == "xlnet" and self.tokenizer.padding_side == "left"
 
-    def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
+    def forward(self, windows: Sequence[Window], layers: str = "last") -> Tensor:
         """Hidden states of the windows, end to end and free of padding: (sub-words, width)."""
-        output, real = self._run(windows, every_layer=mean_of_layers)
-        states: Tensor = torch.stack(output.hidden_states).mean(0) if mean_of_layers else output.last_hidden_state
-        return states[real]
+        output, real = self._run(windows, every_layer=layers != "last")
+        return mean_of_layers(output, layers)[real]
 
     def layer_states(self, windows: Sequence[Window], layers: Sequence[int]) -> list[Tensor]:
         """As `forward`, after each of these numbers of layers."""
@@ -166,14 +168,14 @@ class Encoder(torch.nn.Module):
         )
         return output, real.to(device)
 
-    def word_states(self, posts: Sequence[Sequence[str]], *, mean_of_layers: bool = False) -> list[Tensor]:
+    def word_states(self, posts: Sequence[Sequence[str]], layers: str = "last") -> list[Tensor]:
         """The state of each word's first sub-word, however long the post: (words, width) for each post."""
         windows = [(index, window) for index, words in enumerate(posts) for window in self.subwords.windows(words)]
-        windows.sort(key=lambda pair: -len(pair[1].ids))
         states = [torch.empty(len(words), self.width, device=self.transformer.device) for words in posts]
-        for batch in _batches(windows):
+        for indexes in batches_by_length([len(window.ids) for _, window in windows], BATCH_SUBWORDS, LEAST_FILL):
+            batch = [windows[index] for index in indexes]
             batch_windows = [window for _, window in batch]
-            found = self(batch_windows, mean_of_layers=mean_of_layers)[first_subwords(batch_windows)]
+            found = self(batch_windows, layers)[first_subwords(batch_windows)]
             parts = found.split([len(window.positions) for window in batch_windows])
             for (index, window), part in zip(batch, parts, strict=True):
                 states[index][window.first_word : window.first_word + len(part)] = part
@@ -213,7 +215,7 @@ class Encoder(torch.nn.Module):
         self.tokenizer.save_pretrained(folder)
 
 
-def _probe(tokenizer: Any, limit: int) -> tuple[Layout, list[int]]:
+def probe_layout(tokenizer: Any, limit: int) -> tuple[Layout, list[int]]:
     """The tokenizer's layout, and the token types of its suffix."""
     probe = tokenizer("a", return_special_tokens_mask=True, return_token_type_ids=True)
     special = probe["special_tokens_mask"]
@@ -240,14 +242,18 @@ def first_subwords(windows: Sequence[Window]) -> list[int]:
     return rows
 
 
-def _batches(longest_first: list[tuple[int, Window]]) -> Iterator[list[tuple[int, Window]]]:
-    start = 0
-    while start < len(longest_first):
-        longest = len(longest_first[start][1].ids)
-        batch = longest_first[start : start + max(1, BATCH_SUBWORDS // longest)]
-        batch = [pair for pair in batch if len(pair[1].ids) >= 0.75 * longest]
-        yield batch
-        start += len(batch)
+def chosen_layers(every_layer: Sequence[Layer], layers: str) -> list[Layer]:
+    """Of the embeddings and each layer above them: the `last`, all for their `mean`, or numbers such as `-1,-2`."""
+    if layers == "mean":
+        return list(every_layer)
+    return [every_layer[int(index)] for index in layers.replace("last", "-1").split(",")]
+
+
+def mean_of_layers(output: Any, layers: str) -> Tensor:
+    """The mean of the chosen layers' states, from what a transformer gives."""
+    if layers == "last":
+        return cast(Tensor, output.last_hidden_state)
+    return torch.stack(chosen_layers(output.hidden_states, layers)).mean(0)
 
 
 class FrozenEncoder:
@@ -273,7 +279,7 @@ class FrozenEncoder:
         def encode(posts: Sequence[Sequence[str]]) -> list[Tensor]:
             encoder = self.encoder
             with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
-                return [states.cpu() for states in encoder.word_states(posts, mean_of_layers=self.layers == "mean")]
+                return [states.cpu() for states in encoder.word_states(posts, self.layers)]
 
         if cache is None:
             return encode(posts)

@@ -1,35 +1,28 @@
-"""Faster forms of torch's linear, dropout and BiLSTM layers.
+"""Faster forms of torch's linear, dropout and BiLSTM layers, and of the loss of Flair's CRF.
 
 Linear layers are most of an encoder's time. Dropout draws four mask values from each random number, where torch's
 own draws one, which is slow on a CPU. The BiLSTM reads a padded batch by the fastest way that each device has.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-Pool = list[tuple[Tensor, Tensor]]  # the inputs and output gradients of each call, as rows
+from sinai_spans.decoding.crf import IMPOSSIBLE
+from sinai_spans.text.tags import OUTSIDE, TagScheme
 
 # torch gives fp32 products to MKL, which runs at half of oneDNN's speed on AMD's AVX-512 processors.
 USE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 LEVELS = 2**16
+FEW_TAGS = 5
+# The places of the two tags that Flair adds to a CRF's.
+START = -2
+STOP = -1
 
 
 class Linear(nn.Linear):
-    shared: tuple[Tensor, Pool] | None = None
-
     def forward(self, input: Tensor) -> Tensor:
-        output: Tensor
-        if self.shared is not None:
-            weight, pool = self.shared
-            bias = None if self.bias is None else self.bias.to(weight.dtype)
-            output = _PooledProduct.apply(input.to(weight.dtype), weight, bias, pool)
-            return output
         plain_inference = not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
         if USE_ONEDNN and plain_inference and input.is_cpu and input.dtype == torch.float32:
             rows = input.reshape(-1, self.in_features).contiguous().to_mkldnn()
@@ -41,53 +34,6 @@ def speed_up_linear(network: nn.Module) -> None:
     for module in network.modules():
         if type(module) is nn.Linear:
             module.__class__ = Linear
-
-
-@contextmanager
-def pooled_weight_gradients(network: nn.Module) -> Iterator[None]:
-    """Give each layer one weight-gradient product for all its calls in this block: small ones run at half speed."""
-    layers = [module for module in network.modules() if isinstance(module, Linear)]
-    layers = [layer for layer in layers if layer.weight.is_cpu and layer.weight.requires_grad]
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
-    for layer in layers:
-        pool: Pool = []
-        layer.shared = _SharedWeight.apply(layer.weight, dtype, pool), pool
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.shared = None
-
-
-class _SharedWeight(torch.autograd.Function):
-    """Autograd reaches this after every product that used the weight, so the pool is full by then."""
-
-    @staticmethod
-    def forward(ctx: Any, weight: Tensor, dtype: torch.dtype, pool: Pool) -> Tensor:
-        ctx.pool = pool
-        ctx.set_materialize_grads(False)
-        return weight.to(dtype)
-
-    @staticmethod
-    def backward(ctx: Any, *_: Tensor | None) -> tuple[Tensor, None, None]:
-        inputs, gradients = (torch.cat(parts) for parts in zip(*ctx.pool, strict=True))
-        ctx.pool.clear()
-        return (gradients.T @ inputs).float(), None, None
-
-
-class _PooledProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, weight: Tensor, bias: Tensor | None, pool: Pool) -> Tensor:
-        ctx.save_for_backward(values, weight)
-        ctx.pool = pool
-        return nn.functional.linear(values, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, Tensor | None, None]:
-        values, weight = ctx.saved_tensors
-        rows = gradients[0].flatten(0, -2)
-        ctx.pool.append((values.flatten(0, -2), rows))
-        return (rows @ weight).view(values.shape), None, rows.sum(0) if ctx.needs_input_grad[2] else None, None
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -151,3 +97,53 @@ def _lstm(rnn: torch.nn.RNNBase, suffix: str, values: Tensor) -> Tensor:
     weights = [getattr(rnn, f"{name}_{suffix}") for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
     zeros = values.new_zeros(1, len(values), rnn.hidden_size)
     return torch.lstm(values, (zeros, zeros), weights, True, 1, 0.0, rnn.training, False, True)[0]
+
+
+def split_transitions(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Start (tags), step (from, to) and stop (tags) scores, out of Flair's one (to, from) matrix."""
+    return matrix[:START, START], matrix[:START, :START].T, matrix[STOP, :START]
+
+
+@torch.no_grad()
+def forbid_steps(matrix: Tensor, scheme: TagScheme) -> Tensor:
+    """Rule out, in Flair's (to, from) matrix, the steps that no sequence of the scheme's tags takes."""
+    matrix[START, :] = IMPOSSIBLE
+    matrix[:, STOP] = IMPOSSIBLE
+    for previous, tag in scheme.forbidden_steps():
+        matrix[tag, [previous, START] if previous == OUTSIDE else [previous]] = IMPOSSIBLE
+    return matrix
+
+
+def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step: Tensor, stop: Tensor) -> Tensor:
+    """The negative log-likelihood of `tags` (posts, words) under `scores` (posts, words, tags), summed over posts."""
+    _, words, count = scores.shape
+    real = torch.arange(words, device=scores.device) < lengths[:, None]
+    # One (from, to) matrix for each word; padding gets the identity of the log-space product.
+    identity = (1 - torch.eye(count, device=scores.device)) * IMPOSSIBLE
+    entering = torch.cat([start.expand(1, count, count), step.expand(words - 1, count, count)])
+    matrices = torch.where(real[:, :, None, None], entering + scores[:, :, None, :], identity)
+
+    taken = (tags.roll(1, 1) * count + tags)[:, :, None]
+    gold = (matrices.flatten(2).gather(2, taken)[:, :, 0] * real).sum()
+    gold = gold + stop[tags.gather(1, lengths[:, None] - 1)].sum()
+
+    all_paths = _sum_in_pairs(matrices, identity) if count <= FEW_TAGS else _sum_word_by_word(matrices)
+    return (all_paths + stop).logsumexp(1).sum() - gold
+
+
+def _sum_word_by_word(matrices: Tensor) -> Tensor:
+    """The forward algorithm: the log-sum of the paths that end in each tag, (posts, tags)."""
+    first, *rest = matrices.unbind(1)
+    paths = first[:, 0]
+    for matrix in rest:
+        paths = (paths[:, :, None] + matrix).logsumexp(1)
+    return paths
+
+
+def _sum_in_pairs(matrices: Tensor, identity: Tensor) -> Tensor:
+    """The same sums in log2(words) rounds, since the product is associative. Each round costs the cube of the tags."""
+    while matrices.shape[1] > 1:
+        if matrices.shape[1] % 2:
+            matrices = torch.cat([matrices, identity.expand(len(matrices), 1, -1, -1)], dim=1)
+        matrices = (matrices[:, 0::2, :, :, None] + matrices[:, 1::2, None, :, :]).logsumexp(3)
+    return matrices[:, 0, 0]

@@ -1,17 +1,19 @@
 """Our word features as Flair embeddings, to be stacked. Saved Flair taggers need this module's path.
 
-Two kinds are Flair's own: a frozen character language model, and a small BiLSTM over each word's characters,
-which is trained with the tagger.
+Three kinds are Flair's own: a frozen character language model, any other frozen embeddings of a user's, and a small
+BiLSTM over each word's characters, which is trained with the tagger.
 """
 
 import contextlib
 import hashlib
+import io
 import json
 import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,7 +28,7 @@ from sinai_spans.embeddings.kernels import bilstm
 from sinai_spans.embeddings.lookup import readable
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError, first_line
-from sinai_spans.io.files import read_json, write_json
+from sinai_spans.io.files import read_json, replacing, write_json
 from sinai_spans.quiet_flair import (
     CharacterEmbeddings,
     Dictionary,
@@ -35,6 +37,7 @@ from sinai_spans.quiet_flair import (
     Sentence,
     StackedEmbeddings,
     TokenEmbeddings,
+    evaluating,
     flair,
     flair_device,
     register_embeddings,
@@ -43,6 +46,7 @@ from sinai_spans.quiet_flair import (
 
 SHAPE_FILE = "language-model.json"
 WEIGHTS_FILE = "language-model.safetensors"
+PICKLE_FILE = "embeddings.pt"
 SHAPE = ("is_forward_lm", "hidden_size", "nlayers", "embedding_size", "nout", "document_delimiter", "recurrent_type")
 
 STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
@@ -61,8 +65,8 @@ class FrozenLanguageModel:
         with flair_device(device):
             model = LanguageModel(dictionary, **{key: shape[key] for key in SHAPE}, dropout=0.0, has_decoder=False)
             model.load_state_dict(weights)
-            self._embeddings = FlairEmbeddings(model, is_lower=shape["is_lower"])
-        self.width: int = self._embeddings.embedding_length
+            self.embeddings = FlairEmbeddings(model, is_lower=shape["is_lower"])
+        self.width: int = self.embeddings.embedding_length
 
     @classmethod
     def unpickle(cls, name: str, setting: str, device: torch.device) -> Self:
@@ -73,10 +77,16 @@ class FrozenLanguageModel:
         except Exception as error:  # a download and a pickle can raise anything
             advice = f"Choose another with --set {setting}=NAME_OR_FILE."
             raise InputError(f"Cannot load the Flair language model {name}: {first_line(error)}. {advice}") from error
+        return cls.of(embeddings, device)
+
+    @classmethod
+    def of(cls, embeddings: FlairEmbeddings, device: torch.device) -> Self:
+        """A copy of Flair's embeddings, without the decoder that only predicts characters."""
         model = embeddings.lm
         shape = {key: getattr(model, key) for key in SHAPE}
         shape |= {"characters": model.dictionary.get_items(), "is_lower": embeddings.is_lower}
-        return cls(shape, {key: value.cpu().clone() for key, value in model.state_dict().items()}, device)
+        weights = {key: value.cpu().clone() for key, value in model.state_dict().items() if "decoder." not in key}
+        return cls(shape, weights, device)
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> Self:
@@ -96,22 +106,79 @@ class FrozenLanguageModel:
         self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
     ) -> list[Tensor]:
         """(words, width) on the CPU for each post."""
+        encode = partial(embed_with_flair, self.embeddings)
         if cache is None:
-            return self._encode(posts)
-        identity: dict[str, object] = {"language_model": self.digest()}
-        return cached_features(cache, identity, posts, self._encode, width=self.width, half=bf16)
-
-    def _encode(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
-        features = [torch.zeros(0, self.width) for _ in posts]
-        with flair_device(self.device):
-            for batch in batches_by_length([sum(map(len, words)) + len(words) for words in posts]):
-                sentences = self._embeddings.embed([to_sentence(posts[index]) for index in batch])
-                for index, sentence in zip(batch, sentences, strict=True):
-                    features[index] = torch.stack([token.get_embedding() for token in sentence]).cpu()
-        return features
+            return encode(posts)
+        return cached_features(cache, {"language_model": self.digest()}, posts, encode, width=self.width, half=bf16)
 
 
-Features = WordVectors | FrozenEncoder | FrozenLanguageModel
+class PickledEmbeddings:
+    """Frozen Flair embeddings of any class. Only a pickle can hold them, so their model's folder needs trust."""
+
+    def __init__(self, embeddings: TokenEmbeddings) -> None:
+        self.embeddings = embeddings
+        self.width: int = embeddings.embedding_length
+
+    @classmethod
+    def load(cls, file: Path | io.BytesIO, device: torch.device) -> Self:
+        with flair_device(device):
+            kind, state = torch.load(file, device, weights_only=False)
+            return cls(kind.load_embedding(state) if isinstance(state, dict) else state)
+
+    def pickled(self) -> bytes:
+        """Flair's own classes are saved by their parameters, as in its models, and any other as it is."""
+        kind = type(self.embeddings)
+        file = io.BytesIO()
+        try:
+            has_parameters = "embeddings_name" in vars(kind)
+            state = self.embeddings.save_embeddings() if has_parameters else self.embeddings
+            if has_parameters:
+                del state["__cls__"]
+            torch.save((kind, state), file, pickle_protocol=4)
+        except Exception as error:  # an object can raise anything as it is pickled
+            raise InputError(f"{kind.__name__} cannot be saved with the model: {first_line(error)}.") from error
+        return file.getvalue()
+
+    def save(self, folder: Path) -> None:
+        with replacing(folder / PICKLE_FILE) as scratch:
+            scratch.write_bytes(self.pickled())
+
+    def digest(self) -> str:
+        """A pickle's bytes differ from one sitting to the next, so a resumed run goes by the class and the weights."""
+        digest = hashlib.sha256(f"{type(self.embeddings).__name__} {self.width}".encode())
+        for _, weight in sorted(self.embeddings.state_dict().items()):
+            digest.update(weight.cpu().float().numpy().tobytes())
+        return digest.hexdigest()
+
+    @cached_property
+    def _identity(self) -> dict[str, object]:
+        return {"pickle": hashlib.sha256(self.pickled()).hexdigest()}
+
+    def features(
+        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
+    ) -> list[Tensor]:
+        """(words, width) on the CPU for each post."""
+        encode = partial(embed_with_flair, self.embeddings)
+        if cache is None:
+            return encode(posts)
+        return cached_features(cache, self._identity, posts, encode, width=self.width, half=bf16)
+
+
+def embed_with_flair(embeddings: TokenEmbeddings, posts: Sequence[Sequence[str]]) -> list[Tensor]:
+    """Flair's own vectors of each post's words, as (words, width)."""
+    features = [torch.zeros(0, embeddings.embedding_length) for _ in posts]
+    with evaluating(embeddings):
+        for batch in batches_by_length([sum(map(len, words)) + len(words) for words in posts]):
+            sentences = [to_sentence(posts[index]) for index in batch]
+            for sentence in sentences:
+                Sentence.set_context_for_sentences([sentence])  # or else the batch's other posts are its context
+            embeddings.embed(sentences)
+            for index, sentence in zip(batch, sentences, strict=True):
+                features[index] = torch.stack([token.get_embedding() for token in sentence]).cpu().float()
+    return features
+
+
+Features = WordVectors | FrozenEncoder | FrozenLanguageModel | PickledEmbeddings
 
 
 @register_embeddings
@@ -154,6 +221,7 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
             return {"name": self.name, "words": self.features.words, "matrix": self.features.matrix}
         if isinstance(self.features, FrozenLanguageModel):
             return {"name": self.name, "shape": self.features.shape, "weights": self.features.weights}
+        assert isinstance(self.features, FrozenEncoder)
         return {"name": self.name, "source": asdict(self.features.source), "layers": self.features.layers}
 
     @classmethod

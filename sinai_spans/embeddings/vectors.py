@@ -26,6 +26,8 @@ ADVICE = "Name a GloVe or word2vec file with --set vectors=FILE."
 
 
 class WordVectors:
+    """A row of `matrix` for each word. A further, last row is for unknown words, which are otherwise all zeros."""
+
     def __init__(self, words: list[str], matrix: Tensor) -> None:
         self.words = words
         self.matrix = matrix
@@ -33,9 +35,14 @@ class WordVectors:
         self._rows = {word: row for row, word in enumerate(words)}
 
     def features(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
-        """(words, width) for each post. An unknown word is all zeros."""
+        """(words, width) for each post."""
         rows = torch.tensor([vector_row(word, self._rows) for words in posts for word in words], dtype=torch.long)
-        return list((self.matrix[rows] * (rows >= 0)[:, None]).split([len(words) for words in posts]))
+        has_row = (rows >= 0) | (len(self.matrix) > len(self.words))
+        return list((self.matrix[rows] * has_row[:, None]).split([len(words) for words in posts]))
+
+    def table(self) -> Tensor:
+        """The matrix with its row for unknown words, as Flair and the exported graph hold it."""
+        return torch.cat([self.matrix, torch.zeros(1, self.width)])[: len(self.words) + 1]
 
     def digest(self) -> str:
         digest = hashlib.sha256(json.dumps(self.words).encode())

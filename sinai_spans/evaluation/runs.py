@@ -47,10 +47,10 @@ from sinai_spans.policy import BENCHMARK, Policy
 from sinai_spans.spans import (
     Annotation,
     Detection,
-    LabelledSpan,
     Offsets,
     Post,
     Span,
+    annotation_of,
     offsets_of,
     offsets_to_annotation,
 )
@@ -245,11 +245,6 @@ def open_run(run: object, gold: Corpus[Post], *, trust_pickle: bool = False) -> 
     choice, model = model_of(run, trust_pickle=trust_pickle)
     policy = run.policy.overridden("benchmark", None) if isinstance(run, Detector) else BENCHMARK
     return model_run(choice, gold.posts, policy, model)
-
-
-def annotation_of(spans: Iterable[Span]) -> Annotation:
-    """A detection's spans, as the gold holds them."""
-    return tuple(LabelledSpan(span.start, span.end, span.label) for span in spans)
 
 
 def decode_all(taggings: Sequence[Tagging], threshold: float | None = None) -> list[Offsets]:

@@ -20,6 +20,8 @@ WORDS_FILE = "lexicon.json"
 
 
 class LexiconSettings(BaseSettings):
+    packages = ()
+
     family: Literal["lexicon"]
     min_count: PositiveInt = 2
     threshold: Threshold = 0.5

@@ -1,12 +1,22 @@
 """From a folder to a model of whichever family it holds."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from sinai_spans.errors import InputError, missing_package
-from sinai_spans.families.table import StoredConfig, family_of, resolve
+from sinai_spans.decoding.crf import TRANSITIONS_FILE, Transitions
+from sinai_spans.errors import InputError, missing_package, require_training_extra
+from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
+from sinai_spans.families.lexicon import Lexicon, LexiconSettings
+from sinai_spans.families.nested.model import NestedTagger
+from sinai_spans.families.nested.settings import NestedSettings
+from sinai_spans.families.raters.model import Member, RaterModel
+from sinai_spans.families.raters.settings import EnsembleSettings, RaterSettings
+from sinai_spans.families.table import StoredConfig, network_class, require_packages
+from sinai_spans.families.tagger import FlatTagger
 from sinai_spans.io.files import read_json
 from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
@@ -15,14 +25,15 @@ from sinai_spans.models.config import (
     CHECKPOINT_FOLDER,
     CONFIG_FILE,
     FORMAT_VERSION,
+    MEMBERS_FOLDER,
     SEED_FOLDERS,
     Config,
     check_version,
     check_weights,
 )
+from sinai_spans.moderator.settings import ModeratorSettings
 from sinai_spans.runtime.threads import core_count
-
-FOREIGN_OPENER = "families.foreign.model:open_foreign"
+from sinai_spans.text.analyzer import Analyzer
 
 
 def load_model(choice: ModelChoice) -> Model:
@@ -36,9 +47,9 @@ def load_model(choice: ModelChoice) -> Model:
         kind = config.settings.family if config else "tagger of another library's"
         raise InputError(f"Only a rater model has a panel size, and {choice.name} is a {kind}.")
     if config and not config.export:
-        family_of(config).require_packages()
+        require_packages(config.settings)
     try:
-        model: Model = resolve(family_of(config).opener)(choice, config) if config else resolve(FOREIGN_OPENER)(choice)
+        return open_model(choice, config) if config else _open_foreign(choice)
     except InputError:
         raise
     except ImportError as error:
@@ -48,7 +59,66 @@ def load_model(choice: ModelChoice) -> Model:
     except Exception as error:  # safetensors, torch and onnxruntime report a damaged file in many ways
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"Cannot open the model in {choice.name}: {cause}. Copy the whole folder again.") from error
-    return model
+
+
+def open_model(choice: ModelChoice, config: Config) -> Model:
+    """The model of the family that `config` names, with its weights from the chosen folder."""
+    settings = config.settings
+    if isinstance(settings, LexiconSettings):
+        return Lexicon.open(choice, config)
+    if isinstance(settings, EnsembleSettings):
+        return RaterModel(settings, [_open_member(choice, name) for name in settings.members], choice.panel_size)
+    scorer = open_scorer(choice, config)
+    if isinstance(settings, RaterSettings):
+        return RaterModel(settings, [Member(settings, scorer)], choice.panel_size)
+    if isinstance(settings, NestedSettings):
+        return NestedTagger(settings, scorer)
+    if isinstance(settings, ModeratorSettings):
+        from sinai_spans.moderator.model import Moderator
+
+        return Moderator.open(choice, config, scorer)
+    if config.export and settings.crf:
+        return FlatTagger.of(settings, scorer, Transitions(*map(np.array, read_json(choice.path / TRANSITIONS_FILE))))
+    return FlatTagger.of(settings, scorer, scorer.transitions() if settings.crf else None)
+
+
+def _open_member(ensemble: ModelChoice, name: str) -> Member:
+    folder = ensemble.path / MEMBERS_FOLDER / name
+    model = load_model(replace(ensemble, location=folder, name=str(folder)))
+    if not isinstance(model, RaterModel):
+        raise InputError(f"{folder} is not a rater model. Copy the whole folder again.")
+    return model.members[0]
+
+
+def _open_foreign(choice: ModelChoice) -> FlatTagger:
+    """A tagger of Flair's or of transformers'. It gets our words, so its spans have exact offsets like any other's."""
+    if choice.is_flair:
+        require_flair(choice)
+        from sinai_spans.families.foreign.flair_tagger import FlairScorer
+
+        flair = FlairScorer(choice)
+        return FlatTagger(Analyzer("auto"), flair, flair.scheme, flair.transitions())
+    require_training_extra("A Hugging Face token classifier", "torch", "transformers")
+    from sinai_spans.families.foreign.token_classifier import TokenClassifierScorer
+
+    classifier = TokenClassifierScorer(choice)
+    return FlatTagger(Analyzer("auto"), classifier, classifier.scheme, classifier.transitions())
+
+
+def require_flair(choice: ModelChoice) -> None:
+    """Raise InputError unless the chosen Flair tagger may be opened, and Flair is installed."""
+    if choice.flair_tagger is None:
+        choice.require_trust(f"{choice.name} is a file, not a model folder. If Flair saved it, it is a pickle")
+    require_training_extra("A Flair tagger", "torch", "flair")
+
+
+def convert_flair(choice: ModelChoice, folder: Path) -> ModelChoice:
+    """Convert the chosen Flair tagger to one of our families, in a new `folder`, and choose that."""
+    require_flair(choice)
+    from sinai_spans.families.foreign.conversion import convert_flair_tagger
+
+    convert_flair_tagger(choice, folder)
+    return replace(choice, location=folder, flair_tagger=None, trust_pickle=True)  # any pickle there is the tagger's
 
 
 def read_config(folder: Path) -> Config:
@@ -90,13 +160,12 @@ def read_own_config(choice: ModelChoice) -> Config | None:
 def open_scorer(choice: ModelChoice, config: Config) -> Any:
     """The folder's network: on onnxruntime if it is exported, and otherwise in torch."""
     check_weights(choice.path, config.weights)
-    family = family_of(config)
-    return resolve(family.exported)(choice, config) if config.export else resolve(family.network).load(choice, config)
+    if not config.export:
+        return network_class(config.settings).load(choice, config)
+    if isinstance(config.settings, BilstmCrfSettings):
+        from sinai_spans.families.bilstm_crf.exported import ExportedBilstmCrf
 
-
-def open_graphs(choice: ModelChoice, config: Config) -> Any:
-    """An exported encoder with its head."""
+        return ExportedBilstmCrf(choice, config)
     from sinai_spans.runtime.onnx import OnnxScorer
 
-    assert config.export is not None
     return OnnxScorer(choice.path, config.export, config.settings.stages, choice.threads or core_count(), choice.device)

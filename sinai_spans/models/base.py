@@ -17,7 +17,7 @@ from sinai_spans.policy import Policy
 from sinai_spans.policy.applying import Tagger, tag_under_policy
 from sinai_spans.runtime.threads import FORKS
 from sinai_spans.spans import Post
-from sinai_spans.text.analyzer import NO_CONTEXT, Context
+from sinai_spans.text.analyzer import Context
 
 BATCH_POSTS = 256
 
@@ -64,7 +64,7 @@ def tag_in_batches(model: Model, posts: Iterable[Post], policy: Policy) -> Itera
 
 
 def score_in_context(scorer: Scorer, posts: Sequence[Tagging], contexts: Sequence[Context]) -> list[Floats]:
-    """As `score_words`, where the scorer also reads the words around each post."""
+    """A scorer's array for each post's words, which it reads with those around them. A post may have no word."""
     shown = [
         [*context.before, *(word.text for word in post.words), *context.after]
         for post, context in zip(posts, contexts, strict=True)
@@ -75,11 +75,6 @@ def score_in_context(scorer: Scorer, posts: Sequence[Tagging], contexts: Sequenc
         next(scores)[len(context.before) :][: len(post.words)] if post.words else np.zeros((0, 1))
         for post, context in zip(posts, contexts, strict=True)
     ]
-
-
-def score_words(scorer: Scorer, posts: Sequence[Tagging]) -> list[Floats]:
-    """A scorer's arrays for these posts' words. A post with no word gets an array with no row."""
-    return score_in_context(scorer, posts, [NO_CONTEXT] * len(posts))
 
 
 class StageOutput(NamedTuple):

@@ -82,6 +82,14 @@ class ModelChoice:
         """Whether another library trained it: Flair or transformers."""
         return self.is_flair or (self.name.startswith(PREFIX) and not is_own_folder(self.path))
 
+    def require_trust(self, cause: str) -> None:
+        """Raise an InputError that begins with `cause`, unless the user has allowed pickles."""
+        if not self.trust_pickle:
+            raise InputError(
+                f"{cause}, and opening one runs any code in it. If you trust it, add --trust-pickle "
+                "(trust_pickle=True in Python)."
+            )
+
     def fingerprint(self) -> str:
         """A hash that changes when the model is trained again."""
         if self.flair_tagger is not None:

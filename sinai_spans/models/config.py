@@ -57,7 +57,7 @@ _OLDER_MODERATOR = {
 _OWN_FILE = re.compile(
     r"[^/]+\.(?:safetensors|onnx)"
     r"|(?:characters|gate|lexicon|tokenizer|transitions|vocabulary)\.json"
-    r"|(?:characters|encoder|vectors|encoders\.[^/]+|flair\.[^/]+)/[^./][^/]*(?<!\.md)(?<!\.log)"
+    r"|(?:characters|encoder|vectors|(?:embeddings|encoders|flair)\.[^/]+)/[^./][^/]*(?<!\.md)(?<!\.log)"
 )
 
 
@@ -98,10 +98,12 @@ class Distance(BaseModel):
 
     source: str
     posts: int
-    same_spans: float  # the share of posts
-    f1: float  # with the original's spans as gold
-    mean_change: float  # of a word's probability
-    largest_change: float
+    spans: int | None = None  # that the original marks. An older export did not count them.
+    kept_spans: int = 0  # those of them that the copy marks exactly
+    added_spans: int = 0  # those that only the copy marks
+    span_f1: float | None = None  # with the original's spans as gold, if they are enough to tell
+    mean_change: float | None = None  # of a word's probability
+    largest_change: float | None = None
 
 
 class Export(BaseModel):

@@ -18,7 +18,7 @@ from pydantic import (
 from sinai_spans.text.analyzer import Analyzer
 
 MAX_PANEL_SIZE = 25
-Splitter = Literal["nltk", "regex", "treebank", "unicode", "whitespace"]
+Splitter = Literal["auto", "nltk", "regex", "treebank", "unicode", "whitespace"]
 Metric = Literal["f1", "span_f1", "token_f1"]
 METRIC_NAMES = {"f1": "F1", "span_f1": "exact-span F1", "token_f1": "token F1"}
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:[0-9]+)?)$"
@@ -35,6 +35,7 @@ class SettingsTable(BaseModel):
 
 class BaseSettings(SettingsTable):
     fixed_by_weights: ClassVar[tuple[str, ...]] = ()  # the settings that `--from` takes from the saved model
+    packages: ClassVar[tuple[str, ...]] = ("torch", "transformers")  # to be trained, and to run unexported
 
     family: str
     splitter: Splitter = "whitespace"

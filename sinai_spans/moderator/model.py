@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.families.loading import open_scorer
 from sinai_spans.models.choice import EarlyExit, ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.moderator.adapt.adapter import Adapter, SiteAdaptation, read_adapters
@@ -47,10 +46,10 @@ class Moderator:
         self.threshold = self.criteria.threshold
 
     @classmethod
-    def open(cls, choice: ModelChoice, config: Config) -> Self:
+    def open(cls, choice: ModelChoice, config: Config, scorer: StagedScorer) -> Self:
         return cls(
             config.settings,
-            open_scorer(choice, config),
+            scorer,
             Calibration.read(choice.path),
             NgramRegression.read(choice.path) if config.settings.ngram_weight else None,
             adapters=read_adapters(choice.path, config.adaptations),

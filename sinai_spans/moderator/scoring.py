@@ -5,7 +5,6 @@ spellings and inflections that a small encoder's sub-words blur, and costs one l
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +17,7 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from sinai_spans.decoding.raters import Floats
-from sinai_spans.decoding.tagging import sigmoid
+from sinai_spans.decoding.tagging import batches_by_length, sigmoid
 from sinai_spans.families.raters.model import RaterScorer
 from sinai_spans.models.base import Array, StageOutput
 from sinai_spans.models.choice import EarlyExit
@@ -205,15 +204,11 @@ class PassageScorer:
         ]
 
 
-def equal_length_groups(windows: Iterable[Input]) -> Iterator[list[Input]]:
+def equal_length_groups(inputs: Iterable[Input]) -> Iterator[list[Input]]:
     """Windows of one length need no padding, which would cost time and change their scores."""
-    by_length: dict[int, list[Input]] = defaultdict(list)
-    for window in windows:
-        by_length[len(window[0])].append(window)
-    for length, alike in by_length.items():
-        size = max(1, GROUP_SUBWORDS // length)
-        for start in range(0, len(alike), size):
-            yield alike[start : start + size]
+    windows = list(inputs)
+    batches = batches_by_length([len(ids) for ids, _ in windows], GROUP_SUBWORDS, least_fill=1)
+    return ([windows[index] for index in batch] for batch in batches)
 
 
 def _count_subwords(group: Sequence[Input]) -> int:

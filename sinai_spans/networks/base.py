@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -131,9 +132,12 @@ def copy_weights(module: torch.nn.Module, saved: Mapping[str, Tensor], old: RowN
         if name not in saved:
             continue
         layer = name.rpartition(".")[0]
-        if layer in new:
+        if layer in new and layer in old:
             sources, targets = shared_rows(old[layer], new[layer])
-            weight[targets] = saved[name][sources].to(weight)
+            if name.endswith("transitions"):  # its columns are tags too
+                weight[np.ix_(targets, targets)] = saved[name][np.ix_(sources, sources)].to(weight)
+            else:
+                weight[targets] = saved[name][sources].to(weight)
         elif saved[name].shape == weight.shape:
             weight.copy_(saved[name])
 

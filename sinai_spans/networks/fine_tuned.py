@@ -1,23 +1,23 @@
 """What the families that fine-tune an encoder share: an encoder, a head, and their files."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import nn
+from torch import Tensor, nn
 
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.embeddings.encoder import ENCODER_FOLDER, Encoder, EncoderSource, locate
-from sinai_spans.embeddings.kernels import pooled_weight_gradients, speed_up_dropout
+from sinai_spans.embeddings.kernels import speed_up_dropout
 from sinai_spans.errors import InputError
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.base import RowNames, choose_device, copy_weights, device_for
+from sinai_spans.text.subwords import Window
 
 HEAD_FILE = "head.safetensors"
 FamilySettings = TypeVar("FamilySettings", bound=FineTuningSettings)
@@ -40,8 +40,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
     @abstractmethod
     def new_head(self) -> nn.Module: ...
 
-    def row_names(self, labels: Sequence[str]) -> RowNames:
-        """The head's layers that depend on the labels, with the name of each row for these labels."""
+    def row_names(self, settings: FineTuningSettings) -> RowNames:
+        """The head's layers that depend on the labels, with the name of each row under these settings."""
         return {}
 
     @classmethod
@@ -53,8 +53,8 @@ class FineTuned(ABC, Generic[FamilySettings]):
     def start_from(cls, settings: FamilySettings, choice: ModelChoice, config: Config) -> Self:
         """With the encoder of a saved model of any fine-tuned family, and as much of its head as fits."""
         network = cls._to_train(settings, _stored_encoder(choice.path, config), config.origins["encoder"], stored=True)
-        old = network.row_names(config.settings.labels)
-        new = network.row_names(settings.labels)
+        old = network.row_names(config.settings)
+        new = network.row_names(settings)
         copy_weights(network.head, load_file(choice.path / HEAD_FILE), old, new)
         network.head_is_new = (config.settings.family, config.settings.labels) != (settings.family, settings.labels)
         return network
@@ -99,9 +99,9 @@ class FineTuned(ABC, Generic[FamilySettings]):
         with torch.no_grad():
             return [self.head(states).cpu().double().numpy() for states in self.encoder.word_states(posts)]
 
-    def training_pass(self) -> AbstractContextManager[None]:
-        # Pooling holds every layer's inputs, which is the memory that checkpointing is there to save.
-        return nullcontext() if self.settings.gradient_checkpointing else pooled_weight_gradients(self.encoder)
+    def group_states(self, groups: Iterable[Sequence[Window]]) -> Tensor:
+        """The states of all the windows' sub-words, end to end. Each group is padded by itself."""
+        return torch.cat([self.encoder(windows) for windows in groups])
 
 
 def _stored_encoder(folder: Path, config: Config) -> EncoderSource:

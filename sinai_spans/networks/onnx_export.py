@@ -21,7 +21,7 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 from transformers import XLMTokenizer
 
-from sinai_spans.embeddings.encoder import Encoder
+from sinai_spans.embeddings.encoder import Encoder, chosen_layers, mean_of_layers
 from sinai_spans.errors import InputError
 from sinai_spans.models.config import Export
 from sinai_spans.networks.fine_tuned import FineTuned
@@ -158,15 +158,15 @@ def write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
     return Export(layout=encoder.subwords.layout)
 
 
-def add_encoder(graph: Graph, encoder: Encoder, folder: Path, *, mean_of_layers: bool = False) -> str:
+def add_encoder(graph: Graph, encoder: Encoder, folder: Path, layers: str = "last") -> str:
     """Add an encoder that reads one window's ids from the graph's input, and gives (sub-words, width)."""
     if is_bert_like(encoder):
-        layers = [add_embeddings(graph, graph.add("Unsqueeze", "input", np.array([0])), encoder)]
+        every_layer = [add_embeddings(graph, graph.add("Unsqueeze", "input", np.array([0])), encoder)]
         for layer in encoder.stack:
-            layers.append(add_layer(graph, layers[-1], layer))
-        states = graph.add("Mean", *layers) if mean_of_layers else layers[-1]
+            every_layer.append(add_layer(graph, every_layer[-1], layer))
+        states = every_layer[-1] if layers == "last" else graph.add("Mean", *chosen_layers(every_layer, layers))
     else:
-        states = add_traced(graph, encoder, folder, mean_of_layers=mean_of_layers)
+        states = add_traced(graph, encoder, folder, layers)
     return graph.add("Squeeze", states, np.array([0]))
 
 
@@ -244,26 +244,25 @@ def _add_and_normalize(graph: Graph, one: str, other: str, norm: Any) -> str:
 
 
 class _OneWindow(torch.nn.Module):
-    def __init__(self, encoder: Encoder, mean_of_layers: bool) -> None:
+    def __init__(self, encoder: Encoder, layers: str) -> None:
         super().__init__()
         self.transformer = encoder.transformer
         self.suffix_types = encoder.suffix_types
-        self.mean_of_layers = mean_of_layers
+        self.layers = layers
 
     def forward(self, ids: Tensor) -> Tensor:
         inputs = {"input_ids": ids[None], "attention_mask": torch.ones_like(ids)[None]}
         if any(self.suffix_types):
             body = torch.zeros_like(ids[: -len(self.suffix_types)])
             inputs["token_type_ids"] = torch.cat([body, torch.tensor(self.suffix_types)])[None]
-        output = self.transformer(**inputs, output_hidden_states=self.mean_of_layers)
-        states: Tensor = torch.stack(output.hidden_states).mean(0) if self.mean_of_layers else output.last_hidden_state
-        return states
+        output = self.transformer(**inputs, output_hidden_states=self.layers != "last")
+        return mean_of_layers(output, self.layers)
 
 
-def add_traced(graph: Graph, encoder: Encoder, folder: Path, *, mean_of_layers: bool) -> str:
+def add_traced(graph: Graph, encoder: Encoder, folder: Path, layers: str) -> str:
     """Add the whole encoder, which reads the graph's input. It is traced in `folder`, where a next run cleans up."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        traced = _trace(encoder, mean_of_layers, f"{scratch}/encoder.onnx").graph
+        traced = _trace(encoder, layers, f"{scratch}/encoder.onnx").graph
     weights = {weight.name: weight for weight in traced.initializer}
     table = tuple(encoder.transformer.get_input_embeddings().weight.shape)
     used: set[str] = set()
@@ -283,8 +282,8 @@ def add_traced(graph: Graph, encoder: Encoder, folder: Path, *, mean_of_layers: 
     return STATES
 
 
-def _trace(encoder: Encoder, mean_of_layers: bool, path: str) -> onnx.ModelProto:
-    window = _OneWindow(encoder, mean_of_layers).cpu().eval()
+def _trace(encoder: Encoder, layers: str, path: str) -> onnx.ModelProto:
+    window = _OneWindow(encoder, layers).cpu().eval()
     ids = torch.tensor(encoder.subwords.head(["word"] * 3).ids)
     options: dict[str, Any] = {"input_names": ["input"], "output_names": [STATES], "dynamic_axes": {"input": {0: "n"}}}
     try:

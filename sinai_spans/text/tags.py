@@ -1,17 +1,18 @@
 """From character spans to the tags of words, and back.
 
-`TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the BIO tags that our own models learn. Both
+`TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the tags that our own models learn. Both
 decode by `tags_to_spans`.
 """
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
 from sinai_spans.text.words import Word, is_blank
 
+TagFormat = Literal["BIO", "BIOES"]
 OUTSIDE = 0  # the number of the tag `O` in a `TagScheme`
 _OUTSIDE_NAMES = frozenset({"O", "0", "LABEL_0", "_", "-"})
 _PADDING_NAMES = frozenset({"", "<unk>", "<START>", "<STOP>", "[PAD]", "[CLS]", "[SEP]"})
@@ -155,13 +156,14 @@ def spans_to_bio(spans: Iterable[WordSpan], length: int) -> list[str]:
 
 
 class TagScheme:
-    """BIO tags for some labels: `O`, and then `B-` and `I-` for each. With no labels, the one label is `toxic`."""
+    """The tags of some labels: `O`, and then each prefix of the format for each label. The default label is `toxic`."""
 
-    def __init__(self, labels: Sequence[str] = ()) -> None:
+    def __init__(self, labels: Sequence[str] = (), tag_format: TagFormat = "BIO") -> None:
         self.labels = tuple(labels) or (DEFAULT_LABEL,)
         self._is_default = not labels
-        self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in "BI"))
-        self.tags = [Tag("O"), *(Tag(prefix, label) for label in self.labels for prefix in "BI")]
+        self._prefixes = tag_format.replace("O", "")
+        self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in self._prefixes))
+        self.tags = [Tag("O"), *(Tag(prefix, label) for label in self.labels for prefix in self._prefixes)]
 
     def gold_spans(self, post: Post, words: Sequence[Word]) -> list[WordSpan]:
         """With no labels, gold is a set of toxic characters. With some, spans that touch stay apart."""
@@ -174,8 +176,10 @@ class TagScheme:
         """The number of each word's tag, in a sentence of `length` words."""
         tags = [OUTSIDE] * length
         for first, stop, label in spans:
-            begin = 2 * self.labels.index(label) + 1
-            tags[first:stop] = [begin] + [begin + 1] * (stop - first - 1)
+            prefixes = "B" + "I" * (stop - first - 1)
+            if "E" in self._prefixes:
+                prefixes = "S" if prefixes == "B" else prefixes[:-1] + "E"
+            tags[first:stop] = [self.tags.index(Tag(prefix, label)) for prefix in prefixes]
         return tags
 
     def decode(self, tags: Sequence[int]) -> list[WordSpan]:
@@ -183,12 +187,12 @@ class TagScheme:
         return tags_to_spans([self.tags[tag] for tag in tags])
 
     def forbidden_steps(self) -> list[tuple[int, int]]:
-        """Each pair of tags in which the second is an I that cannot follow the first. A post begins as if after O."""
+        """Each pair of tags whose second continues no span, though it says so. A post begins as if after O."""
         return [
             (previous_number, number)
             for previous_number, previous in enumerate(self.tags)
             for number, tag in enumerate(self.tags)
-            if tag.prefix == "I" and not continues(previous, tag)
+            if tag.prefix in "IE" and not continues(previous, tag)
         ]
 
 
@@ -214,15 +218,23 @@ def _gap_is_inside(post: Post, start: int, end: int) -> bool:
     return all(offset in post.offsets or is_blank(post.text[offset]) for offset in range(start, end))
 
 
-def annotation_to_word_spans(annotation: Annotation, words: Sequence[Word]) -> list[WordSpan]:
-    """A span claims the words that it covers half of. Of two that overlap, the earlier or outer keeps a word."""
+def claimed_words(span: LabelledSpan, words: Sequence[Word], *, by_touch: bool = False) -> list[int]:
+    """The indexes of the words that a span covers half of or, `by_touch`, any character of."""
+    first = bisect_right(words, span.start, key=lambda word: word.end)
+    stop = bisect_left(words, span.end, key=lambda word: word.start)
+    return [index for index in range(first, stop) if by_touch or _covers_half(span.start, span.end, words[index])]
+
+
+def annotation_to_word_spans(
+    annotation: Annotation, words: Sequence[Word], *, by_touch: bool = False
+) -> list[WordSpan]:
+    """Each span on the words that it claims. Of two that overlap, the earlier or outer keeps a word."""
     spans: list[WordSpan] = []
-    for start, end, label in sorted(annotation, key=lambda span: (span.start, -span.end)):
-        first = max(bisect_right(words, start, key=lambda word: word.end), spans[-1].stop if spans else 0)
-        touched = range(first, bisect_left(words, end, key=lambda word: word.start))
-        claimed = [index for index in touched if _covers_half(start, end, words[index])]
+    for span in sorted(annotation, key=lambda span: (span.start, -span.end)):
+        first_free = spans[-1].stop if spans else 0
+        claimed = [index for index in claimed_words(span, words, by_touch=by_touch) if index >= first_free]
         if claimed:
-            spans.append(WordSpan(claimed[0], claimed[-1] + 1, label))
+            spans.append(WordSpan(claimed[0], claimed[-1] + 1, span.label))
     return spans
 
 
@@ -249,15 +261,12 @@ def word_spans_to_annotation(spans: Iterable[WordSpan], words: Sequence[Word]) -
 def annotation_to_word_ranges(annotation: Annotation, words: Sequence[Word]) -> list[tuple[int, int]]:
     """A span claims each word that it touches. Spans that share a word merge, and neighbours stay apart."""
     ranges: list[tuple[int, int]] = []
-    for start, end, _ in sorted(annotation):
-        first = bisect_right(words, start, key=lambda word: word.end)
-        stop = bisect_left(words, end, key=lambda word: word.start)
-        if first >= stop:
-            continue
-        if ranges and first < ranges[-1][1]:
-            ranges[-1] = (ranges[-1][0], max(stop, ranges[-1][1]))
-        else:
-            ranges.append((first, stop))
+    for span in sorted(annotation):
+        claimed = claimed_words(span, words, by_touch=True)
+        if claimed and ranges and claimed[0] < ranges[-1][1]:
+            ranges[-1] = (ranges[-1][0], max(claimed[-1] + 1, ranges[-1][1]))
+        elif claimed:
+            ranges.append((claimed[0], claimed[-1] + 1))
     return ranges
 
 

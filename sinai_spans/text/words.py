@@ -20,7 +20,7 @@ _BLANK = "\x00-\x20\x7f-\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _SIGNS = r"!-/:-@\[-`{-~" + "\xa1-\xbf\u200b-\u2bff\u3001-\u3003\ufe0f\ufeff\U0001f000-\U0001faff"
 _LETTER = f"[^{_BLANK}{_SIGNS}]"
 _NOT = f"[nN]['\u2019][tT](?!{_LETTER})"
-_WORD_PATTERN = "|".join(
+WORD_PATTERN = "|".join(
     [
         "[A-Za-z]+(?=[ ,.])",  # a short cut for most words, which the rules below would find too
         _NOT,
@@ -31,11 +31,12 @@ _WORD_PATTERN = "|".join(
         f"[^{_BLANK}]",
     ]
 )
-_WORD = re.compile(_WORD_PATTERN)
+_WORD = re.compile(WORD_PATTERN)
 _VISIBLE = re.compile(f"[^{_BLANK}]")
 _CHUNK = re.compile(f"[^{_BLANK}]+")
 # The others give the same words for a run between white space wherever it stands.
-SPLITS_BY_SENTENCE = {"treebank"}
+SPLITS_BY_SENTENCE = {"treebank", "auto"}
+_OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 
 _ANY_BLANK = r"[\s\p{Cc}\u200b\u200e\u200f\u2060\ufeff]"
 _IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc]"
@@ -99,7 +100,7 @@ def _nltk_tokenizer() -> Any:
     require_training_extra("The NLTK word splitter", "nltk")
     from nltk.tokenize import RegexpTokenizer
 
-    return RegexpTokenizer(_WORD_PATTERN)
+    return RegexpTokenizer(WORD_PATTERN)
 
 
 def fold(text: str) -> str:
@@ -120,6 +121,11 @@ def split_regex(text: str) -> list[Word]:
 def split_unicode(text: str) -> list[Word]:
     """Words in any script. A Chinese or Japanese character is a word, and so is a Thai letter with its vowels."""
     return [Word(match[0], *match.span()) for match in UNICODE_WORD.finditer(text)]
+
+
+def split_auto(text: str) -> list[Word]:
+    """For a tagger of another library's, which names no splitter. English ones learnt `'s` as a word of its own."""
+    return split_unicode(text) if _OTHER_SCRIPT.search(text) else split_regex(text)
 
 
 def split_treebank(text: str) -> list[Word]:
@@ -176,6 +182,7 @@ def _is_punctuation(character: str) -> bool:
 
 
 SPLITTERS: dict[str, Callable[[str], list[Word]]] = {
+    "auto": split_auto,
     "nltk": split_nltk,
     "regex": split_regex,
     "treebank": split_treebank,

@@ -81,7 +81,7 @@ def is_rater_folder(source: PostSource) -> TypeGuard[Path]:
     return is_folder(source) and bool(rater_files(source))
 
 
-def read_spans(paths: Sequence[PostSource], settings: BaseSettings, dev: Sequence[Post]) -> TrainingData:
+def read_spans(paths: Sequence[PostSource]) -> TrainingData:
     """The papers' systems take a file as it is, as their authors did."""
     for path in paths:
         if is_rater_folder(path):

@@ -11,6 +11,7 @@ import json
 import logging
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,8 +24,8 @@ from safetensors import SafetensorError, safe_open
 
 from sinai_spans.detector import model_of
 from sinai_spans.errors import InputError
-from sinai_spans.families.loading import read_config, read_own_config
-from sinai_spans.families.table import FAMILIES, StoredConfig, family_of
+from sinai_spans.families.loading import convert_flair, read_config, read_own_config
+from sinai_spans.families.table import StoredConfig
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import (
     CHECKPOINT_FOLDER,
@@ -58,6 +59,7 @@ SIGNS_OF_A_RUN = (
 )
 
 WORD_SETTINGS = ("splitter", "lowercase", "skip_links", "language", "other_languages")
+TAG_SETTINGS = ("crf", "tag_format")
 
 
 class State(BaseModel):
@@ -276,12 +278,14 @@ class Start:
         """The start from a `Detector`, or from whatever `load` takes."""
         choice = replace(model_of(source, trust_pickle=trust_pickle)[0], cache=cache)
         model = choice.name
+        if choice.is_flair:
+            choice = _converted(choice, cache / "converted")
         config = read_own_config(choice)
         if config is None:
             raise InputError(f"{model} is not a sinai-spans model. To fine-tune an encoder, use --set encoder=NAME.")
         if config.export:
             raise InputError(f"{model} is exported, and int8 weights cannot be trained. Name the model it came from.")
-        if not family_of(config).network:
+        if not isinstance(config.settings, LoopSettings):
             has_members = (choice.path / MEMBERS_FOLDER).is_dir()
             advice = f" Name one of the models in {model}/{MEMBERS_FOLDER}." if has_members else ""
             raise InputError(f"{model} is a {config.settings.family}, which has no weights of its own.{advice}")
@@ -290,13 +294,14 @@ class Start:
 
     @property
     def origin(self) -> Origin:
-        return Origin(name=Path(self.choice.name).name, revision=self.choice.fingerprint(), stored=True)
+        revision = self.choice.fingerprint() if self.config.train else _weights_hash(self.config)
+        return Origin(name=Path(self.choice.name).name, revision=revision, stored=True)
 
     def applied_to(self, recipe: Recipe) -> Recipe:
         """The saved model decides what its weights depend on. The recipe decides how training goes on."""
         saved = self.config.settings
         family = recipe.settings.family
-        if not FAMILIES[family].network or recipe.settings.fixed_by_weights != saved.fixed_by_weights:
+        if recipe.settings.fixed_by_weights != saved.fixed_by_weights:
             raise InputError(
                 f"{recipe.name} trains a {family}, which cannot start from {self.choice.name}, a {saved.family}. "
                 f"Use a recipe of its family, such as {self.config.recipe}."
@@ -311,4 +316,24 @@ class Start:
         kept = list(saved.fixed_by_weights)
         if saved.family == family and "language" not in recipe.stated:
             kept += [name for name in WORD_SETTINGS if name not in recipe.stated]
+        if saved.family == family:
+            kept += [name for name in TAG_SETTINGS if name in before and name not in recipe.stated]
         return replace(recipe, settings=recipe.settings.model_copy(update={key: getattr(saved, key) for key in kept}))
+
+
+def _converted(choice: ModelChoice, cache: Path) -> ModelChoice:
+    """A Flair tagger as one of our models. It is kept in the cache, under its hash, since training reads it later."""
+    cache.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+        converted = convert_flair(choice, Path(scratch) / "model")
+        folder = cache.resolve() / _weights_hash(read_config(converted.path))[:32]
+        if not folder.exists():
+            converted.path.replace(folder)
+    return replace(converted, location=folder)
+
+
+def _weights_hash(config: Config) -> str:
+    """The hash of a converted tagger. A pickle's bytes differ each time, so its origin stands for it."""
+    hashes = [digest for name, digest in config.weights.items() if name.endswith(".safetensors")]
+    hashes += [origin.revision for origin in config.origins.values()]
+    return hashlib.sha256(json.dumps([hashes, flatten(config.settings)]).encode()).hexdigest()

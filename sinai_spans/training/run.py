@@ -1,139 +1,60 @@
 """A training run, from a recipe and labelled posts to a model folder.
 
-The table of families names the function that fits each. An ensemble is a run for each member, and the
-YoungSheldon paper's search is a run for each of four rates.
+`fit.py` fits the model. An ensemble is a run for each member, and the YoungSheldon paper's search is a run for each
+of four rates.
 """
 
 import logging
 import shutil
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.errors import InputError
-from sinai_spans.families.lexicon import Lexicon
-from sinai_spans.families.loading import open_scorer, read_config
-from sinai_spans.families.raters.model import open_ensemble
-from sinai_spans.families.table import FAMILIES, family_of, resolve
+from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
+from sinai_spans.families.lexicon import LexiconSettings
+from sinai_spans.families.loading import open_model, read_config
+from sinai_spans.families.raters.settings import EnsembleSettings, PanelSettings
+from sinai_spans.families.table import require_packages
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
-from sinai_spans.io.files import naming, replacing, write_json
-from sinai_spans.metrics import f1_by_post, span_f1, token_f1
-from sinai_spans.models.base import Model, tag_in_batches
+from sinai_spans.io.files import replacing, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.models.settings import Metric
-from sinai_spans.policy import BENCHMARK
-from sinai_spans.spans import Post, offsets_of
-from sinai_spans.text.tags import word_spans_to_annotation
+from sinai_spans.models.settings import BaseSettings
+from sinai_spans.moderator.settings import ModeratorSettings
+from sinai_spans.spans import Post
 from sinai_spans.training.data import (
     PostSource,
     TrainingData,
     describe_corpus,
     hold_out,
     is_rater_folder,
+    read_annotations,
+    read_spans,
     warn_of_cut_words,
     warn_of_overlaps,
     with_labels,
 )
-from sinai_spans.training.recipe import Recipe, RecipeNotes
+from sinai_spans.training.fit import Training, fit_lexicon, fit_network
+from sinai_spans.training.recipe import Recipe, RecipeNotes, flatten
 from sinai_spans.training.resume import (
     Start,
-    State,
     adopt_same_run,
     extends,
     lock_output,
-    read_state,
     require_same_run,
     stopped_at_cap,
     stored_config,
     with_stored_settings,
 )
 
-if TYPE_CHECKING:
-    from sinai_spans.networks.base import Trainable
-
-
 log = logging.getLogger(__name__)
 
 RATES = (1e-4, 3e-5, 4e-5, 5e-5)
 GRID_FOLDER = "grid"
-
-
-@dataclass(frozen=True)
-class Training:
-    """One run. Its trainer saves the weights in `output`, and completes `config` with the origins and the outcome."""
-
-    config: Config
-    data: TrainingData
-    dev: Sequence[Post]
-    output: Path
-    cache: Path
-    train_files: Sequence[PostSource]
-    dev_file: PostSource | None
-    replay: Path | None
-    start: Start | None = None
-
-    def dev_f1(self, model: Model) -> float | None:
-        if not self.dev:
-            return None
-        return measure(self.config.settings.dev_metric, model, self.dev)
-
-
-def measure(metric: Metric, model: Model, posts: Sequence[Post]) -> float:
-    found = [word_spans_to_annotation(one.spans, one.words) for one in tag_in_batches(model, posts, BENCHMARK)]
-    if metric == "f1":
-        return float(f1_by_post(posts, list(map(offsets_of, found))).mean())
-    return span_f1(posts, found) if metric == "span_f1" else token_f1(posts, found)
-
-
-def fit_lexicon(training: Training) -> None:
-    began = time.monotonic()
-    lexicon = Lexicon.mine(training.config.settings, training.data.posts)
-    training.config.outcome = Outcome(dev_f1=training.dev_f1(lexicon), seconds=time.monotonic() - began)
-    lexicon.save(training.output)
-
-
-def fit_network(training: Training) -> None:
-    network = create_network(training)
-    run_loop(training, network, training.data.posts)
-    with naming(training.output):
-        network.save(training.output)
-
-
-def create_network(training: Training) -> Any:
-    config = training.config
-    start = training.start
-    kind = resolve(family_of(training.config).network)
-    if start:
-        network = kind.start_from(config.settings, start.choice, start.config)
-    else:
-        network = kind.create(config.settings, training.cache)
-    config.origins = dict(network.origins)
-    return network
-
-
-def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post]) -> None:
-    """Train from the last checkpoint, if there is one and it is of this run."""
-    from sinai_spans.training.loop import Loop
-
-    config = training.config
-    output = training.output
-    finished = read_config(output) if (output / CONFIG_FILE).exists() else None  # whose cap on epochs is being raised
-    checkpoint = read_state(output / CHECKPOINT_FOLDER)
-    first = finished or config
-    state = checkpoint or State(config=first, history=first.outcome.history, best_epoch=first.outcome.best_epoch)
-    require_same_run(state.config, config, output, finished=False)
-    state.config = config
-    loop = Loop(network, config.settings, posts, output / CHECKPOINT_FOLDER)
-    if finished and not checkpoint:
-        log.info("%s has no checkpoint, so training goes on from its saved weights.", output)
-        loop.checkpoint_saved_weights(state, open_scorer(ModelChoice.of(output), finished).module.state_dict())
-    config.outcome = loop.run(state, lambda: training.dev_f1(network.as_model()))
-    (output / CONFIG_FILE).unlink(missing_ok=True)  # the folder is not whole again until its new weights are saved
 
 
 def train(
@@ -146,6 +67,7 @@ def train(
     replay: Path | None = None,
     resume: bool = False,
     start_from: object = None,
+    embeddings: object = None,
     trust_pickle: bool = False,
 ) -> Config:
     """Train, choosing the epoch on `dev_file` or on held-out posts, or else replaying the schedule of `replay`.
@@ -157,11 +79,13 @@ def train(
     if not train_files:
         raise InputError("There are no posts to train on.")
     if dev_file is None and replay is None:
-        if recipe.settings.family == "moderator":
+        if isinstance(recipe.settings, ModeratorSettings):
             raise InputError("A moderator needs --dev FILE: posts with gold spans, to choose the epoch on.")
         train_files, dev_file = hold_out(train_files)
-    family = FAMILIES[recipe.settings.family]
-    family.require_packages()
+    require_packages(recipe.settings)
+    parts: Sequence[Any] = ()
+    if embeddings is not None:
+        recipe, parts = _with_flair_embeddings(recipe, embeddings, starts_anew=start_from is None)
     start = None if start_from is None else Start.open(start_from, cache, trust_pickle=trust_pickle)
     if start:
         recipe = start.applied_to(recipe)
@@ -177,7 +101,7 @@ def train(
 
     dev_corpus = None if dev_file is None else open_corpus(dev_file)
     dev = dev_corpus.posts if dev_corpus else []
-    data: TrainingData = resolve(family.reader)(train_files, recipe.settings, dev)
+    data = _read_data(train_files, recipe.settings, dev)
     if not goes_on and not any(map(is_rater_folder, train_files)):
         recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts, recipe.stated))
         warn_of_cut_words(recipe.settings, data.posts)
@@ -195,7 +119,51 @@ def train(
     if config.dev and config.dev.sha256 in {file.sha256 for file in config.train}:
         log.warning("The dev file is also a training file, so the dev figure says nothing about new text.")
     with lock_output(output, resume=resume):
-        return _finish(Training(config, data, dev, output, cache, train_files, dev_file, replay, start))
+        return _finish(
+            Training(config, data, dev, output, cache, train_files, dev_file, replay, start, parts, trust_pickle)
+        )
+
+
+def _with_flair_embeddings(recipe: Recipe, embeddings: object, *, starts_anew: bool) -> tuple[Recipe, Sequence[Any]]:
+    """The recipe with Flair's embeddings in place of its frozen ones, unless the user set those; and the parts."""
+    if not isinstance(recipe.settings, BilstmCrfSettings) or not starts_anew:
+        raise InputError("`embeddings` is for a new BiLSTM-CRF, as the recipe sinai-glove trains without start_from.")
+    from sinai_spans.embeddings import exchange
+    from sinai_spans.families.bilstm_crf.network import embeddings_setting
+    from sinai_spans.networks.base import choose_device
+
+    parts = []
+    for part in exchange.unstacked(embeddings):
+        exchange.require_frozen(part)
+        parts.append(exchange.from_flair(part, choose_device(recipe.settings.device)))
+    frozen = [key for key in flatten(recipe.settings) if key.partition(".")[0] in ("vectors", "encoders", "flair")]
+    values = {key: "" for key in frozen if key not in recipe.stated}
+    values |= {f"embeddings.{place}": kind for place, kind in embeddings_setting(parts).items()}
+    return recipe.changed(values), parts
+
+
+def _read_data(sources: Sequence[PostSource], settings: BaseSettings, dev: Sequence[Post]) -> TrainingData:
+    if isinstance(settings, ModeratorSettings):
+        from sinai_spans.moderator.train.sources import read_training_posts
+
+        return read_training_posts(sources, settings, dev)
+    if isinstance(settings, PanelSettings):
+        return read_annotations(sources, settings, dev)
+    return read_spans(sources)
+
+
+def _fit(training: Training) -> None:
+    settings = training.config.settings
+    if isinstance(settings, LexiconSettings):
+        fit_lexicon(training)
+    elif isinstance(settings, EnsembleSettings):
+        fit_ensemble(training)
+    elif isinstance(settings, ModeratorSettings):
+        from sinai_spans.moderator.train.fit import fit_moderator
+
+        fit_moderator(training)
+    else:
+        fit_network(training)
 
 
 def _finish(training: Training) -> Config:
@@ -208,7 +176,7 @@ def _finish(training: Training) -> Config:
         log.info("%s is already trained.", output)
         config = finished
     else:
-        resolve(family_of(config).trainer)(training)
+        _fit(training)
         finish_folder(output, config)
     checkpoints = output / CHECKPOINT_FOLDER
     if not stopped_at_cap(config) or not any(checkpoints.iterdir()):
@@ -245,7 +213,7 @@ def fit_ensemble(training: Training) -> None:
         config.settings.members[name] = trained.settings
         config.origins |= {prefix + setting: origin for setting, origin in trained.origins.items()}
     config.outcome = Outcome(
-        dev_f1=training.dev_f1(open_ensemble(ModelChoice.of(output), config)),
+        dev_f1=training.dev_f1(open_model(ModelChoice.of(output), config)),
         seconds=sum(outcome.seconds for outcome in outcomes),
         hardware=outcomes[0].hardware,
         precision=outcomes[0].precision,

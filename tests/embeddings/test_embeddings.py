@@ -116,9 +116,9 @@ def test_an_unreachable_encoder_shows_the_setting_to_change(cli, sample, tmp_pat
 def test_the_cache_is_keyed_by_revision_layers_and_words(sample, tmp_path, monkeypatch):
     encoded, original = [], Encoder.word_states
 
-    def counting(self, posts, **options):
+    def counting(self, posts, *layers):
         encoded.extend(posts)
-        return original(self, posts, **options)
+        return original(self, posts, *layers)
 
     def features(posts, folder=sample.bert, layers="mean"):
         encoded.clear()
@@ -151,5 +151,5 @@ def test_importing_flair_leaves_the_hosts_logging_alone(tmp_path):
         "import sinai_spans.quiet_flair; logging.info('kept'); logging.getLogger('flair').warning('noise')"
     )
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
-    assert done.stdout == b""
+    assert done.stdout.endswith(b" noise\n")  # Flair's own log is where Flair puts it
     assert "kept" in (tmp_path / "log").read_text()

@@ -15,7 +15,7 @@ from sinai_spans.embeddings.encoder import Encoder, locate
 from sinai_spans.families.word_classifier.network import WordClassifierNetwork
 from sinai_spans.policy import Policy
 from sinai_spans.text.subwords import Subwords
-from sinai_spans.training.run import measure
+from sinai_spans.training.fit import measure
 
 AWKWARD = ["you", "\u200b", "[SEP]", "<pad>", "</s>", "<cls>", "\u02dc", "\ud800", "z" * 5000, "idiot"]
 

@@ -24,17 +24,6 @@ def networks():
     return plain, fast
 
 
-@pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 0.05)])
-def test_pooled_gradients_equal_torchs(networks, bf16, tolerance):
-    groups = [torch.randn(2, length, 5) for length in (1, 4, 9)]
-    for network in networks:
-        with torch.autocast("cpu", torch.bfloat16, enabled=bf16), kernels.pooled_weight_gradients(network):
-            loss = sum(network(group).float().square().sum() for group in groups)
-        loss.backward()
-    for plain, fast in zip(*(network.parameters() for network in networks), strict=True):
-        torch.testing.assert_close(fast.grad, plain.grad, atol=tolerance, rtol=tolerance)
-
-
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
 @torch.no_grad()
 def test_onednn_inference_equals_torchs(networks, monkeypatch):

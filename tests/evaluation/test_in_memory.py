@@ -73,6 +73,8 @@ def test_a_detector_is_analysed_and_compared_as_its_folder_is(sample, lexicon):
     detections = list(detector.detect_many(post.text for post in corpus))
     scores = analysis.compare(corpus, [detector, detections, [post.spans for post in corpus]])["scores"]
     assert list(scores["run"]) == ["predictions (3)", str(lexicon), "predictions (2)"]
+    merged = analysis.combine([detector, detections], texts=[post.text for post in corpus])
+    assert evaluate(corpus, predictions=merged)["f1"] == scores["f1"][1]
     assert scores["f1"][0] == 1 > scores["f1"][1] == scores["f1"][2]
 
 

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 import sinai_spans
 from sinai_spans.embeddings.encoder import Encoder, locate
-from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.families.loading import load_model, open_scorer, read_config
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.networks.onnx_export import write_tokenizer
 from sinai_spans.training.export import export_model
@@ -34,7 +34,8 @@ def test_the_copy_has_the_originals_emissions_and_transitions(sample, stacked, t
     original, copy = scorer_of(source), scorer_of(tmp_path / "int8")
     for expected, found in zip(original.word_scores(POSTS), copy.word_scores(POSTS), strict=True):
         assert found == pytest.approx(expected, abs=0.05 * float(expected.std()))
-    torch.testing.assert_close(copy.transitions(), original.transitions(), check_dtype=False)
+    ours, theirs = (load_model(ModelChoice.of(folder)).transitions for folder in (tmp_path / "int8", source))
+    torch.testing.assert_close(ours, theirs, check_dtype=False)
 
 
 def test_it_runs_without_torch_and_is_no_flair_tagger(stacked, tmp_path):
@@ -45,7 +46,7 @@ def test_it_runs_without_torch_and_is_no_flair_tagger(stacked, tmp_path):
     )
     command = [sys.executable, "-c", code, "detect", "You are an idiot.", "--model", tmp_path / "int8"]
     assert subprocess.check_output(command, text=True) == "You are an [[idiot]].\n"
-    with pytest.raises(sinai_spans.InputError, match="An exported model is not a Flair tagger"):
+    with pytest.raises(sinai_spans.InputError, match="that is not exported"):
         sinai_spans.load(tmp_path / "int8").to_flair()
 
 

@@ -54,7 +54,7 @@ def test_every_encoder_keeps_its_scores_at_any_length(kind, sample, tmp_path):
 
 def test_the_answers_stay_close_and_are_recorded(exported):
     distance = json.loads((exported / "config.json").read_text())["export"]["distance"]
-    assert (distance["posts"], distance["same_spans"] > 0.9) == (len(TEXTS), True)
+    assert (distance["posts"], distance["kept_spans"] > 0.9 * distance["spans"]) == (len(TEXTS), True)
     assert 0 < distance["mean_change"] < 0.01
     assert "of tests" in (exported / "README.md").read_text()
 

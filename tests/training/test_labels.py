@@ -69,7 +69,7 @@ def test_labels_are_learnt_and_touching_spans_stay_apart(labelled, tmp_path):
         SequenceTagger.load(tmp_path / "tagger.pt").predict(sentence := to_sentence(TEXT.split()))
         assert [(span.text, span.tag) for span in sentence.get_spans("ner")] == SPANS
         return
-    assert export_for_transformers(labelled, tmp_path / "hf", [TEXT], "one post") == 1
+    assert export_for_transformers(labelled, tmp_path / "hf", [TEXT], "one post").kept_spans == len(SPANS)
     tagger = pipeline("token-classification", str(tmp_path / "hf"), aggregation_strategy="first")
     assert [(entity["word"], entity["entity_group"]) for entity in tagger(TEXT)] == SPANS
 
@@ -138,7 +138,7 @@ def test_a_flair_language_model_needs_trust_once(sample, tmp_path):
     load(tmp_path / "model").to_flair().save(tmp_path / "tagger.pt")
     SequenceTagger.load(tmp_path / "tagger.pt").predict(sentence := to_sentence(TEXT.split()))
     assert [(span.text, span.tag) for span in sentence.get_spans("ner")] == SPANS
-    with pytest.raises(InputError, match="language models are not exported"):
+    with pytest.raises(InputError, match="cannot be exported: lm"):
         export_model(tmp_path / "model", tmp_path / "int8", [TEXT], "one post")
 
 

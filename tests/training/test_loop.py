@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.families.table import FAMILIES, resolve
+from sinai_spans.families.table import network_class
 from sinai_spans.models.config import Epoch
 from sinai_spans.training.loop import Average, Loop, epoch_batches
 from sinai_spans.training.recipe import load_recipe
@@ -15,7 +15,7 @@ from sinai_spans.training.resume import next_epoch_rate, step_rate
 
 def gradients(sample, name, *overrides):
     settings = sample.recipe(name, "batch_size=8", "group_size=4", "precision=fp32", *overrides).settings
-    model = resolve(FAMILIES[settings.family].network).create(settings, sample.cache)
+    model = network_class(settings).create(settings, sample.cache)
     loop = Loop(model, settings, read_posts(sample.trial)[:8], sample.folder)
     seen = []
     loop.optimizer.register_step_pre_hook(lambda *_: seen.extend(p.grad.clone() for p in model.module.parameters()))

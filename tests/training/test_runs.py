@@ -15,7 +15,7 @@ from sinai_spans import InputError, load
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.families.loading import load_model, read_config
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.training import loop, recipe, run
+from sinai_spans.training import fit, loop, recipe, run
 from sinai_spans.training.resume import LOCK_FILE
 
 
@@ -87,7 +87,7 @@ def test_conll_trains_the_same_tagger_as_csv(sample, tmp_path):
 
 def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample, tmp_path, monkeypatch):
     scores = iter([0.0, 0.0, 0.5, 0.4])
-    monkeypatch.setattr(run, "measure", lambda metric, model, posts: next(scores))
+    monkeypatch.setattr(fit, "measure", lambda metric, model, posts: next(scores))
     first = sample.train("sinai-glove", tmp_path / "first", "epochs=4", "patience=0")
     assert (first.outcome.best_epoch, first.outcome.dev_f1) == (3, 0.5)
     again = sample.train(
@@ -100,7 +100,8 @@ def test_the_saved_weights_are_the_best_epochs_and_a_replay_repeats_them(sample,
 def test_the_recorded_dev_figure_is_the_saved_models(any_model, sample):
     recorded = read_config(any_model).outcome.dev_f1
     assert recorded > 0.6
-    assert run.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial)) == pytest.approx(recorded)
+    measured = fit.measure("f1", load_model(ModelChoice.of(any_model)), read_posts(sample.trial))
+    assert measured == pytest.approx(recorded, abs=0.02 if read_config(any_model).export else 1e-6)  # int8 may differ
 
 
 def test_a_run_never_destroys_or_mixes_with_another(sample, tmp_path, monkeypatch):
@@ -128,7 +129,7 @@ def test_divergence_is_an_error(sample, tmp_path):
 
 def test_the_grid_keeps_the_best_rate_on_dev(sample, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        run, "measure", lambda metric, model, posts: 0.9 if model.settings.learning_rate == 4e-5 else 0.1
+        fit, "measure", lambda metric, model, posts: 0.9 if model.scorer.settings.learning_rate == 4e-5 else 0.1
     )
     arguments = [item for item in sample.arguments("youngsheldon-bert") if "learning_rate" not in item]
     arguments += ["--set=epochs=1", "--grid", "--output", tmp_path]
@@ -162,7 +163,7 @@ def test_a_run_that_reached_its_cap_is_extended(sample, tmp_path):
 
 
 def test_more_epochs_change_nothing_once_the_schedule_has_ended_a_run(sample, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "measure", lambda metric, model, posts: 0.5)
+    monkeypatch.setattr(fit, "measure", lambda metric, model, posts: 0.5)
     hasty = "patience=0", "min_learning_rate=0.09"
     first = sample.train("sinai-glove", tmp_path, *hasty)
     assert (len(first.outcome.history), (tmp_path / "checkpoint").exists()) == (2, False)

@@ -1,7 +1,6 @@
 """A BiLSTM-CRF as the graphs that `exported.py` runs. The frozen embeddings are int8, and the small tagger is not."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -10,22 +9,24 @@ from sinai_spans.embeddings.encoder import FrozenEncoder
 from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError
-from sinai_spans.families.bilstm_crf.exported import CHARACTERS, TRANSITIONS_FILE
+from sinai_spans.families.bilstm_crf.exported import CHARACTERS
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
-from sinai_spans.families.loading import open_scorer
 from sinai_spans.io.files import write_json
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
+from sinai_spans.models.config import Export
 from sinai_spans.networks.onnx_export import Array, Graph, add_encoder, array, write_tokenizer
 from sinai_spans.runtime.onnx import stage_file
 
 ONNX_GATES = [0, 3, 1, 2]  # torch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell
 
 
-def export_bilstm_crf(source: Path, config: Config, folder: Path) -> Export:
-    if config.settings.pickles:
-        raise InputError("Flair's character language models are not exported. Use the model unexported.")
-    network: BilstmCrfNetwork = open_scorer(ModelChoice.of(source), config)
+def export_bilstm_crf(network: BilstmCrfNetwork, folder: Path) -> Export:
+    others = [setting for setting, part in network.parts.items() if not isinstance(part, WordVectors | FrozenEncoder)]
+    if others:
+        names = ", ".join(network.origins[setting].name for setting in others)
+        raise InputError(
+            f"These embeddings cannot be exported: {names}. Word vectors can, and so can a transformer that gives the "
+            "mean of some layers at each word's first sub-word. Use the model unexported."
+        )
     export = Export()
     for name, part in network.parts.items():
         (folder / name).mkdir()
@@ -34,25 +35,23 @@ def export_bilstm_crf(source: Path, config: Config, folder: Path) -> Export:
         elif isinstance(part, FrozenEncoder):
             _write_encoder(part, folder / name)
             export.encoders[name] = part.encoder.subwords.layout
-    if config.settings.characters:
+    if network.settings.characters:
         (folder / CHARACTERS).mkdir()
         _write_characters(network, folder / CHARACTERS)
     _write_tagger(network, folder)
-    write_json(folder / TRANSITIONS_FILE, [part.tolist() for part in network.transitions()])
     return export
 
 
 def _write_vectors(vectors: WordVectors, folder: Path) -> None:
     write_json(folder / WORDS_FILE, vectors.words)
-    table = np.vstack([array(vectors.matrix), np.zeros(vectors.width, np.float32)])
     graph = Graph()
-    graph.save(folder / stage_file(0), {"output": graph.int8_lookup("input", table)}, takes_ids=True)
+    graph.save(folder / stage_file(0), {"output": graph.int8_lookup("input", array(vectors.table()))}, takes_ids=True)
 
 
 def _write_encoder(frozen: FrozenEncoder, folder: Path) -> None:
     write_tokenizer(frozen.encoder, folder)
     graph = Graph()
-    states = add_encoder(graph, frozen.encoder, folder, mean_of_layers=frozen.layers == "mean")
+    states = add_encoder(graph, frozen.encoder, folder, frozen.layers)
     graph.save(folder / stage_file(0), {"output": states}, takes_ids=True)
 
 
@@ -68,23 +67,16 @@ def _write_characters(network: BilstmCrfNetwork, folder: Path) -> None:
 def _write_tagger(network: BilstmCrfNetwork, folder: Path) -> None:
     """The graph takes one post's (words, width), as the embeddings give them, and gives its (words, tags)."""
     tagger = network.module
-    centres, scales = zip(*map(_standardisation, tagger.embeddings.embeddings), strict=True)
+    centre, scale = network.standardisation()
     graph = Graph()
-    values = graph.add("Mul", graph.add("Sub", "input", np.concatenate(centres)), np.concatenate(scales))
+    values = graph.add("Mul", graph.add("Sub", "input", array(centre)), array(scale))
     if tagger.reproject_embeddings:
         values = graph.linear(values, array(tagger.embedding2nn.weight), array(tagger.embedding2nn.bias))
-    for layer in range(tagger.rnn.num_layers):
+    for layer in range(network.settings.rnn_layers):
         values, _ = _add_bilstm(graph, values, tagger.rnn, layer)
     tags = len(network.scheme.names)  # Flair's CRF has two more rows, for the start and the stop
     emissions = graph.linear(values, array(tagger.linear.weight)[:tags], array(tagger.linear.bias)[:tags])
     graph.save(folder / stage_file(0), {"output": emissions}, takes_ids=False)
-
-
-def _standardisation(embedding: Any) -> tuple[Array, Array]:
-    """An embedding's centre and scale. The characters' vectors are trained, and so have none."""
-    if hasattr(embedding, "centre"):
-        return array(embedding.centre), array(embedding.scale)
-    return np.zeros(embedding.embedding_length, np.float32), np.ones(embedding.embedding_length, np.float32)
 
 
 def _add_bilstm(graph: Graph, values: str, rnn: nn.LSTM, layer: int) -> tuple[str, str]:

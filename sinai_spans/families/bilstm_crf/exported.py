@@ -5,10 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sinai_spans.decoding.crf import Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE, readable, vector_row
-from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json
 from sinai_spans.models.base import Array
 from sinai_spans.models.choice import ModelChoice
@@ -16,8 +14,6 @@ from sinai_spans.models.config import Config, Export
 from sinai_spans.runtime.onnx import OnnxScorer, open_stage, stage_file
 from sinai_spans.runtime.threads import core_count, on_cores
 
-TRANSITIONS_FILE = "transitions.json"
-VECTORS = "vectors"
 CHARACTERS = "characters"
 
 
@@ -54,27 +50,21 @@ class ExportedBilstmCrf:
         assert config.export is not None
         folder = choice.path
         self.threads = choice.threads or core_count()
-        self._stack: list[OnnxScorer | _Vectors | _Characters] = [
-            OnnxScorer(folder / name, Export(layout=layout), 1, self.threads, choice.device)
-            for name, layout in sorted(config.export.encoders.items())
-        ]
-        if config.settings.vectors:
-            self._stack.append(_Vectors(folder / VECTORS))
+        self._stack: list[OnnxScorer | _Vectors | _Characters] = []
+        for name in sorted(config.origins):
+            layout = config.export.encoders.get(name)
+            if layout:
+                self._stack.append(OnnxScorer(folder / name, Export(layout=layout), 1, self.threads, choice.device))
+            else:
+                self._stack.append(_Vectors(folder / name))
         if config.settings.characters:
             self._stack.append(_Characters(folder / CHARACTERS))
         self._tagger = open_stage(folder / stage_file(0), choice.device)
-        self._transitions = Transitions(*map(np.array, read_json(folder / TRANSITIONS_FILE)))
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
         by_embedding = [embedding.word_scores(posts) for embedding in self._stack]
         features = [np.concatenate(parts, axis=1, dtype=np.float32) for parts in zip(*by_embedding, strict=True)]
         return on_cores(self._emissions, features, self.threads, size=len)
-
-    def transitions(self) -> Transitions:
-        return self._transitions
-
-    def to_flair(self) -> None:
-        raise InputError("An exported model is not a Flair tagger. Load the folder that it was exported from.")
 
     def _emissions(self, features: Array) -> Floats:
         emissions: Floats = self._tagger.run(None, {"input": features})[0].astype(np.float64)

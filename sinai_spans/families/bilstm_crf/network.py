@@ -1,6 +1,7 @@
 """The SINAI system: Flair's BiLSTM-CRF over stacked embeddings.
 
-Flair's `SequenceTagger` holds the weights. Each frozen part of the stack is kept under the setting that names it.
+Flair's `SequenceTagger` holds the weights. The arithmetic here is the same as its own, without its packed sequences
+and Python loops. Each frozen part of the stack is kept under the setting that names it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -13,26 +14,34 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sinai_spans.corpus.objects import label_type_for
-from sinai_spans.decoding.crf import IMPOSSIBLE, Transitions
+from sinai_spans.decoding.crf import Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, locate
+from sinai_spans.embeddings.kernels import START, bilstm, crf_loss, dropout, forbid_steps, split_transitions
 from sinai_spans.embeddings.lookup import ALPHABET_FILE
-from sinai_spans.embeddings.stack import Features, FrozenLanguageModel, alphabet_of, stack
+from sinai_spans.embeddings.stack import (
+    PICKLE_FILE,
+    Features,
+    FrozenLanguageModel,
+    PickledEmbeddings,
+    alphabet_of,
+    stack,
+)
 from sinai_spans.embeddings.vectors import WordVectors, open_vectors
-from sinai_spans.families.bilstm_crf import fast_tagger
-from sinai_spans.families.bilstm_crf.fast_tagger import START
-from sinai_spans.families.bilstm_crf.model import CrfTagger
+from sinai_spans.errors import InputError
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
+from sinai_spans.families.tagger import FlatTagger
 from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
-from sinai_spans.networks.base import Example, choose_device, copy_weights, device_for, shared_rows
-from sinai_spans.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair, flair_device
+from sinai_spans.networks.base import Example, choose_device, copy_weights, device_for
+from sinai_spans.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair_device
 from sinai_spans.spans import Post
-from sinai_spans.text.tags import OUTSIDE, TagScheme
+from sinai_spans.text.tags import TagScheme
 
 WEIGHTS_FILE = "model.safetensors"
+Part = tuple[Features, Origin]
 
 
 class Embedded(NamedTuple):
@@ -60,14 +69,15 @@ class BilstmCrfNetwork:
         self.origins = origins
         self.device = device
         self.cache = cache
-        self.scheme = TagScheme(settings.labels)
+        self.scheme = TagScheme(settings.labels, settings.tag_format)
         self.alphabet = alphabet
         self.module = self._new_tagger(device)
 
     @classmethod
-    def create(cls, settings: BilstmCrfSettings, cache: Path) -> Self:
+    def create(cls, settings: BilstmCrfSettings, cache: Path, given: Sequence[Part] = ()) -> Self:
+        """A new network. `given` holds the parts that the setting `embeddings` lists."""
         device = choose_device(settings.device)
-        parts, origins = open_parts(settings, cache, device)
+        parts, origins = open_parts(settings, cache, device, given)
         torch.manual_seed(settings.seed)
         return cls(settings, parts, origins, device, cache)
 
@@ -76,7 +86,7 @@ class BilstmCrfNetwork:
         saved = cls._open(choice, config, choose_device(settings.device))
         torch.manual_seed(settings.seed)
         network = cls(settings, saved.parts, saved.origins, saved.device, saved.cache, saved.alphabet)
-        copy_tagger(saved.module, network.module)
+        copy_tagger(saved.module.state_dict(), saved.module.label_dictionary.get_items(), network.module)
         return network
 
     @classmethod
@@ -88,7 +98,7 @@ class BilstmCrfNetwork:
         folder = choice.path
         settings = config.settings
         alphabet = read_json(folder / ALPHABET_FILE) if settings.characters else []
-        loaded = cls(settings, load_parts(folder, config, device), config.origins, device, choice.cache, alphabet)
+        loaded = cls(settings, load_parts(choice, config, device), config.origins, device, choice.cache, alphabet)
         loaded.module.load_state_dict(load_file(folder / WEIGHTS_FILE))
         return loaded
 
@@ -99,28 +109,31 @@ class BilstmCrfNetwork:
         if self.settings.characters:
             write_json(folder / ALPHABET_FILE, self.alphabet)
 
-    def to_flair(self) -> SequenceTagger:
-        tagger = self._new_tagger(flair.device)
-        tagger.load_state_dict(self.module.state_dict())
-        return tagger
+    def as_model(self) -> FlatTagger:
+        return FlatTagger.of(self.settings, self, self.transitions())
 
-    def as_model(self) -> CrfTagger:
-        return CrfTagger(self.settings, self)
+    def standardisation(self) -> tuple[Tensor, Tensor]:
+        """The centre and the scale of each feature. The characters' vectors are trained, and so have none."""
+        frozen = self.module.embeddings.embeddings[: len(self.parts)]
+        trained = self.module.embeddings.embedding_length - sum(part.embedding_length for part in frozen)
+        centre = torch.cat([*(part.centre.cpu() for part in frozen), torch.zeros(trained)])
+        scale = torch.cat([*(part.scale.cpu() for part in frozen), torch.ones(trained)])
+        return centre, scale
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
         embedded = self._embed(posts)
         scores: dict[int, Floats] = {}
         for batch in batches_by_length(list(map(len, posts))):
             with torch.no_grad():
-                emissions, _ = self._emissions([embedded[index] for index in batch])
-            for index, padded in zip(batch, emissions.cpu().numpy(), strict=True):
+                batch_scores, _ = self._emissions([embedded[index] for index in batch])
+            for index, padded in zip(batch, batch_scores.cpu().numpy(), strict=True):
                 scores[index] = padded[: len(posts[index])]
         return [scores[index] for index in range(len(posts))]
 
-    def transitions(self) -> Transitions:
+    def transitions(self) -> Transitions | None:
         if not self.settings.crf:
-            return Transitions.free(len(self.scheme.names))
-        return Transitions(*(part.detach().cpu().numpy() for part in fast_tagger.transitions(self.module)))
+            return None
+        return Transitions(*(part.detach().cpu().numpy() for part in split_transitions(self.module.crf.transitions)))
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Embedded]]:
         words = list(map(self.settings.analyzer().words, posts))
@@ -143,7 +156,11 @@ class BilstmCrfNetwork:
         for group in groups:
             scores, lengths = self._emissions([example.inputs for example in group])
             tags = pad_sequence([example.labels for example in group], batch_first=True).to(self.device)
-            losses.append(fast_tagger.loss(self.module, scores, tags, lengths))
+            if self.settings.crf:
+                losses.append(crf_loss(scores, tags, lengths, *split_transitions(self.module.crf.transitions)))
+            else:
+                real = torch.arange(tags.shape[1], device=self.device) < lengths[:, None]
+                losses.append(torch.nn.functional.cross_entropy(scores[real], tags[real], reduction="sum"))
         return torch.stack(losses).sum()
 
     def _embed(self, posts: Sequence[Sequence[str]], *, bf16: bool = False, fit: bool = False) -> list[Embedded]:
@@ -173,12 +190,33 @@ class BilstmCrfNetwork:
             vectors = characters.word_vectors([word for post in posts for word in post.words])
             features = torch.cat([features, pad_sequence(vectors.split(lengths), batch_first=True).to(dtype)], dim=2)
         length_tensor = torch.tensor(lengths, device=self.device)
-        return fast_tagger.emissions(self.module, features, length_tensor), length_tensor
+        return emissions(self.module, features, length_tensor), length_tensor
 
     def _new_tagger(self, device: torch.device) -> SequenceTagger:
         alphabet = (self.alphabet or []) if self.settings.characters else None
         with flair_device(device):
             return new_tagger(stack(self.parts, alphabet), self.scheme, self.settings).eval()
+
+
+def emissions(tagger: SequenceTagger, features: Tensor, lengths: Tensor) -> Tensor:
+    """Scores (posts, words, tags) for features (posts, words, width), padded on the right."""
+    features = _drop(tagger, features, tagger.use_word_dropout)
+    if tagger.reproject_embeddings:
+        features = tagger.embedding2nn(features)
+    states = _drop(tagger, bilstm(tagger.rnn, features, lengths) if tagger.use_rnn else features, 0.0)
+    with torch.autocast(states.device.type, enabled=False):
+        scores: Tensor = tagger.linear(states.float())
+    return scores[..., :START] if tagger.use_crf else scores
+
+
+def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
+    if not tagger.training:
+        return values
+    posts, words, width = values.shape
+    values = dropout(values, tagger.use_dropout)
+    if word_rate:
+        values = values * values.new_empty(posts, words, 1).bernoulli_(1 - word_rate)  # Flair does not rescale this
+    return values * dropout(values.new_ones(posts, 1, width), tagger.use_locked_dropout)
 
 
 def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmCrfSettings) -> SequenceTagger:
@@ -189,7 +227,8 @@ def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmC
         embeddings,
         tags,
         label_type_for(scheme.labels),
-        tag_format="BIO",
+        tag_format=settings.tag_format,
+        use_rnn=settings.rnn_layers > 0,
         hidden_size=settings.hidden_size,
         rnn_layers=settings.rnn_layers,
         use_crf=settings.crf,
@@ -199,33 +238,40 @@ def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmC
         locked_dropout=settings.locked_dropout,
     )
     if settings.crf:
-        with torch.no_grad():
-            if settings.optimizer == "adamw":
-                # AdamW moves a weight by about its rate in a step, too little to unlearn Flair's random transitions.
-                tagger.crf.transitions[tagger.crf.transitions > IMPOSSIBLE] = 0.0
-            for previous, tag in scheme.forbidden_steps():
-                sources = [previous, START] if previous == OUTSIDE else [previous]
-                tagger.crf.transitions[tag, sources] = IMPOSSIBLE
+        transitions = tagger.crf.transitions.detach()
+        if settings.optimizer == "adamw":
+            # AdamW moves a weight by about its rate in a step, too little to unlearn Flair's random transitions.
+            transitions.zero_()
+        forbid_steps(transitions, scheme)
     return tagger
 
 
-def copy_tagger(saved: SequenceTagger, tagger: SequenceTagger) -> None:
-    """Give `tagger` the saved weights. A tag that only it has keeps its own scores and transitions."""
-    old, new = (one.label_dictionary.get_items() for one in (saved, tagger))
-    weights = saved.state_dict()
-    transitions = weights.pop("crf.transitions", None)
-    copy_weights(tagger, weights, {"linear": old}, {"linear": new})
-    if transitions is not None and tagger.use_crf:
-        sources, targets = map(torch.tensor, shared_rows(old, new))
-        tagger.crf.transitions.detach()[targets[:, None], targets] = transitions[sources[:, None], sources]
+def copy_tagger(weights: Mapping[str, Tensor], tags: Sequence[str], tagger: SequenceTagger) -> None:
+    """Give `tagger` the weights of one that has these `tags`. A tag that only it has keeps its own scores."""
+    own_tags = tagger.label_dictionary.get_items()
+    copy_weights(tagger, weights, {"linear": tags, "crf": tags}, {"linear": own_tags, "crf": own_tags})
+
+
+def embeddings_setting(given: Sequence[Part]) -> dict[str, str]:
+    """The setting `embeddings` for these parts: the kind of each, under its place in the stack."""
+    kinds = {WordVectors: "vectors", FrozenLanguageModel: "language-model", PickledEmbeddings: "pickle"}
+    return {
+        f"{place:02}": part.layers if isinstance(part, FrozenEncoder) else kinds[type(part)]
+        for place, (part, _) in enumerate(given)
+    }
 
 
 def open_parts(
-    settings: BilstmCrfSettings, cache: Path, device: torch.device
+    settings: BilstmCrfSettings, cache: Path, device: torch.device, given: Sequence[Part]
 ) -> tuple[dict[str, Features], dict[str, Origin]]:
     """The pretrained parts that the settings name, in the order of their settings, and where each came from."""
+    if settings.embeddings != embeddings_setting(given):
+        raise InputError("This run stacks Flair's embeddings. Give them as `embeddings` to `sinai_spans.train`.")
     parts: dict[str, Features] = {}
     origins = {}
+    for key, (part, origin) in zip(settings.embeddings, given, strict=True):
+        parts[f"embeddings.{key}"] = part
+        origins[f"embeddings.{key}"] = origin
     for key, name in sorted(settings.encoders.items()):
         if name:
             setting = f"encoders.{key}"
@@ -248,24 +294,30 @@ def open_parts(
 def save_parts(parts: Mapping[str, Features], folder: Path) -> None:
     """An encoder from the Hub is not copied: its origin names the revision to fetch."""
     for setting, part in parts.items():
-        if isinstance(part, WordVectors):
-            part.save(folder)
-        elif isinstance(part, FrozenLanguageModel):
-            part.save(folder / setting)
+        if not isinstance(part, FrozenEncoder):
+            part.save(folder if setting == "vectors" else folder / setting)
         elif part.source.local:
             part.encoder.save(folder / setting)
 
 
-def load_parts(folder: Path, config: Config, device: torch.device) -> dict[str, Features]:
+def load_parts(choice: ModelChoice, config: Config, device: torch.device) -> dict[str, Features]:
+    settings = config.settings
     parts: dict[str, Features] = {}
     for setting, origin in sorted(config.origins.items()):
-        if setting == "vectors":
+        table, _, key = setting.partition(".")
+        kinds = {"vectors": "vectors", "flair": "language-model", "encoders": settings.layers}
+        kind = settings.embeddings[key] if table == "embeddings" else kinds[table]
+        folder = choice.path if setting == "vectors" else choice.path / setting
+        if kind == "vectors":
             parts[setting] = WordVectors.load(folder)
-        elif setting.startswith("flair."):
-            parts[setting] = FrozenLanguageModel.load(folder / setting, device)
+        elif kind == "language-model":
+            parts[setting] = FrozenLanguageModel.load(folder, device)
+        elif kind == "pickle":
+            choice.require_trust(f"{choice.name} holds Flair's {origin.name}, which is a pickle")
+            parts[setting] = PickledEmbeddings.load(folder / PICKLE_FILE, device)
         else:
-            name = str((folder / setting).resolve(strict=True)) if origin.stored else origin.name
+            name = str(folder.resolve(strict=True)) if origin.stored else origin.name
             advice = f"The tagger was trained on revision {origin.revision} of it, and needs that one."
             source = EncoderSource(name, origin.revision, origin.stored, advice)
-            parts[setting] = FrozenEncoder(source, config.settings.layers, device, stored=origin.stored)
+            parts[setting] = FrozenEncoder(source, kind, device, stored=origin.stored)
     return parts

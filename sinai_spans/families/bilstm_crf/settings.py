@@ -2,13 +2,15 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from sinai_spans.models.settings import LoopSettings, Name, Share, Splitter
+from sinai_spans.text.tags import TagFormat
 
 
 class BilstmCrfSettings(LoopSettings):
     fixed_by_weights = (
+        "embeddings",
         "vectors",
         "encoders",
         "flair",
@@ -20,6 +22,8 @@ class BilstmCrfSettings(LoopSettings):
         "reproject",
     )
 
+    packages = ("torch", "transformers", "flair", "gensim")
+
     family: Literal["bilstm-crf"]
     splitter: Splitter = "nltk"
     epochs: PositiveInt = 300
@@ -29,6 +33,8 @@ class BilstmCrfSettings(LoopSettings):
     schedule: Literal["plateau", "linear"] = "plateau"
     average_epochs: NonNegativeFloat = 1.0
 
+    # The kind of each part that came as a Flair object: vectors, language-model, pickle, or an encoder's layers.
+    embeddings: dict[Name, str] = Field(default_factory=dict)
     vectors: str = ""
     encoders: dict[Name, str] = Field(default_factory=dict)
     flair: dict[Name, str] = Field(default_factory=dict)
@@ -36,9 +42,10 @@ class BilstmCrfSettings(LoopSettings):
     layers: Literal["mean", "last"] = "mean"
     standardize: bool = True
     hidden_size: PositiveInt = 256
-    rnn_layers: PositiveInt = 1
+    rnn_layers: NonNegativeInt = 1
     reproject: bool = False
     crf: bool = True
+    tag_format: TagFormat = "BIO"
     dropout: Share = 0.01
     word_dropout: Share = 0.05
     locked_dropout: Share = 0.5
@@ -49,6 +56,6 @@ class BilstmCrfSettings(LoopSettings):
 
     @model_validator(mode="after")
     def _has_embeddings(self) -> Self:
-        if not any([self.vectors, *self.encoders.values(), *self.flair.values(), self.characters]):
+        if not any([self.embeddings, self.vectors, *self.encoders.values(), *self.flair.values(), self.characters]):
             raise ValueError("the tagger needs vectors or another embedding: encoders.NAME, flair.NAME or characters")
         return self

@@ -1,1 +1,1 @@
-"""Taggers that Flair or transformers trained. They can be run, but not trained here."""
+"""Taggers that Flair or transformers trained. They are run as they are, and Flair's can be converted."""

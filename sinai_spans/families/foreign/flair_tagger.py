@@ -9,25 +9,24 @@ import numpy as np
 from torch import Tensor
 
 import sinai_spans.embeddings.stack  # noqa: F401  (registers the embeddings of a tagger that `to_flair` gave)
-from sinai_spans.decoding.crf import Transitions
+from sinai_spans.decoding.crf import CRF_ENDS, Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.networks.base import device_for
 from sinai_spans.quiet_flair import SequenceTagger, TokenClassifier, evaluating, flair, flair_device, to_sentence
-
-CRF_ENDS = ("<START>", "<STOP>")
+from sinai_spans.text.tags import TagCodec
 
 
 class FlairScorer:
     threads = 1  # torch has threads of its own
-    span_per_token: bool | None = True  # as in Flair, which joins words only by the prefixes of their tags
 
     def __init__(self, choice: ModelChoice) -> None:
         self._tagger = open_flair_tagger(choice)
         names = self._tagger.label_dictionary.get_items()
         self._columns = [index for index, name in enumerate(names) if name not in CRF_ENDS]
-        self.tag_names: Sequence[str] = [names[index] for index in self._columns]
+        # Flair joins words only by the prefixes of their tags.
+        self.scheme = TagCodec([names[index] for index in self._columns], span_per_token=True)
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
         """Each post goes alone, since Flair would take a batch's other posts for its context."""
@@ -41,7 +40,7 @@ class FlairScorer:
 
     def transitions(self) -> Transitions:
         if not getattr(self._tagger, "use_crf", False):
-            return Transitions.free(len(self.tag_names))
+            return Transitions.free(len(self._columns))
         start, stop = map(self._tagger.label_dictionary.get_idx_for_item, CRF_ENDS)
         steps = self._tagger.crf.transitions.detach().cpu().numpy().T  # (from, to)
         tags = self._columns

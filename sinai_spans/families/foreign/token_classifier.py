@@ -14,6 +14,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.networks.base import device_for
 from sinai_spans.text.subwords import Window
+from sinai_spans.text.tags import TagCodec
 
 
 class _WholeClassifier:
@@ -35,7 +36,7 @@ class _Classifier(Encoder):
         super().__init__(source, MAX_SUBWORDS, kind=_WholeClassifier)
         self.width = self.transformer.config.num_labels
 
-    def forward(self, windows: Sequence[Window], *, mean_of_layers: bool = False) -> Tensor:
+    def forward(self, windows: Sequence[Window], layers: str = "last") -> Tensor:
         output, real = self._run(windows, every_layer=False)
         logits: Tensor = output.logits[real]
         return logits
@@ -43,7 +44,6 @@ class _Classifier(Encoder):
 
 class TokenClassifierScorer:
     threads = 1  # torch has threads of its own
-    span_per_token: bool | None = None
 
     def __init__(self, choice: ModelChoice) -> None:
         source = EncoderSource(
@@ -54,7 +54,7 @@ class TokenClassifierScorer:
         if not any(name.endswith("ForTokenClassification") for name in architectures):
             # transformers would give it a classifier with random weights.
             raise InputError(f"{choice.name} is a {architectures[0]}, not a token classifier, so it marks no spans.")
-        self.tag_names: Sequence[str] = [str(config.id2label[index]) for index in range(config.num_labels)]
+        self.scheme = TagCodec(str(config.id2label[index]) for index in range(config.num_labels))
         self._classifier = _Classifier(source).to(device_for(choice)).eval()
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
@@ -62,4 +62,4 @@ class TokenClassifierScorer:
             return [logits.cpu().double().numpy() for logits in self._classifier.word_states(posts)]
 
     def transitions(self) -> Transitions:
-        return Transitions.free(len(self.tag_names))
+        return Transitions.free(len(self.scheme.names))

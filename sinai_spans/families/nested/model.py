@@ -9,18 +9,15 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import Tagging, sigmoid
-from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.models.base import Scorer, score_in_context
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Context
@@ -103,10 +100,6 @@ class NestedTagger:
         self.scorer = scorer
         self.analyzer = settings.analyzer()
         self.labels = TagScheme(settings.labels).labels
-
-    @classmethod
-    def open(cls, choice: ModelChoice, config: Config) -> Self:
-        return cls(config.settings, open_scorer(choice, config))
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
         threshold = policy.threshold_or(self.settings.threshold)

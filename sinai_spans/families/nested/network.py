@@ -1,9 +1,8 @@
-"""The nested tagger's network, and its export: a fine-tuned encoder that gives each word the columns of `model.py`."""
+"""The nested tagger's network: a fine-tuned encoder that gives each word the columns of `model.py`."""
 
 import logging
 from bisect import bisect_left
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,7 +10,6 @@ from torch import Tensor, nn
 
 from sinai_spans.embeddings.encoder import first_subwords
 from sinai_spans.embeddings.kernels import Dropout
-from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.nested.model import (
     WIDTH_BUCKETS,
     Candidates,
@@ -23,8 +21,7 @@ from sinai_spans.families.nested.model import (
     span_logits,
 )
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
+from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.spans import Post
@@ -65,8 +62,8 @@ class NestedNetwork(FineTuned[NestedSettings]):
     def new_head(self) -> NestedHead:
         return NestedHead(self.encoder.width, len(self.labels), self.settings.dropout)
 
-    def row_names(self, labels: Sequence[str]) -> RowNames:
-        return dict.fromkeys(["groups.start", "groups.end", "groups.inside"], TagScheme(labels).labels)
+    def row_names(self, settings: FineTuningSettings) -> RowNames:
+        return dict.fromkeys(["groups.start", "groups.end", "groups.inside"], TagScheme(settings.labels).labels)
 
     def as_model(self) -> NestedTagger:
         return NestedTagger(self.settings, self)
@@ -119,8 +116,7 @@ class NestedNetwork(FineTuned[NestedSettings]):
         """Binary cross-entropy, summed over each window's candidates and labels and averaged over windows."""
         examples = [example for group in groups for example in group]
         windows = [example.inputs for example in examples]
-        with self.training_pass():
-            states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
+        states = self.group_states([example.inputs for example in group] for group in groups)
         columns = self.head(states)[first_subwords(windows)].split([len(window.positions) for window in windows])
         return torch.stack(list(map(self._window_loss, examples, columns))).sum() / batch_posts
 
@@ -132,9 +128,3 @@ class NestedNetwork(FineTuned[NestedSettings]):
         is_gold[first, last - first, labels] = 1
         targets = is_gold[candidates.first, candidates.last - candidates.first].to(self.device)
         return nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum")
-
-
-def export_nested_tagger(source: Path, config: Config, folder: Path) -> Export:
-    from sinai_spans.networks.onnx_export import write_one_graph  # running a network needs no onnx
-
-    return write_one_graph(open_scorer(ModelChoice.of(source), config), folder)

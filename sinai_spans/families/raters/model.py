@@ -4,17 +4,12 @@ An ensemble is several that answer as one. Its folder holds a model folder for e
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 from sinai_spans.decoding.raters import Decoder, Raters
 from sinai_spans.decoding.tagging import Tagging
-from sinai_spans.errors import InputError
-from sinai_spans.families.loading import load_model, open_scorer
 from sinai_spans.families.raters.settings import PanelSettings, RaterNetworkSettings
 from sinai_spans.models.base import Scorer
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import MEMBERS_FOLDER, Config
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import on_cores
 from sinai_spans.spans import DEFAULT_LABEL, Post
@@ -57,10 +52,6 @@ class RaterModel:
         self.labels = settings.labels or (DEFAULT_LABEL,)
         self.decoder = panel_decoder(settings, max(member.scorer.most_raters for member in members), panel_size)
 
-    @classmethod
-    def open(cls, choice: ModelChoice, config: Config) -> Self:
-        return cls(config.settings, [Member(config.settings, open_scorer(choice, config))], choice.panel_size)
-
     def raters(self, words: Sequence[Word]) -> Raters:
         return Raters.pooled([member.raters(words) for member in self.members])
 
@@ -76,14 +67,3 @@ class RaterModel:
 def panel_decoder(settings: PanelSettings, most_raters: int, panel_size: int | None) -> Decoder:
     size = panel_size or min(settings.panel_size, most_raters)
     return Decoder(size, settings.panels, settings.temperature, settings.empty_margin, settings.labels)
-
-
-def open_ensemble(choice: ModelChoice, config: Config) -> RaterModel:
-    members: list[Member] = []
-    for name in config.settings.members:
-        folder = choice.path / MEMBERS_FOLDER / name
-        model = load_model(replace(choice, location=folder, name=str(folder)))
-        if not isinstance(model, RaterModel):
-            raise InputError(f"{folder} is not a rater model. Copy the whole folder again.")
-        members += model.members
-    return RaterModel(config.settings, members, choice.panel_size)

@@ -1,4 +1,4 @@
-"""The rater model's network, and its export: a fine-tuned encoder that scores the spans that one rater would mark.
+"""The rater model's network: a fine-tuned encoder that scores the spans that one rater would mark.
 
 Its head gives the scores that `decoding/raters.py` reads. It learns from the likelihood of the raters' own spans,
 which is written here in torch so that it has a gradient.
@@ -7,7 +7,6 @@ which is written here in torch so that it has a gradient.
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
@@ -16,12 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 from sinai_spans.decoding.raters import Columns
 from sinai_spans.embeddings.encoder import first_subwords
 from sinai_spans.embeddings.kernels import Dropout
-from sinai_spans.families.loading import open_scorer
 from sinai_spans.families.raters.model import Member, RaterModel
 from sinai_spans.families.raters.settings import RaterNetworkSettings
 from sinai_spans.models.base import Model
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
+from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
 from sinai_spans.spans import Post
@@ -87,8 +84,8 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
     def new_head(self) -> RaterHead:
         return RaterHead(self.encoder.width, self.settings)
 
-    def row_names(self, labels: Sequence[str]) -> RowNames:
-        return {"labels": labels}
+    def row_names(self, settings: FineTuningSettings) -> RowNames:
+        return {"labels": settings.labels}
 
     @property
     def clean_posts(self) -> bool:
@@ -121,8 +118,7 @@ class RaterNetwork(FineTuned[RaterNetworkSettings]):
         return examples
 
     def loss(self, groups: Sequence[Sequence[Example[SpanExample]]], batch_posts: int) -> Tensor:
-        with self.training_pass():
-            states = torch.cat([self.encoder([example.inputs.window for example in group]) for group in groups])
+        states = self.group_states([example.inputs.window for example in group] for group in groups)
         return self.span_loss(states, [example for group in groups for example in group]) / batch_posts
 
     def span_loss(self, states: Tensor, examples: Sequence[Example[SpanExample]]) -> Tensor:
@@ -231,13 +227,3 @@ def _log_total(words: Columns, penalty: Tensor, lengths: Tensor) -> Tensor:
         open_span = inside + torch.logaddexp(closing, open_span)
         any_span = torch.logaddexp(any_span, start + open_span)
     return any_span
-
-
-def export_rater_model(source: Path, config: Config, folder: Path) -> Export:
-    from sinai_spans.networks.onnx_export import write_one_graph  # running a network needs no onnx
-
-    network = open_scorer(ModelChoice.of(source), config)
-    export = write_one_graph(network, folder)
-    export.clean_posts = network.clean_posts
-    export.most_raters = network.most_raters
-    return export

@@ -1,41 +1,42 @@
 """The YoungSheldon system: a fine-tuned encoder with a linear classifier over each word's first sub-word.
 
-It is exported as one ONNX graph, or as a token classifier of the transformers library.
+With the setting `crf`, a CRF joins the words' tags.
 """
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import compress
-from pathlib import Path
+from typing import Self
 
 import torch
-from tokenizers import normalizers, pre_tokenizers
 from torch import Tensor, nn
-from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
+from torch.nn.utils.rnn import pad_sequence
 
-from sinai_spans.embeddings.encoder import ENCODER_FOLDER, EncoderSource, first_subwords
-from sinai_spans.embeddings.kernels import Dropout
-from sinai_spans.errors import InputError
-from sinai_spans.families.loading import open_scorer
-from sinai_spans.families.word_classifier.model import WordClassifier
+from sinai_spans.decoding.crf import CRF_ENDS, Transitions
+from sinai_spans.embeddings.encoder import first_subwords
+from sinai_spans.embeddings.kernels import Dropout, crf_loss, forbid_steps, split_transitions
+from sinai_spans.families.tagger import FlatTagger
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
+from sinai_spans.models.config import Config
+from sinai_spans.models.settings import FineTuningSettings
 from sinai_spans.networks.base import Example, RowNames
 from sinai_spans.networks.fine_tuned import FineTuned
-from sinai_spans.spans import DEFAULT_LABEL, Offsets, Post
+from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.text.analyzer import Context
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import TagScheme, is_toxic
 from sinai_spans.text.words import Word
 
+SAMPLED_WINDOWS = 128
+
 
 class WordHead(nn.Module):
-    def __init__(self, width: int, columns: int, dropout: float) -> None:
+    def __init__(self, width: int, columns: int, dropout: float, transitions: Tensor | None) -> None:
         super().__init__()
         self.norm = nn.BatchNorm1d(width)
         self.dropout = Dropout(dropout)
         self.unit = nn.Linear(width, columns)
+        self.crf = nn.ParameterDict({} if transitions is None else {"transitions": transitions})  # as Flair holds them
 
     def forward(self, states: Tensor) -> Tensor:
         """Logits (sub-words, columns). The states hold no padding, so none reaches the statistics."""
@@ -43,39 +44,84 @@ class WordHead(nn.Module):
             logits: Tensor = self.unit(self.dropout(self.norm(states.float())))
         return logits
 
+    @torch.no_grad()
+    def as_linear(self) -> tuple[Tensor, Tensor]:
+        """Outside training the head is affine. This gives its weight, (columns, width), and its bias."""
+        width = self.unit.in_features
+        values = self(torch.eye(width + 1, width, device=self.unit.weight.device)).cpu()
+        return (values[:-1] - values[-1]).T, values[-1]
+
 
 class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
     head: WordHead
+    is_converted = False  # whether it starts from a Flair tagger, which had no normalisation
+
+    @property
+    def scheme(self) -> TagScheme:
+        return TagScheme(self.settings.labels, self.settings.tag_format)
 
     def new_head(self) -> WordHead:
-        columns = len(TagScheme(self.settings.labels).names) if self.settings.labels else 1
-        return WordHead(self.encoder.width, columns, self.settings.dropout)
+        tags = len(self.scheme.names)
+        size = tags + len(CRF_ENDS)
+        transitions = forbid_steps(torch.zeros(size, size), self.scheme) if self.settings.crf else None
+        return WordHead(self.encoder.width, tags if self.settings.has_tags else 1, self.settings.dropout, transitions)
 
-    def row_names(self, labels: Sequence[str]) -> RowNames:
-        return {"unit": TagScheme(labels).names if labels else ["toxic"]}
+    def row_names(self, settings: FineTuningSettings) -> RowNames:
+        if not isinstance(settings, WordClassifierSettings):
+            return {}
+        names = TagScheme(settings.labels, settings.tag_format).names if settings.has_tags else (DEFAULT_LABEL,)
+        return {"unit": names, "crf": (*names, *CRF_ENDS)}
 
-    def as_model(self) -> WordClassifier:
-        return WordClassifier(self.settings, self)
+    @classmethod
+    def start_from(cls, settings: WordClassifierSettings, choice: ModelChoice, config: Config) -> Self:
+        network = super().start_from(settings, choice, config)
+        network.is_converted = not config.train
+        network.head_is_new = network.head_is_new or config.settings.has_tags != settings.has_tags
+        return network
+
+    def transitions(self) -> Transitions | None:
+        if not self.settings.crf:
+            return None
+        return Transitions(*(part.detach().cpu().numpy() for part in split_transitions(self.head.crf["transitions"])))
+
+    def as_model(self) -> FlatTagger:
+        return FlatTagger.of(self.settings, self, self.transitions())
+
+    def tag_layer(self) -> tuple[Tensor, Tensor]:
+        """The head's weight and bias, with a row for each tag. Without tags, the rows are `O` and `toxic`.
+
+        `O` then has the threshold's logit, so that the likelier of the two is the model's own decision.
+        """
+        weight, bias = self.head.as_linear()
+        if self.settings.has_tags:
+            return weight, bias
+        outside = torch.tensor([self.settings.threshold], dtype=torch.double).logit(1e-9).float()
+        return torch.cat([torch.zeros_like(weight), weight]), torch.cat([outside, bias])
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Window]]:
         analyzer = self.settings.analyzer()
+        tags = self.scheme.tags
         examples = []
         for post in posts:
             words = analyzer.words(post)
             targets = torch.tensor(self._targets(post, words))
+            # A CRF cannot begin inside a span, so no window of a long post does.
+            cuts = [at for at, tag in enumerate(targets) if tags[tag].prefix not in "IE"] if self.settings.crf else []
             context = Context.of(post, analyzer, self.settings.context)
-            windows = self.encoder.subwords.parts([word.text for word in words], context=context)
-            for window in windows if self.settings.labels else windows[:1]:  # the paper cuts a long post short
+            windows = self.encoder.subwords.parts([word.text for word in words], cuts, context)
+            for window in windows if self.settings.has_tags else windows[:1]:  # the paper cuts a long post short
                 answered = slice(window.first_word, window.first_word + len(window.positions))
                 examples.append(Example(len(window.ids), window, targets[answered]))
+        if examples and self.is_converted:
+            self._fit_normalisation([example.inputs for example in examples])
         if examples and self.head_is_new:
             self._start_at_the_prior(torch.cat([example.labels for example in examples]))
         return examples
 
     def _targets(self, post: Post, words: Sequence[Word]) -> list[int]:
-        """Each word's tag or, without labels, whether it is toxic."""
-        if self.settings.labels:
-            scheme = TagScheme(self.settings.labels)
+        """Each word's tag or, without tags, whether it is toxic."""
+        if self.settings.has_tags:
+            scheme = self.scheme
             return scheme.encode(scheme.gold_spans(post, words), len(words))
         toxic = [is_toxic(word, post.offsets) for word in words]
         if self.settings.label_every_use:
@@ -83,78 +129,35 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
             toxic = [word.text in marked for word in words]
         return list(map(int, toxic))
 
+    @torch.no_grad()
+    def _fit_normalisation(self, windows: Sequence[Window]) -> None:
+        """Training normalises the states. The head takes in their mean and spread, so its answers stay."""
+        states = self.group_states([window] for window in windows[:: 1 + len(windows) // SAMPLED_WINDOWS])
+        norm = self.head.norm
+        norm.load_state_dict({"running_mean": states.mean(0), "running_var": states.var(0)}, strict=False)
+        self.head.unit.bias.add_(self.head.unit.weight @ states.mean(0))
+        self.head.unit.weight.mul_((states.var(0) + norm.eps).sqrt())
+
     def _start_at_the_prior(self, targets: Tensor) -> None:
         """Batch normalisation pins the mean logit to the bias, which a fine-tuning rate barely moves."""
         bias = self.head.unit.bias.detach()
         counts = targets.bincount(minlength=max(len(bias), 2)).double() + 1
         log_ratios = (counts / counts[0]).log()
-        bias.copy_(log_ratios if self.settings.labels else log_ratios[1:])
+        bias.copy_(log_ratios if self.settings.has_tags else log_ratios[1:])
 
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
         """Summed over each post's words and averaged over posts. The head sees all the groups at once."""
         examples = [example for group in groups for example in group]
-        with self.training_pass():
-            states = torch.cat([self.encoder([example.inputs for example in group]) for group in groups])
+        states = self.group_states([example.inputs for example in group] for group in groups)
         logits = self.head(states)[first_subwords([example.inputs for example in examples])]
         labels = torch.cat([example.labels for example in examples]).to(self.device)
-        if self.settings.labels:
+        if self.settings.crf:
+            counts = [len(example.labels) for example in examples]
+            scores = pad_sequence(list(logits.split(counts)), batch_first=True)
+            tags = pad_sequence(list(labels.split(counts)), batch_first=True)
+            lengths = torch.tensor(counts, device=self.device)
+            return crf_loss(scores, tags, lengths, *split_transitions(self.head.crf["transitions"])) / batch_posts
+        if self.settings.has_tags:
             return nn.functional.cross_entropy(logits, labels, reduction="sum") / batch_posts
         total = nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="sum")
         return total / batch_posts
-
-
-def export_word_classifier(source: Path, config: Config, folder: Path) -> Export:
-    from sinai_spans.networks.onnx_export import write_one_graph  # running a network needs no onnx
-
-    return write_one_graph(open_scorer(ModelChoice.of(source), config), folder)
-
-
-@torch.no_grad()
-def write_token_classifier(source: Path, config: Config, folder: Path) -> None:
-    settings = config.settings
-    network: WordClassifierNetwork = open_scorer(ModelChoice.of(source, device="cpu"), config)
-    encoder = EncoderSource(str(source / ENCODER_FOLDER), "", True, "Copy the whole model folder again.")
-    names = TagScheme(settings.labels).names if settings.labels else ("O", DEFAULT_LABEL)
-    model, report = encoder.load(
-        AutoModelForTokenClassification,
-        id2label=dict(enumerate(names)),
-        label2id={name: index for index, name in enumerate(names)},
-        output_loading_info=True,
-    )
-    if set(report["missing_keys"]) != {"classifier.weight", "classifier.bias"}:
-        raise InputError(f"transformers gives a {model.config.model_type} more than a linear head. Use --format onnx.")
-
-    # Outside training the head is affine, so its values at the unit vectors and the origin are its matrix.
-    logits = network.head(torch.eye(network.encoder.width + 1, network.encoder.width))
-    if not settings.labels:  # `O` has the threshold's logit, so that the likelier tag is the model's own decision
-        threshold = min(settings.threshold, 1 - 1e-9)
-        logits = torch.cat([torch.full_like(logits, math.log(threshold / (1 - threshold))), logits], dim=1)
-    model.classifier.weight.copy_((logits[:-1] - logits[-1]).T)
-    model.classifier.bias.copy_(logits[-1])
-    model.save_pretrained(folder)
-    _write_tokenizer(encoder, network, folder)
-
-
-def _write_tokenizer(encoder: EncoderSource, network: WordClassifierNetwork, folder: Path) -> None:
-    """The encoder's tokenizer, set to read words as they were read in training."""
-    if not network.encoder.tokenizer.is_fast:
-        raise InputError("This encoder's tokenizer gives no offsets, which the pipeline needs. Use --format onnx.")
-    options = {"model_max_length": network.encoder.subwords.layout.limit}
-    # The first word has a space before it too, which each kind of tokenizer is told in its own way.
-    if isinstance(network.encoder.tokenizer.backend_tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel):
-        options["add_prefix_space"] = True
-    tokenizer = encoder.load(AutoTokenizer, **options)
-    backend = tokenizer.backend_tokenizer
-    if isinstance(backend.pre_tokenizer, pre_tokenizers.Metaspace):
-        backend.pre_tokenizer.prepend_scheme = "always"
-    if network.settings.lowercase:
-        backend.normalizer = normalizers.Sequence(list(filter(None, [normalizers.Lowercase(), backend.normalizer])))
-    tokenizer.save_pretrained(folder)
-
-
-def pipeline_offsets(folder: Path, texts: Sequence[str]) -> Iterator[Offsets]:
-    """The characters that `transformers.pipeline` marks, when it is called as `docs/export.md` shows."""
-    tagger = pipeline("token-classification", str(folder), aggregation_strategy="first", stride=1, device="cpu")
-    for text in texts:
-        entities = tagger(text) if text.strip() else []
-        yield frozenset(offset for entity in entities for offset in range(entity["start"], entity["end"]))

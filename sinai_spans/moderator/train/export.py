@@ -9,9 +9,7 @@ import numpy as np
 from onnx import TensorProto
 
 from sinai_spans.errors import InputError
-from sinai_spans.families.loading import open_scorer
-from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config, Export
+from sinai_spans.models.config import Export
 from sinai_spans.moderator.sentences import sentence_posts
 from sinai_spans.moderator.train.network import ModeratorNetwork, PostHead
 from sinai_spans.networks.onnx_export import (
@@ -32,9 +30,8 @@ from sinai_spans.runtime.onnx import stage_file
 RANGE_SENTENCES = 1500
 
 
-def export_moderator(source: Path, config: Config, folder: Path) -> Export:
+def export_moderator(network: ModeratorNetwork, folder: Path) -> Export:
     """Each graph takes windows of one length. The last also gives its `states`, which an adaptation reads."""
-    network: ModeratorNetwork = open_scorer(ModelChoice.of(source), config)
     if not is_bert_like(network.encoder):
         raise InputError("A moderator is exported only on a BERT, ELECTRA or RoBERTa encoder. Use it unexported.")
     ranges = _measure_ranges(network)

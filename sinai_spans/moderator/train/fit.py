@@ -37,7 +37,7 @@ from sinai_spans.text.decoration import without_decoration
 from sinai_spans.text.finder import WordFinder
 from sinai_spans.text.tags import annotation_to_word_ranges
 from sinai_spans.text.words import Word
-from sinai_spans.training.run import Training, create_network, run_loop
+from sinai_spans.training.fit import Training, create_network, run_loop
 
 log = logging.getLogger(__name__)
 

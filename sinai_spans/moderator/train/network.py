@@ -1,6 +1,6 @@
 """The moderator in torch: a rater model with a sentence-level head at each early exit and at the top."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.encoder import first_subwords
 from sinai_spans.errors import InputError
 from sinai_spans.families.raters.network import RaterHead, RaterNetwork
@@ -127,7 +128,7 @@ class ModeratorNetwork(RaterNetwork):
 
     def exit_states(self, windows: Sequence[Window]) -> list[Tensor]:
         """The states under each head, as (sub-words, width), with the windows end to end in their order."""
-        groups = list(_padded_groups(windows))
+        groups = list(batches_by_length([len(window.ids) for window in windows], GROUP_SUBWORDS, LEAST_FILL))
         by_group = [self.encoder.layer_states([windows[index] for index in group], self.exits) for group in groups]
         starts = np.cumsum([0, *(len(window.ids) for window in windows)])
         rows = np.concatenate([np.arange(starts[index], starts[index + 1]) for group in groups for index in group])
@@ -145,8 +146,7 @@ class ModeratorNetwork(RaterNetwork):
     def loss(self, groups: Sequence[Sequence[Example[Any]]], batch_posts: int) -> Tensor:
         examples: list[Example[PostExample]] = [example for group in groups for example in group]
         posts = self._with_worst_windows([example.inputs for example in examples])
-        with self.training_pass():
-            layers = self.exit_states([window for post in posts for window in post.windows])
+        layers = self.exit_states([window for post in posts for window in post.windows])
         states = layers[-1].split([sum(len(window.ids) for window in post.windows) for post in posts])
 
         loss = self.settings.post_weight * self._post_loss(layers, posts) + self._word_loss(layers[-1], posts)
@@ -220,15 +220,3 @@ def distillation_loss(logits: Tensor, teacher_logits: Tensor) -> Tensor:
     weights = logits.new_full(logits.shape[1:], KIND_WEIGHT)
     weights[0] = 1
     return binary_cross_entropy_with_logits(logits, teacher_logits.sigmoid(), weights, reduction="sum")
-
-
-def _padded_groups(windows: Sequence[Window]) -> Iterator[list[int]]:
-    """The indexes of windows of like length, which waste little when they are padded together."""
-    group: list[int] = []
-    for index in sorted(range(len(windows)), key=lambda index: -len(windows[index].ids)):
-        longest = len(windows[group[0]].ids) if group else 0
-        if len(windows[index].ids) < LEAST_FILL * longest or len(group) * longest >= GROUP_SUBWORDS:
-            yield group
-            group = []
-        group.append(index)
-    yield group

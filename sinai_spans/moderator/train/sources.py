@@ -28,7 +28,7 @@ from sinai_spans.moderator.train.augment import (
 from sinai_spans.moderator.train.fetch import is_left_out
 from sinai_spans.spans import JudgedPost, LabelledSpan, Post, offsets_to_ranges
 from sinai_spans.tables.reading import read_columns
-from sinai_spans.training.data import TrainingData, describe_file, is_folder
+from sinai_spans.training.data import PostSource, TrainingData, describe_file, is_folder
 
 BUILT_IN = {sentences.PATTERNS_SOURCE: sentences.PATTERNS_FILE, sentences.SENTENCES_SOURCE: sentences.SENTENCES_FOLDER}
 LEAST_PADDING_WORDS = 6
@@ -46,7 +46,7 @@ class Source:
     pool: list[JudgedPost] = field(default_factory=list)  # all that are not held out, sampled or not
 
 
-def read_training_posts(paths: Sequence[Path], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
+def read_training_posts(paths: Sequence[PostSource], settings: ModeratorSettings, dev: Sequence[Post]) -> TrainingData:
     if len(paths) != 1 or not is_folder(paths[0]):
         raise InputError("A moderator takes one --train: the folder that holds its recipe's sources.")
     sources = read_sources(paths[0], settings, dev).values()

@@ -1,5 +1,6 @@
 """The CRF against the enumeration of every path, and the whole tagger against Flair's own code."""
 
+import copy
 from itertools import pairwise, product
 
 import numpy as np
@@ -9,8 +10,9 @@ import torch
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding import crf
 from sinai_spans.embeddings import kernels
-from sinai_spans.families.bilstm_crf import fast_tagger
+from sinai_spans.embeddings.kernels import crf_loss
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
+from sinai_spans.families.foreign.conversion import as_flair_tagger
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.quiet_flair import Sentence, Token
 from sinai_spans.text.words import split_nltk
@@ -44,7 +46,7 @@ def test_paths_marginals_and_loss_equal_enumeration(seed, tags):
             share = sum(weight for path, weight in weights.items() if path[word] == tag) / total
             assert marginals[post, word, tag] == pytest.approx(share)
         loss -= np.log(weights[tuple(gold[post, :length])] / total)
-    assert fast_tagger.crf_loss(*map(torch.tensor, (emissions, gold, lengths, *moves))).item() == pytest.approx(loss)
+    assert crf_loss(*map(torch.tensor, (emissions, gold, lengths, *moves))).item() == pytest.approx(loss)
 
 
 def to_sentence(post):
@@ -57,6 +59,7 @@ def to_sentence(post):
         ["reproject=true", "rnn_layers=2", "standardize=false"],
         ["labels=insult,threat,toxic", "characters=true"],
         ["crf=false"],
+        ["rnn_layers=0"],
     ],
     ids=" ".join,
 )
@@ -68,7 +71,7 @@ def untrained(request, sample):
 
 def test_loss_and_gradients_equal_flairs(untrained):
     network, posts, examples = untrained
-    tagger = network.to_flair()
+    tagger = copy.deepcopy(network.module)
     sentences = [to_sentence(post) for post in posts]
     for post, sentence in zip(posts, sentences, strict=True):
         for first, stop, label in network.scheme.gold_spans(post, split_nltk(post.text)):
@@ -85,7 +88,7 @@ def test_spans_equal_flairs(untrained):
     with torch.no_grad():
         network.module.linear.weight *= 30  # so that the paths vary
     sentences = [to_sentence(post) for post in posts]
-    network.to_flair().predict(sentences)
+    as_flair_tagger(network).predict(sentences)
     theirs = [
         [(span[0].idx - 1, span[-1].idx, span.tag.lower()) for span in sentence.get_spans("toxic")]
         for sentence in sentences

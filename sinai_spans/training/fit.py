@@ -1,0 +1,116 @@
+"""Fitting one model to a run's data: making its network, running the loop, and scoring it on dev."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sinai_spans.families.lexicon import Lexicon
+from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.families.table import network_class
+from sinai_spans.io.files import naming
+from sinai_spans.metrics import f1_by_post, span_f1, token_f1
+from sinai_spans.models.base import Model, tag_in_batches
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Config, Outcome
+from sinai_spans.models.settings import Metric
+from sinai_spans.policy import BENCHMARK
+from sinai_spans.spans import Post, offsets_of
+from sinai_spans.text.tags import word_spans_to_annotation
+from sinai_spans.training.data import (
+    PostSource,
+    TrainingData,
+)
+from sinai_spans.training.resume import (
+    Start,
+    State,
+    read_state,
+    require_same_run,
+)
+
+if TYPE_CHECKING:
+    from sinai_spans.networks.base import Trainable
+
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Training:
+    """One run. Its trainer saves the weights in `output`, and completes `config` with the origins and the outcome."""
+
+    config: Config
+    data: TrainingData
+    dev: Sequence[Post]
+    output: Path
+    cache: Path
+    train_files: Sequence[PostSource]
+    dev_file: PostSource | None
+    replay: Path | None
+    start: Start | None = None
+    embeddings: Sequence[Any] = ()  # the parts of a BiLSTM-CRF's stack that came as Flair objects
+    trust_pickle: bool = False
+
+    def dev_f1(self, model: Model) -> float | None:
+        if not self.dev:
+            return None
+        return measure(self.config.settings.dev_metric, model, self.dev)
+
+
+def measure(metric: Metric, model: Model, posts: Sequence[Post]) -> float:
+    found = [word_spans_to_annotation(one.spans, one.words) for one in tag_in_batches(model, posts, BENCHMARK)]
+    if metric == "f1":
+        return float(f1_by_post(posts, list(map(offsets_of, found))).mean())
+    return span_f1(posts, found) if metric == "span_f1" else token_f1(posts, found)
+
+
+def fit_lexicon(training: Training) -> None:
+    began = time.monotonic()
+    lexicon = Lexicon.mine(training.config.settings, training.data.posts)
+    training.config.outcome = Outcome(dev_f1=training.dev_f1(lexicon), seconds=time.monotonic() - began)
+    lexicon.save(training.output)
+
+
+def fit_network(training: Training) -> None:
+    network = create_network(training)
+    run_loop(training, network, training.data.posts)
+    with naming(training.output):
+        network.save(training.output)
+
+
+def create_network(training: Training) -> Any:
+    """The family's network, new or with the weights of the model that the run starts from."""
+    config = training.config
+    start = training.start
+    kind = network_class(config.settings)
+    if start:
+        network = kind.start_from(config.settings, start.choice, start.config)
+    elif training.embeddings:
+        network = kind.create(config.settings, training.cache, training.embeddings)
+    else:
+        network = kind.create(config.settings, training.cache)
+    config.origins = dict(network.origins)
+    return network
+
+
+def run_loop(training: Training, network: "Trainable[Any]", posts: Sequence[Post]) -> None:
+    """Train from the last checkpoint, if there is one and it is of this run."""
+    from sinai_spans.training.loop import Loop
+
+    config = training.config
+    output = training.output
+    finished = read_config(output) if (output / CONFIG_FILE).exists() else None  # whose cap on epochs is being raised
+    checkpoint = read_state(output / CHECKPOINT_FOLDER)
+    first = finished or config
+    state = checkpoint or State(config=first, history=first.outcome.history, best_epoch=first.outcome.best_epoch)
+    require_same_run(state.config, config, output, finished=False)
+    state.config = config
+    loop = Loop(network, config.settings, posts, output / CHECKPOINT_FOLDER)
+    if finished and not checkpoint:
+        log.info("%s has no checkpoint, so training goes on from its saved weights.", output)
+        saved = open_scorer(ModelChoice.of(output, trust_pickle=training.trust_pickle), finished)
+        loop.checkpoint_saved_weights(state, saved.module.state_dict())
+    config.outcome = loop.run(state, lambda: training.dev_f1(network.as_model()))
+    (output / CONFIG_FILE).unlink(missing_ok=True)  # the folder is not whole again until its new weights are saved
