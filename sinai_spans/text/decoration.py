@@ -27,22 +27,26 @@ _BRACKETS = r"()\[\]{}<>" + "\u27e6-\u27ef\u3008-\u3011\u3014-\u301b\uff08\uff09
 _BULLETS = "\u2022\u2023\u2043\u2190-\u2193\u21d2\u25a0-\u25ff\u2605\u2606"
 _LETTER = rf"[^\W_{UNSPACED}{_APOSTROPHES}]"
 _APOSTROPHE = re.compile(rf"[{_APOSTROPHES}](?<={_LETTER}.)(?={_LETTER})")
+_SIGN = rf"[{_QUOTATION_MARKS}{_BRACKETS}{_BULLETS}{_APOSTROPHES}_~|:;=]"
+# A pattern that begins with a class of characters is searched for several times as fast, so the rules look back.
 _SIGNS = re.compile(
-    "|".join(
+    _SIGN
+    + "(?:"
+    + "|".join(
         [
-            r"[\[(]\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?[\])](?=\s+\S)",  # the time in a chat's log
-            r"(?<!\S)(?:[:;=]-?[()]+|</?3+)(?!\w)",  # a smiley or a heart
-            rf"[{_QUOTATION_MARKS}{_BRACKETS}{_BULLETS}_~]+",
-            rf"[{_APOSTROPHES}](?:(?<!{_LETTER}.)|(?!{_LETTER}))",
-            r"\|\|+",  # a spoiler
+            r"(?<=[\[(])\d\d?:\d\d(?::\d\d)?(?: ?[AaPp][Mm])?[\])](?=\s+\S)",  # the time in a chat's log
+            r"(?<!\S.)(?:(?<=[:;=])-?[()]+|(?<=<)/?3+)(?!\w)",  # a smiley or a heart
+            r"(?<=\|)\|+",  # a spoiler
+            rf"(?<![|:;=])(?!(?<={_LETTER}[{_APOSTROPHES}]){_LETTER})",  # any other, but no apostrophe inside a word
         ]
     )
+    + ")"
 )
 _STARS = re.compile(rf"(?P<before>(?<={_LETTER}))?\*+(?P<after>(?={_LETTER}))?")
-_FREE_SIGNS = re.compile(r"(?<!\S)[-+#=|·\u2010-\u2015]+(?!\S)")
+_FREE_SIGN = r"[-+#=|·\u2010-\u2015]"
+_FREE_SIGNS = re.compile(rf"{_FREE_SIGN}(?<!\S.){_FREE_SIGN}*+(?!\S)")
+_LIST_NUMBER_HINT = re.compile(r"[.)](?<=\d.)[ \t]")
 _LIST_NUMBER = re.compile(r"(?:^|(?<=[.!?…] ))[ \t>]*\d{1,3}[.)](?=[ \t]+\S)", re.MULTILINE)
-# Most sentences have nothing but these characters, and at most an apostrophe or a hyphen inside a word.
-_HINT = re.compile(r"[^A-Za-z ,.!?:;$%&/@\n](?:(?<!['-])|(?<![A-Za-z].)|(?![A-Za-z]))")
 
 _EMOJI = regex.compile(
     "|".join(
@@ -61,13 +65,13 @@ _EMOJI_HINT = re.compile(r"[©®\u203c-\u3299\U0001f000-\U0001ffff]|:\S+:")
 
 def without_decoration(text: str) -> str:
     """The text with one kind of apostrophe and no decoration. Links, colour codes and the stars of `sh**` stay."""
-    if not _HINT.search(text):
-        return text
-    text = _LIST_NUMBER.sub(_spaces, without_bbcode(text))
-    codes = list(find_colour_codes(text, lambda word: False))
-    hidden = blank(text, codes, "x")
-    hidden = blank(hidden, find_links(hidden), "x")
-    text = blank(text, (sign.span() for sign in _SIGNS.finditer(hidden)))
+    if _LIST_NUMBER_HINT.search(text):
+        text = _LIST_NUMBER.sub(_spaces, text)
+    if _SIGNS.search(text):
+        text = without_bbcode(text)
+        hidden = blank(text, find_colour_codes(text, lambda word: False), "x")
+        hidden = blank(hidden, find_links(hidden), "x")
+        text = blank(text, (sign.span() for sign in _SIGNS.finditer(hidden)))
     if "*" in text:
         text = blank(text, _emphasis(text))
     return _APOSTROPHE.sub("'", _FREE_SIGNS.sub(_spaces, text))

@@ -46,7 +46,7 @@ State = frozenset[str]
 DEAD: State = frozenset()
 MOST_PREFIXES = 1000  # that a row of stars is followed to
 SAFE_WITHOUT_ACCENTS = 5  # letters. A shorter word without its accents is often another word: coño and cono.
-_HEAD = re.compile(f"{WILDCARD}?[a-z]+")
+_HEAD = re.compile(f"(?P<before>{WILDCARD})?(?P<words>[a-z][a-z ]*)(?P<after>{WILDCARD})?")
 _BETWEEN_WORDS = re.compile(r"[\s_\u2010\u2011-]+")
 _STAR_AT_A_WORDS_EDGE = re.compile(r"(?<![^ ])\*(?!\*)|(?<!\*)\*(?![^ ])")
 
@@ -289,19 +289,28 @@ class Speller:
         self._optional_parts = [part for part in optional_parts if part in characters]
         self.start = self._live_prefixes({""})
 
-        # What a phrase or an entry with a wildcard begins with, such as "git" and "*bot".
-        heads = (_HEAD.match(spelt) for spelt in self.entries if not spelt.isalpha())
-        self._heads = {head[0] for head in heads if head}
-        self._inner_heads = [head[1:] for head in self._heads if head[0] == WILDCARD]
+        # The words that may begin an entry: "git" and "gitgud" for "git gud", any that begins with "feed" for "feed*",
+        # and any that holds "bot" for "*bot".
+        self._first_words = set(self.entries)
+        self._stems: set[str] = set()
+        self._inner_stems: list[str] = []
+        for spelt in self.entries:
+            head = None if spelt.isalpha() else _HEAD.match(spelt)
+            if head and head["before"]:
+                self._inner_stems.append(head["words"].split()[0])
+            elif head:
+                self._first_words.update(accumulate(head["words"].split()))
+                if head["after"]:
+                    self._stems.add(head["words"].replace(" ", ""))
 
         self._step = lru_cache(50_000)(self._next_state)
         self._spelt = lru_cache(20_000)(self._whole_entries)
 
     def may_begin_in(self, word: str) -> bool:
         """Whether an entry may begin in a word of `a` to `z` that is no disguise. It is quicker than `advance`."""
-        if word in self.entries or not self._heads.isdisjoint(accumulate(word)):
+        if word in self._first_words or not self._stems.isdisjoint(accumulate(word)):
             return True
-        return any(head in word for head in self._inner_heads)
+        return any(stem in word for stem in self._inner_stems)
 
     def advance(self, state: State, unit: str) -> tuple[State, tuple[str, ...]]:
         """The state after one more unit, and the spellings that end with that unit, in the list's order."""
