@@ -16,15 +16,7 @@ from sinai_spans.io.text import read_text
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_spans/runtime/default/README.md"]
-HEADLINE = (
-    "lexicon",
-    "sinai-glove",
-    "sinai-stacked-full",
-    "youngsheldon-bert",
-    "youngsheldon-roberta",
-    "contest-best",
-    "raters-best",
-)
+HEADLINE = ("sinai-glove", "sinai-bert", "sinai-xlm", "sinai-stacked")
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -6,7 +6,7 @@ from sinai_spans.errors import InputError
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Detection, Span
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "BatchDetector",
     "Detection",

@@ -33,7 +33,7 @@ def _options(
 
 def main() -> None:
     """Only the command that is asked for is imported, so that it starts quickly."""
-    app = shell.new_app("Find which characters of a comment make it toxic.")
+    app = shell.new_app("Train and evaluate taggers of spans, and mark or mask abuse.")
     app.callback(no_args_is_help=True)(_options)
     asked_for = [name for name in sys.argv[1:2] if name in MODULES]
     for name in asked_for or MODULES:
@@ -41,5 +41,5 @@ def main() -> None:
         if name == "corpus":
             app.add_typer(module.app, name=name, no_args_is_help=True)
         else:
-            app.command()(getattr(module, name))
+            app.command(cls=shell.GroupedCommand)(getattr(module, name))
     shell.run(app)

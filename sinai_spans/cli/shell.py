@@ -6,9 +6,10 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
+from typer.core import TyperCommand
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import naming
@@ -17,6 +18,27 @@ from sinai_spans.io.terminal import printable
 
 if TYPE_CHECKING:
     from sinai_spans.evaluation.results import ResultTable
+
+MODERATORS_OPTIONS = {
+    *("--mode", "--policy", "--markup", "--early-exit"),
+    *("--level", "--label-column", "--by", "--min-precision", "--max-false-alarms"),
+}
+
+
+class GroupedCommand(TyperCommand):
+    """Its help lists the options that only a moderator needs under a heading of their own."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": [], "For moderators": []}
+        for parameter in self.get_params(ctx):
+            record = parameter.get_help_record(ctx)
+            heading = "For moderators" if parameter.opts[0] in MODERATORS_OPTIONS else "Options"
+            if record:
+                sections["Arguments" if parameter.param_type_name == "argument" else heading].append(record)
+        for heading, records in sections.items():
+            if records:
+                with formatter.section(heading):
+                    formatter.write_dl(records)
 
 
 class _StderrHandler(logging.Handler):

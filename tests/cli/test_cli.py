@@ -88,3 +88,9 @@ def test_bad_input_exits_2_with_its_cause_and_writes_nothing(
     assert message in reply.err
     assert sample.trial.read_bytes() == before
     assert not list(tmp_path.iterdir())
+
+
+def test_help_sets_the_moderators_options_apart(cli):
+    general, moderators = cli("evaluate", "--help").out.split("For moderators:")
+    assert "--predictions" in general and "--policy" not in general
+    assert "--policy" in moderators and "--early-exit" in moderators
