@@ -35,6 +35,8 @@ Input = tuple[Ids, float]  # a window's sub-words, and what its n-grams add to t
 NGRAMS_FILE = "ngrams.safetensors"
 BUCKETS = 2**20
 LENGTHS = (2, 3, 4, 5)
+# Undamped, a few rude words alone would get a logit so high that harmless words after them took away most of the score.
+NGRAM_DAMPING = 100
 LONGEST_WORD = 40  # characters that are read
 
 
@@ -73,9 +75,10 @@ class NgramRegression:
     def write(self, folder: Path) -> None:
         save_file({"weights": self._weights, "scale": np.array([self._scale])}, folder / NGRAMS_FILE)
 
-    def logit(self, words: Iterable[str]) -> float:
+    def logit(self, words: Iterable[str], damping: int = 0) -> float:
+        """`damping` is a number of n-grams of no weight that are counted with the words' own."""
         total = sum(map(self._by_word.__getitem__, set(words)))
-        return self._scale * total.real / math.sqrt(total.imag) if total else 0.0
+        return self._scale * total.real / math.sqrt(total.imag + damping) if total else 0.0
 
     def _sum_and_count(self, word: str) -> complex:
         """One complex number holds both, so that one `sum` adds them up. They are whole, so its order is no matter."""
@@ -135,8 +138,10 @@ class PassageScorer:
         """What is scored of each of the passage's windows."""
         if self.ngrams is None:
             return [(window.ids, 0.0) for window in passage.windows]
-        weight = self.settings.ngram_weight
-        return [(window.ids, weight * self.ngrams.logit(passage.words[window.words])) for window in passage.windows]
+        return [
+            (window.ids, self.settings.ngram_weight * self.ngrams.logit(passage.words[window.words], NGRAM_DAMPING))
+            for window in passage.windows
+        ]
 
     def word_scores(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> list[Floats]:
         """An array of (words, columns) for each passage. A window that left early is run to the end for these."""

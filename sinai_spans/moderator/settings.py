@@ -70,7 +70,7 @@ class ModeratorSettings(RaterNetworkSettings):
     every_word: bool = True
     post_weight: PositiveFloat = 5.0
     post_features: PositiveInt = 64
-    ngram_weight: NonNegativeFloat = 0.7
+    ngram_weight: NonNegativeFloat = 1.0
 
     vocabulary: NonNegativeInt = 0
     whole_scripts: Names = ()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import sinai_spans
 from sinai_spans.detector import model_of
-from sinai_spans.moderator.scoring import BUCKETS, NgramRegression, ngram_buckets
+from sinai_spans.moderator.scoring import BUCKETS, NGRAM_DAMPING, NgramRegression, ngram_buckets
 from sinai_spans.moderator.settings import log_odds
 from sinai_spans.moderator.train.fit import fit_ngram_regression
 from sinai_spans.spans import JudgedPost
@@ -54,6 +54,6 @@ def test_it_is_added_at_every_exit(exported_moderator, exit_threshold):
     scorer = replace(model.passage_scorer, calibration=calibration, settings=settings)
     passages = model.splitter.split("You are an idiot")
     with_ngrams, without = (one.score([passages])[0][0] for one in (scorer, replace(scorer, ngrams=None)))
-    added = calibration.scales[0].slope * 0.7 * scorer.ngrams.logit(passages[0].words)
+    added = calibration.scales[0].slope * scorer.ngrams.logit(passages[0].words, NGRAM_DAMPING)
     assert added and log_odds(with_ngrams.score) - log_odds(without.score) == pytest.approx(added)
     assert with_ngrams.worst_window.stage == (0 if exit_threshold > 0 else 2)
