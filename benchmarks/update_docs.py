@@ -1,4 +1,4 @@
-"""Rewrite the generated tables of the README and the docs from the records in benchmarks/."""
+"""Rewrite the generated tables of the README and the docs from the records in benchmarks/, and their defaults."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from model_tables import accuracy_tables, speed_tables, table
 from sinai_spans.evaluation.results import Cell, ResultTable
 from sinai_spans.experiments.run import FULL, ExperimentResult, make_plan, read_result
 from sinai_spans.experiments.tables import departures, interval_of, used_rater_files
+from sinai_spans.families.table import FAMILIES
 from sinai_spans.io.files import read_json, write_text
 from sinai_spans.io.text import read_text
 
@@ -18,6 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "sinai_spans/runtime/default/README.md"]
 HEADLINE = ("sinai-glove", "sinai-bert", "sinai-xlm", "sinai-stacked")
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+_SETTINGS_TABLE = re.compile(r"(<!-- defaults: ([a-z -]+) -->\n.*\n.*\n)((?:\|.*\n)+)")
 
 
 def markdown(figures: ResultTable) -> str:
@@ -113,9 +115,35 @@ def tables() -> dict[str, ResultTable]:
     }
 
 
+def with_defaults(settings_table: re.Match[str]) -> str:
+    """A table of settings, with the code's defaults in the column of each family that its comment names.
+
+    A cell that is empty or holds words, such as "None", stays as it is.
+    """
+    rows = []
+    for row in settings_table[3].splitlines():
+        cells = row.split("|")
+        names = re.findall(r"`(\w+)[`.]", cells[1])
+        for column, family in enumerate(settings_table[2].split(), 2):
+            if re.match(r" [`\dtf]", cells[column]) and names != ["family"]:
+                fields = FAMILIES[family].model_fields
+                cells[column] = f" {', '.join(shown(fields[name].default) for name in names)} "
+        rows.append("|".join(cells) + "\n")
+    return settings_table[1] + "".join(rows)
+
+
+def shown(default: object) -> str:
+    if isinstance(default, tuple):
+        return ",".join(map(shown, default)) or "none"
+    if isinstance(default, float):
+        return f"{default:.0e}".replace("e-0", "e-") if 0 < default < 0.001 else f"{default:g}"
+    return f"`{default}`" if isinstance(default, str) else str(default).lower()
+
+
 def updated(page: Path) -> str:
     generated = tables()
-    return _BLOCK.sub(lambda block: block[1] + markdown(generated[block[2]]) + block[3], read_text(page))
+    text = _BLOCK.sub(lambda block: block[1] + markdown(generated[block[2]]) + block[3], read_text(page))
+    return _SETTINGS_TABLE.sub(with_defaults, text)
 
 
 if __name__ == "__main__":
