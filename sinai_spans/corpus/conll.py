@@ -18,7 +18,7 @@ from typing import IO, cast
 
 from conllu.parser import parse_dict_value
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, PostRow, ReadOptions, WriteOptions
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, ReadOptions, WriteOptions
 from sinai_spans.corpus.spans import lost_edges, lost_raters
 from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
@@ -73,7 +73,7 @@ def is_column_file(table: LabelledTable) -> bool:
     return table.table.form == "conll"
 
 
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read a post from each sentence. Unless the file says otherwise, its text is its tokens, joined by spaces."""
     kind = sentences_of(table)[0].layout.kind
     columns = columns_of(table)
@@ -163,7 +163,7 @@ def _described(columns: Columns, numbers: Sequence[int]) -> str:
     return " or ".join(descriptions)
 
 
-def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[Post]:
+def read_column(table: LabelledTable, columns: Columns, chosen: int) -> ParsedPosts[Post]:
     """Read the spans of the `chosen` column. The corpus's rows keep the other columns, the comments and documents."""
     sentences = sentences_of(table)
     remaining = iter(columns[chosen])
@@ -174,7 +174,7 @@ def read_column(table: LabelledTable, columns: Columns, chosen: int) -> Corpus[P
     names = {key: key for row in rows for key in row.cells}
     others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
     unread = [*others, *(name for name in names if name != "text")]
-    return Corpus(posts, unread, LabelledTable(table.table, rows, names), rows)
+    return ParsedPosts(posts, unread, LabelledTable(table.table, rows, names), rows)
 
 
 def _cells(sentence: SentenceRow) -> dict[str, str]:
@@ -305,7 +305,7 @@ def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, st
     return tags
 
 
-def _read_treebank(table: LabelledTable, columns: Columns, options: ReadOptions) -> Corpus[Post]:
+def _read_treebank(table: LabelledTable, columns: Columns, options: ReadOptions) -> ParsedPosts[Post]:
     """Read the entities or, in a treebank that has none, the parts of speech."""
     misc = MISC_COLUMN + 1
     if options.tag_column in (None, misc) or (options.tag_column or 0) < 0:

@@ -9,8 +9,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args, overload
 
-from sinai_spans.corpus import labelled
-from sinai_spans.corpus.labelled import VERDICT_COLUMNS, AnyPost, LabelledTable, ReadOptions, Unit, table_of_records
+from sinai_spans.corpus.labelled import (
+    VERDICT_COLUMNS,
+    AnyPost,
+    LabelledTable,
+    ParsedPosts,
+    ReadOptions,
+    Unit,
+    table_of_records,
+)
 from sinai_spans.corpus.objects import is_sentence, label_type_for, posts_of_sentences, records_of, sentences_of_posts
 from sinai_spans.corpus.predictions import without_detections
 from sinai_spans.corpus.reading import as_judged, is_mainly_judged, judged_corpus, open_labelled, span_corpus
@@ -33,7 +40,7 @@ LabelMap = Mapping[str, str]  # from their label to ours
 
 
 @dataclass(repr=False)
-class Corpus(labelled.Corpus[AnyPost], Sequence[AnyPost]):
+class Corpus(ParsedPosts[AnyPost], Sequence[AnyPost]):
     """A sequence of labelled posts. Get one from `read_corpus`.
 
     A post has its `text`, its `document` and its `spans`. A span has a `start`, an `end` and a `label`.
@@ -200,7 +207,7 @@ def _at_level(corpus: Corpus[Post], level: Level | None) -> Corpus[Post]:
     return corpus
 
 
-def _with_documents(read: labelled.Corpus[Post]) -> list[Post]:
+def _with_documents(read: ParsedPosts[Post]) -> list[Post]:
     """In any table, a column `document` says which document each post is in. Label Studio has it among `data`."""
     if any(post.document for post in read.posts):
         return read.posts

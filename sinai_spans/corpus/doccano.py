@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import IO, Any, NamedTuple
 
 from sinai_spans.corpus.labelled import (
-    Corpus,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     Unit,
     WriteOptions,
@@ -51,7 +51,7 @@ def fits(table: LabelledTable) -> bool:
     return span_key(table, COLUMNS) is not None
 
 
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read the lines in code points. Those with the same `id` and text are the raters of one post."""
     key = span_key(table, COLUMNS) or "label"
     texts, text_key = table.texts(options.column)

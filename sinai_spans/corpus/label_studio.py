@@ -7,9 +7,9 @@ from typing import IO, Any, NamedTuple
 from sinai_spans.corpus.labelled import (
     KINDS,
     VERDICT_COLUMNS,
-    Corpus,
     Judgement,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     WriteOptions,
     document_cell,
@@ -57,7 +57,7 @@ def fits(table: LabelledTable) -> bool:
     return span_key(table, (FULL_COLUMN, SHORT_COLUMN)) is not None
 
 
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read the spans of each task.
 
     Raises:

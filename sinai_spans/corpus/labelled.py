@@ -1,4 +1,4 @@
-"""What the readers of labelled posts share: their options, the table that they read, and the corpus that they give.
+"""What the readers of labelled posts share: their options, the table that they read, and the posts that they give.
 
 A cell's spans and a post's verdict are read here, in any of the spellings that people and annotation tools use.
 """
@@ -105,10 +105,10 @@ class LabelledTable:
         """Whether `of_posts` made this table, or it is empty."""
         return all(isinstance(row, PostRow) for row in self.rows)
 
-    def ready_corpus(self) -> "Corpus[Post]":
+    def ready_corpus(self) -> "ParsedPosts[Post]":
         """The corpus of a table that `of_posts` made."""
         posts = [row.post for row in self.rows if isinstance(row, PostRow)]
-        return Corpus(posts, [key for key in self.columns if key != "text"], self, self.rows)
+        return ParsedPosts(posts, [key for key in self.columns if key != "text"], self, self.rows)
 
     @property
     def source(self) -> str:
@@ -166,7 +166,9 @@ class LabelledTable:
 
 
 @dataclass
-class Corpus(Generic[AnyPost]):
+class ParsedPosts(Generic[AnyPost]):
+    """What a format's reader gives: the posts, and where in their table each came from. A `Corpus` builds on it."""
+
     posts: list[AnyPost]
     unread: list[str] = field(compare=False)  # the file's other columns
     origin: LabelledTable | None = field(default=None, compare=False)  # None for posts that were never in a table

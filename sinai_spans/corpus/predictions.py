@@ -20,8 +20,8 @@ from sinai_spans.corpus.labelled import (
     REVIEW_COLUMN,
     SPAN_COLUMNS,
     VERDICT_COLUMNS,
-    Corpus,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     as_share,
     parse_offsets,
@@ -52,7 +52,7 @@ _ADDED_COLUMNS = ("toxic", "score", "spans", "span_texts", "span_labels")
 _NEVER_ANSWERS = (*TOKEN_COLUMNS, "drafts", "chunk_tags", "pos_tags")
 
 
-def read_annotations(path: Path, gold: Corpus[Post], reading: ReadOptions | None = None) -> list[Annotation]:
+def read_annotations(path: Path, gold: ParsedPosts[Post], reading: ReadOptions | None = None) -> list[Annotation]:
     """Read the predicted spans of each post.
 
     Args:
@@ -71,7 +71,7 @@ def read_annotations(path: Path, gold: Corpus[Post], reading: ReadOptions | None
     return found
 
 
-def read_tagged(path: Path, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Post]:
+def read_tagged(path: Path, gold: ParsedPosts[Post] | None, reading: ReadOptions) -> list[Post]:
     """Read the file's own posts with their predicted spans. A submission has the gold's texts, or else empty ones."""
     if format_at(path):
         return read_posts(path)
@@ -91,14 +91,14 @@ def read_tagged(path: Path, gold: Corpus[Post] | None, reading: ReadOptions) -> 
     return span_corpus(predicted_table(_rows_of_gold(table, gold), reading.column), ReadOptions()).posts
 
 
-def _rows_of_gold(table: LabelledTable, gold: Corpus[Post] | None) -> LabelledTable:
+def _rows_of_gold(table: LabelledTable, gold: ParsedPosts[Post] | None) -> LabelledTable:
     """A tagger that ran on the gold's file has also answered the rows that are no post, such as a second rater's."""
     if gold is None or gold.origin is None or not len(gold.posts) < len(gold.origin.rows) == len(table.rows):
         return table
     return replace(table, rows=[table.rows[row.number - 1] for row in gold.rows])
 
 
-def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: ReadOptions) -> list[Post]:
+def _from_column_file(table: LabelledTable, gold: ParsedPosts[Post] | None, reading: ReadOptions) -> list[Post]:
     """As in conlleval, the last column of tags is the prediction, unless another could be too."""
     try:
         return span_corpus(table, ReadOptions()).posts
@@ -113,7 +113,7 @@ def _from_column_file(table: LabelledTable, gold: Corpus[Post] | None, reading: 
 
 
 def _predicted_column(
-    table: LabelledTable, spans_by_column: dict[int, list[Annotation]], gold: Corpus[Post], gold_column: int | None
+    table: LabelledTable, spans_by_column: dict[int, list[Annotation]], gold: ParsedPosts[Post], gold_column: int | None
 ) -> int:
     gold_spans = [post.spans for post in gold.posts]
     *earlier, last = spans_by_column
@@ -136,7 +136,7 @@ def _predicted_column(
     )
 
 
-def _copied_columns(table: LabelledTable, gold: Corpus[Post]) -> set[int]:
+def _copied_columns(table: LabelledTable, gold: ParsedPosts[Post]) -> set[int]:
     """The columns that the gold's own file has too, such as its second level of entities."""
     if gold.origin is None or not conll.is_column_file(gold.origin):
         return set()

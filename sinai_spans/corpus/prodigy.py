@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from sinai_spans.corpus.labelled import (
-    Corpus,
     Judgement,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     opposite_verdict,
     parse_annotation,
@@ -46,7 +46,7 @@ def _judges_whole_posts(table: LabelledTable) -> bool:
     return has_categories and not any(row.cells.get("spans") for row in table.rows)
 
 
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read the accepted examples. Those of one input are one post, and each annotator is a rater of it.
 
     Raises:
@@ -63,7 +63,7 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
     if options.drop_empty_raters:
         posts = list(map(without_empty_raters, posts))
     unread = [key for key in table.columns if key not in (text_key, *_READ_KEYS)]
-    return Corpus(posts, unread, table, [examples[0][0] for examples in groups])
+    return ParsedPosts(posts, unread, table, [examples[0][0] for examples in groups])
 
 
 def _by_input(examples: Sequence[Example]) -> list[list[Example]]:

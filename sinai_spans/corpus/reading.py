@@ -17,9 +17,9 @@ from sinai_spans.corpus.labelled import (
     REVIEW_COLUMN,
     SPAN_COLUMNS,
     VERDICT_COLUMNS,
-    Corpus,
     Judgement,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     WriteOptions,
     faults_at,
@@ -64,7 +64,7 @@ class TableCorpusFormat:
 
     name: str
     fits: Callable[[LabelledTable], bool]
-    read: Callable[[LabelledTable, ReadOptions], Corpus[Post]]
+    read: Callable[[LabelledTable, ReadOptions], ParsedPosts[Post]]
     read_judgements: Callable[[LabelledTable, ReadOptions], list[Judgement] | None] | None = None
     write: Callable[[IO[bytes], Sequence[Post], WriteOptions], Iterator[str]] | None = None
 
@@ -147,7 +147,7 @@ def open_labelled(path: Path, options: ReadOptions) -> Iterator[LabelledTable]:
         yield LabelledTable.of(table)
 
 
-def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True) -> Corpus[Post]:
+def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True) -> ParsedPosts[Post]:
     """Read the posts of an open table, with their spans. `warn` is about offsets that lie outside their text."""
     form = format_of(table)
     if table.has_ready_posts:
@@ -182,7 +182,7 @@ def stray_offsets(post: Post) -> list[int]:
     return sorted(offset for offset in post.offsets if not 0 <= offset < len(post.text))
 
 
-def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPost]:
+def judged_corpus(table: LabelledTable, options: ReadOptions) -> ParsedPosts[JudgedPost]:
     """Read a verdict on each post of an open table, with its language, its group and its kinds of toxicity.
 
     A post with a blank label is left out, with a warning. In a file that has only spans, a marked post is toxic.
@@ -198,7 +198,7 @@ def judged_corpus(table: LabelledTable, options: ReadOptions) -> Corpus[JudgedPo
         corpus = _corpus_by_majority(table, judgements, name or "label")
     elif format_of(table) or table.has_ready_posts:
         marked = span_corpus(table, options)
-        corpus = Corpus(list(map(as_judged, marked.posts)), marked.unread, marked.origin, marked.rows)
+        corpus = ParsedPosts(list(map(as_judged, marked.posts)), marked.unread, marked.origin, marked.rows)
     else:
         raise InputError(
             f"{table.source} has no column of labels or spans. Its columns are {listing(table.columns.values())}. "
@@ -274,7 +274,7 @@ def _judgements_in_column(table: LabelledTable, name: str, options: ReadOptions)
     return judgements
 
 
-def _corpus_by_majority(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> Corpus[JudgedPost]:
+def _corpus_by_majority(table: LabelledTable, judgements: Sequence[Judgement], name: str) -> ParsedPosts[JudgedPost]:
     posts = []
     rows = []
     overruled = 0
@@ -292,7 +292,7 @@ def _corpus_by_majority(table: LabelledTable, judgements: Sequence[Judgement], n
         log.warning("%s: left out %d post(s) with no label, and read %d.", table.source, blank, len(posts))
     if overruled:
         log.warning("%s: %d clean post(s) have spans. The label counts, and not the spans.", table.source, overruled)
-    return Corpus(posts, [], table, rows)
+    return ParsedPosts(posts, [], table, rows)
 
 
 def _by_majority(judgement: Judgement) -> JudgedPost | None:

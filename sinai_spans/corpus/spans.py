@@ -11,8 +11,8 @@ from typing import IO, NamedTuple
 from sinai_spans.corpus.labelled import (
     REVIEW_COLUMN,
     SPAN_COLUMNS,
-    Corpus,
     LabelledTable,
+    ParsedPosts,
     ReadOptions,
     WriteOptions,
     holds_verdicts,
@@ -90,7 +90,7 @@ def has_spans(table: LabelledTable) -> bool:
     return span_key(table, OWN_COLUMNS) is not None
 
 
-def read_span_rows(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read_span_rows(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read a table whose `spans` are lists of offsets or of labelled spans."""
     key = span_key(table, OWN_COLUMNS) or "spans"
     texts, text_key = table.texts(options.column)
@@ -109,7 +109,7 @@ def read_span_rows(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
 
 def gather_posts(
     table: LabelledTable, marked: Sequence[MarkedRow], options: ReadOptions, used: Iterable[str], *, from_tool: bool
-) -> Corpus[Post]:
+) -> ParsedPosts[Post]:
     """Gather rows into posts. Rows are raters of one post if they share its text and have a `rater`.
 
     Args:
@@ -136,7 +136,7 @@ def gather_posts(
         posts = list(map(without_empty_raters, posts))
     read_keys = {*used, table.key("rater"), table.key("post")}
     unread = [key for key in table.columns if key not in read_keys]
-    return Corpus(posts, unread, table, [post.row for post in gathered])
+    return ParsedPosts(posts, unread, table, [post.row for post in gathered])
 
 
 def _without_padding(marked: Sequence[MarkedRow], source: str) -> list[MarkedRow]:

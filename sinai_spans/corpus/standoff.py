@@ -15,7 +15,7 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sinai_spans.corpus.labelled import Corpus, LabelledTable, ReadOptions, fits_words, trimmed
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, ReadOptions, fits_words, trimmed
 from sinai_spans.errors import InputError, excerpt, first_line, require_extra
 from sinai_spans.io.files import MAX_POST, read_bytes
 from sinai_spans.io.text import read_text
@@ -192,7 +192,7 @@ def begins_as_pubtator(table: Table) -> bool:
     return first is not None and PUBTATOR_TITLE.match(first.cells["text"]) is not None
 
 
-def read_pubtator(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read_pubtator(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read each article as one post: its title, a space and its abstract. Relations are passed over.
 
     Raises:

@@ -11,8 +11,8 @@ from typing import IO, Any, NamedTuple
 
 from sinai_spans.corpus.labelled import (
     UNSPACED,
-    Corpus,
     LabelledTable,
+    ParsedPosts,
     PostRow,
     ReadOptions,
     WriteOptions,
@@ -110,7 +110,7 @@ def fits(table: LabelledTable) -> bool:
     return is_header(set(map(fold_name, table.columns.values())))
 
 
-def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
+def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read a post from each record. Its text is its tokens, joined by spaces."""
     token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)))
     tag_key = _tag_key(table)
@@ -125,7 +125,7 @@ def read(table: LabelledTable, options: ReadOptions) -> Corpus[Post]:
                 raise ValueError(f"it has {len(tokens)} token(s) and {len(tags)} tag(s). Give each token one tag")
         sentences.append(TaggedSentence(" ".join(tokens), spaced_words(tokens), tags, [table.where(row)] * len(tags)))
     unread = [key for key in table.columns if key not in (token_key, tag_key)]
-    return Corpus(tagged_posts(sentences), unread, table, table.rows)
+    return ParsedPosts(tagged_posts(sentences), unread, table, table.rows)
 
 
 def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:

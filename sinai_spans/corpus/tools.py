@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from sinai_spans.corpus.labelled import Corpus, Unit, WriteOptions, is_inside_word, trimmed
+from sinai_spans.corpus.labelled import ParsedPosts, Unit, WriteOptions, is_inside_word, trimmed
 from sinai_spans.corpus.reading import WRITERS, stray_offsets
 from sinai_spans.corpus.spans import named_labels
 from sinai_spans.errors import InputError
@@ -94,7 +94,7 @@ def target_of(output: Path | None) -> Target:
 
 
 def convert_corpus(
-    corpus: Corpus[Post], output: Path | None, target: Target, *, labels: bool = False, unit: Unit | None = None
+    corpus: ParsedPosts[Post], output: Path | None, target: Target, *, labels: bool = False, unit: Unit | None = None
 ) -> list[str]:
     """Write a corpus, and give a sentence for each kind of thing that is lost.
 

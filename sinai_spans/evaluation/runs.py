@@ -59,6 +59,10 @@ from sinai_spans.text.tags import are_parts_of_speech, looks_prefixed
 
 log = logging.getLogger(__name__)
 IN_MEMORY = "predictions"  # the name of a run that has no path
+SAME_SENTENCES = (
+    "The sentences have exactly the gold's spans, and no label of the type 'predicted'. If they are the gold's own "
+    "sentences, the perfect score says nothing of a tagger. Predict with label_name='predicted'."
+)
 
 
 def read_gold(source: CorpusSource, options: ReadOptions, level: Level | None, runs: Sequence[object]) -> Corpus[Post]:
@@ -185,6 +189,8 @@ def predictions_run(predictions: object, gold: Corpus[Post]) -> Run:
     elif all(map(is_sentence, answers)):
         is_named = any(answer.get_labels(PREDICTED) for answer in answers)
         tagged = posts_of_sentences(answers, PREDICTED if is_named else None)
+        if not is_named and [post.spans for post in tagged] == [post.spans for post in gold]:
+            log.warning(SAME_SENTENCES)
     elif all(isinstance(answer, Post) for answer in answers):
         tagged = answers
     else:

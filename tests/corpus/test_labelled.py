@@ -9,7 +9,7 @@ from strategies import texts
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.labelled import Corpus
+from sinai_spans.corpus.labelled import ParsedPosts
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.spans import rated_post
 from sinai_spans.corpus.tools import convert_corpus
@@ -96,7 +96,7 @@ def rated_posts(draw):
 @settings(max_examples=40)
 @given(st.lists(rated_posts(), min_size=1, max_size=3))
 def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, target, name, posts):
-    losses = convert_corpus(Corpus(posts, []), path := tmp_path_factory.getbasetemp() / name, target)
+    losses = convert_corpus(ParsedPosts(posts, []), path := tmp_path_factory.getbasetemp() / name, target)
     back = read_posts(path)
     assert [(post.text, len(post.annotations)) for post in back] == [
         (post.text, len(post.annotations)) for post in posts

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sinai_spans import InputError
 from sinai_spans.corpus import predictions
-from sinai_spans.corpus.labelled import Corpus, ReadOptions
+from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions
 from sinai_spans.metrics import character_scores
 from sinai_spans.spans import Post
 
@@ -19,7 +19,7 @@ def submission_lines(found):
 
 
 def read_submission(path, gold=None):
-    return [post.offsets for post in predictions.read_tagged(path, gold and Corpus(gold, []), ReadOptions())]
+    return [post.offsets for post in predictions.read_tagged(path, gold and ParsedPosts(gold, []), ReadOptions())]
 
 
 @given(st.lists(st.frozensets(st.integers(0, 99)), min_size=1, max_size=5))

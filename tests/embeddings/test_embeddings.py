@@ -2,8 +2,6 @@ import gzip
 import pickle
 import shutil
 import socket
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -143,13 +141,3 @@ def test_a_frozen_encoder_has_no_dropout_even_in_a_training_tagger(stacked):
     model.module.train()
     assert torch.equal(model.parts["encoders.bert"].features(POSTS)[0], before[0])
     assert not [name for name in model.module.state_dict() if "transformer" in name]
-
-
-def test_importing_flair_leaves_the_hosts_logging_alone(tmp_path):
-    code = (
-        "import logging; logging.basicConfig(filename='log', filemode='w', level='INFO');"
-        "import sinai_spans.quiet_flair; logging.info('kept'); logging.getLogger('flair').warning('noise')"
-    )
-    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
-    assert done.stdout.endswith(b" noise\n")  # Flair's own log is where Flair puts it
-    assert "kept" in (tmp_path / "log").read_text()

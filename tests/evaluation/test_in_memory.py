@@ -38,6 +38,12 @@ def test_each_form_of_predictions_scores_alike(make):
     assert (results["span_precision"], results["span_recall"]) == (1, 0.5)
 
 
+def test_the_golds_own_sentences_are_not_scored_in_silence(caplog):
+    sentences = read_corpus(GOLD).to_flair()
+    assert evaluate(sentences, predictions=sentences)["span_f1"] == 1
+    assert "says nothing of a tagger" in caplog.text
+
+
 def test_two_lists_of_tags_are_scored_as_seqeval_scores_them():
     gold = [["O", "O", "B-MISC", "I-MISC", "O"], ["B-PER", "I-PER"]]
     results = evaluate(gold, predictions=[["O", "B-MISC", "I-MISC", "I-MISC", "O"], ["B-PER", "I-PER"]])

@@ -68,6 +68,15 @@ def test_robertas_pipeline_reads_our_words_as_we_do(splitter, sample, tmp_path):
     assert [(word["start"], word["end"]) for word in found] == [(word.start, word.end) for word in words]
 
 
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+def test_sentencepiece_keeps_the_words_that_it_is_given(sample, tmp_path):
+    export_for_transformers(train_on("xlm-roberta", sample, tmp_path), tmp_path / "hf", [TEXT], "one post")
+    tagger = pipeline("token-classification", str(tmp_path / "hf"), aggregation_strategy="first", ignore_labels=[])
+    tagger.group_entities = lambda words: words
+    (found,) = tagger(["an", "idiot", "here"], is_split_into_words=True)
+    assert [word["end"] for word in found] == [2, 8, 13]
+
+
 def test_too_few_spans_give_no_figure(cli, classifier, tmp_path):
     (posts := tmp_path / "posts.txt").write_text("The pool opens on Monday.\n" * 60)
     for form in ("onnx", "transformers"):

@@ -1,6 +1,7 @@
 """Flair's taggers and embeddings as ours, and ours as Flair's, each against the other side's own answers."""
 
 import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,7 @@ from sinai_spans.quiet_flair import (
     SequenceTagger,
     StackedEmbeddings,
     TokenClassifier,
+    TokenEmbeddings,
     TransformerWordEmbeddings,
     WordEmbeddings,
     flair,
@@ -205,6 +207,31 @@ def test_our_features_are_flairs_and_come_back_the_same(kind, options, make):
     assert not isinstance(features, exchange.PickledEmbeddings)
     torch.testing.assert_close(features.features(POSTS), theirs, atol=1e-4, rtol=0)
     torch.testing.assert_close(embed_with_flair(exchange.to_flair(features, "back"), POSTS), theirs, atol=1e-4, rtol=0)
+
+
+class Capitals(TokenEmbeddings):
+    """A user's own class, which Flair's registry does not know."""
+
+    embedding_length = 1
+
+    def _add_embeddings_internal(self, sentences):
+        for token in (token for sentence in sentences for token in sentence):
+            token.set_embedding(self.name, torch.tensor([float(token.text.istitle())]))
+
+
+def test_a_users_own_class_is_trained_on_and_cannot_be_exported(cli, sample, tmp_path):
+    corpus = [(["Ada", "met", "Bo"], ["B-PER", "O", "B-PER"]), (["we", "met", "Cy"], ["O", "O", "B-PER"])]
+    settings = {"rnn_layers": 0, "epochs": 5, "locked_dropout": 0, "crf": False}
+    arguments = {"train": corpus, "dev": corpus, "settings": settings, "cache": sample.cache}
+    sinai_spans.train("sinai-glove", output=tmp_path / "own", embeddings=Capitals(), **arguments)
+    assert [span.text for span in load(tmp_path / "own", trust_pickle=True).detect("so Di left").spans] == ["Di"]
+    reply = cli("export", tmp_path / "own", "--trust-pickle", "--output", tmp_path / "int8")
+    assert "cannot be exported: Capitals" in reply.err
+
+
+def test_a_detector_of_a_tagger_in_memory_can_be_sent_to_another_process(make):
+    detector = load(random_tagger(make("vectors"), hidden_size=4))
+    assert our_spans(pickle.loads(pickle.dumps(detector))) == our_spans(detector)
 
 
 def test_embeddings_that_do_not_fit_are_refused(make, tmp_path):
