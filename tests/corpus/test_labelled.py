@@ -9,7 +9,7 @@ from strategies import texts
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.labelled import ParsedPosts
+from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.spans import rated_post
 from sinai_spans.corpus.tools import convert_corpus
@@ -97,12 +97,14 @@ def rated_posts(draw):
 @given(st.lists(rated_posts(), min_size=1, max_size=3))
 def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, target, name, posts):
     losses = convert_corpus(ParsedPosts(posts, []), path := tmp_path_factory.getbasetemp() / name, target)
-    back = read_posts(path)
+    advice = [loss for loss in losses if "--input-offsets code-points" in loss]
+    losses = [loss for loss in losses if loss not in advice]
+    back = read_posts(path, ReadOptions(offsets="code-points" if advice else None))
     assert [(post.text, len(post.annotations)) for post in back] == [
         (post.text, len(post.annotations)) for post in posts
     ]
     assert ([post.annotations for post in back] == [post.annotations for post in posts]) == (not losses)
-    assert target == "csv" or all("--input-offsets" in loss or "white space" in loss for loss in losses)
+    assert target == "csv" or all("white space" in loss for loss in losses)
 
 
 def test_convert_says_what_is_lost(cli, tasks, tmp_path):
