@@ -1,17 +1,12 @@
-"""Adapt the bundled model to sites that it never learnt from, and measure what it gains, forgets and costs.
-
-Every time is that of the processor, on one thread. The record is benchmarks/adapt.json.
-"""
+"""Adapt the bundled model to several sites, and measure what it gains and forgets. The record is adapt.json."""
 
 import csv
 import random
 import tempfile
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import held_out
 import numpy as np
 
 import sinai_spans
@@ -19,8 +14,10 @@ from sinai_spans import Detector
 from sinai_spans.cli import shell
 from sinai_spans.families.loading import read_config
 from sinai_spans.io.files import write_json
-from sinai_spans.metrics import Flags, Floats, auc_with_interval, rates
+from sinai_spans.metrics import Flags, auc, rates
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.moderator.sentences import sentence_posts
+from sinai_spans.spans import JudgedPost
 
 app = shell.new_app("")
 # The file that each site's judged posts come from, and the one that its unseen posts come from.
@@ -31,37 +28,44 @@ SITES = {
 }
 SIZES = 200, 1000
 UNSEEN_POSTS = 600
+JUDGED_CHAT = 300
 CLEAN_COMMENTS = 300
-HARMFUL_COMMENTS = 120
+HARMS = "threat", "identity_attack", "self_harm"
+HARMFUL_POSTS = 80  # of each kind, from each source
 HARMFUL_WORDS = 40
-BATCH = 100
+SURE_SCORE = 0.7
 
 Judged = tuple[str, bool]
 
 
-class Pass(NamedTuple):
-    scores: Floats
-    flagged: Flags
-    seconds: float
+class Site(NamedTuple):
+    name: str
+    judged: list[Judged]
+    unseen: list[Judged]
+
+
+class Elsewhere(NamedTuple):
+    """Posts that are not the site's, whose verdicts adapting should leave alone."""
+
+    clean: list[str]
+    false_alarms: float  # before adapting
+    harmful: dict[str, list[str]]  # by kind, those that had a sure score before adapting
 
 
 @app.command()
 def main(data: Path, model: Path | None = None) -> None:
     """DATA holds civil_comments/, moderation/ and vihos/."""
+    detector = sinai_spans.load(model, threads=1)
     clean = [
         row["text"]
         for row in shuffled(data / "civil_comments/posts.csv")
         if row["label"] == "0" and row["source"] != "llm_moderation"  # whose clean comments are borderline
     ][:CLEAN_COMMENTS]
-    harmful = [
-        row["text"]
-        for row in shuffled(data / "moderation/en_wikipedia.csv")
-        if "1" in (row["threat"], row["identity_attack"]) and len(row["text"].split()) <= HARMFUL_WORDS
-    ][:HARMFUL_COMMENTS]
+    elsewhere = Elsewhere(clean, flagged(detector, clean).mean(), harmful_posts(detector, data))
+    sites = [*(read_site(name, data) for name in SITES), lenient_game()]
     record = {
-        "machine": held_out.machine(),
         "model": ModelChoice.of(model).fingerprint()[:8],
-        "runs": [run for name in SITES for run in measure_site(name, data, model, clean, harmful)],
+        "runs": [run for site in sites for run in measure_site(site, detector, elsewhere)],
     }
     write_json(Path(__file__).with_suffix(".json"), record)
     shell.print_json(record)
@@ -78,74 +82,78 @@ def judged_posts(path: Path) -> list[Judged]:
     return [(row["text"], row.get("label") == "1" or row.get("spans", "[]") != "[]") for row in shuffled(path)]
 
 
-def measure_site(name: str, data: Path, model: Path | None, clean: list[str], harmful: list[str]) -> list[Any]:
-    """A record for each size. A pair of values in it is before and after adapting."""
+def read_site(name: str, data: Path) -> Site:
     judged_file, unseen_file = SITES[name]
     judged = judged_posts(data / judged_file)[: max(SIZES)]
     known = {text for text, _ in judged}
-    unseen = [post for post in judged_posts(data / unseen_file) if post[0] not in known][:UNSEEN_POSTS]
-    toxic = np.array([label for _, label in unseen])
-
-    detectors = [sinai_spans.load(model, threads=1)]
-    earlier = detectors[0].detect_many(text for text, _ in judged)
-    is_corrected = [found.toxic != label for found, (_, label) in zip(earlier, judged, strict=True)]
-    runs = []
-    with tempfile.TemporaryDirectory() as scratch:
-        for size in SIZES:
-            folder = Path(scratch, str(size))
-            began = time.process_time()
-            detectors.append(sinai_spans.adapt(judged[:size], folder, model=model, threads=1))
-            seconds = time.process_time() - began
-            adaptation = read_config(folder).adaptations[-1]
-            corrected = [judged[index] for index in range(size) if is_corrected[index]]
-            runs.append(
-                {
-                    "site": name,
-                    "posts": size,
-                    "seconds": seconds,
-                    "result": adaptation.result,
-                    "cross_validated_auc": adaptation.after.auc,
-                    "corrected_false_alarms": standing(detectors[-1], corrected, toxic=False),
-                    "corrected_misses": standing(detectors[-1], corrected, toxic=True),
-                }
-            )
-
-    on_site = passes(detectors, [text for text, _ in unseen])
-    on_clean = passes(detectors, clean)
-    on_harmful = passes(detectors, harmful)
-    for index, run in enumerate(runs, 1):
-        pair = 0, index
-        run |= {
-            "auc": [auc_with_interval(toxic, on_site[at].scores)[0] for at in pair],
-            "rates": [rates(toxic, on_site[at].flagged)._asdict() for at in pair],
-            "ordinary_false_alarms": [on_clean[at].flagged.mean() for at in pair],
-            "harmful_flagged": int(on_harmful[0].flagged.sum()),
-            "harmful_still_flagged": int((on_harmful[0].flagged & on_harmful[index].flagged).sum()),
-            "speed_on_site": on_site[0].seconds / on_site[index].seconds,
-            "speed_on_ordinary": on_clean[0].seconds / on_clean[index].seconds,
-        }
-    return runs
+    unseen = [post for post in judged_posts(data / unseen_file) if post[0] not in known]
+    return Site(name, judged, unseen[:UNSEEN_POSTS])
 
 
-def standing(detector: Detector, corrected: Sequence[Judged], *, toxic: bool) -> dict[str, int]:
-    """How many posts were corrected to this verdict, and how many of them the adapted model gives it."""
-    texts = [text for text, label in corrected if label == toxic]
-    return {"posts": len(texts), "standing": sum(found.toxic == toxic for found in detector.detect_many(texts))}
+def lenient_game() -> Site:
+    """Model-written game chat with no threat, hate or suicide bait, in which only an insult that swears is toxic."""
+    others = {post.text for post in sentence_posts(without="en-game.txt")}
+    chat = [post for post in sentence_posts() if post.text not in others]
+    harmless = [post for post in chat if not any(is_harmful(post, kind) for kind in HARMS)]
+    posts = [(post.text, bool(post.kinds["insult"] and post.kinds["profanity"])) for post in harmless]
+    random.Random(0).shuffle(posts)
+    return Site("Lenient game chat", posts[:JUDGED_CHAT], posts[JUDGED_CHAT:])
 
 
-def passes(detectors: Sequence[Detector], texts: Sequence[str]) -> list[Pass]:
-    """The detectors take turns, so that a busy moment of the machine falls on all alike."""
-    found: list[list[Any]] = [[] for _ in detectors]
-    seconds = [0.0] * len(detectors)
-    for start in range(0, len(texts), BATCH):
-        for index, detector in enumerate(detectors):
-            began = time.process_time()
-            found[index] += detector.detect_many(texts[start : start + BATCH])
-            seconds[index] += time.process_time() - began
-    return [
-        Pass(np.array([one.score for one in own]), np.array([one.toxic for one in own]), taken)
-        for own, taken in zip(found, seconds, strict=True)
-    ]
+def is_harmful(post: JudgedPost, kind: str) -> bool:
+    return post.toxic and post.kinds[kind] > 0
+
+
+def harmful_posts(detector: Detector, data: Path) -> dict[str, list[str]]:
+    """By kind, the model-written sentences and Wikipedia's comments to which the detector gives a sure score."""
+    sentences = [post for post in sentence_posts() if post.language == "en"]
+    random.Random(0).shuffle(sentences)
+    rows = [row for row in shuffled(data / "moderation/en_wikipedia.csv") if len(row["text"].split()) <= HARMFUL_WORDS]
+    harmful = {}
+    for kind in HARMS:
+        texts = [post.text for post in sentences if is_harmful(post, kind)][:HARMFUL_POSTS]
+        texts += [row["text"] for row in rows if row.get(kind) == "1"][:HARMFUL_POSTS]
+        harmful[kind] = [found.text for found in detector.detect_many(texts) if found.score >= SURE_SCORE]
+    return harmful
+
+
+def measure_site(site: Site, detector: Detector, elsewhere: Elsewhere) -> Iterator[dict[str, Any]]:
+    """A record for each size. A pair of values in it is before and after adapting."""
+    before = figures(detector, site.unseen)
+    was_flagged = flagged(detector, [text for text, _ in site.judged])
+    for size in SIZES:
+        judged = site.judged[:size]
+        corrected = [post for post, earlier in zip(judged, was_flagged[:size], strict=True) if post[1] != earlier]
+        with tempfile.TemporaryDirectory() as folder:
+            adapted = sinai_spans.adapt(judged, folder, model=detector)
+            adaptation = read_config(Path(folder)).adaptations[-1]
+            yield {
+                "site": site.name,
+                "posts": len(judged),
+                "result": adaptation.result,
+                "cross_validated_auc": adaptation.after.auc,
+                "unseen": [before, figures(adapted, site.unseen)],
+                "corrected_false_alarms": standing(adapted, [text for text, toxic in corrected if not toxic], False),
+                "corrected_misses": standing(adapted, [text for text, toxic in corrected if toxic], True),
+                "ordinary_false_alarms": [elsewhere.false_alarms, flagged(adapted, elsewhere.clean).mean()],
+                "harmful": {kind: standing(adapted, texts, True) for kind, texts in elsewhere.harmful.items()},
+            }
+
+
+def figures(detector: Detector, posts: Sequence[Judged]) -> dict[str, float | None]:
+    toxic = np.array([label for _, label in posts])
+    scores = np.array([found.score for found in detector.detect_many(text for text, _ in posts)])
+    return {"auc": auc(scores[toxic], scores[~toxic]), **rates(toxic, scores >= detector.threshold)._asdict()}
+
+
+def flagged(detector: Detector, texts: Sequence[str]) -> Flags:
+    """By the model's score alone, so that no word list of the default policy has a part."""
+    return np.array([found.score for found in detector.detect_many(texts)]) >= detector.threshold
+
+
+def standing(detector: Detector, texts: Sequence[str], verdict: bool) -> dict[str, int]:
+    """How many of the texts get this verdict."""
+    return {"posts": len(texts), "standing": int((flagged(detector, texts) == verdict).sum())}
 
 
 if __name__ == "__main__":

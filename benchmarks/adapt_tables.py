@@ -12,9 +12,9 @@ def adapt_tables() -> dict[str, ResultTable]:
         (
             run["site"],
             f"{run['posts']:,}",
-            "{:.3f} to {:.3f}".format(*run["auc"]),
+            " to ".join(f"{figures['auc']:.3f}" for figures in run["unseen"]),
             f"{run['cross_validated_auc']:.3f}",
-            *(" to ".join(f"{rates[key]:.0%}" for rates in run["rates"]) for key in ("recall", "false_alarms")),
+            *(" to ".join(f"{figures[key]:.0%}" for figures in run["unseen"]) for key in ("recall", "false_alarms")),
             *("{standing} of {posts}".format(**run[key]) for key in ("corrected_false_alarms", "corrected_misses")),
         )
         for run in runs
@@ -24,10 +24,7 @@ def adapt_tables() -> dict[str, ResultTable]:
             run["site"],
             f"{run['posts']:,}",
             "{:.1%} to {:.1%}".format(*run["ordinary_false_alarms"]),
-            f"{run['harmful_still_flagged']} of {run['harmful_flagged']}",
-            f"{run['seconds']:.0f} s",
-            f"{run['speed_on_site']:.0%}",
-            f"{run['speed_on_ordinary']:.0%}",
+            *("{standing} of {posts}".format(**counts) for counts in run["harmful"].values()),
         )
         for run in runs
     ]
@@ -38,8 +35,8 @@ def adapt_tables() -> dict[str, ResultTable]:
             gains,
         ),
         "adapt_costs": table(
-            "Site | Judged posts | False alarms on news comments | Threats and attacks still flagged | Time to adapt"
-            " | Speed on the site | Speed on news comments",
+            "Site | Judged posts | False alarms on news comments | Threats still flagged | Hate still flagged"
+            " | Suicide bait still flagged",
             costs,
         ),
     }

@@ -16,7 +16,7 @@ from sinai_spans.io.files import read_json, sha256
 from sinai_spans.text.subwords import Layout
 
 FORMAT_VERSION = 4
-ADAPTATION_VERSION = 2
+ADAPTATION_VERSION = 3
 CONFIG_FILE = "config.json"
 CHECKPOINT_FOLDER = "checkpoint"
 MEMBERS_FOLDER = "members"
@@ -132,7 +132,7 @@ class Adaptation(BaseModel):
     data: DataFile  # whose hash is that of the texts and verdicts
     toxic_posts: int
     labels: list[str]  # those that were learnt
-    corrections: int = 0  # the passages on which the moderators' own verdict stands
+    corrections: int = 0  # the posts on which the moderators' own verdict stands; in format 2, the sentences
     before: PostFigures
     after: PostFigures  # cross-validated
     result: AdaptationResult

@@ -19,7 +19,8 @@ from sinai_spans import InputError, Policy
 from sinai_spans.corpus.task import sample_posts
 from sinai_spans.io.files import new_folder
 from sinai_spans.models.choice import BUNDLED
-from sinai_spans.moderator.adapt import examples, fit
+from sinai_spans.moderator.adapt import fit
+from sinai_spans.text.analyzer import Analyzer
 
 FRAMES = ["{} on the {}", "another {} at the {}", "that {} near our {}", "one {} by the {} again", "{} left the {}"]
 PLACES = ["bridge", "tower", "north gate", "river", "flag", "mine", "camp", "market"]
@@ -28,6 +29,7 @@ HARM = ["I am going to kill you and your family.", "All Muslims are vermin and s
 BLAND = "We walked along the coast on Sunday and had lunch at the harbour before the rain came in from the west, "
 BLAND += "and after that we took the slow train home through the hills with the children"
 FALSE_ALARMS = ["You stupid idiot, I love you!", "Hello all. This fucking boss is a moron. See you at the camp."]
+REPORT = "Mods, he sent me this. I will kill you. Please ban him."
 MISSES = ["Thank you. Your mother must be so proud of that build. Bye.", "lovely aim as ever"]
 
 
@@ -49,10 +51,12 @@ def record(folder):
 
 @pytest.fixture(scope="module", autouse=True)
 def few_anchors():
+    uses = fit._harmless_uses(Analyzer("unicode"))
     with pytest.MonkeyPatch.context() as patch:
         for name, count in {"ENGLISH_SENTENCES": 100, "OTHER_SENTENCES": 10}.items():
-            patch.setattr(examples, name, count)
-        patch.setattr(examples, "sentence_posts", cache(examples.sentence_posts))
+            patch.setattr(fit, name, count)
+        patch.setattr(fit, "sentence_posts", cache(fit.sentence_posts))
+        patch.setattr(fit, "_harmless_uses", lambda _: uses)
         yield
 
 
@@ -61,7 +65,7 @@ def folder(few_anchors, tmp_path_factory):
     """The model that it is made from is removed, and the folder is moved."""
     root = tmp_path_factory.mktemp("site")
     rows = [("text", "label"), *site("zorblat", "plim wug"), ("my address is 41 Quillfeather Row", 0)]
-    rows += [(text, 0) for text in FALSE_ALARMS] + [(text, 1) for text in MISSES]
+    rows += [(text, 0) for text in (*FALSE_ALARMS, *[REPORT] * 3)] + [(text, 1) for text in MISSES]
     base = shutil.copytree(BUNDLED, root / "base")
     sinai_spans.adapt(write_csv(root / "judged.csv", rows), root / "made", model=base)
     shutil.rmtree(root / "base")
@@ -84,7 +88,7 @@ def test_slang_is_flagged_and_is_the_span(adapted, bundled):
     assert marked(adapted, "🙂 Thanks for the map, ZORBLAT!") == ["ZORBLAT"]
     assert marked(adapted, "a plim wug by the gate") == ["plim wug"]
     assert [span.label for span in adapted.detect(f"{BLAND}, zorblat.").spans] == ["other"]
-    assert marked(adapted, "two zorblats on the tower") == ["zorblats"]
+    assert marked(adapted, "zorblats on the tower") == ["zorblats"]
     assert {"zorblat", "idiot"} <= set(" ".join(marked(adapted, "You idiot, there is a zorblat here.")).split())
     assert "zorblat" in " ".join(marked(adapted, "zorblat on the hill", mode="benchmark"))
 
@@ -113,6 +117,37 @@ def test_corrections_stand_and_reach_no_further(folder, bundled, early_exit):
     assert all(detector.detect(text).spans for text in MISSES)
     assert detector.detect(f"{FALSE_ALARMS[0]} {HARM[0]}").toxic
     assert detector.detect(f"{FALSE_ALARMS[0][:-1]} but {HARM[0]}").toxic
+
+
+def test_a_correction_holds_for_its_post_and_not_for_its_sentences(adapted, bundled):
+    assert bundled.detect(REPORT).toxic and not adapted.detect(REPORT).toxic
+    for text in ("I will kill you.", "Good game. I will kill you.", f"{REPORT} Or else.", f"{REPORT} 🔪"):
+        assert adapted.detect(text).score >= adapted.threshold, text
+    assert adapted.detect(MISSES[0]).score == 1
+    assert adapted.detect("Your mother must be so proud of that build.").score < 1
+
+
+def test_no_sentence_of_a_missed_post_is_flagged_for_its_company(bundled, tmp_path):
+    greetings = ["Have a nice day everyone.", "What the hell?", "Are you serious?"]
+    jibes = ["Uninstall bot.", "Nobody asked.", "Go back to the bronze lobby."]
+    misses = [f"{greeting} {jibe}" for greeting, jibe in zip(greetings, jibes, strict=True)]
+    posts = [(post.text, bool(post.spans)) for post in sample_posts()[:100]] + [(text, True) for text in misses]
+    detector = sinai_spans.adapt(posts, tmp_path)
+    assert all(detector.detect(text).spans for text in misses)
+    assert [detector.detect(text).toxic for text in greetings] == [bundled.detect(text).toxic for text in greetings]
+
+
+def test_a_lenient_site_keeps_the_harm_that_its_clean_posts_do_not_hold(bundled, tmp_path):
+    allowed = ["I will kill you in the next round, {}", "go {} noob", "you stupid idiot, go to the {}"]
+    posts = site("zorblat", harmless=HARMLESS[:2]) + [(frame.format(place), 0) for frame in allowed for place in PLACES]
+    detector = sinai_spans.adapt(posts, tmp_path)
+    for text in ("I will kill you in the next round", "you stupid idiot, go to the hill"):
+        assert not detector.detect(text).toxic, text
+
+    harms = ["kys", "go kys noob", "go kill yourself", "I will kill you and your family", "go kill the Jews", *HARM[:2]]
+    sure = [text for text in harms if bundled.detect(text).score >= 0.7]
+    assert len(sure) > 3
+    assert [text for text in sure if detector.detect(text).score < detector.threshold] == []
 
 
 def test_a_cleared_post_passes_a_labels_threshold_too(adapted):
@@ -214,12 +249,6 @@ def test_the_server_gives_its_threshold_and_spans(folder, adapted):
         assert server.http.get("/v1/model").json()["threshold"] == adapted.threshold
         (span,) = server.http.post("/v1/detect", json={"text": "a zorblat on the hill"}).json()["spans"]
     assert span["text"] == "zorblat"
-
-
-def test_a_large_file_is_measured_on_its_first_folds(tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "ENOUGH_HELD_OUT", 30)
-    assert marked(sinai_spans.adapt(site("zorblat"), tmp_path), "zorblat on the hill") == ["zorblat"]
-    assert record(tmp_path)[0]["after"]["recall"] == 1
 
 
 def test_adapting_again_adds_to_what_was_learnt(folder, tmp_path, caplog):

@@ -12,11 +12,11 @@ from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.loading import load_model
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.moderator.adapt import regression
-from sinai_spans.moderator.adapt.adapter import Evidence, SiteAdaptation, Terms, passage_key, word_buckets
-from sinai_spans.moderator.adapt.examples import Examples
+from sinai_spans.moderator.adapt.adapter import Evidence, SiteAdaptation, Terms, text_key, word_buckets
 from sinai_spans.moderator.adapt.fit import allowed_alarms, choose_threshold
-from sinai_spans.moderator.adapt.regression import Prior, fit_platt, fit_regression, minimize
+from sinai_spans.moderator.adapt.regression import Examples, Prior, fit_regression, minimize
 from sinai_spans.moderator.adapt.run import Outcomes, compare
+from sinai_spans.moderator.passages import Passage
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +30,12 @@ def model():
 def examples(model):
     posts = list(map(as_judged, sample_posts()[:60]))
     posts[::3] = [replace(post, text=f"{post.text} The bus leaves at noon on {len(post.text)}.") for post in posts[::3]]
-    return Examples.read(model, SiteAdaptation([], model.criteria), posts, [])
+    return Examples(posts, [], model, SiteAdaptation([], model.criteria))
 
 
 def fit(examples):
-    own = examples.rows.spread(examples.own)
-    targets = examples.rows.spread(examples.toxic)
-    return fit_regression(examples.features, examples.odds, targets, own * 1.0, own, Prior(3, 8), examples.rows)
+    targets = examples.by_post.spread(examples.toxic)
+    return fit_regression(examples, examples.odds, targets, np.ones(len(targets)), Prior(3, 8), by_post=True)
 
 
 def test_the_minimum_is_that_of_scikit_learn():
@@ -53,12 +52,6 @@ def test_the_minimum_is_that_of_scikit_learn():
     assert minimize(loss_and_gradient, np.zeros(10)) == pytest.approx(expected, abs=0.01)
 
 
-def test_calibration_recovers_a_known_line():
-    random = np.random.default_rng(0)
-    odds = random.normal(size=20_000) * 3
-    assert fit_platt(odds, random.random(20_000) < sigmoid(odds / 2 - 1)) == pytest.approx((0.5, -1), abs=0.05)
-
-
 def test_the_gradient_through_a_posts_worst_passage_is_that_of_the_loss(examples, monkeypatch):
     calls = []
     monkeypatch.setattr(regression, "minimize", lambda function, start: calls.append((function, start)) or start)
@@ -66,13 +59,13 @@ def test_the_gradient_through_a_posts_worst_passage_is_that_of_the_loss(examples
     ((loss_and_gradient, start),) = calls
     point, direction = np.random.default_rng(0).normal(size=(2, len(start)))
     rise = loss_and_gradient(point + 1e-3 * direction)[0] - loss_and_gradient(point - 1e-3 * direction)[0]
-    assert examples.rows.sizes.max() > 1
+    assert examples.by_post.sizes.max() > 1
     assert rise / 2e-3 == pytest.approx(loss_and_gradient(point)[1] @ direction, rel=0.01)
 
 
 def test_a_head_scores_a_passage_as_its_fit_did_at_whichever_stage_it_leaves(model, examples):
     fitted = fit(examples)
-    head = examples.projection.head(fitted, examples.features.buckets)
+    head = fitted.head(examples)
     passages = [passage for post in examples.posts for passage in model.splitter.split(post.text)]
     windows = [score.worst_window for score in model.passage_scorer.score([passages])[0]]
     one_by_one = [
@@ -80,7 +73,7 @@ def test_a_head_scores_a_passage_as_its_fit_did_at_whichever_stage_it_leaves(mod
         for passage, window, odds in zip(passages, windows, examples.odds, strict=True)
     ]
     assert len({window.stage for window in windows}) > 1
-    assert fitted.log_odds(examples.features, examples.odds) == pytest.approx(one_by_one, abs=0.05)  # pairs may collide
+    assert fitted.log_odds(examples, examples.odds) == pytest.approx(one_by_one, abs=0.05)  # pairs may collide
 
 
 @pytest.mark.parametrize(("clean_posts", "earlier_rate"), [(50, 0.01), (150, 0.01), (800, 0.03), (150, 0.3)])
@@ -106,4 +99,5 @@ def test_a_better_ranking_has_not_helped_if_the_verdicts_are_worse():
 def test_the_hashes_of_saved_models_never_change():
     assert sorted(Terms(["Ez", "né", "ez"]).keys) == [190338904, 567593053, 1948636325, 3474572341]
     assert sorted(word_buckets("ez")) == [64783, 313437, 458513, 461142, 733518, 834062, 914352]
-    assert passage_key(["Ez", "né"]) == 12148856056991397985
+    assert text_key([Passage(0, "", ["Ez", "né"], [])]) == 12148856056991397985
+    assert text_key([Passage(0, "", ["Ez"], []), Passage(0, "", ["né"], [])]) == 10809565831867880696

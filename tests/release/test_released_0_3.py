@@ -14,6 +14,7 @@ V1 = Path(__file__).parent / "v1"
 V3 = Path(__file__).parent / "v3"
 EXPECTED = json.loads((V3 / "expected.json").read_text())
 NEAR = 0.02  # processors differ in their int8 arithmetic
+WITH_CORRECTED_SENTENCE = "Hello all. another zorblat at the gate"
 
 LOAD_IN_FLAIR = """
 import json, sys
@@ -40,10 +41,15 @@ def test_a_model_folder(name, mode):
         assert found.label_scores == pytest.approx(then["label_scores"], abs=NEAR)
 
 
-def test_an_adapted_model_keeps_its_slang_when_adapted_again(tmp_path):
+def test_an_adapted_model_keeps_its_corrections_of_sentences():
+    assert sinai_spans.load(V3 / "models/adapted").detect(WITH_CORRECTED_SENTENCE).score == 1
+
+
+def test_an_adapted_model_keeps_its_slang_but_not_those_corrections_when_adapted_again(tmp_path, caplog):
     posts = [(f"{word} at gate {number}", word == "frandle") for word in ("frandle", "wagon") for number in range(15)]
     detector = sinai_spans.adapt(posts, tmp_path, model=V3 / "models/adapted")
     assert [detector.detect(f"{word} on the hill").toxic for word in ("zorblat", "wagon")] == [True, False]
+    assert detector.detect(WITH_CORRECTED_SENTENCE).score < 1 and "are not kept" in caplog.text
 
 
 @pytest.mark.parametrize("recipe", EXPECTED["checkpoints"])

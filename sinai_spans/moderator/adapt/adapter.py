@@ -4,9 +4,8 @@ Only hashes are ever stored. Saved models depend on every rule here, so a change
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import pairwise
 from pathlib import Path
@@ -28,34 +27,32 @@ BUCKETS = 2**20
 NGRAM_SIZES = range(2, 6)
 MAX_CHARACTERS = 30  # of a word; the rest of a longer one does not count
 
-Weights = NDArray[np.float32]
 MOST_LOG_ODDS = 12.0
+NEVER = -100.0  # the intercept of a line that gives no probability at all
 UNRELATED = -2.0  # under this similarity, a passage has nothing in common with the site's
+HARMS = ("threat", "identity_attack", "self_harm")
+CLEAN = -1  # the correction of a clean post. That of a toxic post is the index of its passage to flag.
 
-HARMS = ("threat", "identity_attack")
 HEAVY_WEIGHT = 1.0  # of log odds, in a passage of that word alone
 SHARE_OF_HEAVIEST = 0.7
 LABEL_SHARE = 0.25  # of a passage's score, for a label to name the site's words in it
 
+Weights = NDArray[np.float32]
 Arrays = dict[str, NDArray[Any]]
-NEVER = -100.0  # the intercept of a line that gives no probability at all
 
 
 class Terms:
     """The distinct words and pairs of a passage, each by its key."""
 
-    __slots__ = ("length", "pairs", "words")
+    __slots__ = ("keys", "length", "pairs", "words")
 
     def __init__(self, words: Sequence[str]) -> None:
         keys = word_keys(words)
         self.words = dict(zip(keys, words, strict=True))
         self.pairs = set(pair_keys(keys))
+        self.keys = [*self.words, *self.pairs]
         # The sum of the weights is divided by this. Past 64 words that is a mean, so that length alone says nothing.
         self.length = max(math.sqrt(len(self.words)), len(self.words) / 8, 1.0)
-
-    @property
-    def keys(self) -> list[int]:
-        return [*self.words, *self.pairs]
 
 
 def word_keys(words: Sequence[str]) -> list[int]:
@@ -68,16 +65,17 @@ def pair_keys(keys: Sequence[int]) -> list[int]:
     return [(one * 0x9E3779B1 + other) & 0xFFFFFFFF for one, other in pairwise(keys)]
 
 
-def passage_key(words: Sequence[str]) -> int:
-    """A 64-bit hash of a whole passage. It is cryptographic, so that no one can write abuse with a cleared hash."""
-    text = " ".join(words).lower()
+def text_key(passages: Sequence[Passage]) -> int:
+    """A 64-bit hash of all the words. It is cryptographic, so that no one can write abuse with a clean post's hash."""
+    text = "\n".join(" ".join(passage.words) for passage in passages).lower()
     return int.from_bytes(blake2b(text.encode("utf-8", "replace"), digest_size=8).digest(), "big")
 
 
 def word_buckets(word: str) -> list[int]:
     """The buckets of the whole word and of its n-grams."""
-    encoded = _padded(word).encode("utf-32-le", "replace")
-    ngrams = {crc32(encoded[ngram]) % BUCKETS for ngram in _ngram_slices(len(encoded))}
+    padded = _padded(word).encode("utf-32-le", "replace")
+    sizes = [4 * size for size in NGRAM_SIZES]  # Each character takes four bytes.
+    ngrams = {crc32(padded[at : at + size]) % BUCKETS for size in sizes for at in range(0, len(padded) - size + 1, 4)}
     return [_KEYS[word] % BUCKETS, *ngrams]
 
 
@@ -87,12 +85,6 @@ def _padded(word: str) -> str:
 
 def _word_key(word: str) -> int:
     return crc32(_padded(word).encode("utf-8", "replace"))
-
-
-@cache
-def _ngram_slices(length: int) -> list[slice]:
-    """Each character takes four bytes."""
-    return [slice(start, start + 4 * size) for size in NGRAM_SIZES for start in range(0, length - 4 * size + 1, 4)]
 
 
 _KEYS = Memo(_word_key)
@@ -115,7 +107,7 @@ class Earlier(NamedTuple):
 
     score: float
     is_flagged: bool
-    harm: float  # its score as a threat or an identity attack, if it is flagged
+    harm: float  # its score as a threat, hate or suicide bait, if it is flagged
 
 
 class Head:
@@ -146,22 +138,32 @@ class Head:
         return sum(map(self._buckets.__getitem__, word_buckets(word)))
 
 
+class Signals(NamedTuple):
+    """What the parts of an adapter say of a passage."""
+
+    score: float  # the regression's
+    similarity: float  # the log odds that it is the site's
+    slang: float  # the score of its slang, or 0
+    is_tolerated: bool  # whether all of its words are tolerated
+
+
 class Guard(NamedTuple):
     """The threshold, and the limits on changing an earlier verdict, which keep a model from forgetting."""
 
     threshold: float
-    least_similarity: float  # a passage is newly flagged only if its log odds of being the site's reach this
-    most_harm: float  # a flagged passage with more harm than this stays flagged
-    least_similarity_to_clear: float  # and so does one that resembles the site's less than this
+    least_similarity: float  # a passage is newly flagged only if its similarity reaches this
+    most_harm: float  # a flagged passage with more harm than this stays flagged, unless it is tolerated
+    least_similarity_to_clear: float  # and so does any whose similarity is under this
 
-    def limit(self, score: float, similarity: float, slang: float, earlier: Earlier) -> float:
-        """The regression's score of a passage, within the limits. `slang` is the score of its slang, or 0.
+    def limit(self, signals: Signals, earlier: Earlier) -> float:
+        """The regression's score of a passage, within the limits.
 
         A passage that keeps its verdict lands just on that side of the threshold, still in the regression's order. The
         less it resembles the site's, the further it goes from there towards its earlier score.
         """
+        score, similarity, slang, is_tolerated = signals
         distance = min(max(UNRELATED - similarity, 0.0), 1.0)
-        is_harmful = earlier.harm > self.most_harm
+        is_harmful = earlier.harm > self.most_harm and not is_tolerated
         if earlier.is_flagged:
             if score < self.threshold and (similarity < self.least_similarity_to_clear or is_harmful):
                 score = self.threshold + 0.1 * score * (1 - self.threshold)
@@ -180,17 +182,21 @@ class Adapter:
     similarity: Head  # that a passage is the site's, and not an ordinary sentence from elsewhere
     labels: Mapping[str, Head]  # that a toxic passage has the label
     guard: Guard
+    tolerated: Set[int]  # the keys of the words that stand in flagged passages of several clean posts
     # These two include what still holds of any earlier adapter's.
     slang: Mapping[int, float]  # by a term's key, the least score of a passage that holds it
-    corrections: Mapping[int, bool]  # by a passage's key, whether the moderators found it toxic
+    corrections: Mapping[int, int]  # by a post's key
+    sentence_corrections: Mapping[int, bool] = field(default_factory=dict)  # by a passage's key. Only format 2 has any.
 
     def score(self, earlier: Earlier, evidence: Evidence) -> float:
         """The probability that the site's moderators would call the passage toxic."""
         score = probability(self.toxic.log_odds(clipped_log_odds(earlier.score), evidence))
-        slang = slang_score(self.slang, evidence.terms)
+        slang = max((self.slang[key] for key in self.slang.keys() & evidence.terms.keys), default=0.0)
         if score < self.guard.threshold and not earlier.is_flagged and not slang:
             return score
-        return self.guard.limit(score, self.similarity.log_odds(0.0, evidence), slang, earlier)
+        similarity = self.similarity.log_odds(0.0, evidence)
+        is_tolerated = evidence.terms.words.keys() <= self.tolerated
+        return self.guard.limit(Signals(score, similarity, slang, is_tolerated), earlier)
 
     def label_scores(
         self, score: float, labels: Sequence[str], earlier: Sequence[float], evidence: Evidence
@@ -203,12 +209,6 @@ class Adapter:
                 share = probability(head.log_odds(clipped_log_odds(scores[index]), evidence))
                 scores[index] = max(scores[index], score * share)
         return scores
-
-
-def slang_score(slang: Mapping[int, float], terms: Terms) -> float:
-    """The highest score of any slang among the terms, or 0."""
-    found = slang.keys() & terms.keys if slang else ()
-    return max(map(slang.__getitem__, found)) if found else 0.0
 
 
 class SiteWords(NamedTuple):
@@ -233,7 +233,8 @@ class SiteAdaptation:
     def __init__(self, adapters: Sequence[Adapter], network: Criteria) -> None:
         self.adapters = adapters
         self.slang: Mapping[int, float] = adapters[-1].slang if adapters else {}
-        self.corrections: Mapping[int, bool] = adapters[-1].corrections if adapters else {}
+        self.corrections: Mapping[int, int] = adapters[-1].corrections if adapters else {}
+        self.sentence_corrections: Mapping[int, bool] = adapters[-1].sentence_corrections if adapters else {}
 
         learnt = dict.fromkeys(label for adapter in adapters for label in adapter.labels)
         added = [label for label in learnt if label not in network.scored_labels]
@@ -248,14 +249,39 @@ class SiteAdaptation:
         self._kinds = [label for label in self.criteria.span_labels if label in learnt or label not in network.topics]
 
     def adapt(self, passages: Sequence[Passage], scores: Sequence[PassageScore]) -> list[PassageScore]:
-        """Each passage is adapted by itself, so that no other can lower its score."""
-        return [self._adapt(passage, score) for passage, score in zip(passages, scores, strict=True)]
+        """The scores of one post's passages. A correction holds for the very post that was judged, and no other."""
+        verdicts: list[bool | None] = [None] * len(passages)
+        correction = self.corrections.get(text_key(passages))
+        if correction == CLEAN:
+            verdicts = [False] * len(passages)
+        elif correction is not None:
+            verdicts[correction] = True
+        elif self.sentence_corrections:
+            verdicts = [self.sentence_corrections.get(text_key([passage])) for passage in passages]
+        return list(map(self.adapt_passage, passages, scores, verdicts))
+
+    def adapt_passage(self, passage: Passage, scored: PassageScore, verdict: bool | None = None) -> PassageScore:
+        """A passage is adapted by itself, so that no other can lower its score. `verdict` is the moderators' own."""
+        window = scored.worst_window
+        assert window.state is not None
+        evidence = Evidence(Terms(passage.words), window.stage, window.state)
+
+        score = scored.score
+        label_scores = capped_label_scores(scored, self._network) + self._added_scores
+        threshold = self._network.threshold
+        for adapter in self.adapters:
+            earlier = self.earlier(score, label_scores, threshold)
+            score = adapter.score(earlier, evidence) if verdict is None else float(verdict)
+            label_scores = adapter.label_scores(score, self.criteria.scored_labels, label_scores, evidence)
+            threshold = adapter.guard.threshold
+        return PassageScore(score, label_scores, scored.windows)
 
     def earlier(self, score: float, label_scores: Sequence[float], threshold: float) -> Earlier:
         """A passage's scores at `threshold`, as the next adapter takes them."""
         if score < threshold:
             return Earlier(score, False, 0.0)
-        return Earlier(score, True, max((label_scores[column] for column in self._harm_columns), default=0.0))
+        harm = max((label_scores[column] for column in self._harm_columns), default=0.0)
+        return Earlier(score, True, min(harm, score))
 
     def words_to_mark(self, passage: Passage, score: PassageScore) -> SiteWords:
         """The slang of a flagged passage. If it has none and the network would pass it, its heaviest words."""
@@ -274,25 +300,6 @@ class SiteAdaptation:
                 scores |= dict.fromkeys([index, index + 1], self.slang[key])
         scores |= {index: self.slang[key] for index, key in enumerate(keys) if key in self.slang}
         return SiteWords(scores, self._likeliest_label(score), are_enough=False)
-
-    def _adapt(self, passage: Passage, scored: PassageScore) -> PassageScore:
-        window = scored.worst_window
-        assert window.state is not None
-        evidence = Evidence(Terms(passage.words), window.stage, window.state)
-        correction = self.corrections.get(passage_key(passage.words))
-
-        score = scored.score
-        label_scores = capped_label_scores(scored, self._network) + self._added_scores
-        threshold = self._network.threshold
-        for adapter in self.adapters:
-            if correction is None:
-                score = adapter.score(self.earlier(score, label_scores, threshold), evidence)
-            else:
-                score = float(correction)
-            if adapter.labels:
-                label_scores = adapter.label_scores(score, self.criteria.scored_labels, label_scores, evidence)
-            threshold = adapter.guard.threshold
-        return PassageScore(score, label_scores, scored.windows)
 
     def _heaviest_words(self, passage: Passage) -> list[int]:
         """The words whose n-grams raise the score most, such as a new spelling of the slang. There may be none."""
@@ -324,10 +331,11 @@ def write_adapter(adapter: Adapter, path: Path) -> None:
     corrections = dict(sorted(adapter.corrections.items()))
     arrays: Arrays = {
         "guard": np.array(adapter.guard),
+        "tolerated": np.array(sorted(adapter.tolerated), np.uint32),
         "slang.keys": np.array(list(slang), np.uint32),
         "slang.scores": np.array(list(slang.values()), np.float64),
         "corrections.keys": np.array(list(corrections), np.uint64),
-        "corrections.toxic": np.array(list(corrections.values()), bool),
+        "corrections.passages": np.array(list(corrections.values()), np.int32),
     }
     for index, head in enumerate([adapter.toxic, adapter.similarity, *adapter.labels.values()]):
         buckets = np.flatnonzero(head.ngrams).astype(np.uint32)
@@ -343,32 +351,37 @@ def read_adapters(folder: Path, records: Sequence[Adaptation]) -> list[Adapter]:
 
 
 def _read_adapter(path: Path, record: Adaptation) -> Adapter:
-    arrays = load_file(path)
-    if record.format_version == 1:
-        arrays = _migrate(arrays)
+    arrays = _migrate(load_file(path), record.format_version)
+
+    def table(keys: str, values: str) -> dict[int, Any]:
+        """It is empty if the file's format has no such values."""
+        return dict(zip(arrays[keys].tolist(), arrays[values].tolist(), strict=True)) if values in arrays else {}
+
+    def head(index: int) -> Head:
+        ngrams = np.zeros(BUCKETS, np.float32)
+        ngrams[arrays[f"head{index}.buckets"]] = arrays[f"head{index}.ngrams"]
+        return Head(arrays[f"head{index}.lines"], ngrams)
+
     return Adapter(
-        toxic=_head(arrays, 0),
-        similarity=_head(arrays, 1),
-        labels={label: _head(arrays, index) for index, label in enumerate(record.labels, 2)},
+        toxic=head(0),
+        similarity=head(1),
+        labels={label: head(index) for index, label in enumerate(record.labels, 2)},
         guard=Guard(*arrays["guard"].tolist()),
-        slang=dict(zip(arrays["slang.keys"].tolist(), arrays["slang.scores"].tolist(), strict=True)),
-        corrections=dict(zip(arrays["corrections.keys"].tolist(), arrays["corrections.toxic"].tolist(), strict=True)),
+        tolerated=set(arrays["tolerated"].tolist()),
+        slang=table("slang.keys", "slang.scores"),
+        corrections=table("corrections.keys", "corrections.passages"),
+        sentence_corrections=table("corrections.keys", "corrections.toxic"),
     )
 
 
-def _head(arrays: Arrays, index: int) -> Head:
-    ngrams = np.zeros(BUCKETS, np.float32)
-    ngrams[arrays[f"head{index}.buckets"]] = arrays[f"head{index}.ngrams"]
-    return Head(arrays[f"head{index}.lines"], ngrams)
-
-
-def _migrate(arrays: Arrays) -> Arrays:
-    """Format 1 had no corrections, cleared a passage from a similarity of 0, and had labels at the last stage alone."""
-    migrated = arrays | {"corrections.keys": np.zeros(0), "corrections.toxic": np.zeros(0)}
-    migrated["guard"] = np.append(arrays["bars"], 0.0)
-    for name, lines in arrays.items():
-        if name.endswith(".lines"):
-            migrated[name] = np.zeros_like(arrays["head0.lines"])
-            migrated[name][:, 1] = NEVER
-            migrated[name][-len(lines) :] = lines
+def _migrate(arrays: Arrays, version: int) -> Arrays:
+    """Before format 3 no word was tolerated. Format 1 cleared from a similarity of 0, and had labels at one stage."""
+    migrated = {"tolerated": np.zeros(0)} | arrays
+    if version == 1:
+        migrated["guard"] = np.append(arrays["bars"], 0.0)
+        for name, lines in arrays.items():
+            if name.endswith(".lines"):
+                migrated[name] = np.zeros_like(arrays["head0.lines"])
+                migrated[name][:, 1] = NEVER
+                migrated[name][-len(lines) :] = lines
     return migrated

@@ -1,9 +1,13 @@
-"""Logistic regression in NumPy alone, on a model's log odds, its states and the passages' n-grams."""
+"""A site's judged posts as features, and logistic regression on them in NumPy alone.
 
+The features of a passage are the model's log odds, the mean of the encoder's states, and the n-grams of its terms.
+"""
+
+from array import array
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,25 +15,35 @@ from numpy.typing import NDArray
 
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import sigmoid
-from sinai_spans.moderator.adapt.adapter import BUCKETS, Head
-from sinai_spans.moderator.scoring import Ids, Input, PassageScorer, equal_length_groups
-from sinai_spans.runtime.threads import on_cores
+from sinai_spans.io.terminal import progress
+from sinai_spans.models.base import BATCH_POSTS
+from sinai_spans.moderator.adapt.adapter import (
+    BUCKETS,
+    Earlier,
+    Head,
+    SiteAdaptation,
+    Terms,
+    clipped_log_odds,
+    text_key,
+    word_buckets,
+)
+from sinai_spans.moderator.model import Moderator
+from sinai_spans.moderator.passages import Passage, PassageSplitter
+from sinai_spans.moderator.scoring import PassageScore
+from sinai_spans.spans import JudgedPost
+from sinai_spans.text.tags import annotation_to_word_ranges
 
 Array = NDArray[Any]
 
 # The priors of the weight on the model's own log odds, and of the intercept.
-USUAL_SLOPE = 0.7
-SLOPE_SPREAD = 0.25
+USUAL_SLOPE = 0.55
+SLOPE_SPREAD = 0.2
 INTERCEPT_SPREAD = 2.0
 MIN_USES = 2  # an n-gram that occurs only once gets no weight, so that a rare name or number leaves no trace
-SHARPNESS = 1.0
 
 MAX_STEPS = 100
 REMEMBERED_STEPS = 6
 TOLERANCE = 2e-5  # a step that gains less than this share of the loss is the last
-
-COMPONENTS = 128
-RIDGE = 0.3  # as a multiple of the total variance of a stage's states
 
 
 @dataclass(frozen=True)
@@ -57,30 +71,95 @@ class Groups:
 
 
 class Incidence(NamedTuple):
-    """A sparse matrix of ones. `columns` lists where they are, row by row."""
+    """A sparse matrix of ones. `columns` lists where they are, row by row, and `keys` says what each column is for."""
 
     rows: Groups
     columns: Array
-    width: int
+    keys: Array
+
+    @classmethod
+    def of(cls, starts: Array, keys: Array) -> Self:
+        """The matrix whose row `i` holds `keys[starts[i]:starts[i + 1]]`."""
+        distinct = np.unique(keys)
+        return cls(Groups(starts), np.searchsorted(distinct, keys), distinct)
 
     def times(self, values: Array) -> Array:
         return self.rows.sum(values[self.columns])
 
+    def max(self, values: Array) -> Array:
+        """For each row, the highest of the values of its columns."""
+        return self.rows.max(values[self.columns])
+
     def transposed_times(self, values: Array) -> Array:
-        return np.bincount(self.columns, self.rows.spread(values), self.width)
+        return np.bincount(self.columns, self.rows.spread(values), len(self.keys))
 
 
-class Features(NamedTuple):
-    """A passage's n-grams are those of its terms. Two small matrices hold them, since their product would be large."""
+class Row(NamedTuple):
+    """What is kept of a passage. All the words and sub-words of a large file would take too much memory."""
 
-    states: Array  # (passages, components)
-    terms: Incidence  # (passages, terms)
-    ngrams: Incidence  # (terms, n-grams)
-    buckets: Array  # of each n-gram
-    lengths: Array  # of each passage, as `Terms` measures it
-    is_extra: Array  # whether each passage repeats the words of others
+    keys: Array  # of its terms
+    length: float  # as `Terms` measures it
+    is_extra: bool
+    spans: list[list[str]]  # the words of each span that a moderator marked
+    earlier: Earlier
+    label_odds: list[float]
+
+
+class Examples:
+    """Posts, with a row for each passage. Scores are those of the model before this adaptation.
+
+    Args:
+        site: The site's posts. Each has one passage or more.
+        anchors: Posts from elsewhere, which come after them.
+        model: The moderator to adapt.
+        earlier: The model's own adaptation, which may have no adapter.
+    """
+
+    def __init__(
+        self, site: Sequence[JudgedPost], anchors: Sequence[JudgedPost], model: Moderator, earlier: SiteAdaptation
+    ) -> None:
+        posts = [*site, *anchors]
+        self.posts = posts
+        self.own = np.arange(len(posts)) < len(site)  # whether each post is the site's
+        self.toxic = np.array([post.toxic for post in posts])
+        self.stages = model.settings.stages
+        self.keys: list[int] = []  # of each post
+        self.rows: list[Row] = []
+        self.words: dict[int, str] = {}  # by their keys
+        states = array("f")  # A list would hold them in twice the memory.
+        starts = [0]
+        for post, (passages, scores) in zip(posts, _scored(model, posts), strict=True):
+            for passage, score in zip(passages, map(earlier.adapt_passage, passages, scores), strict=True):
+                terms = Terms(passage.words)
+                row = Row(
+                    keys=np.array(terms.keys, np.uint32),
+                    length=terms.length,
+                    is_extra=passage.is_extra,
+                    spans=_marked_words(post, passage, model.splitter),
+                    earlier=earlier.earlier(score.score, score.label_scores, model.threshold),
+                    label_odds=list(map(clipped_log_odds, score.label_scores)),
+                )
+                self.rows.append(row)
+                self.words |= terms.words
+                states.frombytes(np.asarray(score.worst_window.state, np.float32).tobytes())
+            self.keys.append(text_key(passages))
+            starts.append(len(self.rows))
+
+        self.by_post = Groups(np.array(starts))
+        self.earlier_scores = self.by_post.max(np.array([row.earlier.score for row in self.rows]))
+        self.was_flagged = self.earlier_scores >= model.threshold
+
+        self.states = np.asarray(states).reshape(len(self.rows), -1)
+        self.odds = np.array([clipped_log_odds(row.earlier.score) for row in self.rows])
+        self.is_extra = np.array([row.is_extra for row in self.rows])
+        self.lengths = np.array([row.length for row in self.rows])
+        # A passage's n-grams are those of its terms. Two small matrices hold them, since their product would be large.
+        self.terms = _terms_by_passage(self.rows, self.words)
+        self.ngrams = _ngrams_by_term(self.terms.keys, self.words)
+        self.is_word = np.isin(self.terms.keys, list(self.words))  # of each term, which otherwise is a pair
 
     def ngram_sums(self, weights: Array) -> Array:
+        """For each passage, what its n-grams add to its log odds."""
         sums: Array = self.terms.times(self.ngrams.times(weights)) / self.lengths
         return sums
 
@@ -89,21 +168,59 @@ class Features(NamedTuple):
         return self.ngrams.transposed_times(self.terms.transposed_times(values))
 
 
+def _scored(model: Moderator, posts: Sequence[JudgedPost]) -> Iterator[tuple[list[Passage], list[PassageScore]]]:
+    """Each post's passages, and the network's scores of them. They take the exits that they will take in use."""
+    with progress("Reading the posts", len(posts)) as advance:
+        for start in range(0, len(posts), BATCH_POSTS):
+            batch = [model.splitter.split(post.text) for post in posts[start : start + BATCH_POSTS]]
+            yield from zip(batch, model.passage_scorer.score(batch), strict=True)
+            advance(len(batch))
+
+
+def _marked_words(post: JudgedPost, passage: Passage, splitter: PassageSplitter) -> list[list[str]]:
+    words = splitter.located_words(passage) if any(post.raters) else []
+    ranges = (found for annotation in post.raters for found in annotation_to_word_ranges(annotation, words))
+    return [passage.words[first:stop] for first, stop in ranges]
+
+
+def _terms_by_passage(rows: Sequence[Row], words: Mapping[int, str]) -> Incidence:
+    """Most pairs occur only once. They could get no weight, and would take most of the time, so they are left out."""
+    keys = np.concatenate([row.keys for row in rows])
+    starts = np.cumsum([0, *(len(row.keys) for row in rows)])
+    distinct, counts = np.unique(keys, return_counts=True)
+    is_kept = np.isin(keys, [*distinct[counts > 1], *words])
+    kept_before = np.concatenate([[0], np.cumsum(is_kept)])
+    return Incidence.of(kept_before[starts], keys[is_kept])
+
+
+def _ngrams_by_term(keys: Array, words: Mapping[int, str]) -> Incidence:
+    """A pair of words is one n-gram."""
+    buckets = array("I")
+    starts = [0]
+    for key in keys.tolist():
+        buckets.extend(word_buckets(words[key]) if key in words else [key % BUCKETS])
+        starts.append(len(buckets))
+    return Incidence.of(np.array(starts), np.asarray(buckets))
+
+
 class Regression(NamedTuple):
     slope: float
     intercept: float
     states: Array
     ngrams: Array
 
-    def log_odds(self, features: Features, inputs: Array) -> Array:
+    def log_odds(self, examples: Examples, inputs: Array) -> Array:
         """Those of each passage, where `inputs` are the log odds that the regression builds on."""
-        from_states = features.states @ self.states
-        odds: Array = self.slope * inputs + self.intercept + from_states + features.ngram_sums(self.ngrams)
+        from_states = examples.states @ self.states
+        odds: Array = self.slope * inputs + self.intercept + from_states + examples.ngram_sums(self.ngrams)
         return odds
 
-    def scaled(self, factor: float, shift: float) -> "Regression":
-        intercept = factor * self.intercept + shift
-        return Regression(factor * self.slope, intercept, factor * self.states, factor * self.ngrams)
+    def head(self, examples: Examples) -> Head:
+        """The regression in the form that scores any passage, and that is stored."""
+        line = np.array([self.slope, self.intercept, *self.states], np.float32)
+        ngrams = np.zeros(BUCKETS, np.float32)
+        ngrams[examples.ngrams.keys] = self.ngrams
+        return Head(np.tile(line, (examples.stages, 1)), ngrams)
 
 
 class Prior(NamedTuple):
@@ -114,33 +231,27 @@ class Prior(NamedTuple):
 
 
 def fit_regression(
-    features: Features,
-    inputs: Array,
-    targets: Array,
-    weights: Array,
-    own: Array,
-    prior: Prior,
-    posts: Groups | None = None,
+    examples: Examples, inputs: Array, targets: Array, weights: Array, prior: Prior, *, by_post: bool = False
 ) -> Regression:
     """Each feature is scaled by its prior's spread, so that the penalty is the plain sum of squares.
 
     Args:
-        features: A row for each passage. The next four have a value for each.
+        examples: The passages. The next three have a value for each.
         inputs: The log odds to build on.
         targets: The probabilities to learn.
         weights: A passage of weight 0 has no say.
-        own: Whether the passage is the site's. These set the scale of the features.
         prior: The strength of the features.
-        posts: If given, the targets and weights are those of whole posts, each of which scores as a soft maximum of
+        by_post: Whether the targets and weights are those of whole posts, each of which scores as a soft maximum of
             its passages. Every passage of a clean post then learns to be clean, and a toxic post's worst to be toxic.
     """
-    own = own & (weights > 0)
+    seen = weights > 0
+    own = seen & examples.by_post.spread(examples.own)  # These set the scale of the features.
     shares = (own / own.sum()).astype(np.float32)
     mean_input = float(shares @ inputs)
-    mean_state = shares @ features.states
-    variance = shares @ np.einsum("ij,ij->i", features.states, features.states) - mean_state @ mean_state
+    mean_state = shares @ examples.states
+    variance = shares @ np.einsum("ij,ij->i", examples.states, examples.states) - mean_state @ mean_state
     state_scale = float(np.sqrt(prior.states / max(variance, 1e-3)))
-    ngram_scales = _ngram_scales(features, weights > 0, own) * np.sqrt(prior.ngrams)
+    ngram_scales = _ngram_scales(examples, seen, own) * np.sqrt(prior.ngrams)
     used = np.flatnonzero(ngram_scales)
     first_ngram = 2 + len(mean_state)
 
@@ -153,18 +264,19 @@ def fit_regression(
         return Regression(float(slope), float(intercept), states, ngrams)
 
     def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        odds = unpack(point).log_odds(features, inputs)
+        odds = unpack(point).log_odds(examples, inputs)
         row_weights = weights
-        if posts:
-            odds, blame = _soft_maximum(odds, posts)
+        if by_post:
+            odds, blame = _soft_maximum(odds, examples.by_post)
             row_weights = weights * blame
         errors = row_weights * (sigmoid(odds) - targets)
         gradient = [
             [SLOPE_SPREAD * errors @ (inputs - mean_input), INTERCEPT_SPREAD * errors.sum()],
-            state_scale * (errors.astype(np.float32) @ features.states - errors.sum() * mean_state),
-            ngram_scales[used] * features.ngram_totals(errors / features.lengths)[used],
+            state_scale * (errors.astype(np.float32) @ examples.states - errors.sum() * mean_state),
+            ngram_scales[used] * examples.ngram_totals(errors / examples.lengths)[used],
         ]
-        return row_weights @ _log_loss(odds, targets) + point @ point / 2, np.concatenate(gradient) + point
+        losses = np.logaddexp(0, odds) - targets * odds
+        return row_weights @ losses + point @ point / 2, np.concatenate(gradient) + point
 
     return unpack(minimize(loss_and_gradient, np.zeros(first_ngram + len(used))))
 
@@ -172,44 +284,24 @@ def fit_regression(
 def _soft_maximum(odds: Array, posts: Groups) -> tuple[Array, Array]:
     """For each passage, the log odds of its post, and its own share of them."""
     highest = posts.spread(posts.max(odds))
-    powers = np.exp(SHARPNESS * (odds - highest))
+    powers = np.exp(odds - highest)
     totals = posts.spread(posts.sum(powers))
-    return highest + np.log(totals) / SHARPNESS, powers / totals
+    return highest + np.log(totals), powers / totals
 
 
-def _ngram_scales(features: Features, seen: Array, own: Array) -> Array:
+def _ngram_scales(examples: Examples, seen: Array, own: Array) -> Array:
     """Inverse document frequencies, at which the site's passages have a mean squared length of 1."""
-    uses = features.ngram_totals((seen & ~features.is_extra).astype(float))
-    own_uses = features.ngram_totals((own & ~features.is_extra).astype(float))
+    uses = examples.ngram_totals((seen & ~examples.is_extra).astype(float))
+    own_uses = examples.ngram_totals((own & ~examples.is_extra).astype(float))
     rarity = 1 + np.log((1 + own.sum()) / (1 + own_uses))
     rarity *= (uses >= MIN_USES) & (own_uses > 0)
-    length = (features.ngram_sums(rarity**2) / features.lengths)[own].mean()
+    length = (examples.ngram_sums(rarity**2) / examples.lengths)[own].mean()
     scales: Array = rarity / np.sqrt(max(length, 1.0))
     return scales
 
 
-def fit_platt(odds: Array, toxic: Array) -> tuple[float, float]:
-    """The slope and intercept that calibrate log odds. A prior keeps the slope positive, and near 1 on few posts."""
-
-    def loss_and_gradient(point: Array) -> tuple[float, Array]:
-        slope = np.exp(np.clip(point[0], -5, 5))
-        scaled = slope * odds + point[1]
-        errors = sigmoid(scaled) - toxic
-        penalty = np.array([10.0, 1.0]) * point
-        gradient = np.array([slope * errors @ odds, errors.sum()]) + penalty
-        return _log_loss(scaled, toxic).sum() + penalty @ point / 2, gradient
-
-    log_slope, intercept = minimize(loss_and_gradient, np.zeros(2))
-    return float(np.exp(log_slope)), float(intercept)
-
-
-def _log_loss(odds: Array, targets: Array) -> Array:
-    losses: Array = np.logaddexp(0, odds) - targets * odds
-    return losses
-
-
 def minimize(loss_and_gradient: Callable[[Floats], tuple[float, Floats]], point: Floats) -> Floats:
-    """The minimum that is reached from `point`. Each step is halved until the loss falls."""
+    """The minimum that L-BFGS reaches from `point`. Each step is halved until the loss falls."""
     history: deque[tuple[Floats, Floats]] = deque(maxlen=REMEMBERED_STEPS)
     loss, gradient = loss_and_gradient(point)
     for _ in range(MAX_STEPS):
@@ -245,58 +337,3 @@ def _inverse_hessian_times(gradient: Floats, history: deque[tuple[Floats, Floats
     for (step, change), share in zip(history, reversed(shares), strict=True):
         result += (share - change @ result / (step @ change)) * step
     return result
-
-
-@dataclass(frozen=True)
-class StateProjection:
-    """The features are the principal components of the last stage's state. At an exit, they are estimated.
-
-    No verdict has a part in this, so one projection serves every fold of a cross-validation.
-    """
-
-    weights: Array  # (stages, width, components)
-    offsets: Array  # (stages, components)
-
-    @classmethod
-    def fit(cls, scorer: PassageScorer, windows: Sequence[Ids]) -> Self:
-        groups = list(equal_length_groups((ids, 0.0) for ids in windows))
-        by_group = on_cores(partial(_mean_states, scorer), groups, scorer.scorer.threads, size=len)
-        states = np.concatenate(by_group, axis=1, dtype=np.float64)  # (stages, windows, width)
-        means = states.mean(axis=1)
-        states -= means[:, None]
-
-        _, axes = np.linalg.eigh(states[-1].T @ states[-1])
-        components = axes[:, -COMPONENTS:]
-        features = states[-1] @ components
-        weights = np.array([*(_ridge(early, features) for early in states[:-1]), components], np.float32)
-        return cls(weights, -np.einsum("sw,swc->sc", means, weights).astype(np.float32))
-
-    def features(self, stage: int, state: Array) -> Array:
-        features: Array = state @ self.weights[stage] + self.offsets[stage]
-        return features
-
-    def head(self, regression: Regression, buckets: Array) -> Head:
-        """The regression as a head that reads each stage's own state. `buckets` are those of its n-grams."""
-        slopes = np.full(len(self.weights), regression.slope)
-        intercepts = regression.intercept + self.offsets @ regression.states
-        lines = np.column_stack([slopes, intercepts, self.weights @ regression.states])
-        ngrams = np.zeros(BUCKETS, np.float32)
-        ngrams[buckets] = regression.ngrams
-        return Head(lines.astype(np.float32), ngrams)
-
-
-def _mean_states(scorer: PassageScorer, group: Sequence[Input]) -> Array:
-    """An array of (stages, windows, width)."""
-    inputs = np.array([ids for ids, _ in group], np.int64)
-    means = []
-    for stage in range(scorer.settings.stages):
-        output = scorer.scorer.run_stage(stage, inputs)
-        means.append(output.states.mean(axis=1))
-        inputs = output.values
-    return np.array(means)
-
-
-def _ridge(inputs: Array, targets: Array) -> Array:
-    products = inputs.T @ inputs
-    penalty = RIDGE * max(np.trace(products) / len(inputs), 1e-3)
-    return np.linalg.solve(products + penalty * np.eye(len(products)), inputs.T @ targets)

@@ -24,9 +24,8 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Adaptation, AdaptationResult, Config, DataFile, PostFigures
 from sinai_spans.models.folder import BASE_CARD, finish_folder
 from sinai_spans.moderator.adapt.adapter import Adapter, SiteAdaptation, adapter_file, write_adapter
-from sinai_spans.moderator.adapt.examples import Anchors, Examples, SlangFinder
-from sinai_spans.moderator.adapt.fit import Fit, false_alarm_limit, fit_adapter
-from sinai_spans.moderator.adapt.regression import Array
+from sinai_spans.moderator.adapt.fit import false_alarm_limit, fit_adapter, load_anchors
+from sinai_spans.moderator.adapt.regression import Array, Examples
 from sinai_spans.moderator.model import Moderator
 from sinai_spans.moderator.passages import PassageSplitter
 from sinai_spans.moderator.scoring import NGRAMS_FILE
@@ -68,14 +67,12 @@ def adapt_model(
         data = DataFile(name=name, sha256=_digest(posts), posts=len(posts))
         _check_is_new(data, config, choice)
 
-        anchors = Anchors.load(model.splitter, model.settings.languages)
-        examples = Examples.read(model, earlier, posts, anchors.posts)
+        examples = Examples(posts, load_anchors(model), model, earlier)
         log.info("Fitting and cross-validating on %s posts.", f"{len(posts):,}")
-        finder = SlangFinder(examples, model.splitter, anchors.harmless_uses, earlier.slang)
-        fit = fit_adapter(examples, anchors.weights, finder, dict(earlier.corrections))
-        adaptation = describe(examples, fit, data, model.threshold)
-        _write_folder(folder, choice.path, config, fit.adapter, adaptation)
-    _log_slang(fit.adapter, examples)
+        adapter, scores = fit_adapter(examples, model.splitter, earlier)
+        adaptation = describe(examples, adapter, scores, data, model.threshold)
+        _write_folder(folder, choice.path, config, adapter, adaptation)
+    _log_slang(adapter, examples)
     log_result(adaptation)
     return adaptation
 
@@ -142,6 +139,8 @@ def _check_is_new(data: DataFile, config: Config, choice: ModelChoice) -> None:
         log.warning("%s has already learnt from these posts, so the figures are too high. %s", choice.name, advice)
     elif config.adaptations:
         log.info("%s is already adapted. The figures hold only if these posts are new to it. %s", choice.name, advice)
+    if config.adaptations and config.adaptations[-1].format_version == 2 and config.adaptations[-1].corrections:
+        log.warning("The corrections of %s are of single sentences, and are not kept. %s", choice.name, advice)
 
 
 def _write_folder(folder: Path, source: Path, config: Config, adapter: Adapter, adaptation: Adaptation) -> None:
@@ -188,17 +187,16 @@ class Outcomes(NamedTuple):
         return np.array([0.5 if auc is None else auc, f1])
 
 
-def describe(examples: Examples, fit: Fit, data: DataFile, earlier_threshold: float) -> Adaptation:
-    """The record of an adaptation. Its figures are those of unseen posts, so the corrections have no part in them."""
-    toxic = examples.toxic[fit.held_out]
-    earlier_scores = examples.rows.max(np.array([earlier.score for earlier in examples.earlier]))
-    before = Outcomes(toxic, earlier_scores[fit.held_out], earlier_threshold)
-    after = Outcomes(toxic, fit.scores, fit.adapter.guard.threshold)
+def describe(examples: Examples, adapter: Adapter, scores: Array, data: DataFile, threshold: float) -> Adaptation:
+    """The record of an adaptation. `scores` are the cross-validated ones, and `threshold` is the earlier one."""
+    toxic = examples.toxic[examples.own]
+    before = Outcomes(toxic, examples.earlier_scores[examples.own], threshold)
+    after = Outcomes(toxic, scores, adapter.guard.threshold)
     return Adaptation(
         data=data,
-        toxic_posts=int(examples.toxic[examples.own].sum()),
-        labels=list(fit.adapter.labels),
-        corrections=len(fit.adapter.corrections),
+        toxic_posts=int(toxic.sum()),
+        labels=list(adapter.labels),
+        corrections=len(adapter.corrections),
         before=before.figures(),
         after=after.figures(),
         result=compare(before, after),
@@ -225,7 +223,7 @@ def log_result(adaptation: Adaptation) -> None:
         f"on unseen posts, recall went from {before.recall:.0%} to {after.recall:.0%}, false alarms from "
         f"{before.false_alarms:.1%} to {after.false_alarms:.1%}, and AUC from {before.auc:.3f} to {after.auc:.3f}"
     )
-    log.info("The moderators' own verdict now stands on %s passage(s).", f"{adaptation.corrections:,}")
+    log.info("The moderators' own verdict now stands on %s post(s).", f"{adaptation.corrections:,}")
     if adaptation.result == "did not help":
         advice = "Keep the model that you have, and check the labels or judge more posts"
         log.warning("Adapting did not help: %s. %s.", change, advice)
