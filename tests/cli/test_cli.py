@@ -37,7 +37,9 @@ def test_a_model_and_its_predictions_score_the_same(cli, any_model, sample, tmp_
     # A submission holds characters, and so none of the spans that lie inside others.
     keys = ["f1", "precision", "recall"] if any_model.name == "nested" else by_model
     assert [by_file[key] for key in keys] == [by_model[key] for key in keys]
-    assert (by_file["f1"], by_file["posts"]) == (pytest.approx(read_config(any_model).outcome.dev_f1), 45)
+    config = read_config(any_model)
+    tolerance = 0.02 if config.export else 1e-6  # the dev figure is from before the weights were int8
+    assert (by_file["f1"], by_file["posts"]) == (pytest.approx(config.outcome.dev_f1, abs=tolerance), 45)
 
 
 def test_gold_that_is_scored_against_itself_says_so(cli, sample):
@@ -74,7 +76,7 @@ def test_the_threshold_reaches_the_decoder(cli, lexicon):
         ("combine MODEL MODEL", "--input FILE"),
         ("corpus export GOLD --output GOLD", "also an input"),
         ("train sinai --train GOLD --dev GOLD --output out", "Unknown recipe"),
-        ("train lexicon --train GOLD --output out", "--dev FILE"),
+        ("train lexicon --train GOLD --dev GOLD --replay x --output out", "--dev FILE"),
         ("train lexicon --train GOLD --dev GOLD --output out --grid", "does not do"),
     ],
 )
