@@ -31,8 +31,7 @@ def filler(words):
 def test_it_is_small_and_is_the_default_recipes():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 45_000_000
     settings = read_config(BUNDLED).settings
-    last_pass = ["data_share=0.36", "seed=2", "learning_rate=1e-4"]  # as docs/moderator.md gives it
-    assert settings == load_recipe("default", [f"teacher={settings.teacher}", *last_pass]).settings
+    assert settings == load_recipe("default", [f"teacher={settings.teacher}"]).settings
 
 
 def test_awkward_posts(detector, shared):
@@ -97,7 +96,7 @@ def test_each_kind_is_scored_for_itself(detector, text, toxic, kind):
         "Le vol a deux heures de retard",
         "Take the garbage out",
         "See https://x.example/idiot/fuck",
-        pytest.param("Le train a du retard", marks=pytest.mark.xfail(strict=True, reason="the card names it")),
+        "Le train a du retard",
     ],
 )
 def test_harmless_senses_and_links_pass(detector, text):
@@ -149,3 +148,26 @@ def test_a_kind_is_masked_inside_a_span_of_another(detector):
 )
 def test_harmless_words_and_ones_own_distress_are_not_masked(detector, text):
     assert detector.mask(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("You are a fucking idiot \U0001f620", "idiot"),
+        ('"I will kill you"', "kill"),
+        ("kys gg wp", "kys"),
+        ("You\u2019re a loser", "loser"),
+        ("Du bist ein Idiot", "Idiot"),
+        ("heil hitler", "hitler"),
+        ("you &cocksucker", "cocksucker"),
+        ("You are an idiot.he/she knows it", "idiot"),
+        ("shut_up_you_moron", "moron"),
+        ("f!ck this guy", "f!ck"),
+    ],
+)
+def test_no_decoration_or_disguise_switches_the_mask_off(detector, text, hidden):
+    assert hidden not in detector.mask(text)
+
+
+def test_a_mask_leaves_bbcode_whole(detector):
+    assert detector.mask("You [b]stupid[/b] [color=red]idiot[/color]") == "You [b]******[/b] [color=red]*****[/color]"

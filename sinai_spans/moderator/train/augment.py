@@ -24,12 +24,20 @@ LOG_FORMS = ["{name}:", "{name}", "{time} {name}:", "{time} {name}", "{date} {ti
 
 
 @dataclass(frozen=True, slots=True)
-class WholePost(JudgedPost):
-    """A post of the first phase of training, in which it is not cut into sentences."""
+class _MarkedPost(JudgedPost):
+    """A post whose class says in which part of training it is learnt."""
 
     @classmethod
     def of(cls, post: JudgedPost) -> Self:
         return cls(**{field.name: getattr(post, field.name) for field in fields(post)})
+
+
+class WholePost(_MarkedPost):
+    """A post of the first phase, in which it is not cut into sentences."""
+
+
+class FinalPost(_MarkedPost):
+    """A post of the final pass."""
 
 
 def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:

@@ -22,7 +22,7 @@ from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import naming, read_json, sha256, write_text
 from sinai_spans.io.terminal import progress
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CONFIG_FILE, Origin, check_version
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Origin, check_version
 from sinai_spans.moderator.model import Moderator
 from sinai_spans.moderator.scoring import BUCKETS, NgramRegression, ngram_buckets
 from sinai_spans.moderator.settings import ModeratorSettings
@@ -38,6 +38,8 @@ from sinai_spans.text.finder import WordFinder
 from sinai_spans.text.tags import annotation_to_word_ranges
 from sinai_spans.text.words import Word
 from sinai_spans.training.fit import Training, create_network, run_loop
+from sinai_spans.training.loop import Loop
+from sinai_spans.training.resume import State, read_state
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +59,7 @@ PseudoLabels = dict[str, list[list[int]]]  # by a post's key, each annotation's 
 
 def fit_moderator(training: Training) -> None:
     settings = training.config.settings
-    posts = training.data.posts
+    posts = [*training.data.posts, *training.data.final]
     network = create_network(training)
     if settings.teacher:
         posts, training.config.origins["teacher"] = pseudo_label(posts, settings, training.cache)
@@ -67,12 +69,32 @@ def fit_moderator(training: Training) -> None:
         network.ngrams = fit_ngram_regression(training.data.pool, settings)
     network.calibration.disguised_words = often_marked_words(training.data.pool, settings)
 
-    run_loop(training, network, posts)
+    first_posts = len(training.data.posts)
+    run_loop(training, network, posts[:first_posts])
+    if training.data.final:
+        run_final_pass(training, network, posts[first_posts:])
     if settings.exits and settings.distillation_subwords:
         distil_exits(network, texts)
     network.calibration = calibrate(network, training.data.calibration)
     with naming(training.output):
         network.save(training.output)
+
+
+def run_final_pass(training: Training, network: ModeratorNetwork, posts: Sequence[Post]) -> None:
+    """One more epoch, with a schedule and checkpoints of its own.
+
+    The threshold lies far above the point at which the network finds both classes equally likely, and the n-grams add
+    little to abuse that has no rude word. This pass lifts such abuse over the threshold.
+    """
+    config = training.config
+    settings = config.settings.model_copy(update={"epochs": 1, "learning_rate": config.settings.final_rate})
+    folder = training.output / CHECKPOINT_FOLDER / "final"
+    folder.mkdir(exist_ok=True)
+    state = read_state(folder) or State(config=config.model_copy(update={"replayed_rates": None}))
+    log.info("The final pass has %d posts.", len(posts))
+    outcome = Loop(network, settings, posts, folder).run(state, lambda: training.dev_f1(network.as_model()))
+    config.outcome.dev_f1 = outcome.dev_f1
+    config.outcome.seconds += outcome.seconds
 
 
 def shrink_encoder(network: ModeratorNetwork, texts: Sequence[str]) -> None:
