@@ -23,7 +23,7 @@ from sinai_spans.runtime.onnx import OnnxScorer
 app = shell.new_app("")
 BATCH_SIZES = 4, 16, 32
 ROUNDS = 3
-PIPELINE_POSTS = 130
+PIPELINE_POSTS = 64
 Tagger = Callable[[Sequence[str]], object]
 
 

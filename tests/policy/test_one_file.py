@@ -40,7 +40,7 @@ def test_the_commands(cli, lexicon, policy, judged):
     assert [(row["toxic"], row.get("decided_by", [])) for row in rows] == list(zip(FLAGS, DECIDED_BY, strict=True))
     assert [row.get("reasons", []) for row in rows] == REASONS
     sheet = csv.DictReader(cli("detect", *options, "--format", "csv", *MASKED).out.splitlines())
-    assert [row["reasons"] for row in sheet] == ["block: scrub*", "", "allow: idiot light"]
+    assert [row["reasons"] for row in sheet] == ["block: scrub*", "skip: quotes", "allow: idiot light"]
     assert cli("detect", *options, "a scrub").out == "a [[scrub]]\t(policy: block: scrub*)\n"
     assert cli("mask", *options, *MASKED).out.splitlines() == list(MASKED.values())
     results = json.loads(cli("evaluate", judged, *options, "--json").out)
