@@ -26,6 +26,7 @@ RATED_KINDS = [
     *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
     *((kind, "news_kinds") for kind in ("insult", "profanity", "threat", "identity_attack")),
     ("sexual", "jokes"),
+    ("sexual", "openai"),
     ("sexual", "chatbot"),
     *((kind, "sentences") for kind in ("insult", "profanity", "threat", "identity_attack", *TOPICS)),
 ]
@@ -163,7 +164,8 @@ def kinds(sets: dict[str, list[JudgedPost]], found: dict[str, list[Detection]]) 
             if post.source == source and kind in post.kinds and (post.toxic or kind in TOPICS)
         ]
         having, others = [score for score, has in rated if has], [score for score, has in rated if not has]
-        rows.append({"kind": kind, "source": source, "posts": len(having), "auc": auc(having, others)})
+        if having and others:  # The model may not have been trained on this source.
+            rows.append({"kind": kind, "source": source, "posts": len(having), "auc": auc(having, others)})
     return rows
 
 
