@@ -7,7 +7,7 @@ spellings and inflections that a small encoder's sub-words blur, and costs one l
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, Protocol, Self
 from zlib import crc32
@@ -42,10 +42,14 @@ LONGEST_WORD = 40  # characters that are read
 
 def ngram_buckets(word: str) -> list[int]:
     """The hash of each n-gram of the word, which has a space at either edge."""
-    # In UTF-32 each character has four bytes, so the word is encoded only once.
     padded = f" {word[:LONGEST_WORD]} ".encode("utf-32-le", "replace")
-    sizes = [4 * length for length in LENGTHS]
-    return [crc32(padded[at : at + size]) % BUCKETS for size in sizes for at in range(0, len(padded) - size + 1, 4)]
+    return [crc32(padded[ngram]) % BUCKETS for ngram in ngram_slices(len(padded))]
+
+
+@cache
+def ngram_slices(size: int) -> list[slice]:
+    """Where each n-gram lies in a word of `size` bytes of UTF-32. Stored models and adaptations depend on these."""
+    return [slice(start, start + 4 * length) for length in LENGTHS for start in range(0, size - 4 * length + 1, 4)]
 
 
 class NgramRegression:

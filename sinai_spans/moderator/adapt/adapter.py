@@ -19,12 +19,11 @@ from safetensors.numpy import load_file, save_file
 from sinai_spans.models.config import Adaptation
 from sinai_spans.moderator.deciding import Criteria, capped_label_scores
 from sinai_spans.moderator.passages import Passage
-from sinai_spans.moderator.scoring import PassageScore
+from sinai_spans.moderator.scoring import PassageScore, ngram_slices
 from sinai_spans.moderator.settings import log_odds, probability
 from sinai_spans.text.words import Memo
 
 BUCKETS = 2**20
-NGRAM_SIZES = range(2, 6)
 MAX_CHARACTERS = 30  # of a word; the rest of a longer one does not count
 
 MOST_LOG_ODDS = 12.0
@@ -74,8 +73,7 @@ def text_key(passages: Sequence[Passage]) -> int:
 def word_buckets(word: str) -> list[int]:
     """The buckets of the whole word and of its n-grams."""
     padded = _padded(word).encode("utf-32-le", "replace")
-    sizes = [4 * size for size in NGRAM_SIZES]  # Each character takes four bytes.
-    ngrams = {crc32(padded[at : at + size]) % BUCKETS for size in sizes for at in range(0, len(padded) - size + 1, 4)}
+    ngrams = {crc32(padded[ngram]) % BUCKETS for ngram in ngram_slices(len(padded))}
     return [_KEYS[word] % BUCKETS, *ngrams]
 
 
