@@ -5,7 +5,6 @@ import os
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args, overload
 
@@ -24,8 +23,8 @@ from sinai_spans.corpus.reading import as_judged, is_mainly_judged, judged_corpu
 from sinai_spans.corpus.tools import Target, convert_corpus, target_of
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import protect
-from sinai_spans.spans import Annotation, JudgedPost, Neighbours, Post, offsets_of
-from sinai_spans.tables.column_file import NEIGHBOURS
+from sinai_spans.spans import Annotation, JudgedPost, Post, offsets_of
+from sinai_spans.tables.column_file import with_neighbours
 from sinai_spans.tables.columns import fold_name, listing
 from sinai_spans.tables.rows import cell_text
 
@@ -171,7 +170,7 @@ def open_corpus(
         return _at_level(source, level)
     records = records_of(source)
     if records and all(map(is_sentence, records)):
-        records = _with_neighbours(posts_of_sentences(records, options.label_column))
+        records = list(with_neighbours(posts_of_sentences(records, options.label_column)))
     if records and all(isinstance(record, Post) for record in records):
         return _at_level(Corpus(records, [], options=options), level)
     return _from_table(table_of_records(records), options, level, warn=warn)
@@ -217,20 +216,8 @@ def _with_documents(read: ParsedPosts[Post]) -> list[Post]:
         documents.append(cell_text((data if isinstance(data, dict) else row.cells).get("document")).strip())
     if not any(documents) or documents == [post.text.strip() for post in read.posts]:  # it is the column of texts
         return read.posts
-    return _with_neighbours(replace(post, document=name) for post, name in zip(read.posts, documents, strict=True))
-
-
-def _with_neighbours(posts: Iterable[Post]) -> list[Post]:
-    """Give each sentence of a document those around it."""
-    linked = []
-    for document, group in groupby(posts, lambda post: post.document):
-        sentences = list(group)
-        texts = tuple(post.text for post in sentences) if document else ()
-        for index, post in enumerate(sentences):
-            before = texts[max(index - NEIGHBOURS, 0) : index]
-            after = texts[index + 1 : index + 1 + NEIGHBOURS]
-            linked.append(replace(post, neighbours=Neighbours(before, after)))
-    return linked
+    posts = (replace(post, document=name) for post, name in zip(read.posts, documents, strict=True))
+    return list(with_neighbours(posts))
 
 
 def relabelled(corpus: Corpus[Post], label_map: LabelMap | None) -> Corpus[Post]:

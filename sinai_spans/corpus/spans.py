@@ -31,7 +31,6 @@ from sinai_spans.spans import (
     offsets_to_annotation,
     offsets_to_ranges,
 )
-from sinai_spans.tables import csv
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.reading import read_columns
 from sinai_spans.tables.rows import FORMATS, Cells, Row, Shape, cell_text
@@ -174,9 +173,10 @@ def _gather(table: LabelledTable, marked: Sequence[MarkedRow], *, from_tool: boo
 
 def render_semeval(posts: Iterable[Post]) -> str:
     """Give the posts as the text of a CSV file."""
-    output = io.StringIO()
-    csv.write(output.write, ["spans", "text"], ([sorted(post.offsets), post.text] for post in posts))
-    return output.getvalue()
+    file = io.BytesIO()
+    records = (({"spans": sorted(post.offsets), "text": post.text}, Cells()) for post in posts)
+    write_table(file, "csv", Shape({"spans": "spans", "text": "text"}), records)
+    return file.getvalue().decode()
 
 
 def write_semeval(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:

@@ -5,24 +5,17 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, count, groupby, islice, tee
-from typing import NamedTuple
+from itertools import accumulate, chain, count, groupby, islice, tee
+from typing import TypeVar
 
-from conllu.parser import parse_comment_line, parse_dict_value
+from conllu.parser import parse_comment_line
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import MAX_POST
 from sinai_spans.io.text import HeldText, TextStream
-from sinai_spans.spans import Neighbours
-from sinai_spans.tables.column_layout import (
-    DOCUMENT_START,
-    OFFSET,
-    SAMPLE_LINES,
-    VERSION_LINE,
-    WEBANNO_LINE,
-    ColumnLayout,
-    is_header,
-)
+from sinai_spans.spans import Neighbours, Post
+from sinai_spans.tables import column_layout
+from sinai_spans.tables.column_layout import DOCUMENT_START, OFFSET, SAMPLE_LINES, ColumnLayout, is_header
 from sinai_spans.tables.rows import Request, Row, Shape, Table
 from sinai_spans.text.words import Word
 
@@ -33,10 +26,12 @@ ADDED_HEADING = "predicted"
 EMPTY_POST = ("-EMPTY-", "0", "0")  # without a row, a post with no word would vanish and renumber the rest
 MAX_GAP = 100_000
 MISC_COLUMN = 9  # of CoNLL-U
+_TOO_LONG = f"the post is longer than the limit of {MAX_POST:,} characters. Put a blank line between posts."
 _RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 
 
-class TokenLine(NamedTuple):
+@dataclass(slots=True)
+class TokenLine:
     """A line of a column file, and the token of the text that its tags are about.
 
     A written word that holds several, as the Spanish `al` holds `a` and `el`, has a line of its own with no `word`,
@@ -49,160 +44,22 @@ class TokenLine(NamedTuple):
     parts: int = 0
 
 
-class _Written(NamedTuple):
-    """A word as the text has it, and the positions of the lines that tag it."""
-
-    spelling: str
-    positions: range
-    has_space_after: bool
-
-
-def place_words(
-    lines: Sequence[TokenLine], layout: ColumnLayout, stated_text: str | None, source: str
-) -> tuple[str, list[TokenLine]]:
-    """Give a sentence's text, and its lines with their words.
-
-    Args:
-        lines: The sentence's lines, each with the layout's number of cells.
-        layout: The layout of their file.
-        stated_text: What the comment `# text =` says. In CoNLL-U, it is the text if the tokens spell it.
-        source: The file's name, for messages.
-
-    Raises:
-        InputError: The offsets in a file that has them do not fit its words.
-    """
-    if layout.kind == "offsets":
-        placed = _at_given_offsets(lines, source)
-        return _text_of([line.word for line in placed if line.word]), placed
-    placed = list(lines)
-    written = _written_words(placed, layout)
-    text = stated_text if layout.kind == "treebank" else None
-    starts = _starts_in(text, written) if text else None
-    if text is None or starts is None:
-        text, starts = _joined(written)
-    for word, start in zip(written, starts, strict=True):
-        parts = [placed[position].cells[layout.token_column] for position in word.positions]
-        for position, part in zip(word.positions, _part_words(word.spelling, start, parts), strict=True):
-            placed[position] = placed[position]._replace(word=part)
-    return text, placed
-
-
-def _text_of(words: Sequence[Word]) -> str:
-    """The text that has these words at their offsets. Spaces stand for whatever lay between them."""
-    ends = [0, *(word.end for word in words)]
-    return "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
-
-
-def _written_words(lines: list[TokenLine], layout: ColumnLayout) -> list[_Written]:
-    """The words of the text. This also notes, in `lines`, which of them have parts."""
-    is_treebank = layout.kind == "treebank"
-    written = []
-    position = 0
-    while position < len(lines):
-        cells = lines[position].cells
-        parts = _count_parts(lines, position, layout)
-        lines[position] = lines[position]._replace(parts=parts)
-        positions = range(position + 1, position + 1 + parts) if parts else range(position, position + 1)
-        is_left_out = (is_treebank and "." in cells[0]) or not cells[layout.token_column]
-        if not is_left_out:
-            misc = parse_dict_value(cells[MISC_COLUMN]) if is_treebank else None
-            has_space_after = not misc or misc.get("SpaceAfter") != "No"
-            written.append(_Written(cells[layout.token_column], positions, has_space_after))
-        position = positions.stop
-    return written
-
-
-def _count_parts(lines: Sequence[TokenLine], position: int, layout: ColumnLayout) -> int:
-    """A number such as `3-4` is a range only if the lines 3 and 4 follow it. Else it may be sentence 3, token 4."""
-    if layout.token_column == 0:
-        return 0
-    column = layout.token_column - 1
-    match = _RANGE.fullmatch(lines[position].cells[column])
-    if match is None:
-        return 0
-    wanted = range(int(match[1]), int(match[2]) + 1)
-    following = [line.cells[column] for line in lines[position + 1 : position + 1 + len(wanted)]]
-    return len(wanted) if len(following) == len(wanted) and following == list(map(str, wanted)) else 0
-
-
-def _starts_in(text: str, written: Sequence[_Written]) -> list[int] | None:
-    """Where each word begins in the text, or None if the words do not spell it."""
-    starts = []
-    position = 0
-    for word in written:
-        while text[position : position + 1].isspace() and not text.startswith(word.spelling, position):
-            position += 1
-        if not text.startswith(word.spelling, position):
-            return None
-        starts.append(position)
-        position += len(word.spelling)
-    return None if text[position:].strip() else starts
-
-
-def _joined(written: Sequence[_Written]) -> tuple[str, list[int]]:
-    pieces = []
-    starts = []
-    position = 0
-    for number, word in enumerate(written, 1):
-        gap = " " if word.has_space_after and number < len(written) else ""
-        pieces.append(word.spelling + gap)
-        starts.append(position)
-        position += len(pieces[-1])
-    return "".join(pieces), starts
-
-
-def _part_words(spelling: str, start: int, parts: Sequence[str]) -> list[Word]:
-    """Parts that spell their word, as `do` and `n't` do, are tokens. Otherwise each stands for the whole word."""
-    if "".join(parts) != spelling:
-        return [Word(spelling, start, start + len(spelling))] * len(parts)
-    words = []
-    for part in parts:
-        words.append(Word(part, start, start + len(part)))
-        start += len(part)
-    return words
-
-
-def _at_given_offsets(lines: Sequence[TokenLine], source: str) -> list[TokenLine]:
-    placed = []
-    previous_end = 0
-    for line in lines:
-        if tuple(line.cells[:3]) == EMPTY_POST:
-            placed.append(line)
-            continue
-        word = _given_word(line.cells, previous_end, f"{source}, line {line.number}")
-        placed.append(line._replace(word=word))
-        previous_end = word.end
-    return placed
-
-
-def _given_word(cells: Sequence[str], previous_end: int, where: str) -> Word:
-    if not (OFFSET.fullmatch(cells[1]) and OFFSET.fullmatch(cells[2])):
-        raise InputError(f"{where}: {excerpt(' '.join(cells))} does not begin with a word, its start and its end.")
-    word = Word(cells[0], int(cells[1]), int(cells[2]))
-    if word.end - word.start != len(word.text):
-        raise InputError(
-            f"{where}: {excerpt(word.text)} has {len(word.text)} characters, but runs from {word.start} to "
-            f"{word.end}. The end is exclusive, and offsets count code points."
-        )
-    if word.start < previous_end:
-        raise InputError(f"{where}: the word starts before the last one ends. Put a blank line between posts.")
-    if word.start > previous_end + MAX_GAP:
-        raise InputError(f"{where}: the word starts over {MAX_GAP:,} characters after the last. Count from each post.")
-    if word.end > MAX_POST:
-        raise InputError(f"{where}: the post is longer than the limit of {MAX_POST:,} characters.")
-    return word
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SentenceRow(Row):
-    """A sentence of a column file. Its only cell is its `text`."""
+    """A sentence of a column file. Its only cell is its `text`.
+
+    `raw` has its lines and any before the next sentence. The first sentence's also has the file's opening.
+    """
 
     layout: ColumnLayout
-    token_lines: Sequence[TokenLine]
-    first_line: int  # of `raw`, which has its lines and any before the next sentence
+    token_lines: list[TokenLine]
     notes: Mapping[str, str] = field(hash=False)  # its comments of the form `# key = value`
     document: str  # the name or number of the document that it is in, if the file marks any
     neighbours: Neighbours = field(default_factory=Neighbours)
+
+    @property
+    def text(self) -> str:
+        return str(self.cells["text"])
 
     @property
     def tokens(self) -> tuple[tuple[int, int], ...]:
@@ -211,7 +68,7 @@ class SentenceRow(Row):
     def with_column(self, tags: Mapping[int, str]) -> str:
         """The sentence's lines with one more column, given the tag for each token's line by the line's number."""
         written = io.StringIO(newline="")
-        for number, line in enumerate(io.StringIO(self.raw, newline=""), self.first_line):
+        for number, line in enumerate(io.StringIO(self.raw, newline=""), self.line if self.number > 1 else 1):
             if number in tags:
                 line = _with_cell(line, tags[number])
             elif line.lstrip(" \t").startswith(DOCUMENT_START):
@@ -229,26 +86,29 @@ def _with_cell(line: str, cell: str) -> str:
     return body + separator + re.sub(f"[\t\r\n{separator}]", "_", cell) + ending
 
 
+Sentence = TypeVar("Sentence", SentenceRow, Post)
+
+
 def read(stream: TextStream, request: Request) -> Table:
     """Read a column file in any layout, CoNLL-U included."""
-    rows = sentences(stream.checked_lines(), stream.source)
-    return Table(stream.source, "conll", Shape({"text": "text"}), _with_neighbours(rows))
+    rows = with_neighbours(sentences(stream.checked_lines(), stream.source))
+    return Table(stream.source, "conll", Shape({"text": "text"}), rows)
 
 
-def _with_neighbours(rows: Iterable[SentenceRow]) -> Iterator[SentenceRow]:
+def with_neighbours(in_order: Iterable[Sentence]) -> Iterator[Sentence]:
     """Give each sentence of a document those around it, reading no further ahead than that takes."""
-    for document, of_document in groupby(rows, lambda row: row.document):
+    for document, of_document in groupby(in_order, lambda sentence: sentence.document):
         if not document:
             yield from of_document
             continue
         current, ahead = tee(of_document)
-        texts = (str(row.cells["text"]) for row in ahead)
+        texts = (sentence.text for sentence in ahead)
         before: deque[str] = deque(maxlen=NEIGHBOURS)
         coming = deque(islice(texts, NEIGHBOURS))
-        for row in current:
+        for sentence in current:
             coming.extend(islice(texts, 1))
             text = coming.popleft()
-            yield replace(row, neighbours=Neighbours(tuple(before), tuple(coming)))
+            yield replace(sentence, neighbours=Neighbours(tuple(before), tuple(coming)))
             before.append(text)
 
 
@@ -260,96 +120,140 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
     """
     remaining = iter(lines)
     sample = list(islice(remaining, SAMPLE_LINES))
-    version = VERSION_LINE.fullmatch(sample[0]) if sample else None
+    version = column_layout.VERSION_LINE.fullmatch(sample[0]) if sample else None
     if version and int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{source} is in CoNLL format {version[1]}, newer than this one. Upgrade sinai-spans.")
-    if any(map(WEBANNO_LINE.match, sample)):
+    if any(map(column_layout.WEBANNO_LINE.match, sample)):
         raise InputError(f"{source} is WebAnno TSV, which is not read. Export it as CoNLL 2002 or CoNLL-U.")
     layout = ColumnLayout.of(sample)
-    for number, block in enumerate(_blocks(chain(sample, remaining), layout, source), 1):
-        text, token_lines = place_words(block.token_lines, layout, block.notes.get("text"), source)
-        raw = block.typed.take()
-        yield SentenceRow(
-            number,
-            token_lines[0].number,
-            {"text": text},
-            len(raw),
-            raw=raw,
-            layout=layout,
-            token_lines=token_lines,
-            first_line=block.first_line,
-            notes=block.notes,
-            document=block.document,
-        )
-
-
-@dataclass
-class _Block:
-    """The lines from one sentence's first token up to the next one's. The first block also has the file's opening."""
-
-    typed: HeldText
-    first_line: int = 1
-    token_lines: list[TokenLine] = field(default_factory=list)
-    notes: dict[str, str] = field(default_factory=dict)
-    document: str = ""
-    length: int = 0  # of the text, in characters
-
-
-def _blocks(lines: Iterable[str], layout: ColumnLayout, source: str) -> Iterator[_Block]:
-    block = _Block(HeldText(source))
-    notes: dict[str, str] = {}  # for the next sentence
+    typed = HeldText(source)
+    row = None  # the last sentence that has begun
+    notes: dict[str, str] = {}  # for the next one
     document = ""
     document_numbers = map(str, count(1))
     is_in_sentence = False
-    for number, line in enumerate(lines, 1):
-        cells = layout.cells(line) if line.strip(" \t\r\n") else []
+    for number, line in enumerate(chain(sample, remaining), 1):
+        cells = layout.cells(line)
         if not cells:
             is_in_sentence = False
         elif cells[0].startswith(DOCUMENT_START) and layout.kind != "offsets":
             is_in_sentence = False
             document = next(document_numbers)
-        elif not is_in_sentence and _is_comment(line, layout, f"{source}, line {number}"):
+        elif not is_in_sentence and layout.is_comment(line, f"{source}, line {number}"):
             for key, value in parse_comment_line(line):
                 if key in ("newdoc", "newdoc id"):
                     document_number = next(document_numbers)
                     document = value or document_number
                 elif value:
                     notes[key] = value
-        elif block.token_lines or not is_header(cells):
-            if not is_in_sentence:
-                if block.token_lines:
-                    yield block
-                    block = _Block(HeldText(source), number)
-                block.notes = notes
-                block.document = document
+        elif row or not is_header(cells):
+            if row and not is_in_sentence:
+                yield _with_text(row, typed.take(), source)
+            if not (row and is_in_sentence):
+                position = row.number + 1 if row else 1
+                row = SentenceRow(position, number, {}, layout=layout, token_lines=[], notes=notes, document=document)
                 notes = {}
+                length = 0  # of the text, in characters
                 is_in_sentence = True
-            _add_token(block, TokenLine(number, cells), layout, source)
-        block.typed.add(line)
-    if block.token_lines:
-        yield block
+            if len(cells) != layout.width:
+                raise InputError(f"{source}, line {number}: {_misfit(cells, layout.width)}")
+            length += len(cells[layout.token_column]) + (layout.kind != "offsets")
+            if length > MAX_POST:
+                raise InputError(f"{source}, line {number}: {_TOO_LONG}")
+            row.token_lines.append(TokenLine(number, cells))
+        typed.add(line)
+    if row:
+        yield _with_text(row, typed.take(), source)
 
 
-def _is_comment(line: str, layout: ColumnLayout, where: str) -> bool:
-    try:
-        return layout.is_comment(line)
-    except ValueError as error:
-        raise InputError(f"{where}: {error}.") from None
+def _misfit(cells: Sequence[str], width: int) -> str:
+    line = excerpt(" ".join(cells))
+    if len(cells) == 1:
+        return f"{line} is not a token and its tag, with a tab or a space between them."
+    advice = "Where a token holds a space, put tabs between the columns."
+    return f"{line} has {len(cells)} columns, and other rows have {width}. {advice}"
 
 
-def _add_token(block: _Block, line: TokenLine, layout: ColumnLayout, source: str) -> None:
-    where = f"{source}, line {line.number}"
-    if len(line.cells) != layout.width:
-        problem = "is not a token and its tag, with a tab or a space between them."
-        if len(line.cells) > 1:
-            problem = (
-                f"has {len(line.cells)} columns, and other rows have {layout.width}. "
-                "Where a token holds a space, put tabs between the columns."
+def _with_text(row: SentenceRow, raw: str, source: str) -> SentenceRow:
+    """Finish a sentence, whose lines get their words."""
+    text = _place_at_offsets(row.token_lines, source) if row.layout.kind == "offsets" else _place_words(row)
+    return replace(row, cells={"text": text}, size=len(raw), raw=raw)
+
+
+def _place_words(row: SentenceRow) -> str:
+    """Give each line its word, and give the text. In CoNLL-U, that is the comment `text` if the tokens spell it."""
+    column = row.layout.token_column
+    is_treebank = row.layout.kind == "treebank"
+    written = []  # each word of the text: its line, and the lines that tag it
+    lines = iter(enumerate(row.token_lines))
+    for position, line in lines:
+        line.parts = _count_parts(row.token_lines, position, column - 1) if column else 0
+        tagging = [part for _, part in islice(lines, line.parts)] if line.parts else [line]
+        if line.cells[column] and not (is_treebank and "." in line.cells[0]):
+            written.append((line, tagging))
+    spellings = [line.cells[column] for line, _ in written]
+    text = row.notes.get("text", "") if is_treebank else ""
+    starts = _starts_in(text, spellings) if text else None
+    if starts is None:
+        are_glued = [is_treebank and "SpaceAfter=No" in line.cells[MISC_COLUMN].split("|") for line, _ in written[:-1]]
+        pieces = [word if is_glued else word + " " for word, is_glued in zip(spellings, are_glued, strict=False)]
+        text = "".join(pieces + spellings[-1:])
+        starts = list(accumulate(map(len, pieces), initial=0))
+    for (_, tagging), spelling, start in zip(written, spellings, starts, strict=False):
+        # Parts that spell their word, as `do` and `n't` do, are tokens. Otherwise each stands for the whole word.
+        are_tokens = "".join([part.cells[column] for part in tagging]) == spelling
+        for part in tagging:
+            token = part.cells[column] if are_tokens else spelling
+            part.word = Word(token, start, start + len(token))
+            start = part.word.end if are_tokens else start
+    return text
+
+
+def _count_parts(lines: Sequence[TokenLine], position: int, column: int) -> int:
+    """A number such as `3-4` is a range only if the lines 3 and 4 follow it. Else it may be sentence 3, token 4."""
+    match = _RANGE.fullmatch(lines[position].cells[column])
+    if match is None:
+        return 0
+    wanted = range(int(match[1]), int(match[2]) + 1)
+    following = [line.cells[column] for line in lines[position + 1 : position + 1 + len(wanted)]]
+    return len(wanted) if len(following) == len(wanted) and following == list(map(str, wanted)) else 0
+
+
+def _starts_in(text: str, spellings: Sequence[str]) -> list[int] | None:
+    """Where each word begins in the text, or None if the words do not spell it."""
+    starts = []
+    position = 0
+    for spelling in spellings:
+        start = text.find(spelling, position)
+        if start < 0 or text[position:start].strip():
+            return None
+        starts.append(start)
+        position = start + len(spelling)
+    return None if text[position:].strip() else starts
+
+
+def _place_at_offsets(lines: Sequence[TokenLine], source: str) -> str:
+    """Give each line of our own format its word, and give the text. Spaces stand for whatever lay between words."""
+    text = ""
+    for line in lines:
+        spelling, start, end = line.cells[:3]
+        if (spelling, start, end) == EMPTY_POST:
+            continue
+        where = f"{source}, line {line.number}"
+        if not (OFFSET.fullmatch(start) and OFFSET.fullmatch(end)):
+            raise InputError(f"{where}: {excerpt(spelling)} is not followed by its start and its end.")
+        word = Word(spelling, int(start), int(end))
+        if word.end - word.start != len(spelling):
+            raise InputError(
+                f"{where}: {excerpt(spelling)} has {len(spelling)} characters, but runs from {start} to {end}. "
+                "The end is exclusive, and offsets count code points."
             )
-        raise InputError(f"{where}: {excerpt(' '.join(line.cells))} {problem}")
-    block.length += len(line.cells[layout.token_column]) + (layout.kind != "offsets")
-    if block.length > MAX_POST:
-        raise InputError(
-            f"{where}: the post is longer than the limit of {MAX_POST:,} characters. Put a blank line between posts."
-        )
-    block.token_lines.append(line)
+        if word.start < len(text):
+            raise InputError(f"{where}: the word starts before the last one ends. Put a blank line between posts.")
+        if word.start > len(text) + MAX_GAP:
+            raise InputError(f"{where}: the word starts over {MAX_GAP:,} characters after the last. Count by post.")
+        if word.end > MAX_POST:
+            raise InputError(f"{where}: {_TOO_LONG}")
+        line.word = word
+        text += " " * (word.start - len(text)) + spelling
+    return text

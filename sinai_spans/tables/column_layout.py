@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, Self
 
+from sinai_spans.errors import InputError
 from sinai_spans.tables.columns import TEXT_NAMES, fold_name
 from sinai_spans.text.tags import are_parts_of_speech, looks_prefixed
 
@@ -93,11 +94,11 @@ class ColumnLayout:
         typed_cells = re.split("\t" if self.has_tabs else "[ \t]", line)
         return self.kind == "plain" and typed_cells[self.token_column : self.token_column + 1] == [""]
 
-    def is_comment(self, line: str) -> bool:
+    def is_comment(self, line: str, where: str) -> bool:
         """Whether a line above a sentence is a comment, and not a row whose token begins with `#`.
 
         Raises:
-            ValueError: It could be either.
+            InputError: It could be either. The message begins with `where`.
         """
         if not line.startswith("#"):
             return False
@@ -119,7 +120,7 @@ class ColumnLayout:
         if cells[0] != "#" or tag.isupper() or tag == "#":
             return False
         if any(known.islower() and not is_plain_tag(known) for known in self.last_cells):
-            raise ValueError("it could be a comment, or the token # and its tag. Put tabs between the columns")
+            raise InputError(f"{where}: it could be a comment, or the token # and its tag. Put tabs between columns.")
         return True
 
 

@@ -5,18 +5,17 @@ import csv
 import logging
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from types import SimpleNamespace
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import MAX_ROW
 from sinai_spans.io.text import Damaged, HeldText, Overlong, TextStream
 from sinai_spans.tables.columns import DELIMITERS, Header, choose_header, split_top_rows
-from sinai_spans.tables.rows import BadRow, Changes, Original, Request, Row, Shape, Table, Write, cell_text, keyed
+from sinai_spans.tables.rows import BadRow, Changes, Original, Request, Row, Shape, Table, cell_text, keyed
 from sinai_spans.tables.writing import Output, text_writer
 from sinai_spans.text.edits import Edit, apply_edits, edit_escaped
 
@@ -24,150 +23,34 @@ log = logging.getLogger(__name__)
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+@-])")
 _NUMBER = re.compile(r"[+-][0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
 _QUOTED_CHARACTER = re.compile('""|.', re.DOTALL)
+_QUOTED_ROWS = "%s, line %d: a quote runs over %d lines that each look like a row, %s."
+Split = tuple[int, str, list[str], str]  # a row's first line, its text, its cells, and why it could not be split
 
 REREADS = 16  # how often, on average, a character may be read again after a stray quote. This keeps reading linear.
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     delimiter: str
     skips_spaces: bool  # before a cell
     width: int
-
-    def places(self, raw: str) -> list[tuple[int, int, bool]]:
-        """Where each cell of a good row starts and ends, and whether it is in quotes."""
-        plain = f"[^{re.escape(self.delimiter)}\r\n]*+"
-        if isinstance(raw, _Unquoted):
-            pattern = re.compile(f"()({plain})")
-        else:
-            spaces = " *+" if self.skips_spaces else ""
-            pattern = re.compile(f'{spaces}(?=("?))("(?:[^"]|"")*+"|{plain})')
-        places: list[tuple[int, int, bool]] = []
-        position = 0
-        while position <= len(raw) and len(places) < self.width:
-            cell = pattern.match(raw, position)
-            assert cell  # The pattern also matches an empty cell.
-            places.append((*cell.span(2), bool(cell[1])))
-            position = cell.end() + 1
-        return places
 
 
 class _Unquoted(str):
     """A line whose quotes are part of its text. Many a TSV gives them no meaning."""
 
 
-class Split(NamedTuple):
-    line: int
-    raw: str
-    cells: list[str]
-    cause: str  # empty, unless it could not be split
-
-
-class RowSplitter:
-    """Splits a stream into rows. Of the lines that `csv.reader` took for a broken row, all but one are read again."""
-
-    def __init__(self, stream: TextStream, dialect: Dialect) -> None:
-        self._lines = stream.lines()
-        self.source = stream.source
-        self._dialect = dialect
-        self._line_number = 1  # of the row's first line
-        self._row_lines: list[str] = []
-        self._row_size = 0
-        self._given_back: deque[str] = deque()
-        self._reread_budget = 4 * MAX_ROW  # in characters
-        self._has_warned = False
-
-    def skip_lines(self, count: int) -> str:
-        self._line_number += count
-        return "".join(islice(self._lines, count))
-
-    def __iter__(self) -> Iterator[Split]:
-        reader = self._new_reader()
-        while True:
-            self._reread_budget += REREADS * sum(map(len, self._row_lines))
-            self._line_number += len(self._row_lines)
-            self._row_lines = []
-            self._row_size = 0
-            try:
-                cells = next(reader)
-            except StopIteration:
-                return
-            except csv.Error as error:
-                reader = self._new_reader()  # The old one may have ended, and would not see the lines given back.
-                split = self._first_line_alone(f"{error}. Look for a quote that is not closed or doubled")
-            else:
-                if len(self._row_lines) > 1 and self._swallows_rows():
-                    split = self._first_line_alone("")
-                else:
-                    split = Split(self._line_number, "".join(self._row_lines), cells, "")
-            damage = next((line.cause for line in self._row_lines if isinstance(line, Damaged)), "")
-            yield split._replace(cause=damage) if damage else split
-
-    def _new_reader(self) -> Iterator[list[str]]:
-        dialect = self._dialect
-        lines = iter(self._next_line, None)
-        return csv.reader(lines, delimiter=dialect.delimiter, strict=True, skipinitialspace=dialect.skips_spaces)
-
-    def _next_line(self) -> str | None:
-        if self._row_size > MAX_ROW:
-            raise csv.Error(Overlong.cause)
-        line = self._given_back.popleft() if self._given_back else next(self._lines, None)
-        if line is not None:
-            self._row_lines.append(line)
-            self._row_size += len(line) + 8  # so that very many short lines reach the limit soon
-        if isinstance(line, Overlong):
-            raise csv.Error(line.cause)
-        return line
-
-    def _first_line_alone(self, cause: str) -> Split:
-        self._reread_budget -= self._row_size
-        if self._reread_budget < 0:
-            where = f"{self.source}, line {self._line_number}"
-            raise InputError(f"{where}: too many quotes are not closed. Export the file again.")
-        first, *others = self._row_lines
-        self._given_back.extendleft(reversed(others))
-        self._row_lines = [first]
-        cells = first.rstrip("\r\n").split("\t", self._dialect.width)
-        is_whole = self._dialect.delimiter == "\t" and len(cells) == self._dialect.width
-        return Split(self._line_number, _Unquoted(first), cells, "" if is_whole else cause)
-
-    def _swallows_rows(self) -> bool:
-        """Whether the lines inside a pair of quotes are plainly rows of their own. Where they only may be, it warns."""
-        width = self._dialect.width
-        has_tabs = self._dialect.delimiter == "\t"
-        rows = [line.rstrip("\r\n").split(self._dialect.delimiter) for line in self._row_lines if line.strip()]
-        if width == 1 or any(len(cells) != width or not cells[0].strip() for cells in rows):
-            return False
-        are_numbered = all(cells[0].isdigit() for cells in rows)
-        if not (has_tabs or are_numbered):
-            return False
-        are_rows = has_tabs and (are_numbered or len(rows) > 2 or width > 2)
-        if not self._has_warned:
-            self._has_warned = True
-            outcome = "so it is read as part of the text" if are_rows else "and they are read as one. Check it"
-            message = "%s, line %d: a quote runs over %d lines that each look like a row, %s."
-            log.warning(message, self.source, self._line_number, len(rows), outcome)
-        return are_rows
-
-
 def escape(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return "'" + cell if _needs_escape(cell) else cell
+    is_formula = _FORMULA.match(cell) and not (len(cell) < 64 and _NUMBER.fullmatch(cell))
+    return "'" + cell if is_formula else cell
 
 
 def unescape(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _needs_escape(cell[1:]) else cell
+    return cell[1:] if cell.startswith("'") and escape(cell[1:]) == cell else cell
 
 
-def _needs_escape(cell: str) -> bool:
-    return bool(_FORMULA.match(cell)) and not (len(cell) < 64 and _NUMBER.fullmatch(cell))
-
-
-def read_tsv(stream: TextStream, request: Request) -> Table:
-    return read_csv(stream, request, "\t,;|")
-
-
-def read_csv(stream: TextStream, request: Request, delimiters: str = DELIMITERS) -> Table:
+def read(stream: TextStream, request: Request, delimiters: str = DELIMITERS) -> Table:
+    """Read a table whose cells are separated by one of the `delimiters`. Where several fit, the first counts."""
     top = split_top_rows(stream.head, delimiters)
     if not top:
         raise InputError(f"{stream.source} is empty. It needs a header that names its columns.")
@@ -182,21 +65,81 @@ def read_csv(stream: TextStream, request: Request, delimiters: str = DELIMITERS)
         log.warning(message, stream.source, header.delimiter)
     columns = keyed([unescape(cell.lstrip(" ") if skips_spaces else cell) for cell in header.cells])
     dialect = Dialect(header.delimiter, skips_spaces, len(columns))
-    splitter = RowSplitter(stream, dialect)
-    original = Original(stream.encode, partial(_rewrite, dialect), opening=splitter.skip_lines(header.last_line))
+    lines = stream.lines()
+    original = Original(stream.encode, partial(_rewrite, dialect), opening="".join(islice(lines, header.last_line)))
+    splits = _split_rows(lines, header.last_line + 1, dialect, stream.source)
+    rows = _rows(splits, header, columns, original, HeldText(stream.source))
     form = "tsv" if header.delimiter == "\t" else "csv"
     shape = Shape(columns, for_excel=stream.is_from_windows)
-    rows = _rows(splitter, header, columns, original)
     return Table(stream.source, form, shape, rows, original=original, may_lack_header=header.may_be_post)
 
 
-def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], original: Original) -> Iterator[Row | BadRow]:
+def _split_rows(lines: Iterator[str], line_number: int, dialect: Dialect, source: str) -> Iterator[Split]:
+    """Of the lines that `csv.reader` took for a broken row, all but the first are read again."""
+    given_back: deque[str] = deque()
+    taken: list[str] = []  # the lines of the row
+    reread_budget = 4 * MAX_ROW  # in characters
+    has_warned = False
+
+    def row_lines() -> Iterator[str]:
+        size = 0
+        while size <= MAX_ROW and not (taken and isinstance(taken[-1], Overlong)):
+            line = given_back.popleft() if given_back else next(lines, None)
+            if line is None:
+                return
+            taken.append(line)
+            size += len(line) + 8  # so that very many short lines reach the limit soon
+            yield line
+        raise csv.Error(Overlong.cause)
+
+    options = csv.reader([], delimiter=dialect.delimiter, strict=True, skipinitialspace=dialect.skips_spaces).dialect
+    while True:
+        taken.clear()
+        cause = ""
+        try:
+            cells = next(csv.reader(row_lines(), options))
+        except StopIteration:
+            return
+        except csv.Error as error:
+            cause = f"{error}. Look for a quote that is not closed or doubled"
+        raw = "".join(taken)
+        look_like_rows, are_rows = _quoted_rows(taken, dialect) if taken[1:] and not cause else (False, False)
+        if look_like_rows and not has_warned:
+            has_warned = True
+            outcome = "so it is read as part of the text" if are_rows else "and they are read as one. Check it"
+            log.warning(_QUOTED_ROWS, source, line_number, sum(bool(line.strip()) for line in taken), outcome)
+        if cause or are_rows:
+            reread_budget -= len(raw) + 8 * len(taken)
+            if reread_budget < 0:
+                raise InputError(f"{source}, line {line_number}: too many quotes are not closed. Export it again.")
+            given_back.extendleft(reversed(taken[1:]))
+            del taken[1:]
+            raw = _Unquoted(taken[0])
+            cells = raw.rstrip("\r\n").split("\t", dialect.width)
+            cause = "" if dialect.delimiter == "\t" and len(cells) == dialect.width else cause
+        yield line_number, raw, cells, next((line.cause for line in taken if isinstance(line, Damaged)), cause)
+        line_number += len(taken)
+        reread_budget += REREADS * len(raw)
+
+
+def _quoted_rows(lines: Sequence[str], dialect: Dialect) -> tuple[bool, bool]:
+    """Whether the lines inside a pair of quotes could be rows of their own, and whether they plainly are."""
+    rows = [line.rstrip("\r\n").split(dialect.delimiter) for line in lines if line.strip()]
+    if dialect.width == 1 or any(len(cells) != dialect.width or not cells[0].strip() for cells in rows):
+        return False, False
+    has_tabs = dialect.delimiter == "\t"
+    are_numbered = all(cells[0].isdigit() for cells in rows)
+    return has_tabs or are_numbered, has_tabs and (are_numbered or len(rows) > 2 or dialect.width > 2)
+
+
+def _rows(
+    splits: Iterator[Split], header: Header, columns: dict[str, str], original: Original, blank_lines: HeldText
+) -> Iterator[Row | BadRow]:
     width = len(columns)
     named_width = header.width  # without the empty headings at the end
     skipped = header.sheet_row
     number = 0
-    blank_lines = HeldText(splitter.source)
-    for line, raw, cells, cause in splitter:
+    for line, raw, cells, cause in splits:
         is_empty_post = width == 1 and bool(cells)
         if not (cause or is_empty_post or any(map(str.strip, cells))):
             skipped += 1
@@ -219,13 +162,15 @@ def _rows(splitter: RowSplitter, header: Header, columns: dict[str, str], origin
 
 def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:
     """The row as it was typed, with edits to some of its cells."""
-    if not changes:
-        return row.raw
+    has_quoting = not isinstance(row.raw, _Unquoted)
+    spaces = " *+" if has_quoting and dialect.skips_spaces else ""
+    quoted = '"(?:[^"]|"")*+"' if has_quoting else "(?!)"
+    cells = re.finditer(f"(?s){spaces}(({quoted})|[^{re.escape(dialect.delimiter)}\r\n]*+).?", row.raw)
     edits = []
-    for key, (start, end, is_quoted) in zip(row.cells, dialect.places(row.raw), strict=False):
+    for key, cell in zip(row.cells if changes else (), cells, strict=False):
         if (key,) in changes:
-            typed = _edited_cell(row.raw[start:end], is_quoted, row.cells[key], changes[key,], dialect.delimiter)
-            edits.append(Edit(start, end, typed))
+            typed = _edited_cell(cell[1], bool(cell[2]), row.cells[key], changes[key,], dialect.delimiter)
+            edits.append(Edit(*cell.span(1), typed))
     return apply_edits(row.raw, edits)
 
 
@@ -247,17 +192,9 @@ def _double_quotes(text: str) -> str:
     return text.replace('"', '""')
 
 
-def write_tsv(file: IO[bytes], output: Output) -> None:
-    write_csv(file, output, "\t")
-
-
-def write_csv(file: IO[bytes], output: Output, delimiter: str = ",") -> None:
+def write(file: IO[bytes], output: Output, delimiter: str = ",") -> None:
     with output.as_grid() as grid:
         if output.shape.for_excel:
             file.write(codecs.BOM_UTF8)  # Without it, Excel does not read UTF-8.
-        write(text_writer(file), grid.headings, grid.rows, delimiter)
-
-
-def write(put: Write, headings: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> None:
-    writer = csv.writer(SimpleNamespace(write=put), delimiter=delimiter)
-    writer.writerows([escape(cell_text(cell)) for cell in row] for row in chain([headings], rows))
+        writer = csv.writer(SimpleNamespace(write=text_writer(file)), delimiter=delimiter)
+        writer.writerows([escape(cell_text(cell)) for cell in row] for row in chain([grid.headings], grid.rows))

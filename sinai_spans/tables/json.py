@@ -17,7 +17,7 @@ from dataclasses import replace
 from typing import IO, Any
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.bytes import HEAD_BYTES
+from sinai_spans.io.bytes import BLOCK_BYTES
 from sinai_spans.io.files import MAX_JSON_DEPTH, MAX_ROW
 from sinai_spans.io.text import SURROGATE, Damaged, HeldText, Overlong, TextStream
 from sinai_spans.tables.columns import fold_name, is_pieces
@@ -26,7 +26,6 @@ from sinai_spans.tables.rows import (
     Cells,
     Changes,
     IsHeader,
-    Location,
     Original,
     Outer,
     Request,
@@ -35,6 +34,7 @@ from sinai_spans.tables.rows import (
     Table,
     Write,
     cell_text,
+    first_row,
     to_json,
 )
 from sinai_spans.tables.writing import Output, text_writer
@@ -42,13 +42,16 @@ from sinai_spans.text.edits import Edit, apply_edits, edit_escaped
 
 log = logging.getLogger(__name__)
 
-TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
-DECODER = json.JSONDecoder(strict=False)  # a tab inside a string is harmless
-_SPACE = re.compile(r"[ \t\r\n]*")
+_TOO_DEEP = f"its JSON is nested deeper than the limit of {MAX_JSON_DEPTH}"
+_REPEATED_KEY = "it has the key {} twice, and one value would hide the other"
+_DECODER = json.JSONDecoder(strict=False)  # a tab inside a string is harmless
+_VISIBLE = re.compile(r"[^ \t\r\n]")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_STRING_OR_BREAK = re.compile(rf"({_STRING})|[\r\n][ \t\r\n]*", re.DOTALL)
+_TOKEN = re.compile(rf"(?P<key>{_STRING})\s*:|{_STRING}|[\[\]{{}},]|[\w.+-]+", re.DOTALL)
 _CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
-_STRING_OR_BREAK = re.compile(r'"(?:[^"\\]|\\.)*+"|[\r\n][ \t\r\n]*', re.DOTALL)
 
-ESCAPED_CHARACTER = re.compile(r"\\u00[c-f].(?:\\u00[89ab].)+|\\u....|\\.|.", re.DOTALL)
+_META_CHARACTER = re.compile(r"\\u00[c-f].(?:\\u00[89ab].)+|\\u....|\\.|.", re.DOTALL)
 _ESCAPED_BYTES = re.compile(r"\\u00[c-f].\\u00[89ab]")
 _TIMESTAMP = re.compile(r'timestamp(?:_ms)?"\s*:\s*\d')
 _GOLD = re.compile(r'"(?:spans|labels?|entities|annotations)"\s*:\s*\[')
@@ -58,30 +61,23 @@ _GARBLED = (
 )
 
 
-def read_lines(stream: TextStream, request: Request) -> Table:
-    """Read a file that is named as JSON Lines, though it may still be one list."""
-    return read(stream, request) if stream.head.lstrip().startswith("[") else read_strict_lines(stream)
-
-
-def read(stream: TextStream, request: Request) -> Table:
-    """Read a file of JSON in any of its layouts as a table."""
-    if _begins_as_lines(stream.head, request.is_header):
-        return read_strict_lines(stream)
-    cursor = _Cursor(stream)
+def read(stream: TextStream, request: Request, *, as_lines: bool = False) -> Table:
+    """Read a file of JSON in any of its layouts. One that is named `as_lines` may still be one list."""
     original = Original(stream.encode, rewrite)
+    shape = Shape(None, for_excel=stream.is_from_windows)
+    is_list = stream.head.lstrip().startswith("[")
+    if not is_list and (as_lines or _begins_as_lines(stream.head, request.is_header)):
+        rows = _repaired_rows(_line_rows(stream, original), stream.source)
+        return Table(stream.source, "jsonl", shape, rows, original=original)
+    cursor = _Cursor(stream)
     key = _list_of_posts(cursor, request.is_header) if cursor.peek() == "{" else None
     outer = None if key is None else Outer(key, {})
     if outer:
         log.info("%s: reading the list under %s.", stream.source, excerpt(outer.key))
-        _read_members(cursor, outer, after_list=False)
-    if cursor.skip("["):
-        original.opening = cursor.take()
-        original.separator = ","
-        rows = _list(cursor, original, outer)
-    else:
-        rows = _sequence(cursor, original)
-    shape = Shape(None, for_excel=stream.is_from_windows)
-    return Table(stream.source, "json", shape, repaired_rows(rows, stream.source), original=original, outer=outer)
+    rows = _repaired_rows(_document_rows(cursor, original, outer), stream.source)
+    table = Table(stream.source, "json", shape, rows, original=original, outer=outer)
+    first_row(table)  # which reads the file's opening
+    return table
 
 
 def _begins_as_lines(head: str, is_header: IsHeader) -> bool:
@@ -108,76 +104,62 @@ def _choose_list(members: Cells, is_header: IsHeader) -> str | None:
 def _list_of_posts(cursor: "_Cursor", is_header: IsHeader) -> str | None:
     """Look ahead through an object. If it is too long to hold, the list in which the limit falls is the one."""
     members: Cells = {}
-    key = None
+    key = ""
     try:
-        for key in _keys(cursor):
-            members[key] = [None] if cursor.peek() == "[" else None  # This stays if the value is too long to read.
+        for key in cursor.members():
+            members[key] = [None] if cursor.peek() == "[" else None  # This stays if the value cannot be read.
             members[key] = cursor.value()
-        key = None if cursor.peek() else _choose_list(members, is_header)
-    except _TooLong:
-        key = key if key is not None and members[key] == [None] else None
-    except InputError:
-        key = _choose_list(members, is_header)  # so that the fault is reported with its own row
-    cursor.rewind()
-    return key
+        return None if cursor.peek() else _choose_list(members, is_header)
+    except _InvalidJson:  # which is reported later, with its own row
+        if cursor.held > MAX_ROW:
+            return key if members.get(key) == [None] else None
+        return _choose_list(members, is_header)
+    finally:
+        cursor.rewind()
 
 
-def _keys(cursor: "_Cursor", *, is_open: bool = False) -> Iterator[str]:
-    """Each key of an object, with the cursor at its value."""
-    is_first = not is_open and cursor.skip("{")
-    while not cursor.skip("}"):
-        if not (is_first or cursor.skip(",")):
-            raise cursor.error("a comma or the closing brace is missing")
-        if cursor.peek() != '"':
-            raise cursor.error("it is not valid JSON (a key in double quotes is missing)")
-        key = cursor.value()
-        is_first = False
-        if not cursor.skip(":"):
-            raise cursor.error("it is not valid JSON (a colon is missing)")
-        yield key
+def _line_rows(stream: TextStream, original: Original) -> Iterator[Row | BadRow]:
+    number = 0
+    blank_lines = HeldText(stream.source)
+    for line_number, line in enumerate(stream.lines(), 1):
+        if line.strip():
+            number += 1
+            yield _parse_row(number, line_number, line, blank_lines.take())
+        else:
+            blank_lines.add(line)
+    original.closing = blank_lines.take()
 
 
-def _read_members(cursor: "_Cursor", outer: Outer, *, after_list: bool) -> None:
-    """Read the outer object's members before its list, or those after it."""
-    for key in _keys(cursor, is_open=after_list):
-        is_list_of_posts = key == outer.key and cursor.peek() == "["
-        if key == outer.key and (after_list or key in outer.cells):
-            raise cursor.error(str(RepeatedKeyError(key)))
-        if is_list_of_posts:
-            return
-        outer.cells[key] = cursor.value()
+def _document_rows(cursor: "_Cursor", original: Original, outer: Outer | None) -> Iterator[Row | BadRow]:
+    """The records of the list in an outer object, or of a bare list, or else those that follow one another."""
+    if outer:
+        for key in cursor.members():
+            if key == outer.key and (original.opening or key in outer.cells):
+                raise cursor.error(_REPEATED_KEY.format(excerpt(key)))
+            if key == outer.key and cursor.skip("["):
+                yield from _list_rows(cursor, original)
+            else:
+                outer.cells[key] = cursor.value()
+    elif cursor.skip("["):
+        yield from _list_rows(cursor, original)
+    while cursor.peek():
+        if original.opening:
+            raise cursor.error("there is more after the closing bracket")
+        yield cursor.record()
+    original.closing = cursor.take()
 
 
-def _list(cursor: "_Cursor", original: Original, outer: Outer | None) -> Iterator[Row | BadRow]:
+def _list_rows(cursor: "_Cursor", original: Original) -> Iterator[Row | BadRow]:
+    original.opening = cursor.take()
+    original.separator = ","
     while not cursor.skip("]"):
         if cursor.number and not cursor.skip(","):
             raise cursor.error("a comma or the closing bracket is missing")
-        yield _record(cursor)
-    if outer:
-        _read_members(cursor, outer, after_list=True)
-    if cursor.peek():
-        raise cursor.error("there is more after the closing bracket")
-    original.closing = cursor.take()
+        yield cursor.record()
 
 
-def _sequence(cursor: "_Cursor", original: Original) -> Iterator[Row | BadRow]:
-    while cursor.peek():
-        yield _record(cursor)
-    original.closing = cursor.take()
-
-
-def _record(cursor: "_Cursor") -> Row | BadRow:
-    cursor.peek()
-    cursor.number += 1
-    before = cursor.take()
-    line = cursor.line
-    cursor.value()  # which finds the record's end, even if it is a bad row
-    raw = cursor.take()
-    return parse_row(cursor.number, line, Damaged(raw) if SURROGATE.search(raw) else raw, before)
-
-
-class _TooLong(InputError):
-    pass
+class _InvalidJson(InputError):
+    """The fault is in the JSON, and not in the file's bytes."""
 
 
 class _Cursor:
@@ -188,14 +170,19 @@ class _Cursor:
         self._buffer = ""
         self._taken = 0  # how much of the buffer has been taken
         self._at = 0
-        self.line = 1  # on which the text that is not yet taken begins
+        self._line = 1  # on which the text that is not yet taken begins
         self.number = 0  # of the last record
+
+    @property
+    def held(self) -> int:
+        return len(self._buffer) - self._taken
 
     def peek(self) -> str:
         """The next character that is not white space, or nothing at the end."""
         while True:
-            self._at = past_space(self._buffer, self._at)
-            if self._at < len(self._buffer) or not self._more():
+            visible = _VISIBLE.search(self._buffer, self._at)
+            self._at = visible.start() if visible else len(self._buffer)
+            if visible or not self._more():
                 return self._buffer[self._at : self._at + 1]
 
     def skip(self, character: str) -> bool:
@@ -207,40 +194,58 @@ class _Cursor:
         self.peek()
         while True:
             try:
-                value, end = DECODER.raw_decode(self._buffer, self._at)
-                # A number at the buffer's end may go on, even past a point or an exponent that ended it here.
-                may_go_on = not isinstance(value, dict | list | str) and end > len(self._buffer) - 3
-                if not (may_go_on and self._more()):
-                    self._at = end
-                    return value
-            except json.JSONDecodeError as error:
-                # An error at the buffer's end, or in an open string, may only mean that the record goes on.
-                is_cut = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
-                if not (is_cut and self._more()):
-                    raise self.error(cause_of(error)) from None
+                value, end = _DECODER.raw_decode(self._buffer, self._at)
             except (RecursionError, ValueError) as error:
-                raise self.error(cause_of(error)) from None
+                # An error at the buffer's end, or in an open string, may only mean that the record goes on.
+                is_cut = getattr(error, "pos", 0) > len(self._buffer) - 16 or str(error).startswith("Unterminated")
+                if is_cut and self._more():
+                    continue
+                raise self.error(_cause_of(error)) from None
+            # A number at the buffer's end may go on, even past a point or an exponent that ended it here.
+            if isinstance(value, dict | list | str) or end <= len(self._buffer) - 3 or not self._more():
+                self._at = end
+                return value
+
+    def members(self) -> Iterator[str]:
+        """Each key of the next object, with the cursor at its value."""
+        is_first = self.skip("{")
+        while not self.skip("}"):
+            if not (is_first or self.skip(",")):
+                raise self.error("a comma or the closing brace is missing")
+            key = self.value() if self.peek() == '"' else None
+            if key is None or not self.skip(":"):
+                raise self.error("it is not valid JSON (a key in double quotes or its colon is missing)")
+            yield key
+            is_first = False
+
+    def record(self) -> Row | BadRow:
+        self.peek()
+        self.number += 1
+        before = self.take()
+        line = self._line
+        self.value()  # which finds the record's end, even if it is a bad row
+        raw = self.take()
+        return _parse_row(self.number, line, Damaged(raw) if SURROGATE.search(raw) else raw, before)
 
     def take(self) -> str:
         """Give the text that has been passed, and let go of it."""
         passed = self._buffer[self._taken : self._at]
         self._taken = self._at
-        self.line += passed.count("\n")
+        self._line += passed.count("\n")
         return passed
 
     def rewind(self) -> None:
         """Go back to the start of the text that has not been taken."""
         self._at = self._taken
 
-    def error(self, cause: str, kind: type[InputError] = InputError) -> InputError:
-        line = self.line + self._buffer.count("\n", self._taken, self._at)
-        return kind(f"{self._stream.source}, row {max(self.number, 1)} (line {line}): {cause}.")
+    def error(self, cause: str) -> InputError:
+        line = self._line + self._buffer.count("\n", self._taken, self._at)
+        return _InvalidJson(f"{self._stream.source}, row {max(self.number, 1)} (line {line}): {cause}.")
 
     def _more(self) -> bool:
-        held = len(self._buffer) - self._taken
-        if held > MAX_ROW:
-            raise self.error(f"{Overlong.cause}. Save the records as one list, or as JSON Lines", _TooLong)
-        more = self._stream.read(min(max(held, HEAD_BYTES), MAX_ROW + 1 - held))
+        if self.held > MAX_ROW:
+            raise self.error(f"{Overlong.cause}. Save the records as one list, or as JSON Lines")
+        more = self._stream.read(min(max(self.held, BLOCK_BYTES), MAX_ROW + 1 - self.held))
         if more:
             self._buffer = self._buffer[self._taken :] + more
             self._at -= self._taken
@@ -248,21 +253,14 @@ class _Cursor:
         return bool(more)
 
 
-class RepeatedKeyError(ValueError):
-    """An object has one key twice. Parsers differ in which value they keep, so the other could hide a text."""
-
-    def __init__(self, key: str) -> None:
-        super().__init__(f"it has the key {excerpt(key)} twice, and one value would hide the other")
-
-
 def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A repeated key that has only numbers can hide no text, and is let pass."""
+    """Parsers differ in which value of a repeated key they keep, so one could hide a text. Numbers hide none."""
     members = dict(pairs)
     if len(members) < len(pairs):
         uses = Counter(key for key, _ in pairs)
         for key, value in pairs:
             if uses[key] > 1 and isinstance(value, str | dict | list):
-                raise RepeatedKeyError(key)
+                raise KeyError(key)
     return members
 
 
@@ -273,37 +271,26 @@ def parse_json(text: str) -> Any:
     """Parse one record. Raises ValueError with the cause, which quotes none of the record's values."""
     try:
         value = _CHECKING_DECODER.decode(text)
-    except RepeatedKeyError:
-        raise
+    except KeyError as error:
+        raise ValueError(_REPEATED_KEY.format(excerpt(error.args[0]))) from None
     except (RecursionError, ValueError) as error:
-        raise ValueError(cause_of(error)) from None
-    if _is_too_deep(value, text):
-        raise ValueError(TOO_DEEP)
+        raise ValueError(_cause_of(error)) from None
+    level = [value] if text.count("[") + text.count("{") > MAX_JSON_DEPTH else []
+    for _ in range(MAX_JSON_DEPTH if level else 0):
+        groups = (item.values() if isinstance(item, dict) else item for item in level if not isinstance(item, str))
+        level = [item for group in groups for item in group if isinstance(item, dict | list)]
+    if level:
+        raise ValueError(_TOO_DEEP)
     return value
 
 
-def cause_of(error: Exception) -> str:
+def _cause_of(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         return f"it is not valid JSON ({error.msg.removesuffix(' at')})"
-    return TOO_DEEP if isinstance(error, RecursionError) else "it holds a number of thousands of digits"
+    return _TOO_DEEP if isinstance(error, RecursionError) else "it holds a number of thousands of digits"
 
 
-def _is_too_deep(value: Any, text: str) -> bool:
-    level = [value] if text.count("[") + text.count("{") > MAX_JSON_DEPTH else []
-    for _ in range(MAX_JSON_DEPTH):
-        if not level:
-            return False
-        groups = (item.values() if isinstance(item, dict) else item for item in level if not isinstance(item, str))
-        level = [item for group in groups for item in group if isinstance(item, dict | list)]
-    return bool(level)
-
-
-def past_space(text: str, at: int) -> int:
-    space = _SPACE.match(text, at)
-    return space.end() if space else at
-
-
-def parse_row(number: int, line: int, raw: str, before: str) -> Row | BadRow:
+def _parse_row(number: int, line: int, raw: str, before: str) -> Row | BadRow:
     """Make a row of a record as it was typed. A bare string becomes the cell `text`."""
     if isinstance(raw, Damaged):
         return BadRow(number, line, raw.cause, raw)
@@ -316,151 +303,76 @@ def parse_row(number: int, line: int, raw: str, before: str) -> Row | BadRow:
     return Row(number, line, value if isinstance(value, dict) else {"text": value}, len(raw), raw=raw, before=before)
 
 
-def read_strict_lines(stream: TextStream) -> Table:
-    original = Original(stream.encode, rewrite)
-    rows = repaired_rows(_line_rows(stream, original), stream.source)
-    return Table(stream.source, "jsonl", Shape(None, for_excel=stream.is_from_windows), rows, original=original)
-
-
-def _line_rows(stream: TextStream, original: Original) -> Iterator[Row | BadRow]:
-    number = 0
-    blank_lines = HeldText(stream.source)
-    for line_number, line in enumerate(stream.lines(), 1):
-        if line.strip():
-            number += 1
-            yield parse_row(number, line_number, line, blank_lines.take())
-        else:
-            blank_lines.add(line)
-    original.closing = blank_lines.take()
-
-
-def rewrite(row: Row, changes: Changes) -> str:
-    """The record as it was typed, with edits to some of its strings. Numbers, escapes and spacing stay."""
-    if not changes:
-        return row.raw
-    start = past_space(row.raw, 0)
-    if row.raw[start] == '"':  # a bare string, whose row has the one cell `text`
-        changes = {(): changes["text",]}
-    wanted = {location[:length] for location in changes for length in range(len(location) + 1)}
-    places: dict[Location, tuple[int, int]] = {}
-    _locate(row.raw, start, (), wanted, places)
-    is_from_meta = isinstance(row.raw, MetaRecord)
-    character = ESCAPED_CHARACTER if is_from_meta else _CHARACTER
-    escape = _escape_as_meta if is_from_meta else _escape
-    edits = []
-    for location, own in changes.items():
-        start, end = places[location]
-        if row.raw[start] == '"':
-            new = edit_escaped(row.raw[start + 1 : end - 1], own, character, escape)
-        else:  # a number, which was read as its text
-            new = escape(apply_edits(cell_text(DECODER.decode(row.raw[start:end])), own))
-        edits.append(Edit(start, end, f'"{new}"'))
-    return apply_edits(row.raw, sorted(edits))
-
-
-def _escape(text: str) -> str:
-    return to_json(text)[1:-1]
-
-
-def _escape_as_meta(text: str) -> str:
-    return _escape(garbled(text))
-
-
-def _locate(
-    raw: str, start: int, location: Location, wanted: set[Location], places: dict[Location, tuple[int, int]]
-) -> int:
-    """Note where the value at `start` and the `wanted` ones inside it lie, and give its end. `raw` is valid JSON."""
-    if location in wanted and raw[start] in "{[":
-        position = past_space(raw, start + 1)
-        index = 0
-        while raw[position] not in "}]":
-            step: str | int = index
-            if raw[start] == "{":
-                step, position = DECODER.raw_decode(raw, position)
-                if isinstance(raw, MetaRecord):
-                    step = repaired(step)
-                colon = past_space(raw, position)
-                position = past_space(raw, colon + 1)
-            position = past_space(raw, _locate(raw, position, (*location, step), wanted, places))
-            if raw[position] == ",":
-                position = past_space(raw, position + 1)
-            index += 1
-        end = position + 1
-    else:
-        end = DECODER.raw_decode(raw, start)[1]
-    places[location] = start, end
-    return end
-
-
-def on_one_line(raw: str) -> str:
-    """A record as it was typed, without its line breaks and indentation."""
-
-    def unbroken(match: re.Match[str]) -> str:
-        return match[0].replace("\r", r"\r").replace("\n", r"\n") if match[0].startswith('"') else ""
-
-    return _STRING_OR_BREAK.sub(unbroken, raw).strip()
-
-
-def write_list(file: IO[bytes], output: Output) -> None:
-    write_records(text_writer(file), map(to_json, output.merged()), as_list=True)
-
-
-def write_lines(file: IO[bytes], output: Output) -> None:
-    write_records(text_writer(file), map(to_json, output.merged()), as_list=False)
-
-
-def write_records(put: Write, records: Iterable[str], *, as_list: bool) -> None:
-    if not as_list:
-        for record in records:
-            put(record + "\n")
-        return
-    is_empty = True
-    for record in records:
-        put(("[\n" if is_empty else ",\n") + record)
-        is_empty = False
-    put("[]\n" if is_empty else "\n]\n")
-
-
-class MetaRecord(str):
+class _MetaRecord(str):
     """A record as it was typed, whose strings are escaped in Meta's way."""
 
 
-def repaired_rows(rows: Iterable[Row | BadRow], source: str) -> Iterator[Row | BadRow]:
+def _repaired_rows(rows: Iterable[Row | BadRow], source: str) -> Iterator[Row | BadRow]:
     """Give Meta's records the texts that people typed. They are known by their escapes and their numeric timestamps.
 
     A text in any other record stays as it parses, since gold offsets may count its characters, and gets a warning.
     """
     has_warned = False
     for row in rows:
-        cells = _repaired_cells(row) if isinstance(row, Row) else None
-        if cells and isinstance(row, Row) and _TIMESTAMP.search(row.raw) and not _GOLD.search(row.raw):
-            row = replace(row, cells=cells, raw=MetaRecord(row.raw))
-        elif cells and not has_warned:
-            has_warned = True
-            log.warning(_GARBLED, source, row.sheet_row)
+        if isinstance(row, Row) and _ESCAPED_BYTES.search(row.raw) and row.raw.isascii():
+            with suppress(UnicodeError):
+                cells = _repaired(row.cells)
+                if _TIMESTAMP.search(row.raw) and not _GOLD.search(row.raw):
+                    row = replace(row, cells=cells, raw=_MetaRecord(row.raw))
+                elif not has_warned:
+                    has_warned = True
+                    log.warning(_GARBLED, source, row.sheet_row)
         yield row
 
 
-def repaired(value: Any) -> Any:
+def _repaired(value: Any) -> Any:
     """Decode each string in a parsed value as UTF-8. Raises UnicodeError if one is not escaped in Meta's way."""
-    if isinstance(value, str):
-        return value.encode("latin-1").decode("utf-8")
-    if isinstance(value, dict):
-        return {repaired(key): repaired(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [repaired(item) for item in value]
-    return value
+    return json.loads(json.dumps(value, ensure_ascii=False).encode("latin-1").decode("utf-8"))
 
 
-def garbled(text: str) -> str:
-    """Spell a text as it would parse from Meta's export."""
-    return text.encode("utf-8", "replace").decode("latin-1")
+def rewrite(row: Row, changes: Changes) -> str:
+    """The record as it was typed, with edits to some of its strings. Numbers, escapes and spacing stay."""
+    is_from_meta = isinstance(row.raw, _MetaRecord)
+
+    def escape(text: str) -> str:
+        return to_json(text.encode("utf-8", "replace").decode("latin-1") if is_from_meta else text)[1:-1]
+
+    edits = []
+    location: list[Any] = []  # of the token
+    for token in _TOKEN.finditer(row.raw) if changes else ():
+        typed = token[0]
+        if token["key"]:
+            key = _DECODER.decode(token["key"])
+            location[-1] = _repaired(key) if is_from_meta else key
+        elif typed in ("[", "{"):
+            location.append(0)
+        elif typed in ("]", "}"):
+            location.pop()
+        elif typed == ",":
+            location[-1] = location[-1] + 1 if isinstance(location[-1], int) else None
+        else:
+            own = changes.get(tuple(location) or ("text",))  # A bare string is the cell `text`.
+            if own and typed.startswith('"'):
+                new = edit_escaped(typed[1:-1], own, _META_CHARACTER if is_from_meta else _CHARACTER, escape)
+                edits.append(Edit(*token.span(), f'"{new}"'))
+            elif own:  # a number, which was read as its text
+                edits.append(Edit(*token.span(), to_json(apply_edits(cell_text(json.loads(typed)), own))))
+    return apply_edits(row.raw, edits)
 
 
-def _repaired_cells(row: Row) -> Any:
-    if not _ESCAPED_BYTES.search(row.raw) or not row.raw.isascii():
-        return None
-    try:
-        return repaired(row.cells)
-    except UnicodeError:
-        return None
+def on_one_line(raw: str) -> str:
+    """A record as it was typed, without its line breaks and indentation."""
+    return _STRING_OR_BREAK.sub(lambda match: (match[1] or "").replace("\r", r"\r").replace("\n", r"\n"), raw).strip()
+
+
+def write(file: IO[bytes], output: Output, *, as_list: bool = False) -> None:
+    write_records(text_writer(file), map(to_json, output.merged()), as_list=as_list)
+
+
+def write_records(put: Write, records: Iterable[str], *, as_list: bool) -> None:
+    opening = "[\n"
+    for record in records:
+        put(opening + record if as_list else record + "\n")
+        opening = ",\n"
+    if as_list:
+        put("[]\n" if opening == "[\n" else "\n]\n")

@@ -4,24 +4,23 @@ The option names the format, or else the suffix, or else a signature that cannot
 as lines. Text that looks like a comment and is not read gets a warning, so that no abuse passes in silence.
 """
 
-import io
 import logging
 import os
 import re
 import shlex
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.bytes import is_pipe, peek, sample_beyond_ascii, unpacker
-from sinai_spans.io.text import Damaged, Spellings, TextStream
+from sinai_spans.io.bytes import is_pipe, is_plain_file, read_blocks, sample_beyond_ascii
+from sinai_spans.io.text import Damaged, TextStream
 from sinai_spans.tables.column_layout import looks_like_column_file
 from sinai_spans.tables.columns import (
     Keys,
@@ -143,53 +142,42 @@ def read_table(
         InputError: The file is damaged, or in no format that is read.
     """
     request = Request(source, is_header, limit, sheet, expects)
-    is_plain_file = file.seekable() and not is_pipe(file)
-    sample = sample_beyond_ascii(file, source) if is_plain_file else b""
-    head, whole = peek(file, source, limit)
-    unpacked = unpacker(head, whole)
-    if unpacked:
-        head, whole = peek(unpacked, source, limit)
-        sample = b""
+    is_plain = is_plain_file(file)
+    sample = sample_beyond_ascii(file) if is_plain else b""
+    blocks = read_blocks(file, source, limit)
+    head = next(blocks)
+    blocks = chain([head], blocks)
     named = form or _binary_format(head, source) or SUFFIXES.get(suffix_of(source))
     with ExitStack() as stack:
         if named and FORMATS[named].magic:
-            if unpacked or not is_plain_file:  # The binary formats need a file that can seek.
+            if not is_plain:  # The binary formats need a file that can seek.
                 file = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(whole, file)
+                file.writelines(blocks)
             table = FORMATS[named].read(file, request)
         else:
-            stream = TextStream(whole, source, encoding, sample, verbatim=verbatim)
+            stream = TextStream(blocks, source, encoding or "", sample, verbatim=verbatim)
             table = FORMATS[form or _text_format(stream, request, named)].read(stream, request)
             if verbatim and table.original:
-                table.original.plain = stream.spellings.plain
-                table.rows = (_without_stand_ins(row, stream.spellings) for row in table.rows)
-            size = _size(file)
-            table.share_read = lambda: file.tell() / size if size else None
+                table.original.plain = stream.plain
+                table.rows = (_without_stand_ins(row, stream) if stream.stand_ins else row for row in table.rows)
             table.is_live = is_pipe(file)
+            with suppress(OSError):  # A file in memory has no size.
+                size = 0 if table.is_live else os.fstat(file.fileno()).st_size
+                table.share_read = lambda: file.tell() / size if size else None
         if sheet is not None and table.sheet is None:
             raise InputError(f"{source} is not a workbook, so it has no sheet to choose.")
         yield table
 
 
-def _without_stand_ins(row: Row | BadRow, spellings: Spellings) -> Row | BadRow:
+def _without_stand_ins(row: Row | BadRow, stream: TextStream) -> Row | BadRow:
     """Only a good row's `raw` is written back. The model and people get the real characters."""
-    if not spellings:
-        return row
     if isinstance(row, BadRow):
-        return replace(row, raw=spellings.plain(row.raw))
+        return replace(row, raw=stream.plain(row.raw))
     cells = row.cells
-    for location, _, _ in strings_in(row.cells):
-        value = value_at(cells, location)
-        if isinstance(value, str):
-            cells = replaced(cells, location, spellings.plain(value))
+    for location, _, text in strings_in(row.cells):
+        if isinstance(value_at(cells, location), str):
+            cells = replaced(cells, location, stream.plain(text))
     return replace(row, cells=cells)
-
-
-def _size(file: IO[bytes]) -> int:
-    try:
-        return os.fstat(file.fileno()).st_size if file.seekable() else 0
-    except io.UnsupportedOperation:
-        return 0
 
 
 def column_names(table: Table) -> list[str]:

@@ -209,22 +209,14 @@ def to_json(value: Any) -> str:
     """ASCII alone, so that no character of a post can end the line or command a terminal."""
     try:
         return json.dumps(value, allow_nan=False, default=_as_text)
-    except ValueError:
-        return json.dumps(_finite(value), default=_as_text)
+    except ValueError:  # JSON has no NaN or infinity, so they become null.
+        return json.dumps(json.loads(json.dumps(value, default=_as_text), parse_constant=lambda _: None))
 
 
 def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 @dataclass(frozen=True)
@@ -240,23 +232,18 @@ class Format:
     why_unwritable: Callable[[Iterable[Any]], str] | None = None  # given a row's cells; empty if it can be
 
 
-def _lazy(name: str) -> Callable[..., Any]:
-    return lambda *arguments: resolve_name(f"sinai_spans.tables.{name}")(*arguments)
+def _lazy(name: str, **options: Any) -> Callable[..., Any]:
+    return lambda *arguments: resolve_name(f"sinai_spans.tables.{name}")(*arguments, **options)
 
 
 _ROWS = (
-    Format("csv", (".csv",), _lazy("csv:read_csv"), _lazy("csv:write_csv")),
-    Format("tsv", (".tsv", ".tab"), _lazy("csv:read_tsv"), _lazy("csv:write_tsv")),
+    Format("csv", (".csv",), _lazy("csv:read"), _lazy("csv:write")),
+    Format("tsv", (".tsv", ".tab"), _lazy("csv:read", delimiters="\t,;|"), _lazy("csv:write", delimiter="\t")),
     Format(
-        "xlsx",
-        (".xlsx",),
-        _lazy("xlsx:read"),
-        _lazy("xlsx:write"),
-        magic=b"PK\x03\x04",
-        why_unwritable=_lazy("xlsx:why_unwritable"),
+        "xlsx", (".xlsx",), _lazy("xlsx:read"), _lazy("xlsx:write"), b"PK\x03\x04", "flat", _lazy("xlsx:why_unwritable")
     ),
-    Format("json", (".json",), _lazy("json:read"), _lazy("json:write_list"), spans_as="json"),
-    Format("jsonl", (".jsonl", ".ndjson"), _lazy("json:read_lines"), _lazy("json:write_lines"), spans_as="json"),
+    Format("json", (".json",), _lazy("json:read"), _lazy("json:write", as_list=True), spans_as="json"),
+    Format("jsonl", (".jsonl", ".ndjson"), _lazy("json:read", as_lines=True), _lazy("json:write"), spans_as="json"),
     Format("parquet", (".parquet",), _lazy("parquet:read"), _lazy("parquet:write"), b"PAR1\x15", spans_as="nested"),
     Format("lines", (), _lazy("reading:read_plain_lines")),
     Format("conll", (".conll", ".conllu", ".iob", ".iob2", ".bio"), _lazy("column_file:read")),

@@ -227,8 +227,8 @@ values = st.recursive(
 @given(st.lists(st.fixed_dictionaries({"text": texts, "more": values}), max_size=4), st.integers(1, 9), st.booleans())
 def test_a_json_list_is_read_the_same_wherever_its_pieces_are_cut(records, piece, escaped):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(json_document, "HEAD_BYTES", piece)
-        stream = TextStream(io.BytesIO(json.dumps(records, indent=1, ensure_ascii=escaped).encode()), "a")
+        patch.setattr(json_document, "BLOCK_BYTES", piece)
+        stream = TextStream(iter([json.dumps(records, indent=1, ensure_ascii=escaped).encode()]), "a")
         assert [row.cells for row in json_document.read(stream, Request("a", has_text(None))).rows] == records
 
 
