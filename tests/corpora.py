@@ -2,16 +2,21 @@
 
 import csv
 
-from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.predictions import without_detections
-from sinai_spans.corpus.reading import judged_corpus, open_labelled
+from sinai_spans import read_corpus
+from sinai_spans.corpus.labelled import LabelledTable, ReadOptions
+from sinai_spans.corpus.reading import span_corpus
 from sinai_spans.spans import offsets_to_ranges
+from sinai_spans.tables.column_file import sentences
+from sinai_spans.tables.rows import Shape, Table
 
 
 def read_judged(path, column=None, label_column=None):
-    options = ReadOptions(column=column, label_column=label_column)
-    with open_labelled(path, options) as table:
-        return judged_corpus(without_detections(table, label_column), options).posts
+    return read_corpus(path, level="posts", column=column, label_column=label_column).posts
+
+
+def parse_conll(content):
+    table = LabelledTable.of(Table("a.conll", "conll", Shape(None), sentences(content.split("\n"), "a.conll")))
+    return span_corpus(table, ReadOptions()).posts if table.rows else []
 
 
 def write_csv(path, rows):

@@ -11,41 +11,25 @@ line, `# sinai-spans conll VERSION`.
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import IO, cast
 
 from conllu.parser import parse_dict_value
 
-from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, ReadOptions, WriteOptions
-from sinai_spans.corpus.spans import lost_edges, lost_raters
-from sinai_spans.corpus.tokens import TaggedSentence, bio_tags, has_own_tokens, tagged_posts, tokens_of
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, ReadOptions, document_cell
+from sinai_spans.corpus.tokens import TaggedSentence, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import (
-    DEFAULT_LABEL,
-    Detection,
-    Post,
-    annotation_of,
-    offsets_of,
-    offsets_to_annotation,
-)
-from sinai_spans.tables import column_file
+from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, annotation_of, offsets_to_annotation
 from sinai_spans.tables.column_file import EMPTY_POST, MISC_COLUMN, SentenceRow
 from sinai_spans.tables.column_layout import is_plain_tag
 from sinai_spans.tables.columns import listing
-from sinai_spans.tables.rows import Listing, Row, Shape, Table
+from sinai_spans.tables.rows import Listing, Row
 from sinai_spans.tables.writing import text_writer
+from sinai_spans.text import tags as tagging
 from sinai_spans.text.analyzer import Analyzer
-from sinai_spans.text.tags import (
-    TagCodec,
-    TagScheme,
-    annotation_to_word_spans,
-    is_outside,
-    looks_prefixed,
-    overlapped_spans,
-    spans_to_bio,
-)
+from sinai_spans.text.tags import TagCodec, WordSpan, is_outside, looks_prefixed, spans_to_bio
 from sinai_spans.text.words import Word, is_blank
 
 log = logging.getLogger(__name__)
@@ -54,7 +38,6 @@ NO_VALUE = "_"
 Columns = dict[int, list[str]]  # under each column's number, from 1, its cell on every line of the file
 _NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?")
 _SEPARATORS = str.maketrans("\t\r\n", "   ")
-_SCHEME = TagScheme()
 _ANALYZER = Analyzer("regex")
 
 ENTITY_KEYS = ("ner", "ne", "name")
@@ -68,45 +51,43 @@ class SeveralTagColumns(InputError):
     columns: Sequence[int] = ()
 
 
-def is_column_file(table: LabelledTable) -> bool:
-    """Whether a table was read from a column file."""
-    return table.table.form == "conll"
-
-
 def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
-    """Read a post from each sentence. Unless the file says otherwise, its text is its tokens, joined by spaces."""
-    kind = sentences_of(table)[0].layout.kind
+    """Read a post from each sentence. The corpus's rows keep the file's other columns, its comments and documents."""
+    sentences = cast(list[SentenceRow], table.rows)
+    kind = sentences[0].layout.kind
     columns = columns_of(table)
-    if kind == "treebank":
-        return _read_treebank(table, columns, options)
-    corpus = read_column(table, columns, choose_column(columns, options.tag_column, table.source))
-    return replace(corpus, posts=_as_exported(corpus.posts)) if kind == "offsets" else corpus
-
-
-def sentences_of(table: LabelledTable) -> list[SentenceRow]:
-    """The rows of a column file."""
-    return cast(list[SentenceRow], table.rows)
+    choose = _choose_in_treebank if kind == "treebank" else _choose_column
+    chosen = choose(columns, options.tag_column, table.source)
+    remaining = iter(columns[chosen])
+    tagged = tagged_posts([_tagged_sentence(sentence, remaining, table.source) for sentence in sentences])
+    posts = []
+    rows: list[Row] = []
+    for post, sentence in zip(tagged, sentences, strict=True):
+        posts.append(replace(post, document=sentence.document, neighbours=sentence.neighbours))
+        rows.append(replace(sentence, cells={**sentence.notes, **document_cell(posts[-1]), **sentence.cells}))
+    names = {key: key for row in rows for key in row.cells}
+    others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
+    unread = [*others, *(name for name in names if name != "text")]
+    origin = LabelledTable(table.table, rows, names)
+    return ParsedPosts(_as_exported(posts) if kind == "offsets" else posts, unread, origin, rows)
 
 
 def columns_of(table: LabelledTable) -> Columns:
-    """The columns that could hold tags."""
-    sentences = sentences_of(table)
-    layout = sentences[0].layout
+    """The columns of a column file that could hold tags."""
+    sentences = cast(list[SentenceRow], table.rows)
     lines = [line for sentence in sentences for line in sentence.token_lines]
-    return {index + 1: [line.cells[index] for line in lines] for index in layout.tag_columns}
+    return {index + 1: [line.cells[index] for line in lines] for index in sentences[0].layout.tag_columns}
 
 
-def choose_column(
-    columns: Columns, wanted: int | None, source: str, could_be_bare: Callable[[int], bool] = lambda number: True
-) -> int:
+def _choose_column(columns: Columns, wanted: int | None, source: str, bare: Sequence[int] = ()) -> int:
     """Give the number of the column of tags that is to be read.
 
     Args:
         columns: The columns that could hold tags.
         wanted: The user's choice, from 1. A negative number counts back through the columns that hold tags.
         source: The file's name, for messages.
-        could_be_bare: Whether a column may hold a label for every token, such as its part of speech. Those columns
-            count only where none marks spans.
+        bare: The columns that may hold a label for every token, such as its part of speech, if not all may. Those
+            count only where no column marks spans.
 
     Raises:
         SeveralTagColumns: There is more than one candidate, and none is `wanted`.
@@ -123,7 +104,7 @@ def choose_column(
         return wanted
     candidates = [number for number, cells in columns.items() if _marks_spans(cells)]
     if not candidates:
-        candidates = [number for number, cells in columns.items() if could_be_bare(number) and _has_labels(cells)]
+        candidates = [number for number in bare or columns if _has_labels(columns[number])]
     if len(candidates) < abs(wanted or 1):
         raise InputError(
             f"{source} has {len(candidates) or 'no'} column that plainly holds tags. Choose one with --tag-column N: "
@@ -163,25 +144,6 @@ def _described(columns: Columns, numbers: Sequence[int]) -> str:
     return " or ".join(descriptions)
 
 
-def read_column(table: LabelledTable, columns: Columns, chosen: int) -> ParsedPosts[Post]:
-    """Read the spans of the `chosen` column. The corpus's rows keep the other columns, the comments and documents."""
-    sentences = sentences_of(table)
-    remaining = iter(columns[chosen])
-    tagged = [_tagged_sentence(sentence, remaining, table.source) for sentence in sentences]
-    pairs = zip(tagged_posts(tagged), sentences, strict=True)
-    posts = [replace(post, document=sentence.document, neighbours=sentence.neighbours) for post, sentence in pairs]
-    rows: list[Row] = [replace(sentence, cells=_cells(sentence)) for sentence in sentences]
-    names = {key: key for row in rows for key in row.cells}
-    others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
-    unread = [*others, *(name for name in names if name != "text")]
-    return ParsedPosts(posts, unread, LabelledTable(table.table, rows, names), rows)
-
-
-def _cells(sentence: SentenceRow) -> dict[str, str]:
-    document = {"document": sentence.document} if sentence.document else {}
-    return {**sentence.notes, **document, **sentence.cells}
-
-
 def _tagged_sentence(sentence: SentenceRow, remaining_tags: Iterator[str], source: str) -> TaggedSentence:
     """Where only the line of a written word has a tag, and not the lines of its parts, they take that tag."""
     tags = list(islice(remaining_tags, len(sentence.token_lines)))
@@ -196,12 +158,6 @@ def _tagged_sentence(sentence: SentenceRow, remaining_tags: Iterator[str], sourc
     return TaggedSentence(sentence.cells["text"], words, word_tags, places)
 
 
-def parse(lines: Iterable[str], source: str) -> list[Post]:
-    """Read posts back from the lines of a file, which `source` names in messages."""
-    table = LabelledTable.of(Table(source, "conll", Shape({"text": "text"}), column_file.sentences(lines, source)))
-    return read(table, ReadOptions()).posts if table.rows else []
-
-
 def _as_exported(posts: Sequence[Post]) -> list[Post]:
     """The posts of a file with offsets, as they were written. Spaces stand for whatever lay between their words.
 
@@ -213,59 +169,37 @@ def _as_exported(posts: Sequence[Post]) -> list[Post]:
     )
     exported = []
     for post, has_tokens in zip(posts, own_tokens, strict=True):
-        spans = tuple(span._replace(label=_read_label(span.label)) for span in post.spans)
+        spans = tuple(LabelledSpan(*one[:2]) if one.label.casefold() == DEFAULT_LABEL else one for one in post.spans)
         raters = () if spans == offsets_to_annotation(post.offsets) else (spans,)
         exported.append(replace(post, raters=raters, tokens=post.tokens if has_tokens or is_from_tokens else None))
     return exported
 
 
-def _read_label(label: str) -> str:
-    return DEFAULT_LABEL if label.casefold() == DEFAULT_LABEL else label
-
-
 def _written_tag(tag: str) -> str:
-    return re.sub(f"^(.)-{DEFAULT_LABEL}$", r"\1-Toxic", tag)
+    return tag[:2] + "Toxic" if tag[2:] == DEFAULT_LABEL else tag
 
 
-def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
-    """Write a corpus, and yield a sentence for each kind of thing that is lost."""
-    content = render(posts, labels=options.labels)
-    text_writer(file)(content)
-    pairs = list(zip(posts, parse(content.split("\n"), "the output"), strict=True))
-    spaced = sum(before.text != after.text for before, after in pairs)
-    if spaced:
-        yield f"conll holds only words, so {spaced} post(s) lose line breaks or other white space."
-    moved = sum(before.offsets != after.offsets for before, after in pairs)
-    if moved:
-        yield f"conll marks whole words, so the spans of {moved} post(s) move to the edges of words."
-    fewer = sum(len(after.spans) < len(before.spans) for before, after in pairs)
-    if options.labels and fewer:
-        yield f"conll gives each word one tag, so {fewer} post(s) lose a span that overlaps another or holds no word."
-    yield from lost_raters(posts, "conll")
-    if not options.labels:
-        yield from lost_edges(posts, "conll")
+def tagged_words(post: Post, *, labels: bool) -> tuple[list[Word], list[WordSpan]]:
+    """With `labels`, each span keeps its label and its edges. Without, a word is toxic if gold covers half of it."""
+    if labels:
+        words = tokens_of(post, post.spans)
+        return words, tagging.annotation_to_word_spans(post.spans, words)
+    words = _ANALYZER.words(post)
+    return words, tagging.offsets_to_word_spans(post, words)
 
 
 def render(posts: Iterable[Post], *, labels: bool = False) -> str:
-    """With `labels`, each span keeps its label and its edges. Without, every marked word is `Toxic`."""
+    """Give the posts as the text of a file in our format. `labels` is as in `tagged_words`."""
     blocks = []
     document = ""
     for post in posts:
         comment = f"# newdoc id = {post.document.translate(_SEPARATORS)}\n" if post.document != document else ""
-        blocks.append(comment + _render_post(post, labels=labels))
+        words, spans = tagged_words(post, labels=labels)
+        pairs = zip(words, spans_to_bio(spans, len(words)), strict=True)
+        rows = [_render_row(word, tag) for word, tag in pairs if not is_blank(word.text)]
+        blocks.append(comment + "\n".join(rows or ["\t".join([*EMPTY_POST, "O"])]) + "\n")
         document = post.document
     return "\n".join(blocks)
-
-
-def _render_post(post: Post, *, labels: bool) -> str:
-    if labels:
-        words = tokens_of(post, post.spans)
-        tags = list(map(_written_tag, bio_tags(post.spans, words)))
-    else:
-        words = _ANALYZER.words(post)
-        tags = [_SCHEME.names[tag] for tag in _SCHEME.encode(_SCHEME.gold_spans(post, words), len(words))]
-    rows = [_render_row(word, tag) for word, tag in zip(words, tags, strict=True) if not is_blank(word.text)]
-    return "\n".join(rows or ["\t".join([*EMPTY_POST, "O"])]) + "\n"
 
 
 def _render_row(word: Word, tag: str) -> str:
@@ -273,7 +207,7 @@ def _render_row(word: Word, tag: str) -> str:
     spaced = word.text.translate(_SEPARATORS)
     text = spaced.strip(" ")
     start = word.start + spaced.index(text)
-    return f"{text}\t{start}\t{start + len(text)}\t{tag.translate(_SEPARATORS)}"
+    return f"{text}\t{start}\t{start + len(text)}\t{_written_tag(tag).translate(_SEPARATORS)}"
 
 
 def write_detections(file: IO[bytes], found: Listing) -> None:
@@ -282,14 +216,14 @@ def write_detections(file: IO[bytes], found: Listing) -> None:
     has_warned = False
     for index, post in enumerate(found.posts):
         spans = annotation_of(post.detection.spans)
-        if not has_warned and overlapped_spans(spans):
+        if not has_warned and tagging.overlapped_spans(spans):
             log.warning("conll gives each word one tag, so it leaves out spans inside others. jsonl keeps them all.")
             has_warned = True
         if isinstance(post.row, SentenceRow):
             write_text(post.row.with_column(_predicted_tags(post.row, post.detection)))
             continue
         tokens = post.row.post.tokens if isinstance(post.row, PostRow) else None
-        rows = _render_post(Post(post.detection.text, offsets_of(spans), (spans,), tokens=tokens), labels=True)
+        rows = render([Post(post.detection.text, raters=(spans,), tokens=tokens)], labels=True)
         write_text("\n" + rows if index else rows)
 
 
@@ -297,7 +231,7 @@ def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, st
     """The BIO tag for each line, by its number. A span claims every token that it touches, so that none is lost."""
     lines = [line for line in sentence.token_lines if line.word]
     words = [line.word for line in lines if line.word]
-    spans = annotation_to_word_spans(annotation_of(detection.spans), words, by_touch=True)
+    spans = tagging.annotation_to_word_spans(annotation_of(detection.spans), words, by_touch=True)
     has_offsets = sentence.layout.kind == "offsets"
     tags = {line.number: "O" if has_offsets else NO_VALUE for line in sentence.token_lines}
     for line, tag in zip(lines, spans_to_bio(spans, len(lines)), strict=True):
@@ -305,19 +239,18 @@ def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, st
     return tags
 
 
-def _read_treebank(table: LabelledTable, columns: Columns, options: ReadOptions) -> ParsedPosts[Post]:
-    """Read the entities or, in a treebank that has none, the parts of speech."""
+def _choose_in_treebank(columns: Columns, wanted: int | None, source: str) -> int:
+    """Choose the entities or, in a treebank that has none, the parts of speech. MISC's notes become their tags."""
     misc = MISC_COLUMN + 1
-    if options.tag_column in (None, misc) or (options.tag_column or 0) < 0:
-        columns[misc] = _entity_tags(columns[misc], table.source)
-    if options.tag_column == misc and set(columns[misc]) == {NO_VALUE}:
-        raise InputError(f"{table.source} has no entity tags, such as NER=B-PER, in column {misc}.")
+    if wanted in (None, misc) or (wanted or 0) < 0:
+        columns[misc] = _entity_tags(columns[misc], source)
     has_entities = set(columns[misc]) != {NO_VALUE}
-    bare_columns = (misc,) if has_entities else PART_OF_SPEECH_COLUMNS
-    chosen = choose_column(columns, options.tag_column, table.source, bare_columns.__contains__)
-    if options.tag_column is None and chosen in PART_OF_SPEECH_COLUMNS:
-        log.info("%s has no entity tags in MISC, such as NER=B-PER, so its parts of speech are read.", table.source)
-    return read_column(table, columns, chosen)
+    if wanted == misc and not has_entities:
+        raise InputError(f"{source} has no entity tags, such as NER=B-PER, in column {misc}.")
+    chosen = _choose_column(columns, wanted, source, (misc,) if has_entities else PART_OF_SPEECH_COLUMNS)
+    if wanted is None and chosen in PART_OF_SPEECH_COLUMNS:
+        log.info("%s has no entity tags in MISC, such as NER=B-PER, so its parts of speech are read.", source)
+    return chosen
 
 
 def _entity_tags(cells: Sequence[str], source: str) -> list[str]:

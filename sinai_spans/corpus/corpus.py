@@ -8,18 +8,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args, overload
 
-from sinai_spans.corpus.labelled import (
-    VERDICT_COLUMNS,
-    AnyPost,
-    LabelledTable,
-    ParsedPosts,
-    ReadOptions,
-    Unit,
-    table_of_records,
-)
+from sinai_spans.corpus.judged import as_judged
+from sinai_spans.corpus.labelled import VERDICT_COLUMNS, AnyPost, ParsedPosts, ReadOptions, Unit, table_of_records
 from sinai_spans.corpus.objects import is_sentence, label_type_for, posts_of_sentences, records_of, sentences_of_posts
 from sinai_spans.corpus.predictions import without_detections
-from sinai_spans.corpus.reading import as_judged, is_mainly_judged, judged_corpus, open_labelled, span_corpus
+from sinai_spans.corpus.reading import corpus_of, open_labelled
 from sinai_spans.corpus.tools import Target, convert_corpus, target_of
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import protect
@@ -162,18 +155,22 @@ def open_corpus(
     options = options or ReadOptions()
     if level not in (None, *get_args(Level)):
         raise InputError(f"Unknown level {level!r}. Use 'spans' or 'posts'.")
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        with open_labelled(path, options) as table:
-            return replace(_from_table(table, options, level, warn=warn), path=path)
     if isinstance(source, Corpus) and source:
         return _at_level(source, level)
-    records = records_of(source)
-    if records and all(map(is_sentence, records)):
-        records = list(with_neighbours(posts_of_sentences(records, options.label_column)))
-    if records and all(isinstance(record, Post) for record in records):
-        return _at_level(Corpus(records, [], options=options), level)
-    return _from_table(table_of_records(records), options, level, warn=warn)
+    path = None
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        table = open_labelled(path, options)
+    else:
+        records = records_of(source)
+        if records and all(map(is_sentence, records)):
+            records = list(with_neighbours(posts_of_sentences(records, options.label_column)))
+        if records and all(isinstance(record, Post) for record in records):
+            return _at_level(Corpus(records, [], options=options), level)
+        table = table_of_records(records)
+    table = without_detections(table, options.label_column, as_gold=level != "spans")
+    read = corpus_of(table, options, level, warn=warn)
+    return Corpus(_with_documents(read), read.unread, read.origin, read.rows, path, options)
 
 
 def several(sources: Any) -> list[CorpusSource]:
@@ -186,13 +183,6 @@ def several(sources: Any) -> list[CorpusSource]:
 def _is_whole_corpus(item: object) -> bool:
     is_table_or_dataset = any(hasattr(item, name) for name in ("columns", "features", "is_in_memory"))
     return isinstance(item, str | os.PathLike | Corpus) or is_table_or_dataset
-
-
-def _from_table(table: LabelledTable, options: ReadOptions, level: Level | None, *, warn: bool) -> Corpus[Post]:
-    table = without_detections(table, options.label_column, as_gold=level != "spans")
-    level = level or ("posts" if is_mainly_judged(table, options) else "spans")
-    read = judged_corpus(table, options) if level == "posts" else span_corpus(table, options, warn=warn)
-    return Corpus(_with_documents(read), read.unread, read.origin, read.rows, options=options)
 
 
 def _at_level(corpus: Corpus[Post], level: Level | None) -> Corpus[Post]:

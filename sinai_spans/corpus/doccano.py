@@ -4,32 +4,34 @@ import logging
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import IO, Any, NamedTuple
 
 from sinai_spans.corpus.labelled import (
     LabelledTable,
     ParsedPosts,
     ReadOptions,
     Unit,
-    WriteOptions,
     document_cell,
     fits_words,
     parse_annotation,
     parse_cell,
+    rated_post,
+    trimmed,
 )
-from sinai_spans.corpus.spans import MarkedRow, gather_posts, span_key, without_empty_raters
+from sinai_spans.corpus.spans import Answers, gathered, marked_posts
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Annotation, LabelledSpan, Post
-from sinai_spans.tables.rows import Shape
-from sinai_spans.tables.writing import write_table
+from sinai_spans.tables.rows import Cells
 
 log = logging.getLogger(__name__)
-COLUMNS = ("entities", "label", "labels")
 _TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")
 _CHOOSE = "To choose, give `evaluate` or `corpus convert` the option --input-offsets code-points or utf-16."
 _UNCLEAR_UNIT = (
     "%s: the spans of this and %d more line(s) could count code points or doccano's UTF-16 units, and the two mark "
     f"different characters. They are read as %s. {_CHOOSE}"
+)
+_SHIFTED = (
+    "doccano would shift the spans of %d line(s), since it counts an emoji as two. To import this file there, "
+    "write it with --output-offsets utf-16."
 )
 _EMPTY_RATERS = (
     "%s: in %d post(s), a line with no span counts as a rater who found nothing, which takes gold spans from %d of "
@@ -38,64 +40,52 @@ _EMPTY_RATERS = (
 )
 
 
-class Line(NamedTuple):
-    """One rater's spans, as the file numbers them."""
-
-    where: str
-    text: str
-    spans: Annotation
-
-
-def fits(table: LabelledTable) -> bool:
-    """Whether a table has its spans under one of doccano's names."""
-    return span_key(table, COLUMNS) is not None
-
-
 def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read the lines in code points. Those with the same `id` and text are the raters of one post."""
-    key = span_key(table, COLUMNS) or "label"
+    key = table.key(table.span_column or "") or ""
     texts, text_key = table.texts(options.column)
     lines = []
     for row, text in zip(table.rows, texts, strict=True):
-        lines.append(_parse_line(row.cells.get(key), key, text, table.where(row)))
+        where = table.where(row)
+        cell = parse_cell(row.cells.get(key), where)
+        if cell and isinstance(cell, frozenset):
+            raise InputError(f"{where}: {key!r} holds numbers, not spans. Name a column of offsets `spans`.")
+        spans = [] if isinstance(cell, frozenset) else cell
+        lines.append((where, text, parse_annotation(spans, text, where, slack=len(_TWO_UNITS.findall(text)))))
     unit = options.offsets or _guess_unit(lines, table.source)
-    marked = []
-    for row, line in zip(table.rows, lines, strict=True):
-        marked.append(MarkedRow(row, line.text, [_in_code_points(line, unit)]))
-    corpus = gather_posts(table, marked, options, (text_key, key), from_tool=True)
-    _warn_of_empty_raters(corpus.posts, table.source)
+    answers = []
+    for row, (where, text, given) in zip(table.rows, lines, strict=True):
+        spans = from_utf16(given, text) if unit == "utf-16" else given
+        if spans is None:
+            raise InputError(f"{where}: in UTF-16 units, a span ends inside a character or outside the text.")
+        if any(span.end > len(text) for span in spans):
+            raise InputError(
+                f"{where}: a span is not inside the text's {len(text)} characters. "
+                f"It may count doccano's UTF-16 units. {_CHOOSE}"
+            )
+        answers.append(Answers(row, text, [trimmed(spans, text)], []))
+    corpus = marked_posts(table, gathered(table, answers, by_id=True), options, (text_key, key))
+    # doccano exports every example for every member, so one who did nothing looks like one who marked nothing.
+    mixed = [post for post in corpus.posts if any(post.raters) and not all(post.raters)]
+    if mixed:
+        changed = sum(rated_post(post.text, filter(None, post.raters)).offsets != post.offsets for post in mixed)
+        log.warning(_EMPTY_RATERS, table.source, len(mixed), changed)
     return corpus
 
 
-def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
-    """Write a line for each rater of each post, and yield a sentence if the file could be misread."""
-    unit = options.unit or "code-points"
-    records = []
-    lines = []
+def records(posts: Sequence[Post], unit: Unit | None) -> Iterator[Cells]:
+    """A line for each rater of each post. A warning says if doccano or our own reader would take the wrong unit."""
+    fitting = []
     for number, post in enumerate(posts, 1):
         for annotation in post.annotations:
             spans = to_utf16(annotation, post.text) if unit == "utf-16" else annotation
-            records.append({"id": number, "text": post.text, "label": list(map(list, spans))} | document_cell(post))
-            lines.append(Line("", post.text, spans))
-    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records))
-    fitting = [_fitting_units(line) for line in lines if _depends_on_unit(line)]
-    if fitting and options.unit is None:
-        log.warning(
-            "doccano would shift the spans of %d line(s), since it counts an emoji as two. To import this file there, "
-            "write it with --output-offsets utf-16.",
-            len(fitting),
-        )
-    if fitting and _likelier_unit(fitting) != unit:
-        yield f"The spans do not show their unit. Read the file with --input-offsets {unit}."
-
-
-def _parse_line(cell: Any, key: str, text: str, where: str) -> Line:
-    spans = parse_cell(cell, where)
-    if isinstance(spans, frozenset):
-        if spans:
-            raise InputError(f"{where}: {key!r} holds numbers, not spans. Name a column of offsets `spans`.")
-        spans = []
-    return Line(where, text, parse_annotation(spans, text, where, slack=len(_TWO_UNITS.findall(text))))
+            yield {"id": number, "text": post.text, "label": list(map(list, spans))} | document_cell(post)
+            if _depends_on_unit(spans, post.text):
+                fitting.append(_fitting_units(spans, post.text))
+    if fitting and unit is None:
+        log.warning(_SHIFTED, len(fitting))
+    if fitting and _likelier_unit(fitting) != (unit or "code-points"):
+        log.warning("The spans do not show their unit. Read the file with --input-offsets %s.", unit or "code-points")
 
 
 def to_utf16(spans: Annotation, text: str) -> Annotation:
@@ -109,43 +99,25 @@ def to_utf16(spans: Annotation, text: str) -> Annotation:
 
 def from_utf16(spans: Annotation, text: str) -> Annotation | None:
     """Count spans in code points. Gives None if one reaches outside the text, or ends inside a character."""
-    places = {0: 0}
-    units = 0
-    for offset, character in enumerate(text, 1):
-        units += 2 if character > "\uffff" else 1
-        places[units] = offset
-    if not all(start in places and end in places for start, end, _ in spans):
-        return None
-    return tuple(LabelledSpan(places[start], places[end], label) for start, end, label in spans)
+    wide = [match.start() + before for before, match in enumerate(_TWO_UNITS.finditer(text))]
+    counted = tuple(
+        LabelledSpan(start - bisect_left(wide, start), end - bisect_left(wide, end), label)
+        for start, end, label in spans
+    )
+    return counted if to_utf16(counted, text) == spans and all(span.end <= len(text) for span in counted) else None
 
 
-def _in_code_points(line: Line, unit: Unit) -> Annotation:
-    if unit == "code-points" or not _depends_on_unit(line):
-        outside = [span for span in line.spans if span.end > len(line.text)]
-        if outside:
-            raise InputError(
-                f"{line.where}: the span from {outside[0].start} to {outside[0].end} is not inside the text's "
-                f"{len(line.text)} characters. It may count doccano's UTF-16 units. {_CHOOSE}"
-            )
-        return line.spans
-    spans = from_utf16(line.spans, line.text)
-    if spans is None:
-        raise InputError(f"{line.where}: in UTF-16 units, a span ends inside a character or outside the text.")
-    return spans
-
-
-def _guess_unit(lines: Sequence[Line], source: str) -> Unit:
-    """Infer a file's unit from its spans, and warn of the lines that this leaves in doubt."""
-    differing = list(filter(_depends_on_unit, lines))
-    fitting = list(map(_fitting_units, differing))
-    unit = _likelier_unit(fitting)
+def _guess_unit(lines: Sequence[tuple[str, str, Annotation]], source: str) -> Unit:
+    """Infer a file's unit from the place, text and spans of each line, and warn of those that this leaves in doubt."""
+    fitting = {where: _fitting_units(spans, text) for where, text, spans in lines if _depends_on_unit(spans, text)}
+    unit = _likelier_unit(list(fitting.values()))
     if unit == "utf-16":
         log.warning("%s: its spans fit their words as doccano's UTF-16 units, and so are read as those.", source)
     # A line that fits neither way merely cuts a word, if other lines have settled the unit.
-    settled = [{unit}, set()] if {unit} in fitting else []
-    unclear = [line for line, units in zip(differing, fitting, strict=True) if units not in settled]
+    settled = [{unit}, set()] if {unit} in fitting.values() else []
+    unclear = [where for where, units in fitting.items() if units not in settled]
     if unclear:
-        log.warning(_UNCLEAR_UNIT, unclear[0].where, len(unclear) - 1, unit)
+        log.warning(_UNCLEAR_UNIT, unclear[0], len(unclear) - 1, unit)
     return unit
 
 
@@ -154,18 +126,10 @@ def _likelier_unit(fitting: list[set[Unit]]) -> Unit:
     return "utf-16" if fitting.count({"utf-16"}) > fitting.count({"code-points"}) else "code-points"
 
 
-def _fitting_units(line: Line) -> set[Unit]:
-    readings: dict[Unit, Annotation | None] = {"code-points": line.spans, "utf-16": from_utf16(line.spans, line.text)}
-    return {unit for unit, spans in readings.items() if spans is not None and fits_words(spans, line.text)}
+def _fitting_units(spans: Annotation, text: str) -> set[Unit]:
+    readings: dict[Unit, Annotation | None] = {"code-points": spans, "utf-16": from_utf16(spans, text)}
+    return {unit for unit, reading in readings.items() if reading is not None and fits_words(reading, text)}
 
 
-def _depends_on_unit(line: Line) -> bool:
-    return bool(line.spans and _TWO_UNITS.search(line.text, 0, max(span.end for span in line.spans)))
-
-
-def _warn_of_empty_raters(posts: Sequence[Post], source: str) -> None:
-    """doccano exports every example for every member, so one who did nothing looks like one who marked nothing."""
-    mixed = [post for post in posts if any(post.raters) and not all(post.raters)]
-    if mixed:
-        changed = sum(without_empty_raters(post).offsets != post.offsets for post in mixed)
-        log.warning(_EMPTY_RATERS, source, len(mixed), changed)
+def _depends_on_unit(spans: Annotation, text: str) -> bool:
+    return bool(spans and _TWO_UNITS.search(text, 0, max(span.end for span in spans)))

@@ -1,33 +1,28 @@
 """Label Studio's tasks, in which each annotation is a rater, with its spans and its choices about the whole post."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from sinai_spans.corpus.judged import KINDS, names_toxicity
 from sinai_spans.corpus.labelled import (
-    KINDS,
     VERDICT_COLUMNS,
-    Judgement,
     LabelledTable,
     ParsedPosts,
     ReadOptions,
-    WriteOptions,
     document_cell,
-    names_toxicity,
+    faults_at,
     parse_annotation,
     parse_cell,
     trimmed,
 )
-from sinai_spans.corpus.spans import MarkedRow, gather_posts, span_key
+from sinai_spans.corpus.spans import Answers, gathered, marked_posts
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Annotation, LabelledSpan, Post
-from sinai_spans.tables import json
+from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.tables.columns import fold_name, listing
-from sinai_spans.tables.rows import Cells, Row, Shape, cell_text
-from sinai_spans.tables.writing import write_table
+from sinai_spans.tables.json import parse_json
+from sinai_spans.tables.rows import Cells, cell_text
 
-FULL_COLUMN = "annotations"
-SHORT_COLUMN = "annotation_id"  # of JSON-MIN and CSV
 # The keys under which a result's value names its labels.
 LABEL_KEYS = ("labels", "hypertextlabels", "htmllabels", "paragraphlabels", "taxonomy")
 # What a task holds in place of its text, where that is in an uploaded file or in a bucket.
@@ -37,24 +32,8 @@ _FILE_REFERENCE = re.compile(
     r"|(?:s3|gs|azure-blob)://\S+"
     r"|https?://\S+\.txt"
 )
-
 # The columns that every short export has, which are nobody's choice.
 _BOOKKEEPING = ("id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
-Choices = dict[str, list[str]]  # what one annotation chose, under the name of each control
-
-
-class _Task(NamedTuple):
-    """A row, with the spans and the choices of each annotation that was not skipped."""
-
-    row: Row
-    text: str
-    raters: list[Annotation]
-    choices: list[Choices]
-
-
-def fits(table: LabelledTable) -> bool:
-    """Whether a table is one of Label Studio's exports."""
-    return span_key(table, (FULL_COLUMN, SHORT_COLUMN)) is not None
 
 
 def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
@@ -63,46 +42,56 @@ def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     Raises:
         InputError: The export lacks a text, has a span that does not fit its text, or has choices and no spans.
     """
-    tasks, used = _read_tasks(table, options)
-    controls = {control for task in tasks for choices in task.choices for control in choices}
-    if controls and not _has_spans(tasks):
+    tasks, used = _tasks(table, options)
+    controls = {control for task in tasks for choices in task.votes for control in choices}
+    if controls and not any(any(task.raters) for task in tasks):
         raise InputError(
             f"{table.source} marks no spans, but has choices under {listing(sorted(controls))}. Posts that are judged "
             "as a whole serve for `evaluate` and `adapt`."
         )
-    marked = [MarkedRow(task.row, task.text, task.raters) for task in tasks]
-    return gather_posts(table, marked, options, used, from_tool=True)
+    return marked_posts(table, tasks, options, used)
 
 
-def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
+def read_verdicts(table: LabelledTable, options: ReadOptions) -> list[Answers] | None:
     """Read each annotation's choice about the whole post, or give None if there is none about toxicity."""
-    full_key = span_key(table, (FULL_COLUMN,))
-    if full_key and not any('"result"' in cell_text(row.cells.get(full_key)) for row in table.rows):
+    is_full = table.span_column == "annotations"
+    if is_full and not any('"result"' in cell_text(cell) for cell in table.cells("annotations", table.rows)):
         return None  # some other table's column of that name
-    tasks, _ = _read_tasks(table, options)
-    all_choices = [choices for task in tasks for choices in task.choices]
-    control = verdict_control(all_choices, options.label_column, table.source, has_spans=_has_spans(tasks))
+    tasks, _ = _tasks(table, options)
+    control = _verdict_control(tasks, options.label_column, table.source)
     if control is None:
         return None
-    id_key = table.key("id") or "id"
-    judgements: dict[Hashable, Judgement] = {}
-    for row, text, raters, choices in tasks:
-        identity = (cell_text(row.cells.get(id_key)) or row.number, text)
-        earlier = judgements.get(identity, Judgement(row, text, []))
-        votes = [*earlier.votes, *(chosen.get(control) for chosen in choices)]
-        spans = [*earlier.raters, *(trimmed(annotation, text) for annotation in raters)]
-        judgements[identity] = earlier._replace(votes=votes, raters=spans)
-    return list(judgements.values())
+    return [task._replace(votes=[choices.get(control) for choices in task.votes]) for task in tasks]
 
 
-def _has_spans(tasks: Sequence[_Task]) -> bool:
-    return any(any(task.raters) for task in tasks)
+def _verdict_control(tasks: Sequence[Answers], wanted: str | None, source: str) -> str | None:
+    """The name of the control that says whether a post is toxic. Raises InputError if that is not clear."""
+    offered: dict[str, set[str]] = {}
+    for choices in (choices for task in tasks for choices in task.votes):
+        for control, names in choices.items():
+            offered.setdefault(control, set()).update(names)
+    if wanted:
+        return next((control for control in offered if fold_name(control) == fold_name(wanted)), None)
+    has_spans = any(any(task.raters) for task in tasks)
+    # A control that offers only kinds of toxicity never calls a post clean, so it is the last resort.
+    of_kinds = [control for control, names in offered.items() if all(fold_name(name) in KINDS for name in names)]
+    plain = [
+        control
+        for control, names in offered.items()
+        if control not in of_kinds and (fold_name(control) in VERDICT_COLUMNS or any(map(names_toxicity, names)))
+    ]
+    candidates = plain if plain or has_spans else of_kinds
+    if len(candidates) > 1 or (offered and not candidates and not has_spans):
+        raise InputError(
+            f"{source} has choices under {listing(candidates or offered)}, and it is not clear which says whether a "
+            "post is toxic. Name it with --label-column."
+        )
+    return candidates[0] if candidates else None
 
 
-def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task], list[str]]:
-    """Every row's task, and the keys of the columns that were read."""
-    full_key = span_key(table, (FULL_COLUMN,))
-    short_key = table.key(SHORT_COLUMN) or SHORT_COLUMN
+def _tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[Answers], list[str]]:
+    """The tasks, and the keys of the columns that were read. A vote has a rater's choices under each control's name."""
+    key = table.key("annotations", "annotation_id") or ""
     texts, text_key = table.texts(options.column)
     tasks = []
     for row, text in zip(table.rows, texts, strict=True):
@@ -112,21 +101,36 @@ def _read_tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[_Task]
                 f"{where}: the export lacks the task's text, and has only the address of its file, {excerpt(text)}. "
                 "Put each file's text in the place of its address, or import the texts themselves into Label Studio."
             )
-        if full_key:
-            annotations = _full_annotations(row.cells.get(full_key), where)
-            choices = list(map(choices_in_results, annotations))
+        if table.span_column == "annotations":
+            listed = _objects(parse_cell(row.cells.get(key), where) or [], where)
+            annotations = [_objects(each.get("result"), where) for each in listed if not each.get("was_cancelled")]
         else:
-            annotations = [_short_results(row.cells, text_key, where)] if row.cells.get(short_key) else []
-            choices = [choices_in_short_row(row.cells, text_key) for _ in annotations]
-        raters = [parse_annotation(_spans(results, where), text, where) for results in annotations]
-        tasks.append(_Task(row, text, raters, choices))
-    return tasks, [text_key, full_key or short_key]
+            annotations = [list(_short_results(row.cells, text_key, where))] if row.cells.get(key) else []
+        raters = [trimmed(parse_annotation(_spans(results, where), text, where), text) for results in annotations]
+        tasks.append(Answers(row, text, raters, list(map(_choices, annotations))))
+    return gathered(table, tasks, by_id=True), [text_key, key]
 
 
-def _full_annotations(cell: Any, where: str) -> list[list[Cells]]:
-    """The results of each annotation that was not skipped."""
-    annotations = _objects(parse_cell(cell, where) or [], where)
-    return [_objects(each.get("result"), where) for each in annotations if not each.get("was_cancelled")]
+def _objects(value: Any, where: str) -> list[Cells]:
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise InputError(f"{where}: its annotations are not as Label Studio writes them. Export the project as JSON.")
+    return value
+
+
+def _short_results(cells: Cells, text_key: str, where: str) -> Iterator[Cells]:
+    """A row of JSON-MIN or CSV is one annotation, with a cell for each control. Any plain cell could be a choice."""
+    for key, cell in cells.items():
+        if key == text_key or fold_name(key) in _BOOKKEEPING:
+            continue
+        if isinstance(cell, str) and cell.startswith(('{"choices"', '[{"')):
+            with faults_at(f"{where}, column {excerpt(key)}"):
+                cell = parse_json(cell)
+        value = cell if isinstance(cell, dict) else {"choices": cell}
+        if _names(value):
+            yield {"from_name": key, "value": {"choices": _names(value)}}
+        for span in cell if isinstance(cell, list) else ():
+            if isinstance(span, dict) and span.keys() & set(LABEL_KEYS):
+                yield {"value": span}
 
 
 def _spans(results: list[Cells], where: str) -> list[Cells]:
@@ -160,21 +164,20 @@ def _label_names(labels: Any) -> Any:
     return [label[-1] if isinstance(label, list) and label else label for label in labels]
 
 
-def _short_results(cells: Cells, text_key: str, where: str) -> list[Cells]:
-    """A row of JSON-MIN or CSV is one annotation, with spans under the name of their control, if it has any."""
-    results = []
-    for cell in (cell for key, cell in cells.items() if key != text_key):
-        if isinstance(cell, str) and cell.startswith("[{") and any(f'"{key}"' in cell for key in LABEL_KEYS):
-            cell = parse_cell(cell, where)
-        if isinstance(cell, list):
-            results += [{"value": span} for span in cell if isinstance(span, dict) and span.keys() & set(LABEL_KEYS)]
-    return results
+def _choices(results: Sequence[Cells]) -> dict[str, list[str]]:
+    """What an annotation chose under each control. Choices about a span are left out."""
+    choices = {}
+    for result in results:
+        value = result.get("value")
+        if isinstance(value, dict) and "choices" in value and "start" not in value:
+            choices[cell_text(result.get("from_name")) or "choices"] = _names(value)
+    return choices
 
 
-def _objects(value: Any, where: str) -> list[Cells]:
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise InputError(f"{where}: its annotations are not as Label Studio writes them. Export the project as JSON.")
-    return value
+def _names(value: Cells) -> list[str]:
+    chosen = value.get("choices")
+    items = chosen if isinstance(chosen, list) else [chosen]
+    return list(filter(None, (cell_text(item).strip() for item in items if not isinstance(item, dict))))
 
 
 def result(span: LabelledSpan, text: str, from_name: str = "label", to_name: str = "text") -> Cells:
@@ -183,84 +186,8 @@ def result(span: LabelledSpan, text: str, from_name: str = "label", to_name: str
     return {"from_name": from_name, "to_name": to_name, "type": "labels", "value": value}
 
 
-def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
-    """Write a task for each post. Nothing of the spans is lost, so there is nothing to report."""
-    write_table(file, options.table_format, Shape(None), ((record, {}) for record in _records(posts)))
-    return iter(())
-
-
-def _records(posts: Iterable[Post]) -> Iterator[Cells]:
+def records(posts: Sequence[Post]) -> Iterator[Cells]:
+    """A task for each post."""
     for number, post in enumerate(posts, 1):
         annotations = [{"result": [result(span, post.text) for span in annotation]} for annotation in post.annotations]
         yield {"id": number, "data": {"text": post.text} | document_cell(post), "annotations": annotations}
-
-
-def choices_in_results(results: Iterable[Cells]) -> Choices:
-    """The choices among the results of an annotation in the full export. Those about a span are left out."""
-    choices: Choices = {}
-    for result in results:
-        value = result.get("value")
-        if isinstance(value, dict) and "choices" in value and "start" not in value:
-            choices[cell_text(result.get("from_name")) or "choices"] = _names(value)
-    return choices
-
-
-def choices_in_short_row(cells: Cells, text_key: str) -> Choices:
-    """A row of JSON-MIN or CSV does not tell choices from the task's own data, so any plain cell could be one."""
-    others = {key: cell for key, cell in cells.items() if key != text_key and fold_name(key) not in _BOOKKEEPING}
-    choices = {key: _names(cell) for key, cell in others.items()}
-    return {key: names for key, names in choices.items() if names}
-
-
-def _names(cell: Any) -> list[str]:
-    """One choice is written as it is, and several as `{"choices": [...]}`, which CSV holds as text."""
-    if isinstance(cell, str) and cell.startswith(('{"choices"', "[{")):
-        try:
-            cell = json.parse_json(cell)
-        except ValueError:
-            return [cell]
-    if isinstance(cell, dict):
-        cell = cell.get("choices")
-    items = cell if isinstance(cell, list) else [cell]
-    names = [cell_text(item).strip() for item in items if not isinstance(item, dict)]
-    return [name for name in names if name]
-
-
-def verdict_control(choices: Sequence[Choices], wanted: str | None, source: str, *, has_spans: bool) -> str | None:
-    """Give the name of the control that says whether a post is toxic, or None if the export has none.
-
-    Args:
-        choices: Those of every annotation.
-        wanted: The name that the user gave with `--label-column`.
-        source: The file's name, for messages.
-        has_spans: Whether the export also marks spans, from which a verdict can be had otherwise.
-
-    Raises:
-        InputError: Several controls could be the verdict, or the export has only choices and none plainly is.
-    """
-    values: dict[str, set[str]] = {}
-    for chosen in choices:
-        for control, names in chosen.items():
-            values.setdefault(control, set()).update(names)
-    if wanted:
-        return next((control for control in values if fold_name(control) == fold_name(wanted)), None)
-    candidates = _candidates(values, has_spans=has_spans)
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates or (values and not has_spans):
-        raise InputError(
-            f"{source} has choices under {listing(candidates or values)}, and it is not clear which says whether a "
-            "post is toxic. Name it with --label-column."
-        )
-    return None
-
-
-def _candidates(values: Mapping[str, set[str]], *, has_spans: bool) -> list[str]:
-    """A control that offers only kinds of toxicity never calls a post clean, so it is the last resort."""
-    of_kinds = [control for control, names in values.items() if all(fold_name(name) in KINDS for name in names)]
-    plain = [
-        control
-        for control, names in values.items()
-        if control not in of_kinds and (fold_name(control) in VERDICT_COLUMNS or any(map(names_toxicity, names)))
-    ]
-    return plain if plain or has_spans else of_kinds

@@ -1,20 +1,29 @@
 """What the readers of labelled posts share: their options, the table that they read, and the posts that they give.
 
-A cell's spans and a post's verdict are read here, in any of the spellings that people and annotation tools use.
+A cell's spans are read here, in any of the spellings that people and annotation tools use.
 """
 
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, get_args
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.io.text import encodable
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, JudgedPost, LabelledSpan, Offsets, Post, offsets_to_annotation
+from sinai_spans.spans import (
+    DEFAULT_LABEL,
+    Annotation,
+    JudgedPost,
+    LabelledSpan,
+    Offsets,
+    Post,
+    offsets_of,
+    offsets_to_annotation,
+)
 from sinai_spans.tables import csv, json
-from sinai_spans.tables.columns import find_column, fold_name, listing
+from sinai_spans.tables.columns import find_column, listing
 from sinai_spans.tables.reading import text_column
 from sinai_spans.tables.rows import Row, Shape, Table, cell_text
 
@@ -29,18 +38,10 @@ REVIEW_VERSION = 2
 
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese, which put no spaces between words.
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+# Where a span's quoted text may differ from the post's. Label Studio spells a line break as a backslash and an n.
+_UNQUOTED = re.compile(r"\s|\\[nr]|[\ud800-\udfff\ufffd]")
 _OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
 
-_ABUSE = ("toxic", "abusive", "offensive", "hate", "hateful", "hate_speech")
-# A spreadsheet writes its true and false in the language of its owner.
-TOXIC = frozenset({*_ABUSE, "1", "true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"})
-CLEAN = frozenset({"0", "false", "f", "no", "n", "clean", "ok", "normal", "neutral", "falsch", "faux", "falso"})
-# Each kind of toxicity under our name and under those of Jigsaw's data sets.
-KINDS = {kind: kind for kind in ("insult", "profanity", "threat", "identity_attack", "sexual", "self_harm", "severe")}
-KINDS |= {"obscene": "profanity", "identity_hate": "identity_attack", "sexual_explicit": "sexual"}
-KINDS |= {"severe_toxic": "severe", "severe_toxicity": "severe"}
-_NEGATED = re.compile(f"no[nt]?_?(?:{'|'.join(_ABUSE)})")
-_NUMBER = re.compile(r"(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
 
 
@@ -57,16 +58,6 @@ class ReadOptions:
             raise InputError(f"tag_column is the number of a column, counted from 1, and not {self.tag_column!r}.")
         if self.offsets not in (None, *get_args(Unit)):
             raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
-
-
-@dataclass(frozen=True)
-class WriteOptions:
-    """What the writer of a corpus format is asked for."""
-
-    target: str  # the format, as the user named it
-    table_format: str  # the kind of file that holds it, such as jsonl
-    labels: bool = False  # whether CoNLL keeps each span's label
-    unit: Unit | None = None  # what doccano's offsets count
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,29 +92,27 @@ class LabelledTable:
         return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
 
     @property
-    def has_ready_posts(self) -> bool:
-        """Whether `of_posts` made this table, or it is empty."""
-        return all(isinstance(row, PostRow) for row in self.rows)
-
-    def ready_corpus(self) -> "ParsedPosts[Post]":
-        """The corpus of a table that `of_posts` made."""
-        posts = [row.post for row in self.rows if isinstance(row, PostRow)]
-        return ParsedPosts(posts, [key for key in self.columns if key != "text"], self, self.rows)
-
-    @property
     def source(self) -> str:
         return self.table.source
 
     def where(self, row: Row) -> str:
         return self.table.where(row)
 
-    def key(self, name: str) -> str | None:
-        return find_column(self.columns, name, self.source)
+    def key(self, *names: str) -> str | None:
+        """The key of the first of these columns that the table has."""
+        return next(filter(None, (find_column(self.columns, name, self.source) for name in names)), None)
+
+    @cached_property
+    def span_column(self) -> str | None:
+        """Our name for the column that holds spans. Under the last few names, a file may hold verdicts instead."""
+        for name in filter(self.key, SPAN_COLUMNS):
+            if name not in ("entities", "label", "labels") or not holds_verdicts(self.cells(name, self.rows)):
+                return name
+        return None
 
     def texts(self, column: str | None) -> tuple[list[str], str]:
         """Each row's text, and the key of the column that holds it."""
-        wanted = column or ("text" if self.key("text") else None)
-        found = text_column(self.table, wanted)
+        found = text_column(self.table, column or ("text" if self.key("text") else None))
         texts = []
         for row in self.rows:
             with faults_at(self.where(row)):
@@ -137,7 +126,7 @@ class LabelledTable:
 
         Where the spans do not tell, a text that has no guard shows that the file's writer added none.
         """
-        key = next(filter(None, map(self.key, SPAN_COLUMNS)), None)
+        key = self.key(*SPAN_COLUMNS)
         formulas = [index for index, text in enumerate(texts) if csv.escape(text) != text]
         guarded = {index for index in formulas if "'" + texts[index].replace('"', '""') in self.rows[index].raw}
         if key is None or not guarded:
@@ -152,8 +141,7 @@ class LabelledTable:
 
     def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
         """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
-        steps = [name] if self.key(name) else name.split(".")
-        first, *inner = steps
+        first, *inner = [name] if self.key(name) else name.split(".")
         key = self.key(first)
         cells = [row.cells.get(key or "") for row in rows]
         for step in inner:
@@ -193,10 +181,21 @@ class ParsedPosts(Generic[AnyPost]):
             return f"post {index + 1}"
         place = self.origin.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
         for key in ("id", "document"):
-            name = cell_text(self.rows[index].cells.get(key)).strip()
+            name = stripped_cell(self.rows[index], key)
             if name:
                 return f"{place}, {key} {name}"
         return place
+
+
+def rated_post(text: str, raters: Iterable[Annotation], **others: Any) -> Post:
+    """A post with the offsets of its gold, which is each span that at least half of the raters chose exactly."""
+    post = Post(text, raters=tuple(raters), **others)
+    return replace(post, offsets=offsets_of(post.spans))
+
+
+def stripped_cell(row: Row, key: str | None) -> str:
+    """A cell as text, which is empty where the table has no such column."""
+    return cell_text(row.cells.get(key)).strip() if key else ""
 
 
 def document_cell(post: Post) -> dict[str, str]:
@@ -332,8 +331,7 @@ def _labelled_spans(span: Any, text: str, where: str, slack: int) -> list[Labell
             f"{where}: the span from {start} to {end} is not inside the text's {len(text)} characters. "
             "Offsets count code points, and the end is exclusive."
         )
-    # Label Studio's page spells a line break in the quoted text as a backslash and an n.
-    if isinstance(quoted, str) and _bare(quoted) != _bare(text[start:end]):
+    if isinstance(quoted, str) and _UNQUOTED.sub("", quoted) != _UNQUOTED.sub("", text[start:end]):
         raise InputError(
             f"{where}: the span from {start} to {end} holds {excerpt(text[start:end])}, not {excerpt(quoted)}. "
             "Offsets count code points of the unaltered text."
@@ -347,87 +345,8 @@ def _whole(offset: Any) -> Any:
     return int(offset) if isinstance(offset, float) and offset.is_integer() else offset
 
 
-def _bare(text: str) -> str:
-    return "".join(encodable(text).replace("\\n", "").replace("\\r", "").split())
-
-
-class Judgement(NamedTuple):
-    """What a file says of one post: each rater's verdict as it is written there, and any spans that they marked."""
-
-    row: Row
-    text: str
-    votes: Sequence[Any]
-    raters: Sequence[Annotation] = ()
-
-
 def holds_verdicts(cells: Iterable[Any]) -> bool:
     """Whether a `label` column judges whole posts. doccano and Label Studio keep lists of spans under that name."""
     texts = (cell_text(cell).strip() for cell in cells)
     first = next((text for text in texts if text not in ("", "[]")), None)
     return first is not None and not _LIST_OF_SPANS.match(first)
-
-
-def parse_verdict(cell: Any) -> tuple[bool, list[str]] | None:
-    """Whether the post is toxic, and the kinds that the cell names. None for a blank. Raises ValueError."""
-    items = cell if isinstance(cell, list) else [cell]
-    words = [word for word in map(_word, items) if word]
-    if not words:
-        return None
-    verdicts = {word in KINDS or _as_bool(word) for word in words}
-    if verdicts not in ({True}, {False}):
-        advice = ". Round a share of raters to one of them" if as_share(cell) is not None else ""
-        raise ValueError(
-            f"the label {excerpt(cell_text(cell))} is neither toxic nor clean. "
-            f"Write 1 or 0, true or false, yes or no, or toxic or clean{advice}"
-        )
-    return verdicts == {True}, [KINDS[word] for word in words if word in KINDS]
-
-
-def opposite_verdict(cell: Any) -> Any:
-    """The verdict of someone who says that this label does not apply. To deny one kind is no verdict."""
-    word = _word(cell)
-    if word in KINDS:
-        return None
-    verdict = _as_bool(word)
-    return cell if verdict is None else not verdict
-
-
-def names_toxicity(cell: Any) -> bool:
-    """Whether a label is plainly about toxicity, which `yes` and `1` need not be."""
-    word = _word(cell)
-    return word in (*_ABUSE, "clean") or word in KINDS or _NEGATED.fullmatch(word) is not None
-
-
-def parse_share(cell: Any) -> float | None:
-    """The share of raters who saw a kind of toxicity. None for a blank, which means not rated. Raises ValueError."""
-    word = _word(cell)
-    if not word:
-        return None
-    verdict = _as_bool(word)
-    if verdict is not None:
-        return float(verdict)
-    share = as_share(cell)
-    if share is None:
-        raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
-    return share
-
-
-def as_share(cell: Any) -> float | None:
-    """A number from 0 to 1, as any spreadsheet writes it: `0.25`, `,25`, `2.5E-01` or `25%`."""
-    text = cell_text(cell).strip()
-    number = text.removesuffix("%").rstrip()
-    if not _NUMBER.fullmatch(number):
-        return None
-    share = float(number.replace(",", ".")) / (100 if text.endswith("%") else 1)
-    return share if share <= 1 else None
-
-
-def _word(cell: Any) -> str:
-    share = as_share(cell)
-    return f"{share:.0f}" if share in (0, 1) else fold_name(cell_text(cell))
-
-
-def _as_bool(word: str) -> bool | None:
-    if word in CLEAN or _NEGATED.fullmatch(word):
-        return False
-    return True if word in TOXIC else None

@@ -5,10 +5,11 @@ from dataclasses import replace
 from itertools import count, groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
-from sinai_spans.corpus.labelled import KINDS
-from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, tokens_of
+from sinai_spans.corpus.judged import KINDS
+from sinai_spans.corpus.labelled import rated_post
+from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, text_of, tokens_of
 from sinai_spans.errors import InputError, excerpt, require_training_extra
-from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, offsets_of
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post
 from sinai_spans.tables.column_layout import DOCUMENT_START
 from sinai_spans.tables.columns import listing
 from sinai_spans.text.tags import annotation_to_word_spans, are_parts_of_speech
@@ -129,10 +130,7 @@ def _placed_words(sentence: "Sentence") -> tuple[str, list[Word]]:
     words = [Word(token.text, token.start_position, token.end_position) for token in sentence]
     if any(word.start < previous.end for previous, word in pairwise(words)):
         words = spaced_words([word.text for word in words])
-    text = ""
-    for word in words:
-        text = text.ljust(word.start) + word.text
-    return text, words
+    return text_of(words), words
 
 
 def _post_of_spans(sentence: "Sentence", label_type: str) -> Post:
@@ -143,8 +141,7 @@ def _post_of_spans(sentence: "Sentence", label_type: str) -> Post:
         for label in span.get_labels(label_type)
         if label.value != "O"
     }
-    tokens = tuple((word.start, word.end) for word in words)
-    return Post(text, offsets_of(spans), (tuple(sorted(spans)),), tokens=tokens)
+    return rated_post(text, [tuple(sorted(spans))], tokens=tuple((word.start, word.end) for word in words))
 
 
 def _tagged_tokens(sentence: "Sentence", label_type: str, number: int) -> TaggedSentence:

@@ -16,6 +16,7 @@ from typing import IO, Any
 
 from sinai_spans.corpus import conll, standoff
 from sinai_spans.corpus.conll import SeveralTagColumns
+from sinai_spans.corpus.judged import as_share
 from sinai_spans.corpus.labelled import (
     REVIEW_COLUMN,
     SPAN_COLUMNS,
@@ -23,10 +24,9 @@ from sinai_spans.corpus.labelled import (
     LabelledTable,
     ParsedPosts,
     ReadOptions,
-    as_share,
     parse_offsets,
 )
-from sinai_spans.corpus.reading import format_at, format_of, read_posts, span_corpus, stray_offsets
+from sinai_spans.corpus.reading import format_at, read_posts, reader_of, span_corpus, stray_offsets
 from sinai_spans.corpus.tokens import TOKEN_COLUMNS
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import read_bytes, replacing
@@ -83,10 +83,10 @@ def read_tagged(path: Path, gold: ParsedPosts[Post] | None, reading: ReadOptions
     table = None
     if not (_is_zip(path) or _SUBMISSION.match(data[:400].replace(b"\0", b""))):
         with read_table(io.BytesIO(data), str(path), is_header, expects="corpus") as opened:
-            table = LabelledTable.of(opened)
-    if table is None or (table.table.form == "lines" and not standoff.is_pubtator(table)):
+            table = LabelledTable.of(standoff.as_articles(opened))
+    if table is None or table.table.form == "lines":
         return _submitted_posts(decode(data, str(path)), path, gold.posts if gold else None)
-    if conll.is_column_file(table):
+    if table.table.form == "conll":
         return _from_column_file(table, gold, reading)
     return span_corpus(predicted_table(_rows_of_gold(table, gold), reading.column), ReadOptions()).posts
 
@@ -138,7 +138,7 @@ def _predicted_column(
 
 def _copied_columns(table: LabelledTable, gold: ParsedPosts[Post]) -> set[int]:
     """The columns that the gold's own file has too, such as its second level of entities."""
-    if gold.origin is None or not conll.is_column_file(gold.origin):
+    if gold.origin is None or gold.origin.table.form != "conll":
         return set()
     originals = list(conll.columns_of(gold.origin).values())
     return {number for number, cells in conll.columns_of(table).items() if cells in originals}
@@ -329,7 +329,7 @@ def without_detections(table: LabelledTable, label_column: str | None = None, *,
         names["gold_spans"] = "spans"
     rest = _with_columns(table, names)
     verdict_columns = [label_column.partition(".")[0]] if label_column else VERDICT_COLUMNS
-    if format_of(rest) or any(map(rest.key, verdict_columns)):
+    if reader_of(rest) or rest.key(*verdict_columns):
         return rest
     if as_gold:
         raise InputError(
@@ -408,7 +408,7 @@ def _is_span(item: Any) -> bool:
 
 def _narrowed(table: LabelledTable, key: str, text_column: str | None) -> LabelledTable:
     first = (_first_list(table, key) or [None])[0]
-    token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)), None)
+    token_key = table.key(*TOKEN_COLUMNS)
     if token_key and (isinstance(first, str) or (type(first) is int and "span" not in fold_name(key))):
         return _with_columns(table, {token_key: "tokens", key: "ner_tags"})
     is_from_label_studio = isinstance(first, dict) and "result" in first

@@ -2,21 +2,20 @@
 
 import logging
 import re
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Hashable
 from typing import Any
 
+from sinai_spans.corpus.judged import opposite_verdict
 from sinai_spans.corpus.labelled import (
-    Judgement,
     LabelledTable,
     ParsedPosts,
     ReadOptions,
-    opposite_verdict,
     parse_annotation,
     parse_cell,
+    stripped_cell,
     trimmed,
 )
-from sinai_spans.corpus.spans import rated_post, without_empty_raters
+from sinai_spans.corpus.spans import Answers, marked_posts
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Annotation, Post
 from sinai_spans.tables.rows import Row, cell_text
@@ -25,8 +24,6 @@ log = logging.getLogger(__name__)
 ANSWERS = frozenset({"accept", "reject", "ignore"})
 _READ_KEYS = ("spans", "tokens", "answer", "_input_hash", "_task_hash", "_annotator_id", "_session_id")
 _TIMESTAMP = re.compile(r"-?[0-9]{4}-[0-9]{2}-[0-9]{2}_[0-9]{2}-[0-9]{2}-[0-9]{2}$")
-
-Example = tuple[Row, str]  # a row and its text
 
 
 def fits(table: LabelledTable) -> bool:
@@ -38,7 +35,7 @@ def fits(table: LabelledTable) -> bool:
 
 
 def _answer(row: Row) -> str:
-    return cell_text(row.cells.get("answer")).strip().lower()
+    return stripped_cell(row, "answer").lower()
 
 
 def _judges_whole_posts(table: LabelledTable) -> bool:
@@ -54,43 +51,35 @@ def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """
     if _judges_whole_posts(table):
         raise InputError(f"{table.source} judges whole posts and marks no spans. It serves for `evaluate` and `adapt`.")
+    inputs, text_key = _by_input(table, options, "accept")
+    left_out = sum(_answer(row) != "accept" for row in table.rows)
+    if left_out:
+        log.warning("%s: left out %d example(s) that were not accepted.", table.source, left_out)
+    answers = []
+    for text, rows in inputs:
+        raters: dict[str, Annotation] = {}
+        for row in rows:  # Some recipes ask about one span at a time, so an annotator's examples count together.
+            spans = _spans(row.cells.get("spans"), text, table.where(row))
+            raters[_annotator(row)] = trimmed([*raters.get(_annotator(row), ()), *spans], text)
+        tokens = _tokens(rows[0].cells.get("tokens"), text)
+        answers.append(Answers(rows[0], text, list(raters.values()), [], tokens=tokens))
+    return marked_posts(table, answers, options, (text_key, *_READ_KEYS))
+
+
+def _by_input(table: LabelledTable, options: ReadOptions, answer: str = "") -> tuple[list[tuple[str, list[Row]]], str]:
+    """Each input's text with its examples, or only those that have this `answer`. Then the key of the texts."""
     texts, text_key = table.texts(options.column)
-    accepted = [(row, text) for row, text in zip(table.rows, texts, strict=True) if _answer(row) == "accept"]
-    if len(accepted) < len(table.rows):
-        log.warning("%s: left out %d example(s) that were not accepted.", table.source, len(texts) - len(accepted))
-    groups = _by_input(accepted)
-    posts = [_post(examples, table) for examples in groups]
-    if options.drop_empty_raters:
-        posts = list(map(without_empty_raters, posts))
-    unread = [key for key in table.columns if key not in (text_key, *_READ_KEYS)]
-    return ParsedPosts(posts, unread, table, [examples[0][0] for examples in groups])
-
-
-def _by_input(examples: Sequence[Example]) -> list[list[Example]]:
-    groups: dict[Hashable, list[Example]] = {}
-    for row, text in examples:
-        identity = cell_text(row.cells.get("_input_hash")) or row.number
-        groups.setdefault((identity, text), []).append((row, text))
-    return list(groups.values())
-
-
-def _post(examples: Sequence[Example], table: LabelledTable) -> Post:
-    """Some recipes ask an annotator about one span at a time, so all of an annotator's examples count together."""
-    raters: dict[str, Annotation] = {}
-    for row, text in examples:
-        annotator = _annotator(row)
-        spans = _spans(row.cells.get("spans"), text, table.where(row))
-        raters[annotator] = tuple(sorted({*raters.get(annotator, ()), *spans}))
-    row, text = examples[0]
-    return replace(rated_post(text, list(raters.values())), tokens=_tokens(row.cells.get("tokens"), text))
+    groups: dict[tuple[Hashable, str], list[Row]] = {}
+    for row, text in zip(table.rows, texts, strict=True):
+        if answer in ("", _answer(row)):
+            groups.setdefault((stripped_cell(row, "_input_hash") or row.number, text), []).append(row)
+    return [(text, rows) for (_, text), rows in groups.items()], text_key
 
 
 def _annotator(row: Row) -> str:
     """Prodigy names a session `DATASET-PERSON`. One that nobody has named is the owner's, and has its time instead."""
     session = cell_text(row.cells.get("_annotator_id") or row.cells.get("_session_id"))
-    if _TIMESTAMP.search(session):
-        return ""
-    return session.partition("-")[2] or session
+    return "" if _TIMESTAMP.search(session) else session.partition("-")[2] or session
 
 
 def _spans(cell: Any, text: str, where: str) -> Annotation:
@@ -98,7 +87,7 @@ def _spans(cell: Any, text: str, where: str) -> Annotation:
     spans = parse_cell(cell, where) if cell else []
     if isinstance(spans, list):
         spans = [span for span in spans if not isinstance(span, dict) or span.get("answer", "accept") == "accept"]
-    return trimmed(parse_annotation(spans or [], text, where), text)
+    return parse_annotation(spans or [], text, where)
 
 
 def _tokens(cell: Any, text: str) -> tuple[tuple[int, int], ...] | None:
@@ -118,18 +107,15 @@ def _tokens(cell: Any, text: str) -> tuple[tuple[int, int], ...] | None:
     return tuple(tokens)
 
 
-def read_judgements(table: LabelledTable, options: ReadOptions) -> list[Judgement] | None:
+def read_verdicts(table: LabelledTable, options: ReadOptions) -> list[Answers] | None:
     """Read what the text classification recipes store, or give None for examples with spans."""
     if options.label_column or not _judges_whole_posts(table):
         return None
-    texts, _ = table.texts(options.column)
-    judgements = []
-    for examples in _by_input(list(zip(table.rows, texts, strict=True))):
-        first_row, text = examples[0]
-        answered = [row for row, _ in examples if _vote(row) is not None]
-        latest = {(_annotator(row), cell_text(row.cells.get("label"))): _vote(row) for row in answered}
-        judgements.append(Judgement(first_row, text, list(latest.values())))
-    return judgements
+    answers = []
+    for text, rows in _by_input(table, options)[0]:
+        latest = {(_annotator(row), stripped_cell(row, "label")): _vote(row) for row in rows if _vote(row) is not None}
+        answers.append(Answers(rows[0], text, [], list(latest.values())))
+    return answers
 
 
 def _vote(row: Row) -> Any:

@@ -15,11 +15,11 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, ReadOptions, fits_words, trimmed
+from sinai_spans.corpus.labelled import LabelledTable, fits_words, rated_post, trimmed
 from sinai_spans.errors import InputError, excerpt, first_line, require_extra
 from sinai_spans.io.files import MAX_POST, read_bytes
 from sinai_spans.io.text import read_text
-from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, offsets_of
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.reading import PUBTATOR_TITLE
 from sinai_spans.tables.rows import Table, look_ahead
@@ -92,12 +92,11 @@ def _best_reading(readings: Sequence[str], mentions: Sequence[Mention]) -> tuple
     return min(zip(readings, misfits, strict=True), key=lambda pair: len(pair[1]))
 
 
-def document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
+def _document_post(text: str, spans: Iterable[LabelledSpan], document: str, where: str) -> Post:
     """Make one post of a whole document, with all of its spans. Raises InputError if it is too long for one."""
     if len(text) > MAX_POST:
         raise InputError(f"{where}: its text has {len(text):,} characters, over the limit of {MAX_POST:,} for a post.")
-    annotation = trimmed(spans, text)
-    return Post(text, offsets_of(annotation), (annotation,), document=document)
+    return rated_post(text, [trimmed(spans, text)], document=document)
 
 
 def brat_files(path: Path) -> list[Path]:
@@ -134,7 +133,7 @@ def read_brat(path: Path) -> list[Post]:
             raise misfits[0].error(text, "Use the text as it was annotated.")
         spans = [span for mention in mentions for span in mention.spans(text)]
         name = file.relative_to(folder).with_suffix("").as_posix()
-        posts.append(document_post(text, spans, name, str(file)))
+        posts.append(_document_post(text, spans, name, str(file)))
         in_pieces += sum(len(mention.spans(text)) > 1 for mention in mentions)
     if in_pieces:
         log.info("%s: %d span(s) are in several pieces. Each piece is read as a span.", path, in_pieces)
@@ -181,25 +180,22 @@ class _Article(NamedTuple):
     mentions: list[Mention]
 
 
-def is_pubtator(table: LabelledTable) -> bool:
-    """Whether a file of lines begins with a title."""
-    return begins_as_pubtator(replace(table.table, rows=iter(table.rows)))
-
-
-def begins_as_pubtator(table: Table) -> bool:
-    """Say the same of a table that is still being read."""
+def as_articles(table: Table) -> Table:
+    """Give a file of lines that begins with a title as PubTator's posts. Any other table stays as it is."""
     first = look_ahead(table, lambda row: row.cells["text"].strip()) if table.form == "lines" else None
-    return first is not None and PUBTATOR_TITLE.match(first.cells["text"]) is not None
+    if first is None or not PUBTATOR_TITLE.match(first.cells["text"]):
+        return table
+    return LabelledTable.of_posts(_read_pubtator(table), table.source).table
 
 
-def read_pubtator(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def _read_pubtator(table: Table) -> list[Post]:
     """Read each article as one post: its title, a space and its abstract. Relations are passed over.
 
     Raises:
         InputError: A line is not PubTator's, or a mention's offsets hold other words than it quotes.
     """
     articles: list[_Article] = []
-    for row in table.rows:
+    for row in table.good_rows():
         line = row.cells["text"]
         where = f"{table.source}, line {row.line}"
         passage = _PASSAGE.fullmatch(line)
@@ -230,11 +226,11 @@ def read_pubtator(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Pos
             if not misfit.is_respelt(text):
                 raise misfit.error(text, "Offsets count through the title, one space and the abstract.")
         respelt += misfits
-        posts.append(document_post(text, [each.pieces[0] for each in article.mentions], article.id, article.where))
+        posts.append(_document_post(text, [each.pieces[0] for each in article.mentions], article.id, article.where))
     if respelt:
         message = "%s: this and %d more mention(s) spell their text otherwise than the article. The offsets count."
         log.warning(message, respelt[0].where, len(respelt) - 1)
-    return LabelledTable.of_posts(posts, table.source).ready_corpus()
+    return posts
 
 
 def docbin_files(path: Path) -> list[Path]:
@@ -289,4 +285,4 @@ def _doc_post(doc: "Doc", group: str, where: str) -> Post:
     marked = [*doc.ents, *doc.spans.get(group, [])]
     spans = [LabelledSpan(span.start_char, span.end_char, span.label_ or DEFAULT_LABEL) for span in marked]
     tokens = tuple((token.idx, token.idx + len(token)) for token in doc if token.text.strip())
-    return replace(document_post(doc.text, spans, "", where), tokens=tokens)
+    return replace(_document_post(doc.text, spans, "", where), tokens=tokens)

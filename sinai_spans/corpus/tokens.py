@@ -3,29 +3,18 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from sinai_spans.corpus.labelled import (
-    UNSPACED,
-    LabelledTable,
-    ParsedPosts,
-    PostRow,
-    ReadOptions,
-    WriteOptions,
-    document_cell,
-    faults_at,
-)
-from sinai_spans.corpus.spans import lost_raters
+from sinai_spans.corpus.labelled import UNSPACED, LabelledTable, ParsedPosts, PostRow, ReadOptions, faults_at
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 from sinai_spans.tables.columns import fold_name, post_text, text_candidates
 from sinai_spans.tables.json import parse_json
-from sinai_spans.tables.rows import BadRow, Row, Shape, Table, as_bad_row, cell_text, first_row
-from sinai_spans.tables.writing import write_table
+from sinai_spans.tables.rows import BadRow, Row, Table, as_bad_row, cell_text, first_row
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
 from sinai_spans.text.words import Word, spaced_words
@@ -89,6 +78,12 @@ def tokens_of(post: Post, spans: Sequence[LabelledSpan] = ()) -> list[Word]:
     return pieces
 
 
+def text_of(words: Sequence[Word]) -> str:
+    """The text that has these words at their offsets. Spaces stand for whatever lay between them."""
+    ends = [0, *(word.end for word in words)]
+    return "".join(" " * (word.start - end) + word.text for word, end in zip(words, ends, strict=False))
+
+
 def has_own_tokens(post: Post) -> bool:
     """Whether a post's tokens are other than the words that it would be split into without them."""
     unsplit = replace(post, tokens=None)
@@ -112,7 +107,7 @@ def fits(table: LabelledTable) -> bool:
 
 def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     """Read a post from each record. Its text is its tokens, joined by spaces."""
-    token_key = next(filter(None, map(table.key, TOKEN_COLUMNS)))
+    token_key = table.key(*TOKEN_COLUMNS) or ""
     tag_key = _tag_key(table)
     names = _tag_names(table.table.shape.schema, tag_key)
     are_numbers = all(_NUMBER.fullmatch(tag) for tag in _tags_in(table, tag_key))
@@ -128,28 +123,9 @@ def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     return ParsedPosts(tagged_posts(sentences), unread, table, table.rows)
 
 
-def write(file: IO[bytes], posts: Sequence[Post], options: WriteOptions) -> Iterator[str]:
-    """Write each post's `tokens` and `ner_tags`, and yield a sentence for each kind of thing that is lost."""
-    records = []
-    respaced = 0
-    changed = 0
-    for post in posts:
-        words = tokens_of(post, post.spans)
-        tokens = [word.text for word in words]
-        records.append({"tokens": tokens, "ner_tags": bio_tags(post.spans, words)} | document_cell(post))
-        respaced += " ".join(tokens) != post.text
-        changed += word_spans_to_annotation(annotation_to_word_spans(post.spans, words), words) != post.spans
-    write_table(file, options.table_format, Shape(None), ((record, {}) for record in records))
-    if respaced:
-        yield f"tokens holds no white space, so the offsets of {respaced} post(s) change when they are read."
-    if changed:
-        yield f"tokens gives each token one tag, so {changed} post(s) lose a span that overlaps another, or its edge."
-    yield from lost_raters(posts, "tokens")
-
-
 def _tag_key(table: LabelledTable) -> str:
     """The column of tags that counts. Raises InputError if it marks no entities, and another column does."""
-    chosen = next(filter(None, map(table.key, TAG_COLUMNS)))
+    chosen = table.key(*TAG_COLUMNS) or ""
     if fold_name(chosen) == "ner_tags":
         return chosen
     others = [key for key in table.columns if key != chosen and fold_name(key) not in (*TOKEN_COLUMNS, "chunk_tags")]

@@ -1,22 +1,23 @@
 """Checking a corpus for what could mislead a tagger, and converting it with an account of what the target loses."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import IO, Literal, cast, get_args
 
-from sinai_spans.corpus.labelled import ParsedPosts, Unit, WriteOptions, is_inside_word, trimmed
-from sinai_spans.corpus.reading import WRITERS, stray_offsets
-from sinai_spans.corpus.spans import named_labels
+from sinai_spans.corpus import conll, doccano, label_studio
+from sinai_spans.corpus.labelled import ParsedPosts, Unit, document_cell, is_inside_word, trimmed
+from sinai_spans.corpus.reading import stray_offsets
+from sinai_spans.corpus.tokens import text_of
 from sinai_spans.errors import InputError
-from sinai_spans.spans import Post
+from sinai_spans.spans import DEFAULT_LABEL, Post, offsets_of, offsets_to_ranges
 from sinai_spans.tables.columns import listing
-from sinai_spans.tables.rows import SUFFIXES, suffix_of
-from sinai_spans.tables.writing import open_output
-from sinai_spans.text.tags import overlapped_spans
-from sinai_spans.text.words import fold
+from sinai_spans.tables.rows import FORMATS, SUFFIXES, Cells, Shape, suffix_of
+from sinai_spans.tables.writing import open_output, text_writer, write_table
+from sinai_spans.text.tags import overlapped_spans, spans_to_bio, word_spans_to_annotation
+from sinai_spans.text.words import fold, is_blank
 
 Target = Literal["semeval", "conll", "doccano", "label-studio", "tokens", "csv", "tsv", "xlsx", "parquet"]
 # The other targets are kinds of file themselves.
@@ -111,27 +112,107 @@ def convert_corpus(
         raise InputError("The corpus is empty, or its posts are judged as a whole. These formats hold only spans.")
     if unit and target != "doccano":
         raise InputError(f"--output-offsets is for doccano's format. {target} always counts code points.")
+    if target == "tokens" and output and SUFFIXES.get(suffix_of(output.name), "jsonl") not in ("jsonl", "json"):
+        raise InputError("The format tokens is JSON Lines. End the name of the file in .jsonl.")
     posts = corpus.posts
     unread = [name for name in corpus.unread if name != "document" or target == "semeval"]
     losses = [f"The columns {listing(unread)} are not carried over."] if unread else []
     stray = sum(bool(stray_offsets(post)) for post in posts)
-    if stray and target in WRITERS:
+    if stray and target in ("conll", "tokens", "doccano", "label-studio"):
         losses.append(f"{stray} post(s) have offsets outside their text, which {target} cannot hold.")
         posts = list(map(_without_stray_offsets, posts))
-    padded = sum(any(trimmed(spans, post.text) != spans for spans in post.annotations) for post in posts)
-    if padded and target in ("doccano", "label-studio"):
-        losses.append(f"{padded} post(s) have a span with white space at its edge, which is left out when it is read.")
-    if target not in ("conll", "tokens") and any(post.tokens is not None for post in posts):
-        losses.append(f"{target} cannot hold the corpus's tokens, so a model will split the texts in its own way.")
-    if target == "tokens" and output and SUFFIXES.get(suffix_of(output.name), "jsonl") not in ("jsonl", "json"):
-        raise InputError("The format tokens is JSON Lines. End the name of the file in .jsonl.")
-    options = WriteOptions(target, _TABLE_FORMATS.get(target, target), labels or bool(named_labels(posts)), unit)
-    write = WRITERS.get(target, WRITERS["spans"])
-    with open_output(output, options.table_format) as file:
-        losses.extend(write(file, posts, options))
-    return losses
+    labels = labels or target == "tokens" or bool(_named_labels(posts))
+    form = _TABLE_FORMATS.get(target, target)
+    with open_output(output, form) as file:
+        if target == "conll":
+            text_writer(file)(conll.render(posts, labels=labels))
+        else:
+            _write_records(file, form, _records(posts, target, unit))
+    return [*losses, *_losses(posts, target, labels=labels)]
 
 
 def _without_stray_offsets(post: Post) -> Post:
     stray = stray_offsets(post)
     return Post(post.text, post.offsets - set(stray), document=post.document) if stray else post
+
+
+def _write_records(file: IO[bytes], form: str, records: Iterable[Cells]) -> None:
+    rows = list(records)
+    why_unwritable = FORMATS[form].why_unwritable
+    for number, row in enumerate(rows, 1):
+        cause = why_unwritable(row.values()) if why_unwritable else ""
+        if cause:
+            raise InputError(f"Row {number}: {cause}.")
+    write_table(file, form, Shape({key: key for key in rows[0]}), ((row, {}) for row in rows))
+
+
+def _records(posts: Sequence[Post], target: Target, unit: Unit | None) -> Iterator[Cells]:
+    if target == "doccano":
+        return doccano.records(posts, unit)
+    if target == "label-studio":
+        return label_studio.records(posts)
+    return map(_token_record, posts) if target == "tokens" else _offset_records(posts, is_semeval=target == "semeval")
+
+
+def _token_record(post: Post) -> Cells:
+    words, spans = conll.tagged_words(post, labels=True)
+    return {"tokens": [word.text for word in words], "ner_tags": spans_to_bio(spans, len(words))} | document_cell(post)
+
+
+def _offset_records(posts: Sequence[Post], *, is_semeval: bool) -> Iterator[Cells]:
+    """The task's form has only `spans` and `text`. Any other table also has the documents, and a row for each rater."""
+    is_rated = not is_semeval and any(len(post.raters) > 1 for post in posts)
+    has_documents = not is_semeval and any(post.document for post in posts)
+    for number, post in enumerate(posts, 1):
+        cells = {"text": post.text, "document": post.document} if has_documents else {"text": post.text}
+        if not is_rated:
+            yield {"spans": sorted(post.offsets), **cells}
+            continue
+        for rater, annotation in enumerate(post.annotations, 1):
+            yield {"spans": sorted(offsets_of(annotation)), **cells, "post": number, "rater": rater}
+
+
+def _named_labels(posts: Sequence[Post]) -> list[str]:
+    """The labels other than `toxic` that any rater has used."""
+    labels = {span.label for post in posts for annotation in post.raters for span in annotation}
+    return sorted(label for label in labels if label.lower() != DEFAULT_LABEL)
+
+
+def _losses(posts: Sequence[Post], target: Target, *, labels: bool) -> Iterator[str]:
+    """Say what the posts lose in a format. `labels` is whether one that tags words keeps each span's label."""
+    tags_words = target in ("conll", "tokens")
+    if tags_words:
+        yield from _losses_of_words(posts, target, labels=labels)
+    elif any(post.tokens is not None for post in posts):
+        yield f"{target} cannot hold the corpus's tokens, so a model will split the texts in its own way."
+    if target in ("doccano", "label-studio"):
+        padded = sum(any(trimmed(spans, post.text) != spans for spans in post.annotations) for post in posts)
+        if padded:
+            yield f"{padded} post(s) have a span with white space at its edge, which is left out when it is read."
+        return
+    if not tags_words and _named_labels(posts):
+        yield f"{target} cannot hold the labels {listing(_named_labels(posts))}. doccano and label-studio can."
+    rated = sum(len(post.raters) > 1 for post in posts)
+    if rated and (tags_words or target == "semeval"):
+        yield f"{target} cannot hold several raters, so {rated} post(s) keep only the spans that half of theirs chose."
+    merged = sum(len(offsets_to_ranges(offsets_of(spans))) < len(spans) for post in posts for spans in post.raters)
+    if merged and not (tags_words and labels):
+        yield f"{target} cannot keep apart spans that touch or overlap. They are merged in {merged} annotation(s)."
+
+
+def _losses_of_words(posts: Sequence[Post], target: Target, *, labels: bool) -> Iterator[str]:
+    respaced = moved = fewer = 0
+    for post in posts:
+        words, word_spans = conll.tagged_words(post, labels=labels)
+        spans = trimmed(word_spans_to_annotation(word_spans, words), post.text)
+        words = [word for word in words if target == "tokens" or not is_blank(word.text)]
+        respaced += post.text != (text_of(words) if target == "conll" else " ".join(word.text for word in words))
+        moved += offsets_of(spans) != post.offsets
+        fewer += labels and len(spans) < len(post.spans)
+    if respaced:
+        outcome = "lose line breaks or other white space" if target == "conll" else "get other offsets"
+        yield f"{target} holds only words, so {respaced} post(s) {outcome}."
+    if moved:
+        yield f"{target} marks whole words, so the spans of {moved} post(s) move to the edges of words."
+    if fewer:
+        yield f"{target} gives each word one tag, so {fewer} post(s) lose a span that overlaps another or has no word."

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import sinai_spans
 from sinai_spans.corpus import standoff, tokens
-from sinai_spans.corpus.labelled import LabelledTable, PostRow, ReadOptions
+from sinai_spans.corpus.labelled import LabelledTable, PostRow
 from sinai_spans.corpus.reading import format_at
 from sinai_spans.detector import Detector, open_detector
 from sinai_spans.errors import InputError, excerpt
@@ -78,11 +78,9 @@ class InputChoice:
         expects: Expected = "table" if self.columns else "posts"
         options = {"sheet": self.sheet, "encoding": self.encoding, "verbatim": verbatim, "expects": expects}
         with open_table(path, has_text(*self.columns), self.form, **options) as table:
-            if as_corpus and not self.form and standoff.begins_as_pubtator(table):
-                posts = standoff.read_pubtator(LabelledTable.of(table), ReadOptions()).posts
-                yield LabelledTable.of_posts(posts, table.source).table
-            else:
-                yield tokens.with_texts(table) if as_corpus and not self.columns else table
+            if as_corpus and not self.form:
+                table = standoff.as_articles(table)
+            yield tokens.with_texts(table) if as_corpus and not self.columns else table
 
     def posts_in(self, path: Path) -> list[Post]:
         """Read all the posts that `detect` would."""

@@ -20,7 +20,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from sinai_spans.corpus.labelled import REVIEW_COLUMN, check_review_version, faults_at, parse_annotation, parse_verdict
+from sinai_spans.corpus.judged import parse_verdict
+from sinai_spans.corpus.labelled import REVIEW_COLUMN, check_review_version, faults_at, parse_annotation
 from sinai_spans.errors import InputError
 from sinai_spans.runtime.threads import stop_if_unwanted
 from sinai_spans.server.replies import Refusal

@@ -189,7 +189,7 @@ def _place_words(row: SentenceRow) -> str:
     for position, line in lines:
         line.parts = _count_parts(row.token_lines, position, column - 1) if column else 0
         tagging = [part for _, part in islice(lines, line.parts)] if line.parts else [line]
-        if line.cells[column] and not (is_treebank and "." in line.cells[0]):
+        if line.cells[column].strip(" ") and not (is_treebank and "." in line.cells[0]):
             written.append((line, tagging))
     spellings = [line.cells[column] for line, _ in written]
     text = row.notes.get("text", "") if is_treebank else ""

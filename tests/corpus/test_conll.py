@@ -1,4 +1,5 @@
 import pytest
+from corpora import parse_conll
 from hypothesis import given
 from hypothesis import strategies as st
 from strategies import posts
@@ -14,10 +15,6 @@ from sinai_spans.tables.rows import Listing, Marked, Row
 ROWS = "How\t0\t3\tO\nfucking\t4\t11\tB-Toxic\nstupid\t12\t18\tI-Toxic\nare\t19\t22\tO\nyou\t23\t26\tO\n?\t26\t27\tO\n"
 
 
-def parse(content):
-    return list(conll.parse(content.split("\n"), "a.conll"))
-
-
 def test_the_papers_example_gives_its_six_rows():
     assert conll.render([marked_to_post("How [[fucking]] [[stupid]] are you?")]) == ROWS
 
@@ -31,7 +28,7 @@ def test_reading_by_content_whatever_the_name(tmp_path, content):
 @given(st.lists(posts(), max_size=4))
 def test_round_trip_keeps_every_post_word_and_tag(corpus):
     exported = conll.render(corpus)
-    read_back = parse(exported)
+    read_back = parse_conll(exported)
     assert len(read_back) == len(corpus)
     assert conll.render(read_back) == exported
 
@@ -49,7 +46,7 @@ def test_round_trip_keeps_every_post_word_and_tag(corpus):
 )
 def test_bad_rows(content, message):
     with pytest.raises(InputError, match=message):
-        parse(content)
+        parse_conll(content)
 
 
 def test_flairs_column_corpus_reads_an_export(tmp_path):
@@ -86,5 +83,5 @@ def test_what_detect_writes_scores_as_its_model_does(cli, sample, lexicon, tmp_p
 
 def test_the_exported_test_set_decodes_to_its_gold(task):
     gold = read_posts(task / "tsd_test.csv")
-    decoded = parse(conll.render(gold))
+    decoded = parse_conll(conll.render(gold))
     assert f1_by_post(gold, [post.offsets for post in decoded]).mean() >= 0.995

@@ -3,15 +3,14 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from strategies import texts
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions
+from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions, rated_post
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.corpus.spans import rated_post
 from sinai_spans.corpus.tools import convert_corpus
 from sinai_spans.spans import LabelledSpan, offsets_to_ranges
 
@@ -39,7 +38,7 @@ def tasks(tmp_path):
 def test_label_studios_annotations_are_raters(tasks, caplog):
     (post,) = read_posts(tasks)
     assert (post.raters, post.offsets) == ((IDIOT, BOTH, (), IDIOT), set(range(6, 11)))
-    assert "1 task(s) that nobody has annotated" in caplog.text
+    assert "1 post(s) that nobody has annotated" in caplog.text
 
 
 def test_label_studios_short_export_names_the_spans_after_their_control(tmp_path):
@@ -93,13 +92,13 @@ def rated_posts(draw):
 
 
 @pytest.mark.parametrize(("target", "name"), [("doccano", "a.jsonl"), ("label-studio", "a.json"), ("csv", "a.csv")])
-@settings(max_examples=40)
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
 @given(st.lists(rated_posts(), min_size=1, max_size=3))
-def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, target, name, posts):
+def test_a_conversion_loses_nothing_that_it_does_not_name(tmp_path_factory, caplog, target, name, posts):
+    caplog.clear()
     losses = convert_corpus(ParsedPosts(posts, []), path := tmp_path_factory.getbasetemp() / name, target)
-    advice = [loss for loss in losses if "--input-offsets code-points" in loss]
-    losses = [loss for loss in losses if loss not in advice]
-    back = read_posts(path, ReadOptions(offsets="code-points" if advice else None))
+    is_advised = "--input-offsets code-points" in caplog.text
+    back = read_posts(path, ReadOptions(offsets="code-points" if is_advised else None))
     assert [(post.text, len(post.annotations)) for post in back] == [
         (post.text, len(post.annotations)) for post in posts
     ]

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
+from corpora import parse_conll
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -64,7 +65,7 @@ def test_a_hash_among_tags_in_lower_case_could_be_a_comment(tmp_path):
         read_posts(write(tmp_path / "a.conll", "Ann noun\nleft verb\n\n# sym\nx noun\n"))
 
 
-@pytest.mark.parametrize("row", ["\tO", " O", "  O"])
+@pytest.mark.parametrize("row", ["\tO", " \tO", " O", "  O"])
 def test_a_blank_token_is_left_out(tmp_path, row):
     gap = "\t" if "\t" in row else " "
     (post,) = read_posts(write(tmp_path / "a.conll", f"Ann{gap}B-PER\n{row}\nleft{gap}O\nus{gap}O\n"))
@@ -99,7 +100,7 @@ TOKENS = st.lists(st.text("aU.,/#'\"-1", min_size=1, max_size=4), min_size=1, ma
 @given(st.lists(TOKENS, min_size=1, max_size=3))
 def test_tokens_come_back_from_conll(corpus):
     posts = [Post(" ".join(each), tokens=tuple(word[1:] for word in spaced_words(each))) for each in corpus]
-    back = conll.parse(conll.render(posts).split("\n"), "a.conll")
+    back = parse_conll(conll.render(posts))
     assert [[word.text for word in conll.tokens_of(post)] for post in back] == corpus
 
 

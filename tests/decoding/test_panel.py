@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import texts
 
-from sinai_spans.corpus.spans import rated_post
+from sinai_spans.corpus.labelled import rated_post
 from sinai_spans.decoding.raters import Columns, Decoder, Raters, sample_annotations
 from sinai_spans.families.raters.network import annotations_to_targets, log_likelihoods
 from sinai_spans.metrics import post_scores

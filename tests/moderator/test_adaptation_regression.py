@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from sinai_spans.corpus.reading import as_judged
+from sinai_spans.corpus.judged import as_judged
 from sinai_spans.corpus.task import sample_posts
 from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.loading import load_model

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sinai_spans.corpus.labelled import KINDS
+from sinai_spans.corpus.judged import KINDS
 from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.errors import excerpt
 from sinai_spans.metrics import THRESHOLD_DIGITS
