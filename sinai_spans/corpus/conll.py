@@ -22,10 +22,9 @@ from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, Rea
 from sinai_spans.corpus.tokens import TaggedSentence, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, annotation_of, offsets_to_annotation
-from sinai_spans.tables.column_file import EMPTY_POST, MISC_COLUMN, SentenceRow
-from sinai_spans.tables.column_layout import is_plain_tag
+from sinai_spans.tables.column_file import EMPTY_POST, MISC_COLUMN, SentenceRow, is_plain_tag
 from sinai_spans.tables.columns import listing
-from sinai_spans.tables.rows import Listing, Row
+from sinai_spans.tables.rows import Listing
 from sinai_spans.tables.writing import text_writer
 from sinai_spans.text import tags as tagging
 from sinai_spans.text.analyzer import Analyzer
@@ -60,16 +59,12 @@ def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     chosen = choose(columns, options.tag_column, table.source)
     remaining = iter(columns[chosen])
     tagged = tagged_posts([_tagged_sentence(sentence, remaining, table.source) for sentence in sentences])
-    posts = []
-    rows: list[Row] = []
-    for post, sentence in zip(tagged, sentences, strict=True):
-        posts.append(replace(post, document=sentence.document, neighbours=sentence.neighbours))
-        rows.append(replace(sentence, cells={**sentence.notes, **document_cell(posts[-1]), **sentence.cells}))
-    names = {key: key for row in rows for key in row.cells}
+    pairs = zip(tagged, sentences, strict=True)
+    posts = [replace(post, document=sentence.document, neighbours=sentence.neighbours) for post, sentence in pairs]
+    origin = table.with_cells({**row.notes, **document_cell(row.document), **row.cells} for row in sentences)
     others = [f"column {number}" for number, cells in columns.items() if number != chosen and set(cells) != {NO_VALUE}]
-    unread = [*others, *(name for name in names if name != "text")]
-    origin = LabelledTable(table.table, rows, names)
-    return ParsedPosts(_as_exported(posts) if kind == "offsets" else posts, unread, origin, rows)
+    unread = [*others, *(name for name in origin.columns if name != "text")]
+    return ParsedPosts(_as_exported(posts) if kind == "offsets" else posts, unread, origin, origin.rows)
 
 
 def columns_of(table: LabelledTable) -> Columns:
@@ -84,7 +79,7 @@ def _choose_column(columns: Columns, wanted: int | None, source: str, bare: Sequ
 
     Args:
         columns: The columns that could hold tags.
-        wanted: The user's choice, from 1. A negative number counts back through the columns that hold tags.
+        wanted: The user's choice, from 1.
         source: The file's name, for messages.
         bare: The columns that may hold a label for every token, such as its part of speech, if not all may. Those
             count only where no column marks spans.
@@ -95,29 +90,21 @@ def _choose_column(columns: Columns, wanted: int | None, source: str, bare: Sequ
     """
     if not columns:
         raise InputError(f"{source} has tokens and no column of tags. Put each token's tag after it, on its line.")
-    if wanted is not None and wanted > 0:
+    if wanted is not None:
         if wanted not in columns:
-            raise InputError(
-                f"{source} has no tags in column {wanted}. --tag-column counts all columns from 1, and here takes "
-                f"{_described(columns, list(columns))}."
-            )
+            advice = f"--tag-column counts all columns from 1, and here takes {_described(columns, columns)}."
+            raise InputError(f"{source} has no tags in column {wanted}. {advice}")
         return wanted
     candidates = [number for number, cells in columns.items() if _marks_spans(cells)]
+    candidates = candidates or [number for number in bare or columns if _has_labels(columns[number])]
+    advice = f"Choose one with --tag-column N (tag_column in Python): {_described(columns, candidates or columns)}."
     if not candidates:
-        candidates = [number for number in bare or columns if _has_labels(columns[number])]
-    if len(candidates) < abs(wanted or 1):
-        raise InputError(
-            f"{source} has {len(candidates) or 'no'} column that plainly holds tags. Choose one with --tag-column N: "
-            f"{_described(columns, list(columns))}."
-        )
-    if wanted is None and len(candidates) > 1:
-        error = SeveralTagColumns(
-            f"{source} has several columns of tags. Choose one with --tag-column N (tag_column in Python): "
-            f"{_described(columns, candidates)}."
-        )
+        raise InputError(f"{source} has no column that plainly holds tags. {advice}")
+    if len(candidates) > 1:
+        error = SeveralTagColumns(f"{source} has several columns of tags. {advice}")
         error.columns = candidates
         raise error
-    return candidates[wanted or 0]
+    return candidates[0]
 
 
 def _marks_spans(cells: Sequence[str]) -> bool:
@@ -136,7 +123,7 @@ def _has_labels(cells: Sequence[str]) -> bool:
     return bool(names) and (names <= {"0", "1"} or not all(map(_NUMBER.fullmatch, names)))
 
 
-def _described(columns: Columns, numbers: Sequence[int]) -> str:
+def _described(columns: Columns, numbers: Iterable[int]) -> str:
     descriptions = []
     for number in numbers:
         names = sorted(dict.fromkeys(columns[number]), key=is_outside)
@@ -242,7 +229,7 @@ def _predicted_tags(sentence: SentenceRow, detection: Detection) -> dict[int, st
 def _choose_in_treebank(columns: Columns, wanted: int | None, source: str) -> int:
     """Choose the entities or, in a treebank that has none, the parts of speech. MISC's notes become their tags."""
     misc = MISC_COLUMN + 1
-    if wanted in (None, misc) or (wanted or 0) < 0:
+    if wanted in (None, misc):
         columns[misc] = _entity_tags(columns[misc], source)
     has_entities = set(columns[misc]) != {NO_VALUE}
     if wanted == misc and not has_entities:

@@ -6,7 +6,7 @@ A cell's spans are read here, in any of the spellings that people and annotation
 import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar, get_args
@@ -25,7 +25,7 @@ from sinai_spans.spans import (
 from sinai_spans.tables import csv, json
 from sinai_spans.tables.columns import find_column, listing
 from sinai_spans.tables.reading import text_column
-from sinai_spans.tables.rows import Row, Shape, Table, cell_text
+from sinai_spans.tables.rows import Cells, Row, Shape, Table, cell_text
 
 log = logging.getLogger(__name__)
 Unit = Literal["code-points", "utf-16"]
@@ -51,10 +51,10 @@ class ReadOptions:
     label_column: str | None = None  # of a verdict on the whole post
     offsets: Unit | None = None  # what a file in doccano's shape counts; None to infer it from the spans
     drop_empty_raters: bool = False
-    tag_column: int | None = None  # of a column file, from 1; or back from -1, the last that holds tags
+    tag_column: int | None = None  # of a column file, counted from 1
 
     def __post_init__(self) -> None:
-        if self.tag_column is not None and (type(self.tag_column) is not int or self.tag_column == 0):
+        if self.tag_column is not None and (type(self.tag_column) is not int or self.tag_column < 1):
             raise InputError(f"tag_column is the number of a column, counted from 1, and not {self.tag_column!r}.")
         if self.offsets not in (None, *get_args(Unit)):
             raise InputError(f"Unknown unit of offsets {self.offsets!r}. Use 'code-points' or 'utf-16'.")
@@ -86,10 +86,16 @@ class LabelledTable:
     @classmethod
     def of_posts(cls, posts: Sequence[Post], source: str) -> "LabelledTable":
         """A table with the `text` of each post, and its `document` if it has one."""
-        rows = []
-        for number, post in enumerate(posts, 1):
-            rows.append(PostRow(number, 0, {"text": post.text} | document_cell(post), post=post))
-        return cls.of(Table(source, "jsonl", Shape(None), iter(rows)))
+        rows = (
+            PostRow(number, 0, {"text": post.text} | document_cell(post.document), post=post)
+            for number, post in enumerate(posts, 1)
+        )
+        return cls.of(Table(source, "jsonl", Shape(None), rows))
+
+    def with_cells(self, cells: Iterable[Cells]) -> "LabelledTable":
+        """The same rows, each with other cells."""
+        rows = [replace(row, cells=own) for row, own in zip(self.rows, cells, strict=True)]
+        return self.of(replace(self.table, shape=replace(self.table.shape, columns=None), rows=iter(rows)))
 
     @property
     def source(self) -> str:
@@ -138,6 +144,14 @@ class LabelledTable:
         message = "%s: the apostrophe that begins %d text(s) seems to be no guard against a formula, so it stays."
         log.warning(message, self.source, len(guarded))
         return ["'" + text if index in guarded else text for index, text in enumerate(texts)]
+
+    def items_in(self, key: str) -> list[Any] | None:
+        """The items of all the lists in a column, or None if it holds no list."""
+        lists = []
+        for row in self.rows:
+            with suppress(ValueError):
+                lists.append(list_in(row, key))
+        return [item for each in lists for item in each] if lists else None
 
     def cells(self, name: str, rows: Iterable[Row]) -> list[Any]:
         """A column that the user names. Dots lead into JSON objects, as in `meta.language`."""
@@ -198,9 +212,18 @@ def stripped_cell(row: Row, key: str | None) -> str:
     return cell_text(row.cells.get(key)).strip() if key else ""
 
 
-def document_cell(post: Post) -> dict[str, str]:
+def list_in(row: Row, key: str) -> list[Any]:
+    """The list that a cell holds, as it is or as JSON. Raises ValueError with the cause."""
+    cell = row.cells.get(key)
+    value = json.parse_json(cell) if isinstance(cell, str) and cell.startswith("[") else cell
+    if not isinstance(value, list):
+        raise ValueError(f"its {excerpt(key)} is not a list, but {excerpt(cell_text(cell))}")
+    return value
+
+
+def document_cell(document: str) -> dict[str, str]:
     """The cell that names a post's document in a table, if it has one."""
-    return {"document": post.document} if post.document else {}
+    return {"document": document} if document else {}
 
 
 def check_review_version(state: Any, table: Table, row: Row) -> None:

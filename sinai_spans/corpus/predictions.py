@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from sinai_spans.corpus import conll, standoff
 from sinai_spans.corpus.conll import SeveralTagColumns
@@ -27,17 +27,17 @@ from sinai_spans.corpus.labelled import (
     parse_offsets,
 )
 from sinai_spans.corpus.reading import format_at, read_posts, reader_of, span_corpus, stray_offsets
-from sinai_spans.corpus.tokens import TOKEN_COLUMNS
+from sinai_spans.corpus.tokens import TOKEN_COLUMNS, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import read_bytes, replacing
 from sinai_spans.io.text import decode
-from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post
-from sinai_spans.tables import json
+from sinai_spans.spans import Annotation, Offsets, Post
 from sinai_spans.tables.columns import MAX_PREFIXES, added_prefix, added_prefixes, fold_name, has_text, listing
 from sinai_spans.tables.csv import escape
 from sinai_spans.tables.reading import read_table
-from sinai_spans.tables.rows import Shape, cell_text
-from sinai_spans.text.words import is_blank
+from sinai_spans.tables.rows import cell_text
+from sinai_spans.text.tags import annotation_to_word_spans, word_spans_to_annotation
+from sinai_spans.text.words import Word, is_blank
 
 log = logging.getLogger(__name__)
 _SUBMISSION = re.compile(rb"[\s\xbb\xbf\xef\xfe\xff]*(?:$|\d+[ \t]+\[\s*[-\d\]])")
@@ -80,25 +80,26 @@ def read_tagged(path: Path, gold: ParsedPosts[Post] | None, reading: ReadOptions
         return has_text()(names) or fold_name(reading.column or "tokens") in names
 
     data = _unzip(path) if _is_zip(path) else read_bytes(path)  # a pipe can be read only once
-    table = None
     if not (_is_zip(path) or _SUBMISSION.match(data[:400].replace(b"\0", b""))):
         with read_table(io.BytesIO(data), str(path), is_header, expects="corpus") as opened:
             table = LabelledTable.of(standoff.as_articles(opened))
-    if table is None or table.table.form == "lines":
-        return _submitted_posts(decode(data, str(path)), path, gold.posts if gold else None)
-    if table.table.form == "conll":
-        return _from_column_file(table, gold, reading)
-    return span_corpus(predicted_table(_rows_of_gold(table, gold), reading.column), ReadOptions()).posts
+        if opened.form == "conll":
+            return _from_column_file(table, gold, reading.tag_column)
+        # A tagger that ran on the gold's file has also answered the rows that are no post, such as a second rater's.
+        if gold and gold.origin and len(gold.posts) < len(gold.origin.rows) == len(table.rows):
+            table = replace(table, rows=[table.rows[row.number - 1] for row in gold.rows])
+        if table.table.form != "lines":
+            return span_corpus(predicted_table(table, reading.column), ReadOptions()).posts
+    found = parse_lines(decode(data, str(path)), str(path), len(gold.posts) if gold else None)
+    posts = [Post(gold.posts[index].text if gold else "", offsets) for index, offsets in enumerate(found)]
+    stray = [index for index, post in enumerate(posts) if gold and stray_offsets(post)]
+    if stray:
+        message = "%s: %d prediction(s) have offsets outside their post, the first at id %d. They count as wrong."
+        log.warning(message, path, len(stray), stray[0])
+    return posts
 
 
-def _rows_of_gold(table: LabelledTable, gold: ParsedPosts[Post] | None) -> LabelledTable:
-    """A tagger that ran on the gold's file has also answered the rows that are no post, such as a second rater's."""
-    if gold is None or gold.origin is None or not len(gold.posts) < len(gold.origin.rows) == len(table.rows):
-        return table
-    return replace(table, rows=[table.rows[row.number - 1] for row in gold.rows])
-
-
-def _from_column_file(table: LabelledTable, gold: ParsedPosts[Post] | None, reading: ReadOptions) -> list[Post]:
+def _from_column_file(table: LabelledTable, gold: ParsedPosts[Post] | None, gold_column: int | None) -> list[Post]:
     """As in conlleval, the last column of tags is the prediction, unless another could be too."""
     try:
         return span_corpus(table, ReadOptions()).posts
@@ -107,7 +108,7 @@ def _from_column_file(table: LabelledTable, gold: ParsedPosts[Post] | None, read
     chosen = max(tagged)
     if gold:
         spans_by_column = {number: aligned_spans(posts, gold.posts, table.source) for number, posts in tagged.items()}
-        chosen = _predicted_column(table, spans_by_column, gold, reading.tag_column)
+        chosen = _predicted_column(table, spans_by_column, gold, gold_column)
     log.info("%s: the predictions are read from column %d.", table.source, chosen)
     return tagged[chosen]
 
@@ -118,12 +119,13 @@ def _predicted_column(
     gold_spans = [post.spans for post in gold.posts]
     *earlier, last = spans_by_column
     holds_gold = [number for number, spans in spans_by_column.items() if spans == gold_spans]
+    copied = []  # the columns that the gold's own file has too, such as its second level of entities
+    if holds_gold != [last] and gold.origin and gold.origin.table.form == "conll":
+        originals = list(conll.columns_of(gold.origin).values())
+        copied = [number for number, cells in conll.columns_of(table).items() if cells in originals]
     # Columns of other tasks, such as chunks, have none of the gold's labels.
-    rivals = [number for number in earlier if _labels(spans_by_column[number]) & _labels(gold_spans)]
-    rivals = [number for number in rivals if number not in holds_gold]
-    if holds_gold != [last]:
-        copied = _copied_columns(table, gold)
-        rivals = [number for number in rivals if number not in copied]
+    related = [number for number in earlier if _labels(spans_by_column[number]) & _labels(gold_spans)]
+    rivals = [number for number in related if number not in holds_gold + copied]
     if not rivals:
         return last
     if not holds_gold and gold_column is not None and gold_column in spans_by_column:
@@ -136,14 +138,6 @@ def _predicted_column(
     )
 
 
-def _copied_columns(table: LabelledTable, gold: ParsedPosts[Post]) -> set[int]:
-    """The columns that the gold's own file has too, such as its second level of entities."""
-    if gold.origin is None or gold.origin.table.form != "conll":
-        return set()
-    originals = list(conll.columns_of(gold.origin).values())
-    return {number for number, cells in conll.columns_of(table).items() if cells in originals}
-
-
 def _labels(annotations: Sequence[Annotation]) -> set[str]:
     return {span.label for annotation in annotations for span in annotation}
 
@@ -154,21 +148,19 @@ def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> 
     respelt = []
     is_withheld = all(post.tokens and set(post.text.split()) == {WITHHELD} for post in tagged)
     for number, (one, other) in enumerate(zip(tagged, gold, strict=False), 1):
-        spans = _by_position(one, other) if is_withheld else _by_characters(one, other)
-        if spans is None and is_withheld:
-            raise InputError(
-                f"{source} has tags without their tokens, and those of post {number} are not one for each token of "
-                f"{excerpt(other.text)}. The gold must be in tokens, with the same posts in the same order."
-            )
-        if spans is None:
-            spans = _by_tokens(one, other)
-            respelt.append(number)
-        if spans is None:
-            raise InputError(
-                f"{source}: post {number} is {excerpt(one.text)}, but the gold's is {excerpt(other.text)}. "
-                "Give the same posts in the same order, with a blank line after each in a column file."
-            )
-        annotations.append(spans)
+        if one.text == other.text:
+            annotations.append(one.spans)
+            continue
+        # The texts may differ in white space, or in an apostrophe that `detect` took for a guard against a formula.
+        pieces = _letters(one.text)
+        gold_pieces = _letters(other.text)[other.text == escape(one.text) :]
+        if is_withheld or [piece.text for piece in pieces] != [piece.text for piece in gold_pieces]:
+            _check_tokens(one, other, f"{source}: post {number}", is_withheld=is_withheld)
+            pieces = tokens_of(one)
+            gold_pieces = tokens_of(other)
+            respelt += [] if is_withheld else [number]
+        claimed = [found for span in one.spans for found in annotation_to_word_spans((span,), pieces)]
+        annotations.append(word_spans_to_annotation(claimed, gold_pieces))
     if len(tagged) != len(gold):
         raise InputError(f"{source} has {len(tagged)} post(s), and the gold has {len(gold)}. Tag every post once.")
     if respelt:
@@ -177,43 +169,25 @@ def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> 
     return annotations
 
 
-def _by_characters(tagged: Post, gold: Post) -> Annotation | None:
-    """The two texts may differ in white space, as they do where a tagger has split a post into tokens of its own."""
-    if tagged.text == gold.text:
-        return tagged.spans
-    if gold.text == escape(tagged.text):  # `detect` took the gold's own apostrophe for a guard against a formula
-        return tuple(LabelledSpan(start + 1, end + 1, label) for start, end, label in tagged.spans)
-    tagged_letters = _visible_letters(tagged.text)
-    gold_letters = _visible_letters(gold.text)
-    if list(tagged_letters.values()) != list(gold_letters.values()):
-        return None
-    gold_offset = dict(zip(tagged_letters, gold_letters, strict=True))
-    spans = []
-    for start, end, label in tagged.spans:
-        offsets = [gold_offset[offset] for offset in range(start, end) if offset in gold_offset]
-        if offsets:
-            spans.append(LabelledSpan(offsets[0], offsets[-1] + 1, label))
-    return tuple(spans)
+def _letters(text: str) -> list[Word]:
+    return [Word(letter, offset, offset + 1) for offset, letter in enumerate(text) if not is_blank(letter)]
 
 
-def _visible_letters(text: str) -> dict[int, str]:
-    return {offset: letter for offset, letter in enumerate(text) if not is_blank(letter)}
-
-
-def _by_tokens(tagged: Post, gold: Post) -> Annotation | None:
+def _check_tokens(tagged: Post, gold: Post, where: str, *, is_withheld: bool) -> None:
     """A tagger may write its tokens in lower case, or a few as `<unk>`. If most differ, it is another post."""
     pairs = list(zip(tagged.tokens or (), gold.tokens or (), strict=False))
+    are_paired = 0 < len(pairs) == len(tagged.tokens or ()) == len(gold.tokens or ())
+    if is_withheld and not are_paired:
+        raise InputError(
+            f"{where} has tags without their tokens, and they are not one for each token of {excerpt(gold.text)}. "
+            "The gold must be in tokens, with the same posts in the same order."
+        )
     unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
-    return None if unlike > max(2, len(pairs) / 2) else _by_position(tagged, gold)
-
-
-def _by_position(tagged: Post, gold: Post) -> Annotation | None:
-    if not tagged.tokens or not gold.tokens or len(tagged.tokens) != len(gold.tokens):
-        return None
-    pairs = list(zip(tagged.tokens, gold.tokens, strict=True))
-    starts = {one[0]: other[0] for one, other in pairs}
-    ends = {one[1]: other[1] for one, other in pairs}
-    return tuple(LabelledSpan(starts[start], ends[end], label) for start, end, label in tagged.spans)
+    if not is_withheld and (not are_paired or unlike > max(2, len(pairs) / 2)):
+        raise InputError(
+            f"{where} is {excerpt(tagged.text)}, but the gold's is {excerpt(gold.text)}. "
+            "Give the same posts in the same order, with a blank line after each in a column file."
+        )
 
 
 def write_submission(file: IO[bytes], predictions: Iterable[Offsets], *, zipped: bool) -> None:
@@ -230,20 +204,8 @@ def write_predictions(path: Path, predictions: Iterable[Offsets]) -> None:
         write_submission(file, predictions, zipped=_is_zip(path))
 
 
-def _submitted_posts(content: str, path: Path, gold: Sequence[Post] | None) -> list[Post]:
-    """Read a submission's line for each post of the gold or, with none, for each id up to the highest."""
-    found = parse_lines(content, str(path), None if gold is None else len(gold))
-    if gold is None:
-        return [Post("", offsets) for offsets in found]
-    posts = [Post(post.text, offsets) for post, offsets in zip(gold, found, strict=True)]
-    stray = [index for index, post in enumerate(posts) if stray_offsets(post)]
-    if stray:
-        message = "%s: %d prediction(s) have offsets outside their post, the first at id %d. They count as wrong."
-        log.warning(message, path, len(stray), stray[0])
-    return posts
-
-
 def parse_lines(content: str, source: str, count: int | None) -> list[Offsets]:
+    """Read a submission's line for each of `count` posts or, with None, for each id up to the highest."""
     found: dict[int, Offsets] = {}
     for number, line in enumerate(re.split(r"\r\n|\r|\n", content), 1):
         if not line.strip():
@@ -294,7 +256,7 @@ def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTa
     Raises:
         InputError: Several columns could hold the predictions.
     """
-    marked = _marked_columns(table)
+    marked = [key for key in table.columns if _holds_marks(table, key)]
     prefixes = added_prefixes(table.columns.values())
     detected = table.key(f"{prefixes[-1]}spans") if prefixes else None
     named = [key for key in marked if "pred" in key.casefold()]
@@ -309,7 +271,17 @@ def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTa
     key = candidates[0]
     if len(marked) > 1:
         log.info("%s: the predictions are read from the column %s.", table.source, excerpt(key))
-    return _narrowed(table, key, text_column)
+    first = next(iter(table.items_in(key) or ()), None)
+    token_key = table.key(*TOKEN_COLUMNS)
+    if token_key and (isinstance(first, str) or (type(first) is int and "span" not in fold_name(key))):
+        return _with_columns(table, {token_key: "tokens", key: "ner_tags"})
+    name = "annotations" if isinstance(first, dict) and "result" in first else "spans"  # the first is Label Studio's
+    has_column = text_column is not None and table.key(text_column.partition(".")[0]) is not None
+    others = {other: other for other in table.columns if fold_name(other) not in SPAN_COLUMNS}
+    texts, _ = _with_columns(table, others | {key: "spans"}).texts(text_column if has_column else None)
+    return table.with_cells(
+        {"text": text, name: row.cells.get(key)} for row, text in zip(table.rows, texts, strict=True)
+    )
 
 
 def without_detections(table: LabelledTable, label_column: str | None = None, *, as_gold: bool = True) -> LabelledTable:
@@ -320,8 +292,8 @@ def without_detections(table: LabelledTable, label_column: str | None = None, *,
     Raises:
         InputError: Such a file is read `as_gold`.
     """
-    prefixes = [] if REVIEW_COLUMN in table.columns else _prefixes_of_detect(table)
-    if not prefixes:
+    prefixes = [prefix for prefix in map(added_prefix, range(MAX_PREFIXES)) if _has_detections(table, prefix)]
+    if not prefixes or REVIEW_COLUMN in table.columns:
         return table
     added = {prefix + name for prefix in prefixes for name in _ADDED_COLUMNS}
     names = {key: key for key, heading in table.columns.items() if fold_name(heading) not in added}
@@ -337,11 +309,6 @@ def without_detections(table: LabelledTable, label_column: str | None = None, *,
             "Put people's verdicts in a column `label`, or their spans in `gold_spans`, or judge it on the page."
         )
     return table
-
-
-def _prefixes_of_detect(table: LabelledTable) -> list[str]:
-    """The prefix of each set of columns that `detect` has added, the latest last, even if some have been deleted."""
-    return [prefix for prefix in map(added_prefix, range(MAX_PREFIXES)) if _has_detections(table, prefix)]
 
 
 def _has_detections(table: LabelledTable, prefix: str) -> bool:
@@ -361,70 +328,25 @@ def _has_detections(table: LabelledTable, prefix: str) -> bool:
     return is_exact and not any(cell.isdigit() for cell in cells("toxic"))
 
 
-def _marked_columns(table: LabelledTable) -> list[str]:
-    """The keys of the columns that hold spans or tags."""
-    has_tokens = any(map(table.key, TOKEN_COLUMNS))
-    keys = []
-    for key in table.columns:
-        name = fold_name(key)
-        items = _first_list(table, key)
-        if items is None or name in _NEVER_ANSWERS:
-            continue
-        is_named = name.endswith(("spans", "entities", "ner_tags")) or "pred" in name
-        if not items:
-            # Label Studio's exports always have `predictions`. Anywhere else, a tagger has found nothing.
-            is_marked = is_named and not (name == "predictions" and "annotations" in table.columns)
-        elif isinstance(items[0], str):
-            is_marked = has_tokens and (is_named or any(tag == "O" or tag[:2] == "B-" for tag in map(str, items)))
-        else:
-            is_marked = _is_span(items[0]) or (is_named and type(items[0]) is int)
-        if is_marked:
-            keys.append(key)
-    return keys
-
-
-def _first_list(table: LabelledTable, key: str) -> list[Any] | None:
-    """The column's first list that has anything in it, an empty list if all are so, or None if it holds no lists."""
-    found: list[Any] | None = None
-    for row in table.rows:
-        cell = row.cells.get(key)
-        if isinstance(cell, str) and cell.startswith("["):
-            try:
-                cell = json.parse_json(cell)
-            except ValueError:
-                return None
-        if isinstance(cell, list) and cell:
-            return cell
-        if isinstance(cell, list):
-            found = []
-    return found
-
-
-def _is_span(item: Any) -> bool:
-    if isinstance(item, dict):
-        return not item.keys().isdisjoint({"start", "start_offset", "result"})
-    return isinstance(item, list) and len(item) in (2, 3) and type(item[0]) is int and type(item[1]) is int
-
-
-def _narrowed(table: LabelledTable, key: str, text_column: str | None) -> LabelledTable:
-    first = (_first_list(table, key) or [None])[0]
-    token_key = table.key(*TOKEN_COLUMNS)
-    if token_key and (isinstance(first, str) or (type(first) is int and "span" not in fold_name(key))):
-        return _with_columns(table, {token_key: "tokens", key: "ner_tags"})
-    is_from_label_studio = isinstance(first, dict) and "result" in first
-    name = "annotations" if is_from_label_studio else "spans"
-    has_column = text_column is not None and table.key(text_column.partition(".")[0]) is not None
-    others = {other: other for other in table.columns if fold_name(other) not in SPAN_COLUMNS}
-    texts, _ = _with_columns(table, others | {key: "spans"}).texts(text_column if has_column else None)
-    pairs = zip(table.rows, texts, strict=True)
-    rows = [replace(row, cells={"text": text, name: row.cells.get(key)}) for row, text in pairs]
-    return LabelledTable.of(replace(table.table, shape=Shape(None), rows=iter(rows)))
+def _holds_marks(table: LabelledTable, key: str) -> bool:
+    """Whether a column holds spans or tags."""
+    name = fold_name(key)
+    items = None if name in _NEVER_ANSWERS else table.items_in(key)
+    is_named = name.endswith(("spans", "entities", "ner_tags")) or "pred" in name
+    if not items:
+        # Label Studio's exports always have `predictions`. Anywhere else, a tagger has found nothing.
+        return items is not None and is_named and not (name == "predictions" and "annotations" in table.columns)
+    first = items[0]
+    if isinstance(first, str):
+        are_tags = any(tag == "O" or tag[:2] == "B-" for tag in map(str, items))
+        return table.key(*TOKEN_COLUMNS) is not None and (is_named or are_tags)
+    if isinstance(first, dict):
+        return not first.keys().isdisjoint({"start", "start_offset", "result"})
+    if isinstance(first, list):
+        return len(first) in (2, 3) and type(first[0]) is type(first[1]) is int
+    return is_named and type(first) is int
 
 
 def _with_columns(table: LabelledTable, names: Mapping[str, str]) -> LabelledTable:
     """A table of some of the columns, each under a new name."""
-    rows = []
-    for row in table.rows:
-        rows.append(replace(row, cells={names[key]: cell for key, cell in row.cells.items() if key in names}))
-    shape = replace(table.table.shape, columns=None)
-    return LabelledTable.of(replace(table.table, shape=shape, rows=iter(rows)))
+    return table.with_cells({names[key]: row.cells[key] for key in row.cells if key in names} for row in table.rows)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from sinai_spans.corpus import conll, doccano, judged, label_studio, prodigy, standoff, tokens
+from sinai_spans.corpus import annotation_tools, conll, judged, standoff, tokens
 from sinai_spans.corpus.labelled import (
     REVIEW_COLUMN,
     SPAN_COLUMNS,
@@ -85,15 +85,15 @@ def reader_of(table: LabelledTable) -> Reader | None:
         return _ready_posts
     if table.table.form == "conll":
         return conll.read
-    if prodigy.fits(table):
-        return prodigy.read
+    if annotation_tools.is_prodigy(table):
+        return annotation_tools.read_prodigy
     if tokens.fits(table):
         return tokens.read
     if table.span_column in ("spans", "sinai_spans"):
         return read_span_rows
     if table.span_column in ("annotations", "annotation_id"):
-        return label_studio.read
-    return doccano.read if table.span_column else None
+        return annotation_tools.read_label_studio
+    return annotation_tools.read_doccano if table.span_column else None
 
 
 def _ready_posts(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
@@ -115,7 +115,7 @@ def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True
     corpus = read(table, options)
     if not corpus.posts:
         raise InputError(f"{table.source} holds no posts.")
-    if (options.tag_column or 0) > 0 and table.table.form != "conll":
+    if options.tag_column and table.table.form != "conll":
         log.warning("%s is not a column file, so --tag-column does not apply to it.", table.source)
     stray = sum(bool(stray_offsets(post)) for post in corpus.posts)
     if warn and stray:
@@ -139,10 +139,10 @@ def corpus_of(table: LabelledTable, options: ReadOptions, level: str | None, *, 
         return span_corpus(table, options, warn=warn)
     read = reader_of(table)
     answers = None
-    if read is prodigy.read:
-        answers = prodigy.read_verdicts(table, options)
-    elif read is label_studio.read:
-        answers = label_studio.read_verdicts(table, options)
+    if read is annotation_tools.read_prodigy:
+        answers = annotation_tools.prodigy_verdicts(table, options)
+    elif read is annotation_tools.read_label_studio:
+        answers = annotation_tools.label_studio_verdicts(table, options)
     name = options.label_column or (None if read is tokens.read else judged.verdict_column(table))
     has_verdicts = answers is not None or name is not None
     if level is None and not has_verdicts:

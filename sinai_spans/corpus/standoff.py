@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _SPAN_LINE = re.compile(r"T\S*\t(\S+) ([0-9]{1,12} [0-9]{1,12}(?:;[0-9]{1,12} [0-9]{1,12})*)(?:\t(.*))?")
 _OTHER_LINE = re.compile(r"(?:[REAMN#][0-9]\S*|\*|#)\s")  # relations, events, attributes, links and notes
+_WORD = re.compile(r'[^\s"]+')
 _LINE_BREAK = re.compile(r"[^\S\r\n]*[\r\n]\s*")
 
 _GREEK_LETTER = re.compile("[\u03b1-\u03c9]")
@@ -56,7 +57,7 @@ class Mention(NamedTuple):
         """Whether the text has the quoted words at these offsets. PubTator puts spaces for quotation marks."""
         if not all(piece.start <= piece.end <= len(text) for piece in self.pieces):
             return False
-        return self.quoted is None or _words(self.covered(text)) == _words(self.quoted)
+        return self.quoted is None or _WORD.findall(self.covered(text)) == _WORD.findall(self.quoted)
 
     def is_respelt(self, text: str) -> bool:
         """Whether the offsets hold whole words that are much like the quoted ones, as `IL-1β` is like `IL-1b`."""
@@ -67,10 +68,8 @@ class Mention(NamedTuple):
         return likeness >= 0.5 and fits_words(self.pieces, text)
 
     def error(self, text: str, advice: str) -> InputError:
-        found = excerpt(self.covered(text))
-        return InputError(
-            f"{self.where}: at these offsets the text has {found}, not {excerpt(self.quoted or '')}. {advice}"
-        )
+        found = f"{excerpt(self.covered(text))}, not {excerpt(self.quoted or '')}"
+        return InputError(f"{self.where}: at these offsets the text has {found}. {advice}")
 
     def spans(self, text: str) -> list[LabelledSpan]:
         """A span for each piece. brat also cuts a span at each line break, and those pieces are one span."""
@@ -80,10 +79,6 @@ class Mention(NamedTuple):
                 piece = piece._replace(start=spans.pop().start)
             spans.append(piece)
         return spans
-
-
-def _words(text: str) -> list[str]:
-    return text.replace('"', " ").split()
 
 
 def _best_reading(readings: Sequence[str], mentions: Sequence[Mention]) -> tuple[str, list[Mention]]:
@@ -101,19 +96,13 @@ def _document_post(text: str, spans: Iterable[LabelledSpan], document: str, wher
 
 def brat_files(path: Path) -> list[Path]:
     """Each document's two files, for a folder of them at any depth, or for either file of one document."""
-    return [file for annotations in _annotation_files(path) for file in (annotations, annotations.with_suffix(".txt"))]
-
-
-def _annotation_files(path: Path) -> list[Path]:
-    if path.is_dir():
-        return _visible(path, "*.ann")
-    if path.suffix in (".ann", ".txt") and path.with_suffix(".ann").is_file():
-        return [path.with_suffix(".ann")]
-    return []
+    is_document = path.suffix in (".ann", ".txt") and path.with_suffix(".ann").is_file()
+    documents = [path] if is_document else _visible(path, "*.ann")
+    return [document.with_suffix(suffix) for document in documents for suffix in (".ann", ".txt")]
 
 
 def _visible(folder: Path, pattern: str) -> list[Path]:
-    found = sorted(file for file in folder.rglob(pattern) if file.is_file())
+    found = sorted(file for file in folder.rglob(pattern) if file.is_file()) if folder.is_dir() else []
     return [file for file in found if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
 
 
@@ -126,7 +115,7 @@ def read_brat(path: Path) -> list[Post]:
     folder = path if path.is_dir() else path.parent
     posts = []
     in_pieces = 0
-    for file in _annotation_files(path):
+    for file in brat_files(path)[::2]:
         mentions = _read_mentions(file)
         text, misfits = _best_reading(_readings(file.with_suffix(".txt")), mentions)
         if misfits:
@@ -137,8 +126,7 @@ def read_brat(path: Path) -> list[Post]:
         in_pieces += sum(len(mention.spans(text)) > 1 for mention in mentions)
     if in_pieces:
         log.info("%s: %d span(s) are in several pieces. Each piece is read as a span.", path, in_pieces)
-    texts = _visible(path, "*.txt") if path.is_dir() else []
-    unannotated = [file for file in texts if not file.with_suffix(".ann").exists()]
+    unannotated = [file for file in _visible(path, "*.txt") if not file.with_suffix(".ann").exists()]
     if unannotated:
         log.warning("%s: left out %d text(s) with no .ann file, such as %s.", path, len(unannotated), unannotated[0])
     return posts
@@ -152,9 +140,8 @@ def _read_mentions(file: Path) -> list[Mention]:
         where = f"{file}, line {number}"
         match = _SPAN_LINE.fullmatch(line.rstrip())
         if match is None:
-            raise InputError(
-                f"{where}: {excerpt(line)} is not one of brat's lines. Write a span as T1<TAB>PER 0 4<TAB>Mira."
-            )
+            advice = "Write a span as T1<TAB>PER 0 4<TAB>Mira."
+            raise InputError(f"{where}: {excerpt(line)} is not one of brat's lines. {advice}")
         bounds = [piece.split() for piece in match[2].split(";")]
         pieces = [LabelledSpan(int(start), int(end), match[1]) for start, end in bounds]
         mentions.append(Mention(where, pieces, match[3]))
@@ -235,9 +222,7 @@ def _read_pubtator(table: Table) -> list[Post]:
 
 def docbin_files(path: Path) -> list[Path]:
     """The file itself, or those in a folder at any depth, as `spacy train` takes them."""
-    if path.is_dir():
-        return sorted(file for file in path.rglob(f"[!.]*{SUFFIX}") if file.is_file())
-    return [path] if path.suffix.lower() == SUFFIX else []
+    return [path] if path.suffix.lower() == SUFFIX and not path.is_dir() else _visible(path, f"*{SUFFIX}")
 
 
 def read_docbin(path: Path) -> list[Post]:
@@ -254,7 +239,13 @@ def read_docbin(path: Path) -> list[Post]:
         raise InputError(f'{path} has no entities in doc.ents, and no spans in doc.spans["{SPAN_GROUP}"].')
     if unannotated:
         log.warning("%s: %d document(s) have no annotation. They are read as having no span.", path, unannotated)
-    return [_doc_post(doc, group, f"{path}, document {number}") for number, doc in enumerate(docs, 1)]
+    posts = []
+    for number, doc in enumerate(docs, 1):
+        marked = [*doc.ents, *doc.spans.get(group, [])]
+        spans = [LabelledSpan(span.start_char, span.end_char, span.label_ or DEFAULT_LABEL) for span in marked]
+        tokens = tuple((token.idx, token.idx + len(token)) for token in doc if token.text.strip())
+        posts.append(replace(_document_post(doc.text, spans, "", f"{path}, document {number}"), tokens=tokens))
+    return posts
 
 
 def _read_docs(file: Path) -> list["Doc"]:
@@ -279,10 +270,3 @@ def _span_group(docs: Sequence["Doc"], path: Path) -> str:
     if len(others) > 1:
         raise InputError(f"{path} has the groups of spans {listing(others)}. Name the gold's group {SPAN_GROUP!r}.")
     return others[0] if others else SPAN_GROUP
-
-
-def _doc_post(doc: "Doc", group: str, where: str) -> Post:
-    marked = [*doc.ents, *doc.spans.get(group, [])]
-    spans = [LabelledSpan(span.start_char, span.end_char, span.label_ or DEFAULT_LABEL) for span in marked]
-    tokens = tuple((token.idx, token.idx + len(token)) for token in doc if token.text.strip())
-    return replace(_document_post(doc.text, spans, "", where), tokens=tokens)

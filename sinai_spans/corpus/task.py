@@ -1,22 +1,20 @@
-"""The task's data: its files from their pinned commit, and the dev and test posts that rater models never learn
-from.
+"""The task's files from their pinned commit, and the dev and test posts that rater models never learn from.
 
 The packaged sample posts, which a model wrote and labelled, stand in for it in the demonstration.
 """
 
 import hashlib
-import io
 import logging
 import random
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from sinai_spans.corpus import spans
-from sinai_spans.corpus.spans import ANNOTATIONS, COMMENTS, SPANS, read_rater_folder
+from sinai_spans.corpus.spans import ANNOTATIONS, COMMENTS, SPANS, read_rater_folder, render_semeval
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_bytes, replacing, sha256, write_text
 from sinai_spans.io.text import read_text
@@ -58,10 +56,8 @@ class Absent(Exception):
 def fetch(folder: Path, source: str = UPSTREAM) -> list[Path]:
     """Put the task's files in `folder`. `source` is a URL or folder that holds them, or the repository's layout."""
     for name, digest in TASK_FILES.items():
-        try:
-            _get(folder / name, digest, source, [UPSTREAM_FOLDER])
-        except Absent:
-            raise InputError(f"{source} has neither {name} nor {UPSTREAM_FOLDER}/{name}. Check --source.") from None
+        if not _get(folder / name, digest, source, [UPSTREAM_FOLDER]):
+            raise InputError(f"{source} has neither {name} nor {UPSTREAM_FOLDER}/{name}. Check --source.")
     return [folder / name for name in TASK_FILES]
 
 
@@ -69,38 +65,33 @@ def fetch_raters(folder: Path, source: str = UPSTREAM) -> list[Path]:
     """Add the rater files and the dev set that is made from them. A mirror of the contest's files may lack them."""
     raters = folder / RATER_FOLDER
     for name, digest in RATER_HASHES.items():
-        try:
-            _get(raters / name, digest, source, [UPSTREAM_RATER_FOLDER, RATER_FOLDER])
-        except Absent:
+        if not _get(raters / name, digest, source, [UPSTREAM_RATER_FOLDER, RATER_FOLDER]):
             log.warning("%s lacks the rater file %s, which only the raters recipes need.", source, name)
             return []
     write_dev(raters, folder / DEV_FILE)
     return [*(raters / name for name in RATER_HASHES), folder / DEV_FILE]
 
 
-def _get(target: Path, digest: str, source: str, folders: Sequence[str]) -> None:
+def _get(target: Path, digest: str, source: str, folders: Sequence[str]) -> bool:
+    """Get a file from the top of `source` or one of its `folders`, unless it is here. Say whether it was found."""
     if target.exists():
-        if sha256(target) == digest:
-            return
-        raise InputError(f"{target} exists and is not the task's file. Move it away, or choose another --output.")
-    data = _find(source, [*(f"{folder}/{target.name}" for folder in folders), target.name], digest)
-    with replacing(target) as scratch:
-        scratch.write_bytes(data)
-    log.info("Fetched %s", target.name)
+        if sha256(target) != digest:
+            raise InputError(f"{target} exists and is not the task's file. Move it away, or choose another --output.")
+        return True
+    for place in [*(f"{folder}/{target.name}" for folder in folders), target.name]:
+        with suppress(Absent):
+            data = _content(f"{source.rstrip('/')}/{place}", digest)
+            with replacing(target) as scratch:
+                scratch.write_bytes(data)
+            log.info("Fetched %s", target.name)
+            return True
+    return False
 
 
-def _find(source: str, places: Sequence[str], digest: str) -> bytes:
-    for place in places:
-        try:
-            if source.lower().startswith(("http://", "https://")):
-                return download(f"{source.rstrip('/')}/{place}", digest)
-            return _copy(Path(source).expanduser() / place, digest)
-        except Absent:
-            continue
-    raise Absent
-
-
-def _copy(path: Path, digest: str) -> bytes:
+def _content(place: str, digest: str) -> bytes:
+    if place.lower().startswith(("http://", "https://")):
+        return download(place, digest)
+    path = Path(place).expanduser()
     if not path.is_file():
         raise Absent
     if sha256(path) != digest:
@@ -126,24 +117,16 @@ def download(url: str, digest: str | None = None) -> bytes:
 
 def _attempt(url: str, output_file: str, files: object) -> None:
     """pooch would try a missing file again, though it only means that the source is laid out in another way."""
-    import pooch
-    from requests import HTTPError
+    import requests
 
-    reply = _Bounded()
-    try:
-        pooch.HTTPDownloader(chunk_size=2**16)(url, reply, files)
-    except HTTPError as error:
-        if error.response is not None and error.response.status_code == 404:
-            raise Absent from error
-        raise
-    Path(output_file).write_bytes(reply.getvalue())
-
-
-class _Bounded(io.BytesIO):
-    def write(self, data: Any) -> int:
-        if self.tell() + len(data) > MAX_BYTES:
-            raise ValueError(f"the reply is larger than {MAX_BYTES // 2**20} MB")
-        return super().write(data)
+    with requests.get(url, stream=True, timeout=30) as reply, Path(output_file).open("wb") as file:
+        if reply.status_code == 404:
+            raise Absent
+        reply.raise_for_status()
+        for block in reply.iter_content(2**16):
+            file.write(block)
+            if file.tell() > MAX_BYTES:
+                raise ValueError(f"the reply is larger than {MAX_BYTES // 2**20} MB")
 
 
 def fingerprint(text: str) -> str:
@@ -163,7 +146,7 @@ def write_dev(raters: Path, path: Path) -> None:
     missing = [id_ for id_ in ids if id_ not in posts]
     if missing:
         raise InputError(f"{raters} lacks {len(missing)} of the dev set's comments, such as {missing[0]}.")
-    content = spans.render_semeval(posts[id_] for id_ in ids)
+    content = render_semeval(posts[id_] for id_ in ids)
     if not path.exists():
         write_text(path, content)
     elif read_text(path) != content:

@@ -4,16 +4,14 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sinai_spans.corpus.labelled import UNSPACED, LabelledTable, ParsedPosts, PostRow, ReadOptions, faults_at
+from sinai_spans.corpus.labelled import UNSPACED, LabelledTable, ParsedPosts, PostRow, ReadOptions, faults_at, list_in
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 from sinai_spans.tables.columns import fold_name, post_text, text_candidates
-from sinai_spans.tables.json import parse_json
 from sinai_spans.tables.rows import BadRow, Row, Table, as_bad_row, cell_text, first_row
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import TagCodec, annotation_to_word_spans, spans_to_bio, word_spans_to_annotation
@@ -110,12 +108,12 @@ def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
     token_key = table.key(*TOKEN_COLUMNS) or ""
     tag_key = _tag_key(table)
     names = _tag_names(table.table.shape.schema, tag_key)
-    are_numbers = all(_NUMBER.fullmatch(tag) for tag in _tags_in(table, tag_key))
+    are_numbers = all(_NUMBER.fullmatch(cell_text(tag).strip()) for tag in table.items_in(tag_key) or ())
     sentences = []
     for row in table.rows:
         with faults_at(table.where(row)):
             tokens = _tokens_in(row, token_key)
-            tags = [_tag_name(tag, names, are_numbers) for tag in _as_list(row.cells.get(tag_key), tag_key)]
+            tags = [_tag_name(tag, names, are_numbers) for tag in list_in(row, tag_key)]
             if len(tokens) != len(tags):
                 raise ValueError(f"it has {len(tokens)} token(s) and {len(tags)} tag(s). Give each token one tag")
         sentences.append(TaggedSentence(" ".join(tokens), spaced_words(tokens), tags, [table.where(row)] * len(tags)))
@@ -136,28 +134,18 @@ def _tag_key(table: LabelledTable) -> str:
             "Name the ones that are to be read `ner_tags`."
         )
     if rival:
-        log.warning(
-            "%s: the tags under %s are read, and not those under %s.", table.source, excerpt(chosen), excerpt(rival)
-        )
+        message = "%s: the tags under %s are read, and not those under %s."
+        log.warning(message, table.source, excerpt(chosen), excerpt(rival))
     return chosen
 
 
 def _marks_entities(table: LabelledTable, key: str) -> bool:
-    tags = {*_tags_in(table, key), *_tag_names(table.table.shape.schema, key)}
+    tags = {*map(cell_text, table.items_in(key) or ()), *_tag_names(table.table.shape.schema, key)}
     return "O" in tags or any(tag.startswith("B-") for tag in tags)
 
 
-def _tags_in(table: LabelledTable, key: str) -> set[str]:
-    """The items of a column's lists, up to its first cell that is no list."""
-    tags: set[str] = set()
-    with suppress(ValueError):
-        for row in table.rows:
-            tags.update(cell_text(tag).strip() for tag in _as_list(row.cells.get(key), key))
-    return tags
-
-
 def _tokens_in(row: Row, key: str) -> list[str]:
-    tokens = list(map(post_text, _as_list(row.cells.get(key), key)))
+    tokens = list(map(post_text, list_in(row, key)))
     if "" in tokens:
         raise ValueError(f"token {tokens.index('') + 1} is empty. Remove it and its tag")
     return tokens
@@ -188,13 +176,6 @@ def with_texts(table: Table) -> Table:
 
         shape = replace(shape, schema=shape.schema.append(pa.field("text", pa.string())))
     return replace(table, shape=shape, rows=map(with_text, table.rows))
-
-
-def _as_list(cell: Any, key: str) -> list[Any]:
-    value = parse_json(cell) if isinstance(cell, str) and cell.startswith("[") else cell
-    if not isinstance(value, list):
-        raise ValueError(f"its {excerpt(key)} is not a list, but {excerpt(cell_text(cell))}")
-    return value
 
 
 def _tag_names(schema: Any, key: str) -> list[str]:

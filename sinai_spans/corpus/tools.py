@@ -7,7 +7,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import IO, Literal, cast, get_args
 
-from sinai_spans.corpus import conll, doccano, label_studio
+from sinai_spans.corpus import conll
+from sinai_spans.corpus.annotation_tools import doccano_records, label_studio_records
 from sinai_spans.corpus.labelled import ParsedPosts, Unit, document_cell, is_inside_word, trimmed
 from sinai_spans.corpus.reading import stray_offsets
 from sinai_spans.corpus.tokens import text_of
@@ -148,15 +149,16 @@ def _write_records(file: IO[bytes], form: str, records: Iterable[Cells]) -> None
 
 def _records(posts: Sequence[Post], target: Target, unit: Unit | None) -> Iterator[Cells]:
     if target == "doccano":
-        return doccano.records(posts, unit)
+        return doccano_records(posts, unit)
     if target == "label-studio":
-        return label_studio.records(posts)
+        return label_studio_records(posts)
     return map(_token_record, posts) if target == "tokens" else _offset_records(posts, is_semeval=target == "semeval")
 
 
 def _token_record(post: Post) -> Cells:
     words, spans = conll.tagged_words(post, labels=True)
-    return {"tokens": [word.text for word in words], "ner_tags": spans_to_bio(spans, len(words))} | document_cell(post)
+    tokens = [word.text for word in words]
+    return {"tokens": tokens, "ner_tags": spans_to_bio(spans, len(words))} | document_cell(post.document)
 
 
 def _offset_records(posts: Sequence[Post], *, is_semeval: bool) -> Iterator[Cells]:

@@ -8,7 +8,7 @@ from defusedxml.ElementTree import fromstring
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from sinai_spans.corpus.label_studio import result
+from sinai_spans.corpus.annotation_tools import label_studio_result
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
 from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan
@@ -87,7 +87,7 @@ def label_studio_routes(service: Service) -> APIRouter:
         results = []
         for span in found.spans:
             labelled = LabelledSpan(span.start, span.end, project.label(span.label))
-            region = result(labelled, found.text, project.from_name, project.to_name)
+            region = label_studio_result(labelled, found.text, project.from_name, project.to_name)
             results.append(region | {"id": f"span-{span.start}", "score": span.score})
         return {"model_version": service.version, "score": found.score, "result": results}
 

@@ -300,6 +300,9 @@ class Header:
     last_line: int = 0
     delimiter: str = ""
 
+    def has_names(self, is_header: IsHeader) -> bool:
+        return is_header(set(map(fold_name, self.cells)))
+
     @property
     def width(self) -> int:
         """Up to its last filled cell."""
@@ -370,7 +373,7 @@ def choose_header(rows: Sequence[Header], request: Request) -> tuple[Header, str
     if request.expects == "no-header":
         delimiter = _likeliest(rows).delimiter
         return next(row for row in rows if row.delimiter == delimiter), ""
-    named = (row for row in rows if request.is_header(set(map(fold_name, row.cells))))
+    named = (row for row in rows if row.has_names(request.is_header))
     header = next((row for row in named if not (row.above and row.may_be_post and _rival(row, rows))), None)
     if header is None:
         return _likeliest(rows), ""

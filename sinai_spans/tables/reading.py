@@ -21,7 +21,7 @@ from typing import IO, Any, NoReturn
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.bytes import is_pipe, is_plain_file, read_blocks, sample_beyond_ascii
 from sinai_spans.io.text import Damaged, TextStream
-from sinai_spans.tables.column_layout import looks_like_column_file
+from sinai_spans.tables.column_file import looks_like_column_file
 from sinai_spans.tables.columns import (
     Keys,
     TextColumn,
@@ -284,7 +284,7 @@ def _table_or_lines(stream: TextStream, request: Request) -> str:
     """A header that names the text is a table's signature. A `.txt` file is lines unless columns are asked for."""
     top = split_top_rows(stream.head)
     header = choose_header(top, request)[0] if top else None
-    if header is None or not request.is_header(set(map(fold_name, header.cells))):
+    if header is None or not header.has_names(request.is_header):
         return "lines"
     if header.above and (header.width == 1 or not header.fits_rows_below):
         return "lines"

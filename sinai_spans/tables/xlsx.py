@@ -26,7 +26,7 @@ from sinai_spans.errors import InputError, excerpt
 from sinai_spans.io.files import MAX_XLSX_BYTES
 from sinai_spans.io.text import encodable
 from sinai_spans.tables import reading
-from sinai_spans.tables.columns import Header, choose_header, fold_name, listing, top_rows
+from sinai_spans.tables.columns import Header, choose_header, listing, top_rows
 from sinai_spans.tables.rows import HEADER_SEARCH_ROWS, BadRow, Request, Row, Shape, Table, cell_text, keyed, to_json
 from sinai_spans.tables.writing import Output
 
@@ -45,7 +45,6 @@ class _Sheet(NamedTuple):
     title: str
     header: Header
     warning: str  # about the header
-    has_wanted_names: bool
     rows: Iterator[Numbered]  # below the header
     stated_rows: int
 
@@ -95,9 +94,8 @@ def _filled_sheets(file: IO[bytes], request: Request) -> Iterator[_Sheet]:
         candidates = top_rows((list(map(cell_text, cells)), number, number) for number, cells in top)
         if candidates:
             header, warning = choose_header(candidates, request)
-            has_wanted_names = request.is_header(set(map(fold_name, header.cells)))
             below = [(number, cells) for number, cells in top if number > header.sheet_row]
-            yield _Sheet(sheet.title, header, warning, has_wanted_names, chain(below, rows), stated_rows)
+            yield _Sheet(sheet.title, header, warning, chain(below, rows), stated_rows)
 
 
 def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
@@ -111,7 +109,7 @@ def _choose(sheets: list[_Sheet], request: Request) -> _Sheet:
             if sheet.title.casefold() == request.sheet.casefold():
                 return sheet
         raise InputError(f"{source} has no sheet {excerpt(request.sheet)} with rows. Its sheets are {titles}.")
-    fitting = [sheet for sheet in sheets if sheet.has_wanted_names]
+    fitting = [sheet for sheet in sheets if sheet.header.has_names(request.is_header)]
     chosen = fitting[0] if fitting else max(sheets, key=lambda sheet: sheet.header.width)
     if len(fitting) > 1:
         message = "%s: only the sheet %s is read, though there are posts in %s too. Choose with --sheet."

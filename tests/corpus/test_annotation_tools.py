@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans import InputError, read_corpus
-from sinai_spans.corpus import doccano
+from sinai_spans.corpus import annotation_tools
 from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.spans import LabelledSpan
@@ -29,9 +29,9 @@ def marked(path, **options):
 def test_utf16_offsets_are_those_of_the_encoded_text(text, data):
     start = data.draw(st.integers(0, len(text) - 1))
     spans = (LabelledSpan(start, data.draw(st.integers(start + 1, len(text)))),)
-    ((first, stop, _),) = in_utf16 = doccano.to_utf16(spans, text)
+    ((first, stop, _),) = in_utf16 = annotation_tools.to_utf16(spans, text)
     assert text.encode("utf-16-le")[2 * first : 2 * stop].decode("utf-16-le") == text[start : spans[0].end]
-    assert doccano.from_utf16(in_utf16, text) == spans
+    assert annotation_tools.from_utf16(in_utf16, text) == spans
 
 
 @pytest.mark.parametrize("ending", ["", " here"])

@@ -9,7 +9,7 @@ import pytest
 from sinai_spans import InputError
 from sinai_spans.corpus import conll
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.tables.column_layout import looks_like_column_file
+from sinai_spans.tables.column_file import looks_like_column_file
 from sinai_spans.tables.reading import read_texts
 
 TOKENS = ["Ann", "Bo", "Li", "can't", "#", "New\xa0York"]

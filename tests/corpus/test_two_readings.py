@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus import conll, doccano
+from sinai_spans.corpus import annotation_tools, conll
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.spans import LabelledSpan, Post
 from sinai_spans.tables.column_file import sentences
@@ -117,9 +117,9 @@ def test_tokens_come_back_from_a_spreadsheet(tokens):
 @given(st.text("a \U0001f600", max_size=12), st.data())
 def test_utf16_offsets_are_those_of_the_encoded_text(text, data):
     start, end = sorted(data.draw(st.integers(0, len(text))) for _ in range(2))
-    (span,) = doccano.to_utf16((LabelledSpan(start, end),), text)
+    (span,) = annotation_tools.to_utf16((LabelledSpan(start, end),), text)
     assert span[:2] == tuple(len(text[:offset].encode("utf-16-le")) // 2 for offset in (start, end))
-    assert doccano.from_utf16((span,), text) == (LabelledSpan(start, end),)
+    assert annotation_tools.from_utf16((span,), text) == (LabelledSpan(start, end),)
 
 
 @pytest.mark.parametrize("kept", [slice(None), slice(0, 3), slice(0, 4)])

@@ -12,8 +12,7 @@ from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.spans import Post
-from sinai_spans.tables.column_file import sentences
-from sinai_spans.tables.column_layout import looks_like_column_file
+from sinai_spans.tables.column_file import looks_like_column_file, sentences
 from sinai_spans.text.analyzer import Analyzer
 from sinai_spans.text.tags import WordSpan
 
@@ -71,7 +70,7 @@ def test_a_column_file_gains_one_column(cli, capitals, tmp_path, name, content, 
 def test_a_tagged_treebank_reads_back_with_its_gold_and_its_predictions(cli, capitals, tmp_path):
     cli("detect", "--input", CASES / "treebank.conllu", "--output", output := tmp_path / "a.conllu")
     assert read_posts(output, ReadOptions(tag_column=10)) == read_posts(CASES / "treebank.conllu")
-    assert read_posts(output, ReadOptions(tag_column=-1))[0].spans == ((0, 3, "NAME"), (10, 14, "NAME"))
+    assert read_posts(output, ReadOptions(tag_column=11))[0].spans == ((0, 3, "NAME"), (10, 14, "NAME"))
 
 
 @given(st.lists(st.sampled_from(["a\tO\n", "#\tB-X\r\n", "b c\tI-X\n", "\n", "-DOCSTART-\tO\n", "\n# a b c\n"])))
