@@ -9,8 +9,15 @@ from adapt_tables import adapt_tables
 from model_tables import accuracy_tables, speed_tables, table
 
 from sinai_spans.evaluation.results import Cell, ResultTable
-from sinai_spans.experiments.run import FULL, ExperimentResult, make_plan, read_result
-from sinai_spans.experiments.tables import departures, interval_of, used_rater_files
+from sinai_spans.experiments.run import (
+    FULL,
+    ExperimentResult,
+    departures,
+    interval_of,
+    make_plan,
+    read_result,
+    used_rater_files,
+)
 from sinai_spans.families.table import FAMILIES
 from sinai_spans.io.files import read_json, write_text
 from sinai_spans.io.text import read_text

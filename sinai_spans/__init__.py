@@ -1,6 +1,6 @@
 """Find which characters of a comment make it toxic."""
 
-from sinai_spans.api import adapt, evaluate, read_corpus, train
+from sinai_spans.api import adapt, audit, evaluate, read_corpus, train
 from sinai_spans.detector import BatchDetector, Detector, load
 from sinai_spans.errors import InputError
 from sinai_spans.policy import Policy
@@ -15,6 +15,7 @@ __all__ = [
     "Policy",
     "Span",
     "adapt",
+    "audit",
     "evaluate",
     "load",
     "read_corpus",

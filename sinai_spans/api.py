@@ -1,4 +1,4 @@
-"""Reading corpora, training, evaluating and adapting. Each imports its work when called, so the package loads fast."""
+"""The public functions. Each imports its work when it is called, so that the package loads fast."""
 
 import logging
 import os
@@ -7,21 +7,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Union
+from typing import TYPE_CHECKING, Any, Literal, Union, cast
 
 from sinai_spans.detector import Detector, load, model_of, open_detector
-from sinai_spans.errors import InputError
-from sinai_spans.io.files import as_paths, protect
+from sinai_spans.errors import InputError, require_training_extra
+from sinai_spans.io.files import protect, writable, write_text
+from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CONFIG_FILE
-from sinai_spans.policy import Mode, PolicySource, as_policy
+from sinai_spans.policy import Mode, Policy, PolicySource, as_policy
+from sinai_spans.spans import JudgedPost, Post
 
 if TYPE_CHECKING:
+    import pandas
     from flair.embeddings import TokenEmbeddings
     from flair.models import SequenceTagger
 
     from sinai_spans.corpus.corpus import Corpus
-    from sinai_spans.spans import Post
-
 
 _Path = str | os.PathLike[str]
 _Posts = _Path | Iterable[Any]
@@ -83,6 +84,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     start_from: _Model | None = None,
     embeddings: "TokenEmbeddings | None" = None,
+    folds: int | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
     replay: _Path | None = None,
     resume: bool = False,
     cache: _Path | None = None,
@@ -102,6 +105,8 @@ def train(
         settings: What `--set` would give, such as `{"epochs": 5}`.
         start_from: A model whose weights training starts from: one of ours, or a Flair tagger.
         embeddings: Frozen Flair embeddings, or a stack of them, in place of a BiLSTM-CRF recipe's own.
+        folds: Cross-validate on this many folds first. `output` also gets `folds.json` and `predictions.jsonl`.
+        sweep: Values to try, such as `{"learning_rate": [3e-5, 1e-4]}`. The combination that is best on dev is kept.
         replay: In place of `dev`, a model whose schedule is repeated.
         resume: Go on from the last checkpoint in `output`, if there is one.
         cache: The folder for features. By default it is `SINAI_SPANS_CACHE`, or else `~/.cache/sinai-spans`.
@@ -116,29 +121,30 @@ def train(
     """
     from sinai_spans.corpus.corpus import several
     from sinai_spans.corpus.labelled import ReadOptions
-    from sinai_spans.training import run
     from sinai_spans.training.data import open_source
     from sinai_spans.training.recipe import load_recipe
+    from sinai_spans.training.series import Series
 
-    if not isinstance(recipe, str | os.PathLike):
-        raise InputError(f"A {type(recipe).__name__} is not a recipe. Name one, and give any changes as `settings`.")
-    values = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in (settings or {}).items()}
+    loaded = load_recipe(recipe, settings or {})
     reading = ReadOptions(tag_column=tag_column)
     is_new = not Path(output, CONFIG_FILE).expanduser().exists()
+    sources = [open_source(source, reading) for source in several(train)]
+    options = {
+        "cache": _cache_folder(cache),
+        "dev_file": None if dev is None else open_source(dev, reading),
+        "replay": None if replay is None else Path(replay).expanduser(),
+        "resume": resume,
+        "start_from": start_from,
+        "embeddings": embeddings,
+        "trust_pickle": trust_pickle,
+    }
     with _progress_in_notebook():
-        run.train(
-            load_recipe(os.fspath(recipe), values),
-            [open_source(source, reading) for source in several(train)],
-            Path(output).expanduser(),
-            cache=Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser(),
-            dev_file=None if dev is None else open_source(dev, reading),
-            replay=None if replay is None else Path(replay).expanduser(),
-            resume=resume,
-            start_from=start_from,
-            embeddings=embeddings,
-            trust_pickle=trust_pickle,
-        )
+        Series(sources, options, sweep=sweep or {}, folds=folds).train(loaded, Path(output).expanduser())
     return load(output, trust_pickle=trust_pickle or is_new)  # a pickle that this call wrote needs no trust
+
+
+def _cache_folder(cache: _Path | None = None) -> Path:
+    return Path(cache or os.environ.get("SINAI_SPANS_CACHE") or USER_CACHE).expanduser()
 
 
 @contextmanager
@@ -220,16 +226,31 @@ def evaluate(
         >>> sinai_spans.evaluate([["B-PER", "O"], ["O"]], predictions=[["B-PER", "O"], ["O"]])["span_f1"]
         1.0
     """
-    from sinai_spans.corpus.corpus import several
+    from sinai_spans.corpus.corpus import open_corpus, several
     from sinai_spans.corpus.labelled import ReadOptions
-    from sinai_spans.evaluation.evaluate import Evaluation, RunSource, evaluate_and_report
+    from sinai_spans.evaluation import results, runs
     from sinai_spans.metrics import ThresholdLimits
 
     choice, opened = model_of(model, trust_pickle=trust_pickle)
-    rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
+    rules = _policy_of(model, policy).overridden(mode, threshold)
+    limits = ThresholdLimits(min_precision, max_false_alarms)
+    columns = [by] if isinstance(by, str) else by
+    corpora = several(train)
     page = None if report is None else Path(report).expanduser()
-    if isinstance(policy, str | os.PathLike):
-        protect(page, *as_paths(policy))
+    seeds = runs.seed_choices(choice)
+    if seeds and (page or limits or columns):
+        first = next(iter(seeds.values())).name
+        raise InputError(f"--report, --by and recommendations are about one model. Name one seed, such as {first}.")
+    if limits and level == "spans":
+        raise InputError("--min-precision and --max-false-alarms are about whole posts. Leave out --level spans.")
+    if corpora and not page:
+        raise InputError("--train adds a table to the report. Add --report FILE.html, or use `analyze`.")
+    if predictions is not None:
+        runs.refuse_options_of_a_model(choice, rules, opened)
+    if page:
+        protect(page, choice.path, *runs.input_files([policy, *corpora, predictions, gold]))
+        writable(page)
+
     reading = ReadOptions(
         column=column,
         label_column=label_column,
@@ -237,17 +258,78 @@ def evaluate(
         drop_empty_raters=drop_empty_raters,
         tag_column=tag_column,
     )
-    evaluation = Evaluation(
-        reading=reading,
-        level=level,
-        mode=mode,
-        by=[by] if isinstance(by, str) else by,
-        limits=ThresholdLimits(min_precision, max_false_alarms),
-        label_map=label_map,
-        training=several(train),
-    )
-    candidate = RunSource(choice, predictions, rules.overridden(mode, threshold), opened)
-    return evaluate_and_report(evaluation, gold, candidate, page)
+    training = [post for source in corpora for post in open_corpus(source, reading)]
+    level = "posts" if limits else level
+    corpus = runs.read_gold(gold, reading, level, [choice if predictions is None else predictions])
+    is_judged = level == "posts" or (level is None and corpus.is_judged)
+    if is_judged and training:
+        raise InputError("--train is about entities, and this gold judges whole posts. Leave it out.")
+    if is_judged and predictions is not None:
+        raise InputError("Posts that are judged as a whole need a model: a predictions file holds no scores.")
+    groups = results.groups_of(corpus, columns)
+    rules = rules.overridden(mode or (None if is_judged else "benchmark"), None)
+
+    def scored(chosen: ModelChoice) -> tuple[runs.Run, dict[str, Any]]:
+        if predictions is None:
+            run = runs.model_run(chosen, corpus.posts, rules, opened)
+        else:
+            run = runs.predictions_run(predictions, corpus)
+        (run,) = runs.in_gold_labels([run], corpus, label_map)
+        if is_judged:
+            return run, results.post_results(cast("Corpus[JudgedPost]", corpus), run, groups, limits)
+        results.warn_of_wrong_mode(corpus, run)
+        return run, results.span_results(corpus, run, groups)
+
+    if seeds:
+        return results.over_seeds({seed: scored(chosen)[1] for seed, chosen in seeds.items()})
+    run, figures = scored(choice)
+    if page:
+        from sinai_spans.evaluation.report import post_report, span_report
+
+        judged = cast("Corpus[JudgedPost]", corpus)
+        write_text(
+            page, post_report(judged, run, figures) if is_judged else span_report(corpus, run, figures, training)
+        )
+    return figures
+
+
+def _policy_of(model: object, policy: PolicySource) -> Policy:
+    return model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
+
+
+def audit(
+    corpus: _Posts, recipe: _Path = "ner", settings: Mapping[str, Any] | None = None, *, folds: int = 3
+) -> "pandas.DataFrame":
+    """Rank the labels of a corpus that are probably wrong, by training a model for each fold.
+
+    Args:
+        corpus: A `Corpus`, or anything that `read_corpus` takes.
+        recipe: The name of a packaged recipe, or the path of a TOML file.
+        settings: What `--set` would give, such as `{"encoder": "FacebookAI/roberta-base"}`.
+        folds: The number of folds. More take longer, and each model learns from more of the corpus.
+
+    Returns:
+        A row for each suspect, with the likeliest error first. The columns are `post` (from 1), `start`, `end`, `text`,
+        `kind`, `gold_label`, `suggested_label`, `score` and `context`. The kinds are `unmarked`, `not an entity`,
+        `label` and `boundary`.
+
+    Raises:
+        InputError: The recipe, a setting or the data is wrong, or there are fewer documents than folds.
+
+    Example:
+        >>> sinai_spans.audit("train.conll").head(50)
+    """
+    require_training_extra("audit", "pandas")
+    import pandas
+
+    from sinai_spans.corpus.corpus import open_corpus
+    from sinai_spans.evaluation.audit import Suspect, audit_corpus
+    from sinai_spans.training.recipe import load_recipe
+
+    loaded = load_recipe(recipe, settings or {})
+    with _progress_in_notebook():
+        suspects = audit_corpus(open_corpus(corpus), loaded, folds, _cache_folder())
+    return pandas.DataFrame(suspects, columns=list(Suspect._fields))
 
 
 def adapt(
@@ -290,7 +372,7 @@ def adapt(
 
     choice, _ = model_of(model)
     choice = replace(choice, threads=threads) if threads is not None else choice
-    rules = model.policy if isinstance(model, Detector) and policy is None else as_policy(policy)
+    rules = _policy_of(model, policy)
     folder = Path(output).expanduser()
     adapt_model(
         posts,

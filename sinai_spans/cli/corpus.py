@@ -1,4 +1,4 @@
-"""`corpus fetch`, `check`, `convert` and `export`."""
+"""`corpus fetch`, `check`, `audit`, `convert` and `export`."""
 
 import logging
 from dataclasses import asdict
@@ -7,19 +7,24 @@ from typing import Annotated
 
 import typer
 
-from sinai_spans.api import read_corpus
+from sinai_spans import api
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus import task
 from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.corpus.labelled import ReadOptions, Unit
 from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.corpus.tools import Target, check_file, convert_corpus, overlaps, target_of
+from sinai_spans.errors import InputError
+from sinai_spans.io.files import writable
 from sinai_spans.io.terminal import printable
 from sinai_spans.moderator.train.fetch import fetch_recipe_sources
 from sinai_spans.spans import DEFAULT_LABEL
+from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Shape, suffix_of
+from sinai_spans.tables.writing import open_output, write_table
+from sinai_spans.training.recipe import split_override
 
 log = logging.getLogger(__name__)
-app = shell.new_app("Fetch, check and convert labelled posts.")
+app = shell.new_app("Fetch, check, audit and convert labelled posts.")
 ROWS_SHOWN = 10
 Labels = Annotated[bool, typer.Option("--labels", help="In CoNLL, keep the exact edges of toxic spans.")]
 
@@ -77,6 +82,31 @@ def check(
 
 
 @app.command()
+def audit(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    output: Annotated[Path, typer.Option(metavar="FILE.csv", help="The table of suspects, in any table's format.")],
+    recipe: Annotated[str, typer.Option(metavar="NAME", help="What to train on each fold.")] = "ner",
+    overrides: options.Overrides = None,
+    folds: Annotated[int, typer.Option(metavar="N", help="The number of models to train.")] = 3,
+    tag_column: options.TagColumn = None,
+) -> None:
+    """Rank the labels that are probably wrong, by models that did not learn from them."""
+    form = SUFFIXES.get(suffix_of(output.name))
+    if form not in TABLE_FORMATS:
+        raise InputError(f"The suspects are a table. End the name of --output in one of: {', '.join(TABLE_FORMATS)}.")
+    shell.protect(output, *corpus_files(file))
+    corpus = api.read_corpus(file, level="spans", tag_column=tag_column)
+    writable(output)
+    suspects = api.audit(corpus, recipe, dict(map(split_override, overrides or [])), folds=folds)
+    with open_output(output, form) as table:
+        write_table(
+            table, form, Shape({name: name for name in suspects}), ((row, {}) for row in suspects.to_dict("records"))
+        )
+    counts = "".join(f", {count:,} {kind}" for kind, count in suspects["kind"].value_counts().items())
+    print(f"Wrote {output}: {len(suspects):,} suspects{counts}. The likeliest errors are first.")
+
+
+@app.command()
 def export(
     file: Annotated[Path, typer.Argument(metavar="FILE")],
     output: Annotated[Path | None, typer.Option(metavar="FILE.conll", help="Write here, not to stdout.")] = None,
@@ -115,7 +145,7 @@ def convert(
     """Write labelled posts in another format, and say what it cannot hold."""
     target = target or target_of(output)
     shell.protect(output, *corpus_files(file))
-    corpus = read_corpus(
+    corpus = api.read_corpus(
         file,
         label_map=options.parse_label_map(label_map),
         level="spans",

@@ -11,8 +11,6 @@ from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.experiments import run
 from sinai_spans.experiments.run import ENTITY_CORPORA, ExperimentResult, Splits, Workspace, run_experiment
-from sinai_spans.experiments.tables import demonstration_table, results_table, seeds_table
-from sinai_spans.training.recipe import parse_seeds
 
 log = logging.getLogger(__name__)
 app = shell.new_app("")
@@ -58,7 +56,7 @@ def experiments(
         wanted = run.make_plan(names or [], overrides or [])
         splits = {item.recipe.name: _splits_of(item, data or Path("corpus")) for item in wanted}
     if seeds is not None:
-        wanted = [item.with_seed(seed) for item in wanted for seed in parse_seeds(seeds)]
+        wanted = [item.with_seed(seed) for item in wanted for seed in options.parse_seeds(seeds)]
 
     workspace = Workspace(runs, results or runs / "results", cache)
     by_protocol: dict[str, list[ExperimentResult]] = {}
@@ -73,9 +71,11 @@ def experiments(
     finished = [result for group in by_protocol.values() for result in group]
     if finished:
         recipes = {item.name: item.default for item in wanted}
-        shell.print_tables({"results": demonstration_table(finished) if sample else results_table(finished, recipes)})
+        shell.print_tables(
+            {"results": run.demonstration_table(finished) if sample else run.results_table(finished, recipes)}
+        )
         if seeds:
-            shell.print_tables({"seeds": seeds_table(by_protocol)})
+            shell.print_tables({"seeds": run.seeds_table(by_protocol)})
         print(f'Try a model: sinai-spans detect --model {runs / finished[-1].recipe} "You idiot."')
     if failed:
         raise InputError(f"Not finished, for the reasons above: {', '.join(failed)}.")

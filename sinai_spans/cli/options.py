@@ -87,6 +87,15 @@ def choose_policy(
     return stored.overridden(mode, threshold)
 
 
+def parse_seeds(text: str | None) -> list[int]:
+    """Read `--seeds`, if it is given."""
+    parts = (text or "").replace(",", " ").split()
+    seeds = [int(part) for part in parts if part.isdecimal() and int(part) < 2**32]
+    if text is not None and len(set(seeds)) < max(len(parts), 2):
+        raise InputError(f"--seeds takes two or more different whole numbers, such as 1,2,3, not {excerpt(text)}.")
+    return seeds
+
+
 def parse_label_map(pairs: list[str] | None) -> dict[str, str]:
     """Read pairs such as `PER=person`.
 

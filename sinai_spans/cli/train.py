@@ -1,10 +1,6 @@
 """The commands that write a model: `train`, `adapt` and `export`."""
 
 import logging
-import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,28 +10,14 @@ from sinai_spans.cli import options, shell
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.task import sample_posts
 from sinai_spans.errors import InputError
-from sinai_spans.io.files import write_json
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import Config
 from sinai_spans.models.folder import describe_distance
-from sinai_spans.models.settings import dev_figure
 from sinai_spans.moderator.adapt.run import adapt_model, figures_table
-from sinai_spans.tables.reading import STDIN, read_texts
-from sinai_spans.training import run
+from sinai_spans.tables.reading import read_texts
 from sinai_spans.training.data import open_source
 from sinai_spans.training.export import export_for_transformers, export_model
-from sinai_spans.training.recipe import (
-    FORMAT_VERSION,
-    SEEDS_FILE,
-    Recipe,
-    load_recipe,
-    parse_seeds,
-    recipe_names,
-    split_override,
-    spread,
-    with_seed,
-)
-from sinai_spans.training.run import train_grid
+from sinai_spans.training.recipe import load_recipe, recipe_names, split_override
+from sinai_spans.training.series import Series
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +41,11 @@ def train(
     ] = None,
     overrides: options.Overrides = None,
     seeds: options.Seeds = None,
+    folds: Annotated[int | None, typer.Option(metavar="N", help="Also cross-validate, by document.")] = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option("--sweep", metavar="KEY=A,B", help="Try each value and keep the best on dev. Repeat for more."),
+    ] = None,
     trust_pickle: options.TrustPickle = False,
     grid: options.Grid = False,
     cache: options.Cache = options.DEFAULT_CACHE,
@@ -67,67 +54,28 @@ def train(
 ) -> None:
     """Train a recipe into a model folder."""
     loaded = load_recipe(recipe, overrides or [])
-    given = {split_override(item)[0] for item in overrides or []}
-    if grid and (replay or "learning_rate" in given):
-        raise InputError("--grid chooses the rate on --dev. It goes with neither --replay nor --set learning_rate.")
+    swept = [split_override(item, "--sweep") for item in sweeps or []]
+    given = [split_override(item)[0] for item in overrides or []] + [key for key, _ in swept]
+    if grid and "learning_rate" in given:
+        raise InputError("--grid chooses the rate on --dev, so it does not go with --set learning_rate.")
     if seeds is not None and "seed" in given:
         raise InputError("Give --seeds or --set seed, not both.")
+    if any(given.count(key) > 1 for key, _ in swept):
+        raise InputError("A setting that is swept takes all its values in one --sweep, and no --set.")
+    sweep = {key: values.split(",") for key, values in swept}
     reading = ReadOptions(tag_column=tag_column)
     renamed = options.parse_label_map(label_map)
-    with ExitStack() as stack:
-        sources = [open_source(stack.enter_context(_rereadable(path)), reading, renamed) for path in files]
-        dev_source = open_source(stack.enter_context(_rereadable(dev)), reading, renamed) if dev else None
-        stack.enter_context(_hint_on_interrupt())
-
-        def train_into(folder: str, recipe: Recipe) -> float | None:
-            trainer: Callable[..., Config] = train_grid if grid else run.train
-            config = trainer(
-                recipe,
-                sources,
-                output / folder,
-                cache=cache,
-                dev_file=dev_source,
-                replay=replay and replay / folder,
-                resume=resume,
-                start_from=start_from,
-                trust_pickle=trust_pickle,
-            )
-            figure = config.outcome.dev_f1
-            print(f"Saved {output / folder}" + ("" if figure is None else f": {dev_figure(config.settings, figure)}"))
-            return figure
-
-        if seeds is None:
-            train_into(".", loaded)
-        else:
-            figures = {seed: train_into(f"seed-{seed}", with_seed(loaded, seed)) for seed in parse_seeds(seeds)}
-            _report_seeds(output, {seed: figure for seed, figure in figures.items() if figure is not None})
-
-
-def _report_seeds(output: Path, figures: dict[int, float]) -> None:
-    """A replayed run has no dev figure."""
-    if figures:
-        mean, deviation = spread(list(figures.values()))
-        record = {"format_version": FORMAT_VERSION, "dev_f1": figures, "mean": mean, "standard_deviation": deviation}
-        write_json(output / SEEDS_FILE, record)
-        print(f"Over {len(figures)} seeds: mean {mean:.4f}, standard deviation {deviation:.4f}")
-
-
-@contextmanager
-def _rereadable(path: Path) -> Iterator[Path]:
-    """Training hashes its files after it has read them, so stdin is copied to one."""
-    if path != STDIN:
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "stdin"
-        copy.write_bytes(sys.stdin.buffer.read())
-        yield copy
-
-
-@contextmanager
-def _hint_on_interrupt() -> Iterator[None]:
+    sources = [open_source(path, reading, renamed) for path in files]
+    run_options = {
+        "cache": cache,
+        "dev_file": dev and open_source(dev, reading, renamed),
+        "replay": replay,
+        "resume": resume,
+        "start_from": start_from,
+        "trust_pickle": trust_pickle,
+    }
     try:
-        yield
+        Series(sources, run_options, options.parse_seeds(seeds), sweep, grid, folds, print).train(loaded, output)
     except KeyboardInterrupt:
         log.info("Stopped. The same command with --resume goes on from the last checkpoint.")
         raise

@@ -9,8 +9,9 @@ import logging
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from statistics import fmean
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, TypeVar, get_args
 
 from sinai_spans.corpus.corpus import Corpus
 from sinai_spans.evaluation.results import Cell, ResultTable
@@ -18,6 +19,7 @@ from sinai_spans.evaluation.runs import Run, decode_all
 from sinai_spans.metrics import Counts, f1_by_post, has_labels, span_f1, span_pairs
 from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_to_ranges
 from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.tags import WordSpan
 
 log = logging.getLogger(__name__)
 PAPER_WORDS = Analyzer("whitespace", lowercase=True)  # as the paper counts them
@@ -35,8 +37,10 @@ CHARACTER_TABLES = (
 Outcome = Literal["correct", "wrong_label", "wrong_boundary", "missed", "spurious"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 ERRORS = OUTCOMES[1:]
+AnySpan = TypeVar("AnySpan", LabelledSpan, WordSpan)
 
 NO_SPAN = "(no span)"
+DESCRIBED = ("gold", "gold_label", "predicted", "predicted_label")
 EXAMPLES = 5  # of each label, and of each kind of error
 CONTEXT_CHARACTERS = 30  # on each side of an error
 
@@ -59,14 +63,20 @@ def analysis_tables(
     is_labelled = has_labels(post.spans for post in posts)
     if is_labelled:
         tables["spans_by_label"] = spans_by_label(posts)
+    matches = match_spans(posts, run.annotations) if run else []
     if run and (is_labelled or training):
-        tables |= error_tables(corpus, match_spans(posts, run.annotations), training)
-        if not training:
+        tables["confusion_matrix"] = _confusion_matrix(matches)
+        tables["errors_by_label"] = _errors_by_label(matches)
+        if training:
+            tables["seen_in_training"] = _seen_and_unseen(posts, matches, training)
+        else:
             log.info("To compare the entities that were seen in training with the others, add --train FILE.")
+        tables["error_examples"] = _examples(corpus, matches)
     if not is_labelled:
         tables |= _corpus_tables(posts)
     if run:
         tables |= _character_errors(posts, run.predictions)
+        tables["errors"] = _every_error(posts, matches)
     if run and run.taggings:
         curve = [(cut, float(f1_by_post(posts, decode_all(run.taggings, cut)).mean())) for cut in THRESHOLDS]
         tables["f1_by_threshold"] = ResultTable("F1 against the threshold for a word", ("threshold", "f1"), curve)
@@ -78,8 +88,8 @@ def analysis_tables(
 
 
 def for_people(tables: Mapping[str, ResultTable]) -> dict[str, ResultTable]:
-    """Choose the analysis tables to show: for gold with labels, only those that go by labelled spans."""
-    left_out = CHARACTER_TABLES if "spans_by_label" in tables else ()
+    """Choose the tables to show: not the list of all errors and, for gold with labels, none that ignores them."""
+    left_out = ("errors", *(CHARACTER_TABLES if "spans_by_label" in tables else ()))
     return {name: table for name, table in tables.items() if name not in left_out}
 
 
@@ -171,44 +181,37 @@ class SpanMatch(NamedTuple):
 
 
 def match_spans(posts: Sequence[Post], predictions: Sequence[Annotation]) -> list[SpanMatch]:
-    """Match the predicted spans of each post with its gold ones.
-
-    Spans that agree in full are matched first, then those with the same boundaries, and then those with the same label
-    that overlap, from the largest overlap down. A span that has neither right is spurious, and leaves its gold missed.
-    """
+    """Match the predicted spans of each post with its gold ones."""
     matches = []
     for index, pair in enumerate(span_pairs(posts, predictions)):
-        in_post = _match_post(index, set(pair.gold), set(pair.predicted))
+        in_post = [SpanMatch(index, *spans) for spans in match_post(set(pair.gold), set(pair.predicted))]
         matches += sorted(in_post, key=lambda match: match.span)
     return matches
 
 
-def _match_post(index: int, gold: set[LabelledSpan], predicted: set[LabelledSpan]) -> Iterator[SpanMatch]:
-    for span in gold & predicted:
-        gold.remove(span)
-        predicted.remove(span)
-        yield SpanMatch(index, span, span)
-    candidates = sorted((one, other) for one in gold for other in predicted if _may_match(one, other))
+def match_post(gold: set[AnySpan], predicted: set[AnySpan]) -> Iterator[tuple[AnySpan | None, AnySpan | None]]:
+    """Pair a post's gold and predicted spans, and take them out of the two sets.
+
+    Spans that agree in full are matched first, then those with the same boundaries, and then those with the same label
+    that overlap, from the largest overlap down. A span that has neither right is spurious, and leaves its gold missed.
+    """
+    candidates = [(span, span) for span in gold & predicted]
+    for one, other in product(sorted(gold - predicted), sorted(predicted - gold)):
+        if one[:2] == other[:2] or (one.label == other.label and _overlap(one, other) > 0):
+            candidates.append((one, other))
     for one, other in sorted(candidates, key=lambda candidate: -_overlap(*candidate)):
         if one in gold and other in predicted:
             gold.remove(one)
             predicted.remove(other)
-            yield SpanMatch(index, one, other)
-    yield from (SpanMatch(index, span, None) for span in gold)
-    yield from (SpanMatch(index, None, span) for span in predicted)
+            yield one, other
+    yield from ((span, None) for span in gold)
+    yield from ((None, span) for span in predicted)
 
 
-def _may_match(gold: LabelledSpan, predicted: LabelledSpan) -> bool:
-    if gold.label == predicted.label:
-        return gold.start < predicted.end and predicted.start < gold.end
-    return gold.start == predicted.start and gold.end == predicted.end
-
-
-def _overlap(one: LabelledSpan, other: LabelledSpan) -> float:
+def _overlap(one: AnySpan, other: AnySpan) -> float:
     """Intersection over union, which is 1 for the same boundaries."""
-    intersection = min(one.end, other.end) - max(one.start, other.start)
-    union = max(one.end, other.end) - min(one.start, other.start)
-    return intersection / union
+    starts, ends = zip(one[:2], other[:2], strict=True)
+    return (min(ends) - max(starts)) / max(max(ends) - min(starts), 1)
 
 
 def spans_by_label(posts: Sequence[Post]) -> ResultTable:
@@ -222,17 +225,6 @@ def spans_by_label(posts: Sequence[Post]) -> ResultTable:
         commonest = ", ".join(text for text, _ in counts.most_common(EXAMPLES))
         rows.append((label, counts.total(), len(counts), commonest))
     return ResultTable("Gold spans by label", ("label", "spans", "different_texts", "commonest"), rows)
-
-
-def error_tables(
-    corpus: Corpus[Post], matches: Sequence[SpanMatch], training: Sequence[Post]
-) -> dict[str, ResultTable]:
-    """Tabulate a run's `matches` on a corpus. With its `training` posts, also compare seen and unseen entities."""
-    tables = {"confusion_matrix": _confusion_matrix(matches), "errors_by_label": _errors_by_label(matches)}
-    if training:
-        tables["seen_in_training"] = _seen_and_unseen(corpus.posts, matches, training)
-    tables["error_examples"] = _examples(corpus, matches)
-    return tables
 
 
 def _confusion_matrix(matches: Sequence[SpanMatch]) -> ResultTable:
@@ -310,12 +302,29 @@ def _examples(corpus: Corpus[Post], matches: Sequence[SpanMatch]) -> ResultTable
     rows: list[list[Cell]] = []
     for outcome in ERRORS:
         for match, times in commonest_errors(corpus.posts, matches, outcome)[:EXAMPLES]:
-            start = max(match.span.start - CONTEXT_CHARACTERS, 0)
-            context = _text(corpus.posts[match.post_index], LabelledSpan(start, match.span.end + CONTEXT_CHARACTERS))
             spans = described(corpus.posts, match).values()
-            rows.append([outcome, times, *spans, corpus.place(match.post_index), context])
-    columns = ("error", "times", "gold", "gold_label", "predicted", "predicted_label", "first_at", "context")
-    return ResultTable("The commonest errors of each kind", columns, rows)
+            rows.append([outcome, times, *spans, corpus.place(match.post_index), _context(corpus.posts, match)])
+    return ResultTable("The commonest errors of each kind", ("error", "times", *DESCRIBED, "first_at", "context"), rows)
+
+
+def _every_error(posts: Sequence[Post], matches: Sequence[SpanMatch]) -> ResultTable:
+    rows = [
+        [
+            match.post_index + 1,
+            *match.span[:2],
+            match.outcome,
+            *described(posts, match).values(),
+            _context(posts, match),
+        ]
+        for match in matches
+        if match.outcome != "correct"
+    ]
+    return ResultTable("Every error", ("post", "start", "end", "error", *DESCRIBED, "context"), rows)
+
+
+def _context(posts: Sequence[Post], match: SpanMatch) -> str:
+    start = max(match.span.start - CONTEXT_CHARACTERS, 0)
+    return _text(posts[match.post_index], LabelledSpan(start, match.span.end + CONTEXT_CHARACTERS))
 
 
 def _text(post: Post, span: LabelledSpan) -> str:

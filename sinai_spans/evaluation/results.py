@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sinai_spans import metrics
+from sinai_spans.corpus.corpus import Corpus
 from sinai_spans.evaluation.runs import Run
 from sinai_spans.metrics import (
     Flags,
@@ -40,6 +42,17 @@ RATE_MEANINGS = {
     "recall": "the share of toxic posts that are flagged",
     "false_alarms": "the share of clean posts that are flagged",
 }
+
+
+def groups_of(corpus: Corpus[Post], columns: Sequence[str]) -> Groups:
+    """The groups of `--by`, with each column's commonest value first."""
+    groups = {}
+    for column in columns:
+        members: dict[str, list[int]] = {}
+        for index, value in enumerate(corpus.column(column)):
+            members.setdefault(value, []).append(index)
+        groups[column] = dict(sorted(members.items(), key=lambda item: (-len(item[1]), item[0])))
+    return groups
 
 
 def span_results(posts: Sequence[Post], run: Run, groups: Groups) -> Results:
@@ -236,6 +249,22 @@ def _marked_words(posts: Sequence[JudgedPost], run: Run) -> Results | None:
         "f1": float(f1_by_post(marked, [run.predictions[index] for index in members]).mean()),
         "span_f1": metrics.span_f1(marked, [run.annotations[index] for index in members]),
     }
+
+
+def over_seeds(results_by_seed: Mapping[str, Results]) -> Results:
+    """Give each figure's mean under its usual key, with its sample `standard_deviation` and the `seeds`' own results.
+
+    A figure that any seed lacks, such as the precision of one that flags nothing, is None.
+    """
+    runs = list(results_by_seed.values())
+    means = {}
+    deviations = {}
+    for name in runs[0]:
+        if name.endswith(("f1", "precision", "recall", "auc", "false_alarms")):
+            figures = [results[name] for results in runs]
+            means[name] = None if None in figures else fmean(figures)
+            deviations[name] = None if None in figures else stdev(figures)
+    return {**means, "posts": runs[0]["posts"], "standard_deviation": deviations, "seeds": dict(results_by_seed)}
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ The gold is spans, or verdicts on whole posts. `--label-map` gives a run's label
 """
 
 import filecmp
+import json
 import logging
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -31,18 +32,18 @@ from sinai_spans.corpus.predictions import (
     read_annotations,
     without_detections,
 )
-from sinai_spans.corpus.reading import format_at, span_corpus
+from sinai_spans.corpus.reading import corpus_files, format_at, span_corpus
 from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, tokens_of
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.detector import Detector, model_of
 from sinai_spans.errors import InputError
 from sinai_spans.families.loading import load_model, read_own_config
-from sinai_spans.io.files import as_paths
+from sinai_spans.io.files import as_paths, read_json, write_text
 from sinai_spans.io.terminal import progress
 from sinai_spans.metrics import has_labels
 from sinai_spans.models.base import Model, tag_in_batches
 from sinai_spans.models.choice import ModelChoice, is_flair_tagger, names_a_model
-from sinai_spans.models.config import Epoch
+from sinai_spans.models.config import CONFIG_FILE, SEED_FOLDERS, SEEDS_FILE, Epoch
 from sinai_spans.policy import BENCHMARK, Policy
 from sinai_spans.spans import (
     Annotation,
@@ -105,6 +106,11 @@ def files_of(sources: Iterable[object]) -> list[Path]:
     return as_paths(path for path in paths if isinstance(path, str | os.PathLike))
 
 
+def input_files(sources: Iterable[object]) -> list[Path]:
+    """Every file that some corpora or runs are read from, which no output may replace."""
+    return [file for path in files_of(sources) for file in corpus_files(path)]
+
+
 @dataclass(frozen=True)
 class Run:
     """A tagger's spans for each post of a corpus.
@@ -163,6 +169,50 @@ def model_run(
     history = config.outcome.history if config else []
     annotations = [annotation_of(tagging.detection().spans) for tagging in taggings]
     return Run(choice.name, annotations, taggings, history, model, policy)
+
+
+def seed_choices(choice: ModelChoice) -> dict[str, ModelChoice]:
+    """Choose each seed's model in a folder of `train --seeds`. Any other choice has none.
+
+    Raises:
+        InputError: A seed's model is missing, or there is only one. A mean over the others could flatter.
+    """
+    folder = choice.path
+    if (folder / CONFIG_FILE).exists():
+        return {}
+    seeds = {path.name.removeprefix("seed-") for path in folder.glob(SEED_FOLDERS) if path.is_dir()}
+    if (folder / SEEDS_FILE).is_file():
+        record = read_json(folder / SEEDS_FILE)
+        seeds.update(record.get("dev_f1", ()) if isinstance(record, dict) else ())
+    folders = {seed: folder / f"seed-{seed}" for seed in sorted(filter(str.isdecimal, seeds), key=int)}
+    for seed, path in folders.items():
+        if not path.is_dir():
+            raise InputError(f"{folder} was trained with the seed {seed}, but {path.name} is missing. Restore it.")
+        if len(folders) == 1:
+            raise InputError(f"{folder} holds only one seed. Finish the training with --resume, or name {path}.")
+    return {
+        seed: replace(choice, location=path, name=str(Path(choice.name, path.name))) for seed, path in folders.items()
+    }
+
+
+def write_spans(path: Path, taggings: Iterable[Tagging]) -> None:
+    """Write a line of JSON for each post, with its text and its predicted spans."""
+    lines = []
+    for tagging in taggings:
+        spans = [span._asdict() for span in annotation_of(tagging.detection().spans)]
+        lines.append(json.dumps({"text": tagging.text, "spans": spans}) + "\n")
+    write_text(path, "".join(lines))
+
+
+def refuse_options_of_a_model(choice: ModelChoice, policy: Policy, model: Model | None) -> None:
+    """Raise InputError if a model, or an option that only a model could follow, is given beside predictions."""
+    if choice.location or choice.is_flair or model:
+        raise InputError("Give --model or --predictions, not both. `compare` takes several runs.")
+    if policy.overrules_model or policy.markup != "plain":
+        raise InputError("--policy and --markup need a model: a predictions file holds finished answers.")
+    if policy.threshold is not None or choice.panel_size is not None:
+        option = "--panel-size" if policy.threshold is None else "--threshold"
+        raise InputError(f"{option} needs --model: a predictions file holds no probabilities.")
 
 
 def predictions_run(predictions: object, gold: Corpus[Post]) -> Run:

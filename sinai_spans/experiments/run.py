@@ -1,10 +1,12 @@
-"""An experiment: plan it from the command line, train or resume it, score it on test once, and write `result.json`."""
+"""The papers' runs: plan each, train or resume it, score it on test once, write `result.json`, and tabulate them."""
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -14,8 +16,8 @@ from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.task import DEV_FILE, RATER_FOLDER, TEST, TRAIN, TRIAL, write_dev
 from sinai_spans.corpus.tokens import bio_tags, tokens_of
 from sinai_spans.errors import InputError
-from sinai_spans.evaluation.results import Results, span_results
-from sinai_spans.evaluation.runs import model_run
+from sinai_spans.evaluation.results import Cell, Results, ResultTable, span_results
+from sinai_spans.evaluation.runs import model_run, write_spans
 from sinai_spans.families.loading import read_config
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
@@ -25,8 +27,9 @@ from sinai_spans.models.config import CONFIG_FILE, Config, DataFile, Epoch, chec
 from sinai_spans.models.settings import Metric
 from sinai_spans.spans import Annotation, Post
 from sinai_spans.training.data import describe_file
-from sinai_spans.training.recipe import Recipe, flatten, load_recipe, split_override, with_seed
-from sinai_spans.training.run import train, train_grid
+from sinai_spans.training.recipe import Recipe, flatten, load_recipe, split_override, unflatten
+from sinai_spans.training.resume import is_free
+from sinai_spans.training.series import Series
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +54,13 @@ SPANS_FILE = "test.jsonl"
 
 FORMAT_VERSION = 2
 RESULT_FILE = "result.json"
+
+TASK_NOTE = "Character F1 beside the papers'. Dev is the trial file, on which the epoch was chosen."
+RATERS_NOTE = (
+    f"The raters recipes have {DEV_FILE} as dev. Contestants had neither the rater files nor the knowledge that\n"
+    "test posts had three marking raters, and the method's design was guided by a prototype's test scores."
+)
+ENTITIES_NOTE = "The wnut17 and litbank recipes are scored by exact-span F1, and have their corpus's own dev set."
 
 
 @dataclass(frozen=True)
@@ -79,9 +89,6 @@ class Splits:
             raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md names the files of {corpus}.")
         return cls(*(folder / name for name in names))
 
-    def rater_folder(self) -> Path:
-        return _in_or_beside(self.test.resolve().parent, RATER_FOLDER)
-
 
 def _in_or_beside(data: Path, name: str) -> Path:
     """Another corpus's folder stands among the task's files, or beside their folder."""
@@ -105,7 +112,7 @@ class Experiment:
         return f"{self.protocol}-seed{self.recipe.settings.seed}" if self.seeded else self.protocol
 
     def with_seed(self, seed: int) -> Self:
-        return replace(self, recipe=with_seed(self.recipe, seed), seeded=True)
+        return replace(self, recipe=self.recipe.with_seed(seed), seeded=True)
 
 
 def make_plan(names: Sequence[str], overrides: Sequence[str], *, optional: Sequence[str] = ()) -> list[Experiment]:
@@ -237,7 +244,7 @@ def run_experiment(
 ) -> ExperimentResult:
     log.info("== %s", experiment.name)
     posts = read_posts(splits.test)
-    config = _train(experiment, splits, workspace, grid=grid)
+    _train(experiment, splits, workspace, grid=grid)
     model = workspace.runs / experiment.name
     folder = workspace.results / experiment.name
     identity = sha256(model / CONFIG_FILE)
@@ -248,10 +255,10 @@ def run_experiment(
         if (earlier.model_sha256, earlier.data.test) == (identity, test):
             return earlier
     run = model_run(ModelChoice.of(model, cache=workspace.cache), posts)
-    result = make_result(experiment, config, identity, test, span_results(posts, run, {}))
+    result = make_result(experiment, read_config(model), identity, test, span_results(posts, run, {}))
     (folder / RESULT_FILE).unlink(missing_ok=True)  # so that it never stands beside another model's predictions
     if predictions.name == SPANS_FILE:
-        write_text(predictions, "".join(_span_lines(posts, run.annotations)))
+        write_spans(predictions, run.taggings)
     elif predictions.name == TAGS_FILE:
         write_text(predictions, "".join(_tag_rows(posts, run.annotations)))
     else:
@@ -269,12 +276,6 @@ def _predictions_name(experiment: Experiment, posts: Sequence[Post]) -> str:
     return SPANS_FILE if experiment.default.about.splits in ENTITY_CORPORA else FILE_NAME
 
 
-def _span_lines(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
-    """A line for each post, with its text and its predicted spans."""
-    for post, spans in zip(posts, annotations, strict=True):
-        yield json.dumps({"text": post.text, "spans": [span._asdict() for span in spans]}) + "\n"
-
-
 def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Iterator[str]:
     """A row for each token's predicted tag. It holds nothing of the corpus, so it can be published."""
     for post, spans in zip(posts, annotations, strict=True):
@@ -282,20 +283,82 @@ def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Itera
         yield "\n"
 
 
-def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool) -> Config:
+def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool) -> None:
     recipe = experiment.recipe
-    output = workspace.runs / experiment.name
-    cache = workspace.cache
     grid = grid and isinstance(recipe.settings, WordClassifierSettings)
+    sources = [splits.train]
+    options = {"cache": workspace.cache, "resume": True, "dev_file": splits.trial}
     if experiment.full:
         first = workspace.runs / replace(experiment, full=False).name
-        if grid:
-            recipe = recipe.changed({"learning_rate": read_config(first).settings.learning_rate})
-        return train(recipe, [splits.train, splits.trial], output, cache=cache, replay=first, resume=True)
-    if recipe.about.splits == "raters":
-        raters = splits.rater_folder()
-        dev = workspace.runs / DEV_FILE
-        write_dev(raters, dev)
-        return train(recipe, [raters], output, cache=cache, dev_file=dev, resume=True)
-    trainer: Callable[..., Config] = train_grid if grid else train
-    return trainer(recipe, [splits.train], output, cache=cache, dev_file=splits.trial, resume=True)
+        recipe = recipe.changed({"learning_rate": read_config(first).settings.learning_rate}) if grid else recipe
+        sources.append(splits.trial)
+        options |= {"dev_file": None, "replay": first}
+    elif recipe.about.splits == "raters":
+        sources = [_in_or_beside(splits.test.resolve().parent, RATER_FOLDER)]
+        options["dev_file"] = workspace.runs / DEV_FILE
+        write_dev(sources[0], workspace.runs / DEV_FILE)
+    Series(sources, options, grid=grid and not experiment.full).train(recipe, workspace.runs / experiment.name)
+
+
+def interval_of(result: ExperimentResult) -> str:
+    return "{:.3f}-{:.3f}".format(*result.test_f1_interval)
+
+
+def used_rater_files(result: ExperimentResult) -> bool:
+    return result.data.dev is not None and result.data.dev.name == DEV_FILE
+
+
+def results_table(results: Sequence[ExperimentResult], recipes: Mapping[str, Recipe] | None = None) -> ResultTable:
+    """`recipes` holds each run's recipe before any override. A packaged one is found by its name."""
+    notes = []
+    if any(result.metric == "f1" for result in results):
+        notes.append(TASK_NOTE)
+    if any(map(used_rater_files, results)):
+        notes.append(RATERS_NOTE)
+    if any(result.metric == "span_f1" for result in results):
+        notes.append(ENTITIES_NOTE)
+    rows: list[tuple[Cell, ...]] = []
+    for result in results:
+        dev = (result.dev_f1, result.paper_dev_f1)
+        test = (result.test_f1, interval_of(result), result.paper_test_f1)
+        rows.append((result.recipe, *dev, *test, departures(result, (recipes or {}).get(result.recipe))))
+    columns = ("recipe", "dev_f1", "paper's_dev", "test_f1", "95%_interval", "paper's_test", "unlike_the_recipe")
+    return ResultTable("\n".join(notes), columns, rows)
+
+
+def demonstration_table(results: Sequence[ExperimentResult]) -> ResultTable:
+    return ResultTable(
+        "DEMONSTRATION on a few hundred model-labelled posts, with tiny stand-in embeddings.\n"
+        "These figures show that the pipeline runs, and say nothing of its accuracy on real comments.",
+        ("recipe", "epochs", "sample_dev_f1", "sample_test_f1"),
+        [(result.recipe, result.epochs, result.dev_f1, result.test_f1) for result in results],
+    )
+
+
+def seeds_table(by_protocol: Mapping[str, Sequence[ExperimentResult]]) -> ResultTable:
+    rows: list[tuple[Cell, ...]] = []
+    for name, results in by_protocol.items():
+        if len(results) > 1:
+            dev = [result.dev_f1 for result in results if result.dev_f1 is not None]
+            test = [result.test_f1 for result in results]
+            dev_spread = (fmean(dev), stdev(dev)) if len(dev) > 1 else (None, None)
+            rows.append((name, len(results), *dev_spread, fmean(test), stdev(test)))
+    columns = "recipe", "seeds", "mean_dev_f1", "dev_deviation", "mean_test_f1", "test_deviation"
+    return ResultTable("The mean and the standard deviation over seeds", columns, rows)
+
+
+def departures(result: ExperimentResult, recipe: Recipe | None = None) -> str:
+    """Each stand-in, and each setting that differs from the recipe's and can change the weights."""
+    recipe = recipe or load_recipe(re.sub(rf"({FULL})?(-seed\d+)?$", "", result.recipe))
+    wanted = flatten(recipe.settings)
+    used = flatten(unflatten(result.settings))
+    notes = [f"stand-in {stand_in.used}" for stand_in in result.stand_ins.values()]
+    for key, value in used.items():
+        from_the_corpus = key.endswith("labels") and not wanted.get(key)
+        if value == wanted.get(key) or key in result.revisions or is_free(key) or from_the_corpus:
+            continue
+        if key == "epochs" and value < wanted[key]:
+            notes.append(f"cut to {value} of {wanted[key]} epochs")
+        else:
+            notes.append(f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+    return "; ".join(notes)

@@ -12,7 +12,7 @@ from typing import Any, Literal, Self, get_args
 
 from sinai_spans.errors import InputError, first_line, require_training_extra
 from sinai_spans.io.files import read_json, sha256
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, SCALARS_FOLDER, is_own_folder
+from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, SCALARS_FOLDER, best_so_far, is_own_folder
 from sinai_spans.models.settings import DEVICE_PATTERN, MAX_PANEL_SIZE
 
 EarlyExit = Literal["off", "safe", "fast"]
@@ -62,7 +62,7 @@ class ModelChoice:
             raise InputError(f"A {type(model).__name__} is not a model. Give a model's path, or a Flair tagger.")
         name = os.fspath(model)
         path = hub_folder(name.removeprefix(PREFIX)) if name.startswith(PREFIX) else Path(model).expanduser()
-        return cls(path.resolve(), name, **options)
+        return cls(best_so_far(path).resolve(), name, **options)
 
     @property
     def path(self) -> Path:

@@ -4,6 +4,7 @@ An older one is migrated to today's form as it is read, and so is the same recor
 checked because damaged weights, tokenizers and thresholds often load, and then give wrong scores.
 """
 
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,8 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json, sha256
 from sinai_spans.text.subwords import Layout
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 4
 ADAPTATION_VERSION = 3
 CONFIG_FILE = "config.json"
@@ -22,6 +25,7 @@ CHECKPOINT_FOLDER = "checkpoint"
 MEMBERS_FOLDER = "members"
 SCALARS_FOLDER = "tensorboard"
 SEED_FOLDERS = "seed-[0-9]*"  # in the folder that `train --seeds` writes
+SEEDS_FILE = "seeds.json"
 SettingName = Annotated[str, Field(pattern=r"^[a-z]+(\.[a-z0-9_-]+)*$")]  # which is safe as a folder's name too
 AdaptationResult = Literal["helped", "unclear", "did not help"]
 
@@ -179,6 +183,16 @@ def is_own_folder(folder: Path) -> bool:
         return False
     stored = read_json(path)
     return isinstance(stored, dict) and "format_version" in stored
+
+
+def best_so_far(folder: Path) -> Path:
+    """The folder itself or, if the run in it has not finished, the model of its best epoch so far."""
+    saved = [path.parent for path in folder.glob(f"{CHECKPOINT_FOLDER}/epoch-*/{CONFIG_FILE}")]
+    if not saved or (folder / CONFIG_FILE).exists():
+        return folder
+    best = max(saved, key=lambda path: (len(path.name), path.name))
+    log.warning("The training in %s has not finished. This is its best model so far, %s.", folder, best.name)
+    return best
 
 
 def migrate_key(key: str) -> str:

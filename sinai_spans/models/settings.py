@@ -81,6 +81,8 @@ class LabelledSettings(BaseSettings):
 
 class LoopSettings(LabelledSettings):
     epochs: PositiveInt
+    min_epoch_steps: NonNegativeInt = 0
+    min_dev_spans: NonNegativeInt = 0
     schedule_epochs: NonNegativeInt = 0
     batch_size: PositiveInt = 32
     group_size: PositiveInt = 32

@@ -27,8 +27,10 @@ from sinai_spans.models.settings import BaseSettings, LabelledSettings
 from sinai_spans.spans import DEFAULT_LABEL, JudgedPost, Post
 from sinai_spans.tables.column_file import SentenceRow
 from sinai_spans.tables.columns import listing
+from sinai_spans.tables.reading import STDIN
 from sinai_spans.text.tags import overlapped_spans
 from sinai_spans.text.words import is_blank
+from sinai_spans.training.recipe import Recipe, with_values
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +39,7 @@ HELD_OUT_SHARE = 0.1
 CHECKED_POSTS = 2000
 TOLERATED_CUTS = 0.1  # the share of spans that may cut a word. In the task's own data, 2% do.
 TOLERATED_CROSSING = 0.01  # the share of spans that a nested tagger gives up, to keep its spans in a tree
+TOLERATED_NESTING = 0.01  # the share of spans that `family = "auto"` gives up, to keep to a flat tagger
 
 
 # A path stands for its corpus under the default options. The moderator and the rater models also take special folders.
@@ -57,18 +60,25 @@ def open_source(source: CorpusSource, options: ReadOptions, label_map: LabelMap 
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if path and path.is_dir() and not label_map:
         return path
-    return relabelled(open_corpus(source, options), label_map)
+    corpus = relabelled(open_corpus(source, options), label_map)
+    return replace(corpus, path=None) if path == STDIN else corpus  # which cannot be read again for its hash
 
 
-def hold_out(sources: Sequence[PostSource]) -> tuple[list[PostSource], Corpus[Post]]:
-    """Split a tenth of each corpus off as dev. The split is the same for every seed, so that runs can be compared."""
+def hold_out(sources: Sequence[PostSource], least_spans: int = 0) -> tuple[Sequence[PostSource], Corpus[Post] | None]:
+    """Split a tenth of each corpus off as dev, unless that is too few spans. No seed changes the split."""
     kept: list[PostSource] = []
     held_out: list[Post] = []
     for source in sources:
-        train, dev = open_corpus(source).split(HELD_OUT_SHARE)
+        corpus = open_corpus(source)
+        is_one_document = len({post.document or post.text for post in corpus}) == 1
+        train, dev = (corpus, corpus[:0]) if is_one_document and least_spans else corpus.split(HELD_OUT_SHARE)
         kept.append(source if is_rater_folder(source) else train)  # the rater models leave dev posts out themselves
         held_out += dev
-    log.info("There is no --dev, so %d posts are held out to choose the epoch on.", len(held_out))
+    spans = sum(len(post.spans) for post in held_out)
+    if spans < least_spans:
+        log.info("No posts are held out, and the last epoch is kept. A tenth of them has %d spans to choose on.", spans)
+        return sources, None
+    log.info("There is no --dev, so %d posts with %d spans are held out to choose on.", len(held_out), spans)
     return kept, Corpus(held_out, [], path=dev.path if len(sources) == 1 else None, is_altered=True)
 
 
@@ -137,6 +147,22 @@ def describe_file(path: Path, posts: Sequence[Post]) -> DataFile:
 
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def for_corpus(recipe: Recipe, posts: Sequence[Post]) -> Recipe:
+    """The recipe with the corpus's labels. The family `auto` becomes `nested` if spans nest and its settings allow."""
+    settings = recipe.settings
+    if "family" in recipe.automatic and set(settings.model_dump(exclude_defaults=True)) <= set(
+        NestedSettings.model_fields
+    ):
+        gold = [[span for span in post.spans if span.label in (settings.labels or [span.label])] for post in posts]
+        if sum(len(overlapped_spans(spans)) for spans in gold) > TOLERATED_NESTING * sum(map(len, gold)):
+            log.info("The corpus has spans inside others, so the tagger is of the nested family.")
+            stated = settings.model_dump(include=recipe.stated & set(NestedSettings.model_fields))
+            settings = with_values(settings, stated | {"family": "nested"})
+    return replace(
+        recipe, settings=with_labels(settings, posts, recipe.stated), automatic=recipe.automatic - {"family"}
+    )
 
 
 def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset[str]) -> BaseSettings:
@@ -229,5 +255,5 @@ def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
             hidden.total(),
             total,
             ", ".join(f"{label} {count}" for label, count in hidden.most_common()),
-            " The recipe litbank-roberta learns nested spans." if labels else "",
+            " The recipe ner learns nested spans." if labels else "",
         )

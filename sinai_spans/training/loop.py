@@ -45,6 +45,7 @@ Batch = list[Pass]  # one step of the optimiser
 JITTER = 0.03  # of a length, so that groups differ between epochs
 
 WriteScalar = Callable[[str, float, int], None]  # a curve's name, its value, and the number of steps taken
+OnBest = Callable[[Outcome], None]
 
 
 class Loop:
@@ -62,18 +63,24 @@ class Loop:
         phases = sorted({example.phase for example in self.examples})
         self.phases = [[example for example in self.examples if example.phase == phase] for phase in phases]
         self.examples = [example for examples in self.phases for example in examples]
-        self.epoch_steps = sum(math.ceil(len(examples) / settings.batch_size) for examples in self.phases)
+        steps = sum(math.ceil(len(examples) / settings.batch_size) for examples in self.phases)
+        self.epoch_steps = max(steps, settings.min_epoch_steps)
+        self.repeats = math.ceil(self.epoch_steps / steps)  # of a small corpus in each epoch
         kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
         groups = [
             {"params": [weight for _, weight in named], "factor": settings.head_rate_factor if is_head else 1.0}
             for is_head, named in groupby(network.module.named_parameters(), lambda item: item[0].startswith("head."))
         ]
         self.optimizer = kind(groups, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
-        self.average = Average(network.module, settings.average_epochs * len(self.examples) / settings.batch_size)
+        averaged_examples = settings.average_epochs * len(self.examples) * (self.epoch_steps / steps)
+        self.average = Average(network.module, averaged_examples / settings.batch_size)
         self.checkpoints = Checkpoints(folder, network.module, self.optimizer, self.average)
 
-    def run(self, state: State, score_dev: Callable[[], float | None]) -> Outcome:
-        """Train on from `state`, and leave the model with its best epoch's weights: the last, with no dev set."""
+    def run(self, state: State, score_dev: Callable[[], float | None], on_best: OnBest | None = None) -> Outcome:
+        """Train on from `state`, and leave the model with its best epoch's weights: the last, with no dev set.
+
+        `on_best` is called while the model has the weights of a new best epoch, unless training ends with that one.
+        """
         if state.history or state.batches_done:
             self.checkpoints.restore()
             log.info("Resuming at epoch %d, batch %d", len(state.history) + 1, state.batches_done + 1)
@@ -86,10 +93,13 @@ class Loop:
                 if rate is None:
                     break
                 self._train_epoch(state, rate, epochs, write_scalar)
-                self._close_epoch(state, rate, score_dev)
+                self._close_epoch(state, rate, score_dev, on_best)
                 self._report_epoch(state, epochs, write_scalar)
         self.checkpoints.restore_best(state.best_epoch)
         self.network.module.eval()
+        return self._outcome(state)
+
+    def _outcome(self, state: State) -> Outcome:
         return Outcome(
             history=state.history,
             best_epoch=state.best_epoch,
@@ -110,9 +120,10 @@ class Loop:
         batches: list[Batch] = []
         first = 0
         for examples in self.phases:
-            batches += epoch_batches([example.length for example in examples], self.settings, epoch, first)
+            for number in range((epoch - 1) * self.repeats + 1, epoch * self.repeats + 1):
+                batches += epoch_batches([example.length for example in examples], self.settings, number, first)
             first += len(examples)
-        return batches
+        return batches[: self.epoch_steps]
 
     def step(self, batch: Batch, rate: float) -> float:
         self.network.module.train()
@@ -163,21 +174,26 @@ class Loop:
                     saved = time.monotonic()
                 advance(1)
 
-    def _close_epoch(self, state: State, rate: float, score_dev: Callable[[], float | None]) -> None:
+    def _close_epoch(
+        self, state: State, rate: float, score_dev: Callable[[], float | None], on_best: OnBest | None
+    ) -> None:
         began = time.monotonic()
         self.network.module.eval()
         epoch = len(state.history) + 1
         with self.average.applied():
             f1 = score_dev()
-            if f1 is None or self.settings.keep == "last" or all(f1 > (past.dev_f1 or 0.0) for past in state.history):
+            is_best = f1 is None or all(f1 > (past.dev_f1 or 0.0) for past in state.history)
+            seconds = round(state.seconds + time.monotonic() - began, 2)
+            loss = state.loss_sum / state.batches_done
+            last_rate = self._step_rate(rate, epoch - 1, self.epoch_steps - 1)
+            state.history.append(
+                Epoch(epoch=epoch, learning_rate=rate, last_step_rate=last_rate, loss=loss, dev_f1=f1, seconds=seconds)
+            )
+            if is_best or self.settings.keep == "last":
                 self.checkpoints.save_best(epoch)
                 state.best_epoch = epoch
-        seconds = round(state.seconds + time.monotonic() - began, 2)
-        loss = state.loss_sum / state.batches_done
-        last_rate = self._step_rate(rate, epoch - 1, self.epoch_steps - 1)
-        state.history.append(
-            Epoch(epoch=epoch, learning_rate=rate, last_step_rate=last_rate, loss=loss, dev_f1=f1, seconds=seconds)
-        )
+                if on_best and next_epoch_rate(self.settings, state.history, state.config.replayed_rates):
+                    on_best(self._outcome(state))
         state.batches_done = 0
         state.loss_sum = 0.0
         state.seconds = 0.0
@@ -271,7 +287,7 @@ class Checkpoints:
         header = state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()
         _save_with_hash(tensors, self.folder / STATE_FILE, state=header)
         # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
-        for path in self.folder.iterdir():
+        for path in filter(Path.is_file, self.folder.iterdir()):
             if path not in (self.folder / STATE_FILE, best_file(self.folder, state.best_epoch)):
                 path.unlink()
 

@@ -1,23 +1,27 @@
-"""Recipes: TOML files of settings, the `key=value` overrides that change them, and one recipe under several seeds."""
+"""Recipes: TOML files of settings, the `key=value` overrides that change them, and fitting one to its encoder."""
 
+import logging
+import os
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from sinai_spans.errors import InputError, excerpt
+from sinai_spans.errors import InputError
 from sinai_spans.families.table import AnySettings, parse_settings
 from sinai_spans.io.text import read_text
-from sinai_spans.models.settings import BaseSettings
+from sinai_spans.models.settings import BaseSettings, FineTuningSettings
+
+log = logging.getLogger(__name__)
 
 RECIPE_FOLDER = Path(__file__).with_name("recipes")
-
-SEEDS_FILE = "seeds.json"
-FORMAT_VERSION = 1
+BASE_RATE = 5e-5  # It suits an encoder of the base size. One with half the width or half the layers takes twice this.
+BASE_SIZE = 768 * 12
+HIGHEST_RATE = 1e-3
+AUTOMATIC = {"family": "word-classifier", "learning_rate": BASE_RATE}  # until the corpus and the encoder are known
 SEED_LIMIT = 2**32
 MEMBER_SEEDS = 1000  # set aside for each seed of an ensemble, whose members need different ones
 
@@ -38,18 +42,71 @@ class Recipe:
     about: RecipeNotes
     settings: AnySettings
     stated: frozenset[str] = frozenset()  # the settings that the user gave, by `--set` or in a recipe of their own
+    automatic: frozenset[str] = frozenset()  # those that are `auto`
 
     def changed(self, values: Mapping[str, Any]) -> Self:
         """With these settings, as if the user had given them."""
-        return replace(self, settings=with_values(self.settings, values), stated=self.stated | set(values))
+        settings = with_values(self.settings, values)
+        return replace(
+            self, settings=settings, stated=self.stated | set(values), automatic=self.automatic - set(values)
+        )
+
+    def with_seed(self, seed: int) -> Self:
+        """With this seed, and with seeds that follow from it for an ensemble's members."""
+        members = {key: own for key, own in flatten(self.settings).items() if key.endswith(".seed")}
+        moved = {key: (MEMBER_SEEDS * seed + own) % SEED_LIMIT for key, own in members.items()}
+        return self.changed({"seed": seed, **moved})
+
+    def for_encoder(self, stored: Path | None = None) -> Self:
+        """With an `auto` rate that suits the encoder, and without what the recipe asks for and the encoder lacks.
+
+        What the user has stated stays. `stored` is the model that holds the encoder, if training starts from one.
+        """
+        settings = self.settings
+        fragile = ("depth", "frozen_layers", "exits", "vocabulary", "gradient_checkpointing")
+        unstated = {key for key in fragile if getattr(settings, key, None)} - self.stated
+        if not isinstance(settings, FineTuningSettings) or not (unstated or "learning_rate" in self.automatic):
+            return self
+        from transformers import MODEL_MAPPING, AutoConfig, AutoTokenizer
+
+        from sinai_spans.embeddings.encoder import locate
+
+        source = locate(str(stored or settings.encoder), "encoder")
+        encoder = source.load(AutoConfig, trust_remote_code=False)
+        layers = encoder.num_hidden_layers
+        # ALBERT repeats one layer, and XLM keeps each part of a layer in a list of its own.
+        stacked = 1 if encoder.model_type in ("albert", "xlm") else layers
+        depth = settings.depth if settings.depth <= stacked else 0
+        kept = depth or stacked
+        model_class = MODEL_MAPPING.get(type(encoder), None)
+        possible = {
+            "depth": depth,
+            "frozen_layers": settings.frozen_layers if settings.frozen_layers < kept else kept // 3,
+            "exits": tuple(layer for layer in getattr(settings, "exits", ()) if layer < kept),
+            "gradient_checkpointing": getattr(model_class, "supports_gradient_checkpointing", False),
+        }
+        changes = {key: value for key, value in possible.items() if key in unstated and value != getattr(settings, key)}
+        if "vocabulary" in unstated:  # Only SentencePiece's can be shrunk.
+            tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
+            if not (tokenizer.is_fast and type(tokenizer.backend_tokenizer.model).__name__ == "Unigram"):
+                changes["vocabulary"] = 0
+        if "learning_rate" in self.automatic:
+            rate = BASE_RATE * BASE_SIZE / (encoder.hidden_size * layers)
+            changes["learning_rate"] = min(float(f"{rate:.1e}"), HIGHEST_RATE)
+        if changes:
+            log.info("For this encoder, %s.", " and ".join(f"{key} is {value}" for key, value in changes.items()))
+        return replace(self, settings=with_values(settings, changes))
 
 
 def recipe_names() -> list[str]:
     return sorted(path.stem for path in RECIPE_FOLDER.glob("*.toml"))
 
 
-def load_recipe(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Recipe:
+def load_recipe(name: str | os.PathLike[str], overrides: Iterable[str] | Mapping[str, Any] = ()) -> Recipe:
     """Read a packaged recipe by its name, or a `.toml` file. Overrides are `key=value` strings, or a mapping."""
+    if not isinstance(name, str | os.PathLike):
+        raise InputError(f"A {type(name).__name__} is not a recipe. Name one, and give any changes as `settings`.")
+    name = os.fspath(name)
     values = _read(name)
     given = dict(_leaves(overrides)) if isinstance(overrides, Mapping) else dict(map(split_override, overrides))
     try:
@@ -61,7 +118,11 @@ def load_recipe(name: str, overrides: Iterable[str] | Mapping[str, Any] = ()) ->
         for key, value in given.items():
             _apply(values, key, value)
         _choose_splitter(values, stated)
-        return Recipe(Path(name).stem, about, TypeAdapter(AnySettings).validate_python(values), stated)
+        automatic = {key: AUTOMATIC[key] for key in AUTOMATIC if values.get(key) == "auto"}
+        settings = TypeAdapter(AnySettings).validate_python(values | automatic)
+        if automatic and not isinstance(settings, FineTuningSettings):
+            raise InputError(f"Only a fine-tuned encoder has learning_rate=auto. Give {Path(name).stem} a number.")
+        return Recipe(Path(name).stem, about, settings, stated - set(automatic), frozenset(automatic))
     except ValidationError as error:
         message = f"Recipe {Path(name).stem}: {_explain(error)}. docs/training.md lists the settings."
         raise InputError(message) from error
@@ -80,7 +141,7 @@ def _choose_splitter(values: dict[str, Any], stated: frozenset[str]) -> None:
 
 def with_values(settings: BaseSettings, changes: Mapping[str, Any]) -> BaseSettings:
     """A copy with some settings replaced, under the keys that `--set` takes."""
-    values = settings.model_dump()
+    values = settings.model_dump(exclude_defaults="family" in changes)  # each family has its own defaults
     for key, value in changes.items():
         _apply(values, key, value)
     try:
@@ -107,10 +168,10 @@ def _expand(member: Any) -> Any:
     return {key: value for key, value in values.items() if key not in ("about", "recipe")}
 
 
-def split_override(override: str) -> tuple[str, str]:
+def split_override(override: str, option: str = "--set") -> tuple[str, str]:
     key, equals, value = override.partition("=")
     if not equals or not key.strip():
-        raise InputError(f"--set takes key=value, such as epochs=10, not {override!r}.")
+        raise InputError(f"{option} takes key=value, such as epochs=10, not {override!r}.")
     return key.strip(), value
 
 
@@ -140,7 +201,7 @@ def _apply(values: dict[str, Any], key: str, value: Any) -> None:
     if dot and isinstance(values.setdefault(table, {}), dict):
         _apply(values[table], inner, value)
     else:
-        values[key] = value
+        values[key] = str(value) if isinstance(value, Path) else value
 
 
 def _explain(error: ValidationError) -> str:
@@ -151,22 +212,3 @@ def _explain(error: ValidationError) -> str:
     if isinstance(problem["input"], dict):
         return f"{key or 'family'}: {problem['msg']}"
     return f"{key}={problem['input']!r}: {problem['msg']}"
-
-
-def parse_seeds(text: str) -> list[int]:
-    parts = text.replace(",", " ").split()
-    seeds = [int(part) for part in parts if part.isdecimal() and int(part) < SEED_LIMIT]
-    if len(set(seeds)) < max(len(parts), 2):
-        raise InputError(f"--seeds takes two or more different whole numbers, such as 1,2,3, not {excerpt(text)}.")
-    return seeds
-
-
-def with_seed(recipe: Recipe, seed: int) -> Recipe:
-    members = {key: own for key, own in flatten(recipe.settings).items() if key.endswith(".seed")}
-    moved = {key: (MEMBER_SEEDS * seed + own) % SEED_LIMIT for key, own in members.items()}
-    return recipe.changed({"seed": seed, **moved})
-
-
-def spread(figures: Sequence[float]) -> tuple[float, float]:
-    """The mean, and the sample standard deviation."""
-    return fmean(figures), stdev(figures)

@@ -57,6 +57,7 @@ SIGNS_OF_A_RUN = (
     f"{MEMBERS_FOLDER}/*/{CONFIG_FILE}",
     f"{MEMBERS_FOLDER}/*/{CHECKPOINT_FOLDER}",
 )
+SERIES_FILES = ("fold-[0-9]*", "folds.json", "predictions.jsonl", "grid", "sweep", "sweep.json")  # beside its model
 
 WORD_SETTINGS = ("splitter", "lowercase", "skip_links", "language", "other_languages")
 TAG_SETTINGS = ("crf", "tag_format")
@@ -178,7 +179,7 @@ def stored_config(folder: Path) -> Config | None:
 
 def with_stored_settings(recipe: Recipe, stored: Config) -> Recipe:
     """A run keeps its own value of each setting that the user never stated, even if its recipe has changed."""
-    if stored.settings.family != recipe.settings.family:
+    if stored.settings.family != recipe.settings.family and "family" not in recipe.automatic:
         return recipe
     asked = {*recipe.stated, *stored.stated, *(["epochs"] if epochs_are_a_cap(stored.settings) else [])}
     asked.update(filter(is_free, flatten(stored.settings)))
@@ -253,6 +254,7 @@ def lock_output(output: Path, *, resume: bool) -> Iterator[None]:
     checkpoints = output / CHECKPOINT_FOLDER
     # A run that was stopped before its first checkpoint leaves only these.
     ours = {output / LOCK_FILE, checkpoints, *([output / SCALARS_FOLDER] if checkpoints.is_dir() else [])}
+    ours.update(path for pattern in SERIES_FILES for path in output.glob(pattern))
     begun = any(any(output.glob(pattern)) for pattern in SIGNS_OF_A_RUN)
     if begun and not resume:
         raise InputError(f"{output} already holds a run. Add --resume to go on with it, or choose another --output.")

@@ -1,13 +1,11 @@
 """A training run, from a recipe and labelled posts to a model folder.
 
-`fit.py` fits the model. An ensemble is a run for each member, and the YoungSheldon paper's search is a run for each
-of four rates.
+`fit.py` fits the model, and an ensemble is a run for each member. `series.py` makes several runs.
 """
 
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +16,6 @@ from sinai_spans.families.lexicon import LexiconSettings
 from sinai_spans.families.loading import open_model, read_config
 from sinai_spans.families.raters.settings import EnsembleSettings, PanelSettings
 from sinai_spans.families.table import require_packages
-from sinai_spans.families.word_classifier.settings import WordClassifierSettings
-from sinai_spans.io.files import replacing, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome
 from sinai_spans.models.folder import finish_folder
@@ -30,15 +26,15 @@ from sinai_spans.training.data import (
     PostSource,
     TrainingData,
     describe_corpus,
+    for_corpus,
     hold_out,
     is_rater_folder,
     read_annotations,
     read_spans,
     warn_of_cut_words,
     warn_of_overlaps,
-    with_labels,
 )
-from sinai_spans.training.fit import Training, fit_lexicon, fit_network
+from sinai_spans.training.fit import Training, fit_lexicon, fit_network, forget_epochs
 from sinai_spans.training.recipe import Recipe, RecipeNotes, flatten
 from sinai_spans.training.resume import (
     Start,
@@ -52,9 +48,6 @@ from sinai_spans.training.resume import (
 )
 
 log = logging.getLogger(__name__)
-
-RATES = (1e-4, 3e-5, 4e-5, 5e-5)
-GRID_FOLDER = "grid"
 
 
 def train(
@@ -81,7 +74,7 @@ def train(
     if dev_file is None and replay is None:
         if isinstance(recipe.settings, ModeratorSettings):
             raise InputError("A moderator needs --dev FILE: posts with gold spans, to choose the epoch on.")
-        train_files, dev_file = hold_out(train_files)
+        train_files, dev_file = hold_out(train_files, getattr(recipe.settings, "min_dev_spans", 0))
     require_packages(recipe.settings)
     parts: Sequence[Any] = ()
     if embeddings is not None:
@@ -98,12 +91,14 @@ def train(
     goes_on = earlier is not None and earlier.recipe == recipe.name
     if earlier and goes_on:
         recipe = with_stored_settings(recipe, earlier)
+    else:
+        recipe = recipe.for_encoder(start.choice.path if start else None)
 
     dev_corpus = None if dev_file is None else open_corpus(dev_file)
     dev = dev_corpus.posts if dev_corpus else []
     data = _read_data(train_files, recipe.settings, dev)
     if not goes_on and not any(map(is_rater_folder, train_files)):
-        recipe = replace(recipe, settings=with_labels(recipe.settings, data.posts, recipe.stated))
+        recipe = for_corpus(recipe, data.posts)
         warn_of_cut_words(recipe.settings, data.posts)
         warn_of_overlaps(recipe.settings, data.posts)
     config = Config(
@@ -179,6 +174,7 @@ def _finish(training: Training) -> Config:
         _fit(training)
         finish_folder(output, config)
     checkpoints = output / CHECKPOINT_FOLDER
+    forget_epochs(checkpoints)
     if not stopped_at_cap(config) or not any(checkpoints.iterdir()):
         shutil.rmtree(checkpoints)
     return config
@@ -218,28 +214,3 @@ def fit_ensemble(training: Training) -> None:
         hardware=outcomes[0].hardware,
         precision=outcomes[0].precision,
     )
-
-
-def train_grid(
-    recipe: Recipe, train_files: Sequence[PostSource], output: Path, *, resume: bool = False, **options: Any
-) -> Config:
-    """Train each rate in `output/grid`, and copy the best model to `output`. The `options` are those of `train`."""
-    if not isinstance(recipe.settings, WordClassifierSettings):
-        raise InputError(f"--grid tries rates for fine-tuning a transformer, which {recipe.name} does not do.")
-    if any(output.glob("*")) and not (resume and (output / GRID_FOLDER).is_dir()):
-        raise InputError(f"{output} is not empty. Add --resume if it holds this grid, or choose another --output.")
-    runs = {}
-    for rate in RATES:
-        log.info("Learning rate %g", rate)
-        candidate = recipe.changed({"learning_rate": rate})
-        folder = output / GRID_FOLDER / f"{rate:.0e}"
-        runs[folder] = train(candidate, train_files, folder, resume=resume, **options)
-    best = max(runs, key=lambda folder: runs[folder].outcome.dev_f1 or 0.0)
-    log.info("The best rate on dev is %s", best.name)
-    if not (output / CONFIG_FILE).exists():
-        scores = {folder.name: config.outcome.dev_f1 for folder, config in runs.items()}
-        write_json(output / GRID_FOLDER / "dev_f1.json", scores)
-        for path in sorted(filter(Path.is_file, best.rglob("*")), key=lambda path: path == best / CONFIG_FILE):
-            with replacing(output / path.relative_to(best)) as scratch:
-                shutil.copyfile(path, scratch)
-    return runs[best]
