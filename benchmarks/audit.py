@@ -69,12 +69,16 @@ def plant_errors(posts: Sequence[Post], labels: Sequence[str]) -> tuple[list[Pos
             right, wrong = chance.choice(changes)
             both = word_spans_to_annotation(filter(None, (right, wrong)), words)
             planted[Place(index, min(span.start for span in both), max(span.end for span in both))] = kind
-            annotation = word_spans_to_annotation(filter(None, [*(span for span in spans if span != right), wrong]), words)
+            annotation = word_spans_to_annotation(
+                filter(None, [*(span for span in spans if span != right), wrong]), words
+            )
             changed[index] = replace(posts[index], offsets=offsets_of(annotation), raters=(annotation,))
     return changed, planted
 
 
-def cleanlab_rankings(posts: Sequence[Post], taggings: Sequence[Tagging], labels: Sequence[str]) -> dict[str, list[Place]]:
+def cleanlab_rankings(
+    posts: Sequence[Post], taggings: Sequence[Tagging], labels: Sequence[str]
+) -> dict[str, list[Place]]:
     """As in cleanlab's tutorial, a label's B and I are one class."""
     from cleanlab.token_classification.filter import find_label_issues
     from cleanlab.token_classification.rank import get_label_quality_scores, issues_from_scores
@@ -102,7 +106,9 @@ def cleanlab_rankings(posts: Sequence[Post], taggings: Sequence[Tagging], labels
     sentence_scores, token_scores = get_label_quality_scores(given, probabilities)
     return {
         "cleanlab's `find_label_issues`": places(find_label_issues(given, probabilities, n_jobs=1)),
-        "cleanlab's `issues_from_scores`": places(issues_from_scores(sentence_scores, token_scores=token_scores, threshold=0.5)),
+        "cleanlab's `issues_from_scores`": places(
+            issues_from_scores(sentence_scores, token_scores=token_scores, threshold=0.5)
+        ),
     }
 
 

@@ -1,20 +1,24 @@
 """Analyse, compare and combine runs. A run is a model or predictions, in any form that `evaluate` takes."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Union
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, Literal, Union, get_args
 
+import numpy as np
+
+from sinai_spans import metrics
 from sinai_spans.corpus.corpus import Corpus, open_corpus, several
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.corpus.predictions import aligned_spans, read_tagged
 from sinai_spans.detector import Detector
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.analyze import analysis_tables
-from sinai_spans.evaluation.compare import Method, Metric, combine_runs, comparison_tables
-from sinai_spans.evaluation.results import ResultTable
+from sinai_spans.evaluation.results import Cell, ResultTable
 from sinai_spans.evaluation.runs import Run, files_of, in_gold_labels, is_model, open_run, read_gold
-from sinai_spans.spans import Detection, Post, offsets_of
+from sinai_spans.models.settings import METRIC_NAMES
+from sinai_spans.spans import Annotation, Detection, LabelledSpan, Post, Span, offsets_of, offsets_to_ranges
 
 if TYPE_CHECKING:
     import pandas
@@ -25,6 +29,8 @@ __all__ = ["analyze", "combine", "compare"]
 _Path = str | os.PathLike[str]
 _Posts = _Path | Iterable[Any]
 _Run = Union[_Posts, Detector, "SequenceTagger"]
+Metric = Literal["f1", "span_f1"]
+Method = Literal["vote", "union", "intersection"]
 
 
 def analyze(
@@ -119,12 +125,47 @@ def comparison_of(
     """The tables of `compare` with their titles. Runs that share a name are told apart by their places in `runs`."""
     runs = _several(runs)
     corpus = read_gold(gold, reading, "spans", runs)
-    opened = [open_run(run, corpus, trust_pickle=trust_pickle) for run in runs]
-    names = [run.name for run in opened]
-    for index, name in enumerate(names):
-        if names.count(name) > 1:
-            opened[index] = replace(opened[index], name=f"{name} ({index + 1})")
-    return comparison_tables(corpus, in_gold_labels(opened, corpus, label_map), metric)
+    if metric is None:
+        has_tokens = all(post.tokens is not None for post in corpus)
+        metric = "span_f1" if has_tokens or metrics.has_labels(post.spans for post in corpus) else "f1"
+    if metric not in get_args(Metric):
+        raise InputError(f"Unknown metric {metric!r}. Use 'f1' or 'span_f1'.")
+    opened = in_gold_labels([open_run(run, corpus, trust_pickle=trust_pickle) for run in runs], corpus, label_map)
+    uses = Counter(run.name for run in opened)
+    scores: list[list[Any]] = []
+    resampled = {}  # the F1 of each resample of the posts, and every run has the same resamples
+    for number, run in enumerate(opened, 1):
+        name = run.name if uses[run.name] == 1 else f"{run.name} ({number})"
+        f1, precision, recall = metrics.character_scores(corpus, run.predictions).values()
+        if metric == "f1":
+            resampled[name] = metrics.bootstrap_means(metrics.f1_by_post(corpus, run.predictions))
+            scores.append([name, f1, *metrics.interval(resampled[name]), precision, recall])
+        else:
+            pairs = metrics.span_pairs(corpus, run.annotations)
+            counts = metrics.count(pairs)
+            resampled[name] = metrics.bootstrap_f1(pairs)
+            scores.append([name, counts.f1, *metrics.interval(resampled[name]), counts.precision, counts.recall, f1])
+    scores.sort(key=lambda row: -row[1])
+    differences = [
+        [better, worse, higher - lower, *_significance(resampled[better] - resampled[worse])]
+        for (better, higher, *_), (worse, lower, *_) in combinations(scores, 2)
+    ]
+    columns = ["run", metric, "low", "high", "precision", "recall", *(["f1"] if metric == "span_f1" else [])]
+    return {
+        "scores": ResultTable(f"Scores, with 95% intervals of {METRIC_NAMES[metric]}", columns, scores),
+        "differences": ResultTable(
+            f"Differences in {METRIC_NAMES[metric]}, by a paired bootstrap over posts",
+            ("run", "against", "difference", "low", "high", "p_value", "more_than_noise"),
+            differences,
+        ),
+    }
+
+
+def _significance(gains: metrics.Floats) -> list[Cell]:
+    """The 95% interval of a resampled gain, its two-sided p-value, and whether the interval lies above 0."""
+    low, high = metrics.interval(gains)
+    smaller_tail = int(min(np.count_nonzero(gains <= 0), np.count_nonzero(gains >= 0)))
+    return [low, high, min(1.0, 2 * (smaller_tail + 1) / (len(gains) + 1)), low > 0]
 
 
 def combine(runs: Sequence[_Run], *, method: Method = "vote", texts: Sequence[str] | None = None) -> list[list[int]]:
@@ -151,26 +192,59 @@ def combine(runs: Sequence[_Run], *, method: Method = "vote", texts: Sequence[st
 def combination_of(
     runs: Sequence[_Run], method: Method, posts: list[Post] | None
 ) -> tuple[list[Post], list[Detection]]:
-    """The posts and their combined, labelled spans. Without `posts`, they are those of the first run that has texts."""
+    """The posts and their combined, labelled spans. A span's score is the share of the runs that mark it."""
     runs = _several(runs)
-    if posts is not None:
-        opened = [open_run(run, Corpus(posts, [])) for run in runs]
+    quorums = {"vote": len(runs) // 2 + 1, "union": 1, "intersection": len(runs)}
+    if method not in quorums:
+        raise InputError(f"Unknown method {method!r}. Use one of: {', '.join(quorums)}.")
+    if posts is None:
+        posts, opened = _runs_with_own_posts(runs)
     else:
-        for run in runs:
-            if is_model(run) or not isinstance(run, str | os.PathLike):
-                what = f"{run} is a model" if isinstance(run, str | os.PathLike) else "A run is in memory"
-                raise InputError(f"{what}, so it needs texts to tag (--input FILE, or texts= in Python).")
-        paths = files_of(runs)
-        files = [read_tagged(path, None, ReadOptions()) for path in paths]
-        with_texts = [tagged for tagged in files if any(post.text for post in tagged)]
-        posts = (with_texts or files)[0]
-        opened = []
-        for path, tagged in zip(paths, files, strict=True):
-            own_spans = [post.spans for post in tagged]
-            opened.append(
-                Run(str(path), aligned_spans(tagged, posts, str(path)) if tagged in with_texts else own_spans)
-            )
-    return posts, combine_runs(opened, [post.text for post in posts], method)
+        opened = [open_run(run, Corpus(posts, [])) for run in runs]
+    if len({len(run.annotations) for run in opened}) > 1:
+        sizes = ", ".join(f"{run.name} has {len(run.annotations)}" for run in opened)
+        raise InputError(f"The runs do not cover the same posts: {sizes}.")
+    by_post = zip(posts, *(run.annotations for run in opened), strict=True)
+    return posts, [_combined(post.text, answers, quorums[method]) for post, *answers in by_post]
+
+
+def _runs_with_own_posts(runs: Sequence[_Run]) -> tuple[list[Post], list[Run]]:
+    """Read files of predictions about the posts of the first one that has texts."""
+    for run in runs:
+        if is_model(run) or not isinstance(run, str | os.PathLike):
+            what = f"{run} is a model" if isinstance(run, str | os.PathLike) else "A run is in memory"
+            raise InputError(f"{what}, so it needs texts to tag (--input FILE, or texts= in Python).")
+    files = [(str(path), read_tagged(path, None, ReadOptions())) for path in files_of(runs)]
+    with_texts = [tagged for _, tagged in files if any(post.text for post in tagged)]
+    posts = with_texts[0] if with_texts else files[0][1]
+    return posts, [
+        Run(name, aligned_spans(tagged, posts, name) if tagged in with_texts else [post.spans for post in tagged])
+        for name, tagged in files
+    ]
+
+
+def _combined(text: str, answers: Sequence[Annotation], quorum: int) -> Detection:
+    """Make spans of the characters that a `quorum` of the answers mark, each under its commonest label.
+
+    Spans that enough runs chose exactly stay as they are, even if they touch or nest. Any other stretch is one span.
+    """
+    marks = Counter(offset for answer in answers for offset in offsets_of(answer))
+    uses = Counter(span for answer in answers for span in dict.fromkeys(answer))
+    votes = Counter(place for answer in answers for place in {span[:2] for span in answer})
+    commonest = {span[:2]: span for span, _ in reversed(uses.most_common())}
+    spans = {span for place, span in commonest.items() if votes[place] >= quorum}
+    spans.update(span for span, count in uses.items() if 2 * count > len(answers) and count >= quorum)
+    covered = offsets_of(spans)
+    for start, end in offsets_to_ranges(offset for offset, count in marks.items() if count >= quorum):
+        if not covered.issuperset(range(start, end)):
+            labels = Counter(span.label for span in uses.elements() if span.start < end and start < span.end)
+            spans = {span for span in spans if not start <= span.start < end}
+            spans.add(LabelledSpan(start, end, labels.most_common(1)[0][0]))
+    scored = [
+        Span(start, end, text[start:end], min(marks[offset] for offset in range(start, end)) / len(answers), label)
+        for start, end, label in sorted(spans)
+    ]
+    return Detection(text, bool(scored), max((span.score for span in scored), default=0.0), tuple(scored))
 
 
 def _several(runs: Iterable[_Run]) -> list[_Run]:

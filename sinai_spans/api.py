@@ -258,14 +258,15 @@ def evaluate(
         drop_empty_raters=drop_empty_raters,
         tag_column=tag_column,
     )
-    training = [post for source in corpora for post in open_corpus(source, reading)]
+    seen = [post for source in corpora for post in open_corpus(source, reading)]
     level = "posts" if limits else level
     corpus = runs.read_gold(gold, reading, level, [choice if predictions is None else predictions])
     is_judged = level == "posts" or (level is None and corpus.is_judged)
-    if is_judged and training:
+    if is_judged and seen:
         raise InputError("--train is about entities, and this gold judges whole posts. Leave it out.")
     if is_judged and predictions is not None:
         raise InputError("Posts that are judged as a whole need a model: a predictions file holds no scores.")
+    judged = cast("Corpus[JudgedPost]", corpus)
     groups = results.groups_of(corpus, columns)
     rules = rules.overridden(mode or (None if is_judged else "benchmark"), None)
 
@@ -276,7 +277,7 @@ def evaluate(
             run = runs.predictions_run(predictions, corpus)
         (run,) = runs.in_gold_labels([run], corpus, label_map)
         if is_judged:
-            return run, results.post_results(cast("Corpus[JudgedPost]", corpus), run, groups, limits)
+            return run, results.post_results(judged, run, groups, limits)
         results.warn_of_wrong_mode(corpus, run)
         return run, results.span_results(corpus, run, groups)
 
@@ -286,10 +287,7 @@ def evaluate(
     if page:
         from sinai_spans.evaluation.report import post_report, span_report
 
-        judged = cast("Corpus[JudgedPost]", corpus)
-        write_text(
-            page, post_report(judged, run, figures) if is_judged else span_report(corpus, run, figures, training)
-        )
+        write_text(page, post_report(judged, run, figures) if is_judged else span_report(corpus, run, figures, seen))
     return figures
 
 

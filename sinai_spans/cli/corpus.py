@@ -21,7 +21,6 @@ from sinai_spans.moderator.train.fetch import fetch_recipe_sources
 from sinai_spans.spans import DEFAULT_LABEL
 from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Shape, suffix_of
 from sinai_spans.tables.writing import open_output, write_table
-from sinai_spans.training.recipe import split_override
 
 log = logging.getLogger(__name__)
 app = shell.new_app("Fetch, check, audit and convert labelled posts.")
@@ -91,6 +90,8 @@ def audit(
     tag_column: options.TagColumn = None,
 ) -> None:
     """Rank the labels that are probably wrong, by models that did not learn from them."""
+    from sinai_spans.training.recipe import split_override
+
     form = SUFFIXES.get(suffix_of(output.name))
     if form not in TABLE_FORMATS:
         raise InputError(f"The suspects are a table. End the name of --output in one of: {', '.join(TABLE_FORMATS)}.")
@@ -98,10 +99,9 @@ def audit(
     corpus = api.read_corpus(file, level="spans", tag_column=tag_column)
     writable(output)
     suspects = api.audit(corpus, recipe, dict(map(split_override, overrides or [])), folds=folds)
+    rows = ((row, {}) for row in suspects.to_dict("records"))
     with open_output(output, form) as table:
-        write_table(
-            table, form, Shape({name: name for name in suspects}), ((row, {}) for row in suspects.to_dict("records"))
-        )
+        write_table(table, form, Shape({name: name for name in suspects}), rows)
     counts = "".join(f", {count:,} {kind}" for kind, count in suspects["kind"].value_counts().items())
     print(f"Wrote {output}: {len(suspects):,} suspects{counts}. The likeliest errors are first.")
 

@@ -9,11 +9,10 @@ from sinai_spans import analysis, api
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.corpus import Level
 from sinai_spans.corpus.labelled import ReadOptions
-from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.analyze import for_people
-from sinai_spans.evaluation.compare import Method, Metric
 from sinai_spans.evaluation.results import headlines, result_tables
+from sinai_spans.evaluation.runs import input_files
 from sinai_spans.io.terminal import printable
 from sinai_spans.jobs.job import InputChoice
 from sinai_spans.jobs.output import write_found
@@ -141,7 +140,7 @@ def compare(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Models or predictions files.")],
     as_json: options.Json = False,
     metric: Annotated[
-        Metric | None, typer.Option(help="Default: span_f1 for gold with labels or tokens, else f1.")
+        analysis.Metric | None, typer.Option(help="Default: span_f1 for gold with labels or tokens, else f1.")
     ] = None,
     label_map: LabelMapOption = None,
     trust_pickle: options.TrustPickle = False,
@@ -157,13 +156,12 @@ def compare(
 
 def combine(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Models or predictions files.")],
-    method: Annotated[Method, typer.Option(help="A vote keeps what more than half of the runs mark.")] = "vote",
+    method: Annotated[analysis.Method, typer.Option(help="A vote keeps what most of the runs mark.")] = "vote",
     source: options.Input = None,
     column: options.Column = None,
     output: options.Output = None,
 ) -> None:
     """Merge runs into one predictions file, in the format of --output's name. Models need --input."""
-    inputs = [*runs, source] if source else runs
-    shell.protect(output, *(file for path in inputs for file in corpus_files(path)))
+    shell.protect(output, *input_files([*runs, source]))
     posts = InputChoice((column,) if column else ()).posts_in(source) if source else None
     write_found(output, *analysis.combination_of(runs, method, posts))

@@ -10,7 +10,6 @@ from sinai_spans.cli import options, shell
 from sinai_spans.errors import InputError, require_training_extra
 from sinai_spans.evaluation.results import ResultTable
 from sinai_spans.experiments import run
-from sinai_spans.experiments.run import ENTITY_CORPORA, ExperimentResult, Splits, Workspace, run_experiment
 
 log = logging.getLogger(__name__)
 app = shell.new_app("")
@@ -54,16 +53,18 @@ def experiments(
         splits = {item.recipe.name: sample_splits for item in wanted}
     else:
         wanted = run.make_plan(names or [], overrides or [])
-        splits = {item.recipe.name: _splits_of(item, data or Path("corpus")) for item in wanted}
+        splits = {
+            item.recipe.name: run.Splits.find(item.recipe.about.splits, data or Path("corpus")) for item in wanted
+        }
     if seeds is not None:
         wanted = [item.with_seed(seed) for item in wanted for seed in options.parse_seeds(seeds)]
 
-    workspace = Workspace(runs, results or runs / "results", cache)
-    by_protocol: dict[str, list[ExperimentResult]] = {}
+    folders = {"runs": runs, "results": results or runs / "results", "cache": cache}
+    by_protocol: dict[str, list[run.ExperimentResult]] = {}
     failed = []
     for experiment in wanted:
         try:
-            result = run_experiment(experiment, splits[experiment.recipe.name], workspace, grid=grid)
+            result = run.run_experiment(experiment, splits[experiment.recipe.name], grid=grid, **folders)
             by_protocol.setdefault(experiment.protocol, []).append(result)
         except InputError as error:
             log.error("%s: %s", experiment.name, error)
@@ -71,19 +72,13 @@ def experiments(
     finished = [result for group in by_protocol.values() for result in group]
     if finished:
         recipes = {item.name: item.default for item in wanted}
-        shell.print_tables(
-            {"results": run.demonstration_table(finished) if sample else run.results_table(finished, recipes)}
-        )
+        table = run.demonstration_table(finished) if sample else run.results_table(finished, recipes)
+        shell.print_tables({"results": table})
         if seeds:
             shell.print_tables({"seeds": run.seeds_table(by_protocol)})
         print(f'Try a model: sinai-spans detect --model {runs / finished[-1].recipe} "You idiot."')
     if failed:
         raise InputError(f"Not finished, for the reasons above: {', '.join(failed)}.")
-
-
-def _splits_of(experiment: run.Experiment, data: Path) -> Splits:
-    corpus = experiment.recipe.about.splits
-    return Splits.of_entities(corpus, data) if corpus in ENTITY_CORPORA else Splits.of_task(data)
 
 
 def main() -> None:

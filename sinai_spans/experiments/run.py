@@ -70,24 +70,18 @@ class Splits:
     test: Path
 
     @classmethod
-    def of_task(cls, folder: Path) -> Self:
-        missing = [name for name in (TRAIN, TRIAL, TEST) if not (folder / name).is_file()]
+    def find(cls, corpus: str, data: Path) -> Self:
+        """The task's files are in `data`. Those of one of `ENTITY_CORPORA` may also be in a folder of its name."""
+        names = [TRAIN, TRIAL, TEST]
+        advice = "Run `sinai-spans corpus fetch`, name their folder with --data, or try --sample."
+        if corpus in ENTITY_CORPORA:
+            names = [split + ENTITY_CORPORA[corpus] for split in ("train", "dev", "test")]
+            advice = f"docs/training.md names the files of {corpus}."
+            data = data if (data / names[0]).is_file() else _in_or_beside(data, corpus)
+        missing = [name for name in names if not (data / name).is_file()]
         if missing:
-            raise InputError(
-                f"{folder} lacks {', '.join(missing)}. Run `sinai-spans corpus fetch`, name their folder with --data, "
-                "or try --sample."
-            )
-        return cls(folder / TRAIN, folder / TRIAL, folder / TEST)
-
-    @classmethod
-    def of_entities(cls, corpus: str, data: Path) -> Self:
-        """The files of one of `ENTITY_CORPORA`, which are in `data` or in a folder of the corpus's name."""
-        names = [split + ENTITY_CORPORA[corpus] for split in ("train", "dev", "test")]
-        folder = data if (data / names[0]).is_file() else _in_or_beside(data, corpus)
-        missing = [name for name in names if not (folder / name).is_file()]
-        if missing:
-            raise InputError(f"{folder} lacks {', '.join(missing)}. docs/training.md names the files of {corpus}.")
-        return cls(*(folder / name for name in names))
+            raise InputError(f"{data} lacks {', '.join(missing)}. {advice}")
+        return cls(*(data / name for name in names))
 
 
 def _in_or_beside(data: Path, name: str) -> Path:
@@ -232,21 +226,15 @@ def read_result(folder: Path) -> ExperimentResult:
     return result
 
 
-@dataclass(frozen=True)
-class Workspace:
-    runs: Path
-    results: Path
-    cache: Path
-
-
 def run_experiment(
-    experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool = False
+    experiment: Experiment, splits: Splits, *, runs: Path, results: Path, cache: Path, grid: bool
 ) -> ExperimentResult:
+    """Train into a folder of `runs`, and write the predictions and figures to one of `results`, unless that is done."""
     log.info("== %s", experiment.name)
     posts = read_posts(splits.test)
-    _train(experiment, splits, workspace, grid=grid)
-    model = workspace.runs / experiment.name
-    folder = workspace.results / experiment.name
+    _train(experiment, splits, runs, cache, grid=grid)
+    model = runs / experiment.name
+    folder = results / experiment.name
     identity = sha256(model / CONFIG_FILE)
     test = describe_file(splits.test, posts)
     predictions = folder / _predictions_name(experiment, posts)
@@ -254,7 +242,7 @@ def run_experiment(
         earlier = read_result(folder)
         if (earlier.model_sha256, earlier.data.test) == (identity, test):
             return earlier
-    run = model_run(ModelChoice.of(model, cache=workspace.cache), posts)
+    run = model_run(ModelChoice.of(model, cache=cache), posts)
     result = make_result(experiment, read_config(model), identity, test, span_results(posts, run, {}))
     (folder / RESULT_FILE).unlink(missing_ok=True)  # so that it never stands beside another model's predictions
     if predictions.name == SPANS_FILE:
@@ -283,21 +271,21 @@ def _tag_rows(posts: Sequence[Post], annotations: Sequence[Annotation]) -> Itera
         yield "\n"
 
 
-def _train(experiment: Experiment, splits: Splits, workspace: Workspace, *, grid: bool) -> None:
+def _train(experiment: Experiment, splits: Splits, runs: Path, cache: Path, *, grid: bool) -> None:
     recipe = experiment.recipe
     grid = grid and isinstance(recipe.settings, WordClassifierSettings)
     sources = [splits.train]
-    options = {"cache": workspace.cache, "resume": True, "dev_file": splits.trial}
+    options = {"cache": cache, "resume": True, "dev_file": splits.trial}
     if experiment.full:
-        first = workspace.runs / replace(experiment, full=False).name
+        first = runs / replace(experiment, full=False).name
         recipe = recipe.changed({"learning_rate": read_config(first).settings.learning_rate}) if grid else recipe
         sources.append(splits.trial)
         options |= {"dev_file": None, "replay": first}
     elif recipe.about.splits == "raters":
         sources = [_in_or_beside(splits.test.resolve().parent, RATER_FOLDER)]
-        options["dev_file"] = workspace.runs / DEV_FILE
-        write_dev(sources[0], workspace.runs / DEV_FILE)
-    Series(sources, options, grid=grid and not experiment.full).train(recipe, workspace.runs / experiment.name)
+        options["dev_file"] = runs / DEV_FILE
+        write_dev(sources[0], runs / DEV_FILE)
+    Series(sources, options, grid=grid and not experiment.full).train(recipe, runs / experiment.name)
 
 
 def interval_of(result: ExperimentResult) -> str:
@@ -354,7 +342,7 @@ def departures(result: ExperimentResult, recipe: Recipe | None = None) -> str:
     used = flatten(unflatten(result.settings))
     notes = [f"stand-in {stand_in.used}" for stand_in in result.stand_ins.values()]
     for key, value in used.items():
-        from_the_corpus = key.endswith("labels") and not wanted.get(key)
+        from_the_corpus = key in recipe.automatic or (key.endswith("labels") and not wanted.get(key))
         if value == wanted.get(key) or key in result.revisions or is_free(key) or from_the_corpus:
             continue
         if key == "epochs" and value < wanted[key]:

@@ -19,12 +19,12 @@ from sinai_spans.corpus.task import without_held_out
 from sinai_spans.errors import InputError
 from sinai_spans.families.nested.model import crossing_share
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.families.raters.settings import EnsembleSettings, PanelSettings, RaterSettings
+from sinai_spans.families.raters.settings import EnsembleSettings, PanelSettings
 from sinai_spans.io.files import sha256
 from sinai_spans.metrics import has_labels
 from sinai_spans.models.config import DataFile
 from sinai_spans.models.settings import BaseSettings, LabelledSettings
-from sinai_spans.spans import DEFAULT_LABEL, JudgedPost, Post
+from sinai_spans.spans import DEFAULT_LABEL, JudgedPost, LabelledSpan, Post
 from sinai_spans.tables.column_file import SentenceRow
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.reading import STDIN
@@ -76,7 +76,7 @@ def hold_out(sources: Sequence[PostSource], least_spans: int = 0) -> tuple[Seque
         held_out += dev
     spans = sum(len(post.spans) for post in held_out)
     if spans < least_spans:
-        log.info("No posts are held out, and the last epoch is kept. A tenth of them has %d spans to choose on.", spans)
+        log.info("No posts are held out to choose the epoch on, so the last epoch is kept.")
         return sources, None
     log.info("There is no --dev, so %d posts with %d spans are held out to choose on.", len(held_out), spans)
     return kept, Corpus(held_out, [], path=dev.path if len(sources) == 1 else None, is_altered=True)
@@ -92,34 +92,27 @@ def is_rater_folder(source: PostSource) -> TypeGuard[Path]:
     return is_folder(source) and bool(rater_files(source))
 
 
-def read_spans(paths: Sequence[PostSource]) -> TrainingData:
-    """The papers' systems take a file as it is, as their authors did."""
-    for path in paths:
-        if is_rater_folder(path):
-            raise InputError(f"{path} is a folder. Only the raters recipes train on a folder of rater files.")
-    return _joined([(corpus, corpus.posts) for corpus in map(open_corpus, paths)])
+def read_data(sources: Sequence[PostSource], settings: BaseSettings, dev: Sequence[Post]) -> TrainingData:
+    """The papers' systems take a file as it is, as their authors did.
 
-
-def read_annotations(paths: Sequence[PostSource], settings: PanelSettings, dev: Sequence[Post]) -> TrainingData:
-    """The rater models also read folders of rater files, and leave out dev and test posts."""
-    clean = isinstance(settings, RaterSettings) and settings.clean_posts is True
-    corpora = []
-    for source in paths:
+    The rater models also read folders of rater files, and leave out dev and test posts.
+    """
+    posts: list[Post] = []
+    files = []
+    for source in sources:
         if is_rater_folder(source):
+            if not isinstance(settings, PanelSettings):
+                raise InputError(f"{source} is a folder. Only the raters recipes train on a folder of rater files.")
+            clean = getattr(settings, "clean_posts", False) is True
             source = Corpus(list(read_rater_folder(source, clean_posts=clean).values()), [], path=source)
         corpus = open_corpus(source)
         name = str(corpus.path or f"The list of {IN_MEMORY}")
-        kept = without_held_out(corpus, dev, name)
+        kept = without_held_out(corpus, dev, name) if isinstance(settings, PanelSettings) else corpus.posts
         if not kept:
             raise InputError(f"{name} has no post to learn from that is not also a dev or test post. Split the corpus.")
-        corpora.append((corpus, kept))
-    return _joined(corpora)
-
-
-def _joined(corpora: Sequence[tuple[Corpus[Post], Sequence[Post]]]) -> TrainingData:
-    """The data of some corpora, each with those of its posts that are used."""
-    files = [describe_corpus(corpus).model_copy(update={"posts": len(used)}) for corpus, used in corpora]
-    return TrainingData([post for _, used in corpora for post in used], files)
+        posts += kept
+        files.append(describe_corpus(corpus).model_copy(update={"posts": len(kept)}))
+    return TrainingData(posts, files)
 
 
 def describe_corpus(corpus: Corpus[Post]) -> DataFile:
@@ -152,17 +145,20 @@ def _hash(text: str) -> str:
 def for_corpus(recipe: Recipe, posts: Sequence[Post]) -> Recipe:
     """The recipe with the corpus's labels. The family `auto` becomes `nested` if spans nest and its settings allow."""
     settings = recipe.settings
-    if "family" in recipe.automatic and set(settings.model_dump(exclude_defaults=True)) <= set(
-        NestedSettings.model_fields
-    ):
-        gold = [[span for span in post.spans if span.label in (settings.labels or [span.label])] for post in posts]
+    nested_keys = set(NestedSettings.model_fields)
+    if "family" in recipe.automatic and nested_keys.issuperset(settings.model_dump(exclude_defaults=True)):
+        gold = [_spans_to_learn(settings, post) for post in posts]
         if sum(len(overlapped_spans(spans)) for spans in gold) > TOLERATED_NESTING * sum(map(len, gold)):
             log.info("The corpus has spans inside others, so the tagger is of the nested family.")
-            stated = settings.model_dump(include=recipe.stated & set(NestedSettings.model_fields))
+            stated = settings.model_dump(include=nested_keys & recipe.stated)
             settings = with_values(settings, stated | {"family": "nested"})
-    return replace(
-        recipe, settings=with_labels(settings, posts, recipe.stated), automatic=recipe.automatic - {"family"}
-    )
+    settings = with_labels(settings, posts, recipe.stated)
+    return replace(recipe, settings=settings, automatic=recipe.automatic - {"family"})
+
+
+def _spans_to_learn(settings: BaseSettings, post: Post) -> list[LabelledSpan]:
+    labels = getattr(settings, "labels", ())
+    return [span for span in post.spans if not labels or span.label in labels]
 
 
 def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset[str]) -> BaseSettings:
@@ -176,7 +172,8 @@ def with_labels(settings: BaseSettings, posts: Sequence[Post], stated: frozenset
     if settings.labels:
         unused = set(settings.labels) - found
         if unused and "labels" in stated:
-            log.warning("No training span has the label %s. The corpus has %s.", _listed(unused), _listed(found))
+            names = listing(sorted(unused)), listing(sorted(found))
+            log.warning("No training span has the label %s. The corpus has %s.", *names)
     elif "labels" not in stated:
         labels = _labels_to_learn(settings, posts, found)
         if labels:
@@ -210,10 +207,6 @@ def _has_touching_spans(post: Post) -> bool:
     return any(one.end <= other.start and is_blank(post.text[one.end : other.start]) for one, other in pairs)
 
 
-def _listed(labels: set[str]) -> str:
-    return listing(sorted(labels))
-
-
 def warn_of_cut_words(settings: BaseSettings, posts: Sequence[Post]) -> None:
     """A model marks whole words, so it can never find a span that begins or ends inside one."""
     marked = [post for post in posts if post.offsets and post.tokens is None]
@@ -241,19 +234,14 @@ def warn_of_overlaps(settings: BaseSettings, posts: Sequence[Post]) -> None:
     learns_each_rater = isinstance(settings, PanelSettings) and any(len(post.raters) > 1 for post in posts)
     if isinstance(settings, NestedSettings) or learns_each_rater:
         return
-    labels = settings.labels if isinstance(settings, LabelledSettings) else ()
-    total = 0
-    hidden: Counter[str] = Counter()
-    for post in posts:
-        spans = [span for span in post.spans if not labels or span.label in labels]
-        total += len(spans)
-        hidden.update(span.label for span in overlapped_spans(spans))
+    gold = [_spans_to_learn(settings, post) for post in posts]
+    hidden = Counter(span.label for spans in gold for span in overlapped_spans(spans))
     if hidden:
         log.warning(
             "%d of the %d training spans lie inside or overlap another (%s). This tagger gives each word one tag, so "
             "it leaves them out wherever the earlier or outer span covers them.%s",
             hidden.total(),
-            total,
+            sum(map(len, gold)),
             ", ".join(f"{label} {count}" for label, count in hidden.most_common()),
-            " The recipe ner learns nested spans." if labels else "",
+            " The recipe ner learns nested spans." if getattr(settings, "labels", ()) else "",
         )

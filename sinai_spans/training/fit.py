@@ -21,7 +21,7 @@ from sinai_spans.models.settings import METRIC_NAMES, Metric
 from sinai_spans.policy import BENCHMARK
 from sinai_spans.spans import Annotation, Post, offsets_of
 from sinai_spans.text.tags import word_spans_to_annotation
-from sinai_spans.training.data import PostSource, TrainingData
+from sinai_spans.training.data import TrainingData
 from sinai_spans.training.resume import Start, State, read_state, require_same_run
 
 if TYPE_CHECKING:
@@ -42,9 +42,6 @@ class Training:
     dev: Sequence[Post]
     output: Path
     cache: Path
-    train_files: Sequence[PostSource]
-    dev_file: PostSource | None
-    replay: Path | None
     start: Start | None = None
     embeddings: Sequence[Any] = ()  # the parts of a BiLSTM-CRF's stack that came as Flair objects
     trust_pickle: bool = False

@@ -47,9 +47,8 @@ class Recipe:
     def changed(self, values: Mapping[str, Any]) -> Self:
         """With these settings, as if the user had given them."""
         settings = with_values(self.settings, values)
-        return replace(
-            self, settings=settings, stated=self.stated | set(values), automatic=self.automatic - set(values)
-        )
+        stated = self.stated | set(values)
+        return replace(self, settings=settings, stated=stated, automatic=self.automatic - stated)
 
     def with_seed(self, seed: int) -> Self:
         """With this seed, and with seeds that follow from it for an ensemble's members."""

@@ -5,7 +5,8 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,26 +15,13 @@ from sinai_spans.errors import InputError
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.families.lexicon import LexiconSettings
 from sinai_spans.families.loading import open_model, read_config
-from sinai_spans.families.raters.settings import EnsembleSettings, PanelSettings
+from sinai_spans.families.raters.settings import EnsembleSettings
 from sinai_spans.families.table import require_packages
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome
 from sinai_spans.models.folder import finish_folder
-from sinai_spans.models.settings import BaseSettings
 from sinai_spans.moderator.settings import ModeratorSettings
-from sinai_spans.spans import Post
-from sinai_spans.training.data import (
-    PostSource,
-    TrainingData,
-    describe_corpus,
-    for_corpus,
-    hold_out,
-    is_rater_folder,
-    read_annotations,
-    read_spans,
-    warn_of_cut_words,
-    warn_of_overlaps,
-)
+from sinai_spans.training import data
 from sinai_spans.training.fit import Training, fit_lexicon, fit_network, forget_epochs
 from sinai_spans.training.recipe import Recipe, RecipeNotes, flatten
 from sinai_spans.training.resume import (
@@ -52,11 +40,11 @@ log = logging.getLogger(__name__)
 
 def train(
     recipe: Recipe,
-    train_files: Sequence[PostSource],
+    train_files: Sequence[data.PostSource],
     output: Path,
     *,
     cache: Path,
-    dev_file: PostSource | None = None,
+    dev_file: data.PostSource | None = None,
     replay: Path | None = None,
     resume: bool = False,
     start_from: object = None,
@@ -74,7 +62,7 @@ def train(
     if dev_file is None and replay is None:
         if isinstance(recipe.settings, ModeratorSettings):
             raise InputError("A moderator needs --dev FILE: posts with gold spans, to choose the epoch on.")
-        train_files, dev_file = hold_out(train_files, getattr(recipe.settings, "min_dev_spans", 0))
+        train_files, dev_file = data.hold_out(train_files, getattr(recipe.settings, "min_dev_spans", 0))
     require_packages(recipe.settings)
     parts: Sequence[Any] = ()
     if embeddings is not None:
@@ -96,27 +84,46 @@ def train(
 
     dev_corpus = None if dev_file is None else open_corpus(dev_file)
     dev = dev_corpus.posts if dev_corpus else []
-    data = _read_data(train_files, recipe.settings, dev)
-    if not goes_on and not any(map(is_rater_folder, train_files)):
-        recipe = for_corpus(recipe, data.posts)
-        warn_of_cut_words(recipe.settings, data.posts)
-        warn_of_overlaps(recipe.settings, data.posts)
+    if isinstance(recipe.settings, ModeratorSettings):
+        from sinai_spans.moderator.train.sources import read_training_posts
+
+        read = read_training_posts(train_files, recipe.settings, dev)
+    else:
+        read = data.read_data(train_files, recipe.settings, dev)
+    if not goes_on and not any(map(data.is_rater_folder, train_files)):
+        recipe = data.for_corpus(recipe, read.posts)
+        data.warn_of_cut_words(recipe.settings, read.posts)
+        data.warn_of_overlaps(recipe.settings, read.posts)
     config = Config(
         recipe=recipe.name,
         settings=recipe.settings,
         stated=sorted(recipe.stated),
         origins={},
         started_from=start.origin if start else None,
-        train=data.files,
-        dev=describe_corpus(dev_corpus) if dev_corpus else None,
+        train=read.files,
+        dev=data.describe_corpus(dev_corpus) if dev_corpus else None,
         replayed_rates=_rates_to_replay(replay, recipe) if replay else None,
     )
     if config.dev and config.dev.sha256 in {file.sha256 for file in config.train}:
         log.warning("The dev file is also a training file, so the dev figure says nothing about new text.")
+    training = Training(config, read, dev, output, cache, start, parts, trust_pickle)
     with lock_output(output, resume=resume):
-        return _finish(
-            Training(config, data, dev, output, cache, train_files, dev_file, replay, start, parts, trust_pickle)
-        )
+        finished = read_config(output) if (output / CONFIG_FILE).exists() else None
+        if finished and not extends(config, finished):
+            require_same_run(finished, config, output, finished=True)
+            log.info("%s is already trained.", output)
+            config = finished
+        else:
+            if isinstance(config.settings, EnsembleSettings):
+                _fit_ensemble(training, replay, partial(train, train_files=train_files, cache=cache, dev_file=dev_file))
+            else:
+                _fit_one(training)
+            finish_folder(output, config)
+        checkpoints = output / CHECKPOINT_FOLDER
+        forget_epochs(checkpoints)
+        if not stopped_at_cap(config) or not any(checkpoints.iterdir()):  # else a higher cap on epochs could use it
+            shutil.rmtree(checkpoints)
+    return config
 
 
 def _with_flair_embeddings(recipe: Recipe, embeddings: object, *, starts_anew: bool) -> tuple[Recipe, Sequence[Any]]:
@@ -137,23 +144,16 @@ def _with_flair_embeddings(recipe: Recipe, embeddings: object, *, starts_anew: b
     return recipe.changed(values), parts
 
 
-def _read_data(sources: Sequence[PostSource], settings: BaseSettings, dev: Sequence[Post]) -> TrainingData:
-    if isinstance(settings, ModeratorSettings):
-        from sinai_spans.moderator.train.sources import read_training_posts
-
-        return read_training_posts(sources, settings, dev)
-    if isinstance(settings, PanelSettings):
-        return read_annotations(sources, settings, dev)
-    return read_spans(sources)
+def _rates_to_replay(folder: Path, recipe: Recipe) -> list[float]:
+    first = read_config(folder)
+    require_same_run(first, first.model_copy(update={"settings": recipe.settings}), folder, finished=True)
+    return [epoch.learning_rate for epoch in first.outcome.history[: first.outcome.best_epoch]]
 
 
-def _fit(training: Training) -> None:
-    settings = training.config.settings
-    if isinstance(settings, LexiconSettings):
+def _fit_one(training: Training) -> None:
+    if isinstance(training.config.settings, LexiconSettings):
         fit_lexicon(training)
-    elif isinstance(settings, EnsembleSettings):
-        fit_ensemble(training)
-    elif isinstance(settings, ModeratorSettings):
+    elif isinstance(training.config.settings, ModeratorSettings):
         from sinai_spans.moderator.train.fit import fit_moderator
 
         fit_moderator(training)
@@ -161,32 +161,7 @@ def _fit(training: Training) -> None:
         fit_network(training)
 
 
-def _finish(training: Training) -> Config:
-    """Do what is left of the run. The checkpoint stays only if a higher cap on epochs could use it."""
-    config = training.config
-    output = training.output
-    finished = read_config(output) if (output / CONFIG_FILE).exists() else None
-    if finished and not extends(config, finished):
-        require_same_run(finished, config, output, finished=True)
-        log.info("%s is already trained.", output)
-        config = finished
-    else:
-        _fit(training)
-        finish_folder(output, config)
-    checkpoints = output / CHECKPOINT_FOLDER
-    forget_epochs(checkpoints)
-    if not stopped_at_cap(config) or not any(checkpoints.iterdir()):
-        shutil.rmtree(checkpoints)
-    return config
-
-
-def _rates_to_replay(folder: Path, recipe: Recipe) -> list[float]:
-    first = read_config(folder)
-    require_same_run(first, first.model_copy(update={"settings": recipe.settings}), folder, finished=True)
-    return [epoch.learning_rate for epoch in first.outcome.history[: first.outcome.best_epoch]]
-
-
-def fit_ensemble(training: Training) -> None:
+def _fit_ensemble(training: Training, replay: Path | None, train_member: Callable[..., Config]) -> None:
     config = training.config
     output = training.output
     outcomes = []
@@ -196,15 +171,8 @@ def fit_ensemble(training: Training) -> None:
         adopt_same_run(output.resolve().parent / name, config.model_copy(update={"settings": member}), folder)
         prefix = f"members.{name}."
         stated = frozenset(key.removeprefix(prefix) for key in config.stated if key.startswith(prefix))
-        trained = train(
-            Recipe(name, RecipeNotes(), member, stated | {"splitter", "labels"}),
-            training.train_files,
-            folder,
-            cache=training.cache,
-            dev_file=training.dev_file,
-            replay=training.replay and training.replay / MEMBERS_FOLDER / name,
-            resume=True,
-        )
+        recipe = Recipe(name, RecipeNotes(), member, stated | {"splitter", "labels"})
+        trained = train_member(recipe, output=folder, replay=replay and replay / MEMBERS_FOLDER / name, resume=True)
         outcomes.append(trained.outcome)
         config.settings.members[name] = trained.settings
         config.origins |= {prefix + setting: origin for setting, origin in trained.origins.items()}
