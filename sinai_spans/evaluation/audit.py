@@ -5,6 +5,7 @@ otherwise than the gold does, the two readings are weighed against each other.
 """
 
 import hashlib
+import math
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,9 +22,12 @@ from sinai_spans.training.data import describe_corpus, for_corpus
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.series import Series
 
-# How much likelier each kind of disagreement is to be the model's mistake than the corpus's, all else being equal.
-TRUST_IN_GOLD = {"unmarked": 1.0, "label": 4.0, "boundary": 8.0, "not an entity": 16.0}
-MODEL_DOUBT = 0.05  # It is added to both readings' probabilities, since a fine-tuned model is too sure of itself.
+# The odds against the gold that give each kind of suspect a score of 0.5. A model overlooks many entities, so it takes
+# much more to doubt a marked span than an unmarked one.
+EVEN_ODDS = {"unmarked": 4, "label": 8, "boundary": 16, "not an entity": 64}
+LEAST_SUGGESTED = 0.2  # the probability of a span that only the rest of the corpus suggests
+LEAST_DOUBT = 0.005  # of either reading
+UNSEEN_USES = 0.5  # They are added to the uses of either reading.
 CONTEXT_CHARACTERS = 60  # on each side of a suspect
 
 Phrase = tuple[str, ...]
@@ -75,7 +79,7 @@ def rank_suspects(posts: Sequence[Post], taggings: Sequence[Tagging], labels: Se
             is_part_of_gold = kind == "unmarked" and not tagging.may_overlap and _overlapping(gold[index], suggested)
             if marked == suggested or is_part_of_gold:
                 continue
-            odds = _model_odds(tagging, marked, suggested) * usage.odds(index, marked, suggested) / TRUST_IN_GOLD[kind]
+            odds = _model_odds(tagging, marked, suggested) * usage.odds(index, marked, suggested) / EVEN_ODDS[kind]
             suspects.append(_suspect(index, tagging, kind, gold[index].get(marked), suggested, odds / (1 + odds)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect))
 
@@ -101,14 +105,14 @@ def _kind(marked: Reading, suggested: Reading) -> str:
 
 
 def _model_odds(tagging: Tagging, marked: Reading, suggested: Reading) -> float:
-    """How much likelier the model finds the suggested reading than any other."""
+    """The model's odds on the suggested reading. It is too sure of itself, so their square root is taken."""
     if suggested is None:
         assert marked is not None
         probability = 1 - max(tagging.probabilities[marked.first : marked.stop])
     else:
         in_a_span = fmean(tagging.probabilities[suggested.first : suggested.stop])
-        probability = (tagging.confidences or {}).get(suggested, in_a_span)
-    return (probability + MODEL_DOUBT) / (1 - probability + MODEL_DOUBT)
+        probability = max((tagging.confidences or {}).get(suggested, in_a_span), LEAST_SUGGESTED)
+    return math.sqrt((probability + LEAST_DOUBT) / (1 - probability + LEAST_DOUBT))
 
 
 class Usage:
@@ -139,11 +143,12 @@ class Usage:
         return self._known[phrase]
 
     def odds(self, post: int, marked: Reading, suggested: Reading) -> float:
-        """How much more often the corpus reads these words as suggested than as they are marked in this post."""
+        """How much more often the corpus reads these words as suggested than as this post does, not counting this post."""
         spans = [span for span in (marked, suggested) if span]
         first = min(span.first for span in spans)
         readings = self._readings(self._words[post][first : max(span.stop for span in spans)])
-        return (readings[_counted_from(first, suggested)] + 1) / max(readings[_counted_from(first, marked)], 1)
+        as_marked = max(readings[_counted_from(first, marked)] - 1, 0)
+        return (readings[_counted_from(first, suggested)] + UNSEEN_USES) / (as_marked + UNSEEN_USES)
 
     def usually_marked(self) -> defaultdict[int, list[WordSpan]]:
         """For each post, its unmarked uses of phrases that are marked at least as often as not, the longest first."""

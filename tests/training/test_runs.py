@@ -58,8 +58,7 @@ def test_a_run_stopped_again_and_again_ends_with_the_same_weights(name, batches,
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             stop_at_save(patch, number)
             sample.train(name, tmp_path / "parts", "checkpoint_seconds=0", resume=True)
-    with pytest.raises(InputError, match="has not finished"):
-        load(tmp_path / "parts")
+    assert load(tmp_path / "parts").detect("Hello.").text == "Hello."
     assert curve(sample.train(name, tmp_path / "parts", resume=True)) == curve(whole)
     assert weights(tmp_path / "parts") == weights(tmp_path / "whole")
     assert (tmp_path / "parts" / "checkpoint").exists() == (name == "sinai-glove")  # which stopped at its cap
@@ -111,6 +110,9 @@ def test_a_run_never_destroys_or_mixes_with_another(sample, tmp_path, monkeypatc
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         stop_at_save(patch, 3)
         sample.train("sinai-glove", tmp_path / "run")
+    shutil.rmtree(tmp_path / "run/checkpoint/epoch-1")
+    with pytest.raises(InputError, match="has not finished"):
+        load(tmp_path / "run")
     with pytest.raises(InputError, match="Add --resume"):
         sample.train("sinai-glove", tmp_path / "run")
     with pytest.raises(InputError, match="seed was 1 and is now 2"):
@@ -135,7 +137,8 @@ def test_the_grid_keeps_the_best_rate_on_dev(sample, cli, tmp_path, monkeypatch)
     arguments += ["--set=epochs=1", "--grid", "--output", tmp_path]
     assert cli(*arguments).code == 0
     assert read_config(tmp_path).settings.learning_rate == 4e-5
-    assert list(json.loads((tmp_path / "grid/dev_f1.json").read_text())) == ["1e-04", "3e-05", "4e-05", "5e-05"]
+    assert json.loads((tmp_path / "sweep.json").read_text())["best"] == "grid/4e-05"
+    assert sorted(path.name for path in tmp_path.glob("grid/*")) == ["1e-04", "3e-05", "4e-05", "5e-05"]
     assert (cli(*arguments).code, cli(*arguments, "--resume").code) == (2, 0)
 
 
