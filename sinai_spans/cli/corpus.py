@@ -20,7 +20,7 @@ from sinai_spans.io.terminal import printable
 from sinai_spans.moderator.train.fetch import fetch_recipe_sources
 from sinai_spans.spans import DEFAULT_LABEL
 from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Shape, suffix_of
-from sinai_spans.tables.writing import open_output, write_table
+from sinai_spans.tables.writing import Record, open_output, write_table
 
 log = logging.getLogger(__name__)
 app = shell.new_app("Fetch, check, audit and convert labelled posts.")
@@ -99,7 +99,7 @@ def audit(
     corpus = api.read_corpus(file, level="spans", tag_column=tag_column)
     writable(output)
     suspects = api.audit(corpus, recipe, dict(map(split_override, overrides or [])), folds=folds)
-    rows = ((row, {}) for row in suspects.to_dict("records"))
+    rows: list[Record] = [(row, {}) for row in suspects.to_dict("records")]
     with open_output(output, form) as table:
         write_table(table, form, Shape({name: name for name in suspects}), rows)
     counts = "".join(f", {count:,} {kind}" for kind, count in suspects["kind"].value_counts().items())

@@ -75,12 +75,14 @@ def rank_suspects(posts: Sequence[Post], taggings: Sequence[Tagging], labels: Se
             if not _overlapping(suggestions, span):
                 suggestions.append(span)
         for marked, suggested in match_post(set(gold[index]), set(suggestions)):
-            kind = _kind(marked, suggested)
-            is_part_of_gold = kind == "unmarked" and not tagging.may_overlap and _overlapping(gold[index], suggested)
-            if marked == suggested or is_part_of_gold:
+            if marked == suggested:
                 continue
+            if suggested and not marked and not tagging.may_overlap and _overlapping(gold[index], suggested):
+                continue  # the gold span that it overlaps is a suspect already
+            kind = _kind(marked, suggested)
             odds = _model_odds(tagging, marked, suggested) * usage.odds(index, marked, suggested) / EVEN_ODDS[kind]
-            suspects.append(_suspect(index, tagging, kind, gold[index].get(marked), suggested, odds / (1 + odds)))
+            as_written = gold[index][marked] if marked else None
+            suspects.append(_suspect(index, tagging, kind, as_written, suggested, odds / (1 + odds)))
     return sorted(suspects, key=lambda suspect: (-suspect.score, suspect))
 
 
@@ -143,7 +145,7 @@ class Usage:
         return self._known[phrase]
 
     def odds(self, post: int, marked: Reading, suggested: Reading) -> float:
-        """How much more often the corpus reads these words as suggested than as this post does, not counting this post."""
+        """How much more often the corpus reads these words as suggested than as marked, in its other places."""
         spans = [span for span in (marked, suggested) if span]
         first = min(span.first for span in spans)
         readings = self._readings(self._words[post][first : max(span.stop for span in spans)])

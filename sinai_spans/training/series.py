@@ -69,9 +69,9 @@ class Series:
         if candidates:
             return self._keep_best(candidates, output)
         if self.folds is not None:
-            figure = self._cross_validate(recipe, output)
+            mean = self._cross_validate(recipe, output)
             replace(self, folds=None).train(recipe, output)
-            return figure
+            return mean
         config = run.train(recipe, self.sources, output, **self.options)
         figure = config.outcome.dev_f1
         self.report(f"Saved {output}" + ("" if figure is None else f": {dev_figure(config.settings, figure)}"))
