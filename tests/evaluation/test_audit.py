@@ -52,7 +52,7 @@ def test_the_rest_of_the_corpus_has_a_say():
     unmarked = [case("May is warm", [], [])] * 3
     doubtful = [case(f"{name} came", [], [(0, 1, "PER")]) for name in ("May", "Zed", "Ada")]
     found = suspects(*doubtful, case("ask Ada", [], []), *marked, *unmarked)
-    assert [(row.post, row.text) for row in found] == [(3, "Ada"), (2, "Zed"), (1, "May"), (4, "Ada")]
+    assert [(row.post, row.text) for row in found] == [(3, "Ada"), (2, "Zed"), (4, "Ada"), (1, "May")]
 
 
 @pytest.mark.parametrize("may_overlap", [False, True])
