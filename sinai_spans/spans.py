@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 Offsets = frozenset[int]
 DEFAULT_LABEL = "toxic"
@@ -152,6 +152,12 @@ class Detection:
 
 def offsets_of(spans: Iterable[Span | LabelledSpan]) -> Offsets:
     return frozenset(offset for span in spans for offset in range(span.start, span.end))
+
+
+def rated_post(text: str, raters: Iterable[Annotation], **others: Any) -> Post:
+    """A post with the offsets of its gold, which is each span that at least half of the raters chose exactly."""
+    post = Post(text, raters=tuple(raters), **others)
+    return replace(post, offsets=offsets_of(post.spans))
 
 
 def annotation_of(spans: Iterable[Span]) -> Annotation:

@@ -16,20 +16,17 @@ from sinai_spans.corpus.labelled import (
     VERDICT_COLUMNS,
     LabelledTable,
     ParsedPosts,
-    ReadOptions,
     Unit,
     document_cell,
     faults_at,
     fits_words,
     parse_annotation,
     parse_cell,
-    rated_post,
-    stripped_cell,
     trimmed,
 )
 from sinai_spans.corpus.spans import Answers, gathered, marked_posts
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import Annotation, LabelledSpan, Post
+from sinai_spans.spans import Annotation, LabelledSpan, Post, rated_post
 from sinai_spans.tables.columns import fold_name, listing
 from sinai_spans.tables.json import parse_json
 from sinai_spans.tables.rows import Cells, Row, cell_text
@@ -69,29 +66,29 @@ _EMPTY_RATERS = (
 )
 
 
-def read_label_studio(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read_label_studio(table: LabelledTable) -> ParsedPosts[Post]:
     """Read the spans of each task.
 
     Raises:
         InputError: The export lacks a text, has a span that does not fit its text, or has choices and no spans.
     """
-    tasks, used = _tasks(table, options)
+    tasks = _tasks(table)
     controls = {control for task in tasks for choices in task.votes for control in choices}
     if controls and not any(any(task.raters) for task in tasks):
         raise InputError(
             f"{table.source} marks no spans, but has choices under {listing(sorted(controls))}. Posts that are judged "
             "as a whole serve for `evaluate` and `adapt`."
         )
-    return marked_posts(table, tasks, options, used)
+    return marked_posts(table, tasks, table.key("annotations", "annotation_id"))
 
 
-def label_studio_verdicts(table: LabelledTable, options: ReadOptions) -> list[Answers] | None:
+def label_studio_verdicts(table: LabelledTable) -> list[Answers] | None:
     """Read each annotation's choice about the whole post, or give None if there is none about toxicity."""
     is_full = table.span_column == "annotations"
     if is_full and not any('"result"' in cell_text(cell) for cell in table.cells("annotations", table.rows)):
         return None  # some other table's column of that name
-    tasks, _ = _tasks(table, options)
-    control = _verdict_control(tasks, options.label_column, table.source)
+    tasks = _tasks(table)
+    control = _verdict_control(tasks, table.options.label_column, table.source)
     if control is None:
         return None
     return [task._replace(votes=[choices.get(control) for choices in task.votes]) for task in tasks]
@@ -122,13 +119,11 @@ def _verdict_control(tasks: Sequence[Answers], wanted: str | None, source: str) 
     return candidates[0] if candidates else None
 
 
-def _tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[Answers], list[str]]:
-    """The tasks, and the keys of the columns that were read. A vote has a rater's choices under each control's name."""
+def _tasks(table: LabelledTable) -> list[Answers]:
+    """Each task's annotations that were not skipped. A vote has a rater's choices under each control's name."""
     key = table.key("annotations", "annotation_id") or ""
-    texts, text_key = table.texts(options.column)
     tasks = []
-    for row, text in zip(table.rows, texts, strict=True):
-        where = table.where(row)
+    for row, text, where in table.entries():
         if _FILE_REFERENCE.fullmatch(text):
             raise InputError(
                 f"{where}: the export lacks the task's text, and has only the address of its file, {excerpt(text)}. "
@@ -138,10 +133,12 @@ def _tasks(table: LabelledTable, options: ReadOptions) -> tuple[list[Answers], l
             listed = _objects(parse_cell(row.cells.get(key), where) or [], where)
             annotations = [_objects(each.get("result"), where) for each in listed if not each.get("was_cancelled")]
         else:
-            annotations = [list(_short_results(row.cells, text_key, where))] if row.cells.get(key) else []
+            annotations = (
+                [list(_short_results(row.cells, table.text_column.path[0], where))] if row.cells.get(key) else []
+            )
         raters = [trimmed(parse_annotation(_regions(results, where), text, where), text) for results in annotations]
         tasks.append(Answers(row, text, raters, list(map(_choices, annotations))))
-    return gathered(table, tasks, by_id=True), [text_key, key]
+    return gathered(table, tasks, by_id=True)
 
 
 def _objects(value: Any, where: str) -> list[Cells]:
@@ -185,16 +182,12 @@ def _regions(results: list[Cells], where: str) -> list[Cells]:
     spans = []
     for values in regions.values():
         key = next((key for key in LABEL_KEYS if any(key in value for value in values)), "labels")
-        named = [value for value in values if key in value] or values
-        spans += [value | {"labels": _label_names(value.get(key))} for value in named]
+        for value in [value for value in values if key in value] or values:
+            labels = value.get(key)
+            if isinstance(labels, list):  # A taxonomy gives the path to each label, whose last step is its name.
+                labels = [label[-1] if isinstance(label, list) and label else label for label in labels]
+            spans.append(value | {"labels": labels})
     return spans
-
-
-def _label_names(labels: Any) -> Any:
-    """A taxonomy gives the path to each label, whose last step is its name."""
-    if not isinstance(labels, list):
-        return labels
-    return [label[-1] if isinstance(label, list) and label else label for label in labels]
 
 
 def _choices(results: Sequence[Cells]) -> dict[str, list[str]]:
@@ -237,7 +230,7 @@ def is_prodigy(table: LabelledTable) -> bool:
 
 
 def _answer(row: Row) -> str:
-    return stripped_cell(row, "answer").lower()
+    return row.stripped("answer").lower()
 
 
 def _judges_whole_posts(table: LabelledTable) -> bool:
@@ -245,7 +238,7 @@ def _judges_whole_posts(table: LabelledTable) -> bool:
     return has_categories and not any(row.cells.get("spans") for row in table.rows)
 
 
-def read_prodigy(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read_prodigy(table: LabelledTable) -> ParsedPosts[Post]:
     """Read the accepted examples. Those of one input are one post, and each annotator is a rater of it.
 
     Raises:
@@ -253,29 +246,27 @@ def read_prodigy(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post
     """
     if _judges_whole_posts(table):
         raise InputError(f"{table.source} judges whole posts and marks no spans. It serves for `evaluate` and `adapt`.")
-    inputs, text_key = _by_input(table, options, "accept")
     left_out = sum(_answer(row) != "accept" for row in table.rows)
     if left_out:
         log.warning("%s: left out %d example(s) that were not accepted.", table.source, left_out)
     answers = []
-    for text, rows in inputs:
+    for (_, text), rows in _by_input(table, "accept").items():
         raters: dict[str, Annotation] = {}
         for row in rows:  # Some recipes ask about one span at a time, so an annotator's examples count together.
             spans = _accepted_spans(row.cells.get("spans"), text, table.where(row))
             raters[_annotator(row)] = trimmed([*raters.get(_annotator(row), ()), *spans], text)
         tokens = _tokens(rows[0].cells.get("tokens"), text)
         answers.append(Answers(rows[0], text, list(raters.values()), [], tokens=tokens))
-    return marked_posts(table, answers, options, (text_key, *_READ_KEYS))
+    return marked_posts(table, answers, *_READ_KEYS)
 
 
-def _by_input(table: LabelledTable, options: ReadOptions, answer: str = "") -> tuple[list[tuple[str, list[Row]]], str]:
-    """Each input's text with its examples, or only those that have this `answer`. Then the key of the texts."""
-    texts, text_key = table.texts(options.column)
+def _by_input(table: LabelledTable, wanted: str = "") -> dict[tuple[Hashable, str], list[Row]]:
+    """The examples of each input, under its hash and its text. With a `wanted` answer, only those that have it."""
     groups: dict[tuple[Hashable, str], list[Row]] = {}
-    for row, text in zip(table.rows, texts, strict=True):
-        if answer in ("", _answer(row)):
-            groups.setdefault((stripped_cell(row, "_input_hash") or row.number, text), []).append(row)
-    return [(text, rows) for (_, text), rows in groups.items()], text_key
+    for row, text, _ in table.entries():
+        if wanted in ("", _answer(row)):
+            groups.setdefault((row.stripped("_input_hash") or row.number, text), []).append(row)
+    return groups
 
 
 def _annotator(row: Row) -> str:
@@ -296,26 +287,20 @@ def _tokens(cell: Any, text: str) -> tuple[tuple[int, int], ...] | None:
     """The tokens that the annotator chose among, if the example has them and they are in order within its text."""
     if not cell or not isinstance(cell, list) or not all(isinstance(token, dict) for token in cell):
         return None
-    tokens = []
-    previous_end = 0
-    for token in cell:
-        start = token.get("start")
-        end = token.get("end")
-        if type(start) is not int or type(end) is not int or not previous_end <= start <= end <= len(text):
-            return None
-        if text[start:end].strip():
-            tokens.append((start, end))
-        previous_end = end
-    return tuple(tokens)
+    tokens = [(token.get("start"), token.get("end")) for token in cell]
+    edges = [0, *(edge for token in tokens for edge in token), len(text)]
+    if any(type(edge) is not int for edge in edges) or edges != sorted(edges):
+        return None
+    return tuple((start, end) for start, end in tokens if text[start:end].strip())
 
 
-def prodigy_verdicts(table: LabelledTable, options: ReadOptions) -> list[Answers] | None:
+def prodigy_verdicts(table: LabelledTable) -> list[Answers] | None:
     """Read what the text classification recipes store, or give None for examples with spans."""
-    if options.label_column or not _judges_whole_posts(table):
+    if table.options.label_column or not _judges_whole_posts(table):
         return None
     answers = []
-    for text, rows in _by_input(table, options)[0]:
-        latest = {(_annotator(row), stripped_cell(row, "label")): _vote(row) for row in rows if _vote(row) is not None}
+    for (_, text), rows in _by_input(table).items():
+        latest = {(_annotator(row), row.stripped("label")): _vote(row) for row in rows if _vote(row) is not None}
         answers.append(Answers(rows[0], text, [], list(latest.values())))
     return answers
 
@@ -330,19 +315,17 @@ def _vote(row: Row) -> Any:
     return row.cells.get("label") if answer == "accept" else None
 
 
-def read_doccano(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read_doccano(table: LabelledTable) -> ParsedPosts[Post]:
     """Read the lines in code points. Those with the same `id` and text are the raters of one post."""
     key = table.key(table.span_column or "") or ""
-    texts, text_key = table.texts(options.column)
     lines = []
-    for row, text in zip(table.rows, texts, strict=True):
-        where = table.where(row)
+    for row, text, where in table.entries():
         cell = parse_cell(row.cells.get(key), where)
         if cell and isinstance(cell, frozenset):
             raise InputError(f"{where}: {key!r} holds numbers, not spans. Name a column of offsets `spans`.")
         spans = [] if isinstance(cell, frozenset) else cell
         lines.append((where, text, parse_annotation(spans, text, where, slack=len(_TWO_UNITS.findall(text)))))
-    unit = options.offsets or _guess_unit(lines, table.source)
+    unit = table.options.offsets or _guess_unit(lines, table.source)
     answers = []
     for row, (where, text, given) in zip(table.rows, lines, strict=True):
         spans = from_utf16(given, text) if unit == "utf-16" else given
@@ -354,7 +337,7 @@ def read_doccano(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post
                 f"It may count doccano's UTF-16 units. {_CHOOSE}"
             )
         answers.append(Answers(row, text, [trimmed(spans, text)], []))
-    corpus = marked_posts(table, gathered(table, answers, by_id=True), options, (text_key, key))
+    corpus = marked_posts(table, gathered(table, answers, by_id=True), key)
     # doccano exports every example for every member, so one who did nothing looks like one who marked nothing.
     mixed = [post for post in corpus.posts if any(post.raters) and not all(post.raters)]
     if mixed:

@@ -18,7 +18,7 @@ from typing import IO, cast
 
 from conllu.parser import parse_dict_value
 
-from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, ReadOptions, document_cell
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, PostRow, document_cell
 from sinai_spans.corpus.tokens import TaggedSentence, has_own_tokens, tagged_posts, tokens_of
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan, Post, annotation_of, offsets_to_annotation
@@ -50,13 +50,13 @@ class SeveralTagColumns(InputError):
     columns: Sequence[int] = ()
 
 
-def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read(table: LabelledTable) -> ParsedPosts[Post]:
     """Read a post from each sentence. The corpus's rows keep the file's other columns, its comments and documents."""
     sentences = cast(list[SentenceRow], table.rows)
     kind = sentences[0].layout.kind
     columns = columns_of(table)
     choose = _choose_in_treebank if kind == "treebank" else _choose_column
-    chosen = choose(columns, options.tag_column, table.source)
+    chosen = choose(columns, table.options.tag_column, table.source)
     remaining = iter(columns[chosen])
     tagged = tagged_posts([_tagged_sentence(sentence, remaining, table.source) for sentence in sentences])
     pairs = zip(tagged, sentences, strict=True)

@@ -7,22 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from sinai_spans.corpus.labelled import (
-    REVIEW_COLUMN,
-    VERDICT_COLUMNS,
-    LabelledTable,
-    ParsedPosts,
-    ReadOptions,
-    faults_at,
-    holds_verdicts,
-    rated_post,
-    spans_in_cell,
-    stripped_cell,
-    trimmed,
-)
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, faults_at, spans_in_cell, trimmed
 from sinai_spans.corpus.spans import Answers
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.spans import JudgedPost, Post, rated_post
 from sinai_spans.tables.columns import fold_name
 from sinai_spans.tables.rows import cell_text
 
@@ -76,13 +64,9 @@ def names_toxicity(cell: Any) -> bool:
 def parse_share(cell: Any) -> float | None:
     """The share of raters who saw a kind of toxicity. None for a blank, which means not rated. Raises ValueError."""
     word = _word(cell)
-    if not word:
-        return None
     verdict = _as_bool(word)
-    if verdict is not None:
-        return float(verdict)
-    share = as_share(cell)
-    if share is None:
+    share = as_share(cell) if verdict is None else float(verdict)
+    if word and share is None:
         raise ValueError(f"{excerpt(cell_text(cell))} is not yes, no or a share of raters from 0 to 1")
     return share
 
@@ -108,26 +92,16 @@ def _as_bool(word: str) -> bool | None:
     return True if word in TOXIC else None
 
 
-def verdict_column(table: LabelledTable) -> str | None:
-    """The usual name of the column that says whether each post is toxic, if the table has one."""
-    for name in filter(table.key, VERDICT_COLUMNS):
-        cells = table.cells(name, table.rows)
-        if holds_verdicts(cells) or not any(cell_text(cell).strip() for cell in cells):
-            return name
-    return None
-
-
-def answers_in_column(table: LabelledTable, name: str, options: ReadOptions) -> list[Answers]:
+def answers_in_column(table: LabelledTable, name: str) -> list[Answers]:
     """Each row's verdict, and any spans that it has."""
-    if name != "label" and not options.label_column:
+    if name != "label" and not table.options.label_column:
         log.info("%s: the labels are read from the column %s.", table.source, excerpt(name))
     cells = table.cells(name, table.rows)
     span_key = table.key("spans") or ""
-    texts, _ = table.texts(options.column)
     answers = []
-    for row, text, cell in zip(table.rows, texts, cells, strict=True):
-        has_spans = cell_text(cell).strip() and stripped_cell(row, span_key)
-        raters = [trimmed(spans_in_cell(row.cells[span_key], text, table.where(row)), text)] if has_spans else []
+    for (row, text, where), cell in zip(table.entries(), cells, strict=True):
+        has_spans = cell_text(cell).strip() and row.stripped(span_key)
+        raters = [trimmed(spans_in_cell(row.cells[span_key], text, where), text)] if has_spans else []
         answers.append(Answers(row, text, raters, [cell]))
     return answers
 
@@ -177,7 +151,7 @@ def with_other_columns(table: LabelledTable, corpus: ParsedPosts[Post]) -> Parse
     group_keys = list(map(table.key, GROUP_COLUMNS))
     language_keys = list(map(table.key, LANGUAGE_COLUMNS))
     # The other columns of a review are the file's own, and not the moderator's.
-    kind_by_key = {} if REVIEW_COLUMN in table.columns else {table.key(name): kind for name, kind in KINDS.items()}
+    kind_by_key = {} if table.is_review else {table.key(name): kind for name, kind in KINDS.items()}
     posts = []
     for post, row in zip(map(as_judged, corpus.posts), corpus.rows, strict=True):
         kinds = dict(post.kinds)
@@ -186,7 +160,7 @@ def with_other_columns(table: LabelledTable, corpus: ParsedPosts[Post]) -> Parse
                 share = parse_share(row.cells.get(key))
             if share is not None:
                 kinds[kind_by_key[key]] = share
-        group = next(filter(None, (stripped_cell(row, key) for key in group_keys)), "")
-        language = next(filter(None, (stripped_cell(row, key) for key in language_keys)), "")
+        group = next(filter(None, map(row.stripped, group_keys)), "")
+        language = next(filter(None, map(row.stripped, language_keys)), "")
         posts.append(replace(post, group=group, language=language, kinds=kinds))
     return ParsedPosts(posts, corpus.unread, table, corpus.rows)

@@ -12,18 +12,9 @@ from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar, get_args
 
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import (
-    DEFAULT_LABEL,
-    Annotation,
-    JudgedPost,
-    LabelledSpan,
-    Offsets,
-    Post,
-    offsets_of,
-    offsets_to_annotation,
-)
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, JudgedPost, LabelledSpan, Offsets, Post, offsets_to_annotation
 from sinai_spans.tables import csv, json
-from sinai_spans.tables.columns import find_column, listing
+from sinai_spans.tables.columns import TextColumn, find_column, listing
 from sinai_spans.tables.reading import text_column
 from sinai_spans.tables.rows import Cells, Row, Shape, Table, cell_text
 
@@ -33,6 +24,7 @@ AnyPost = TypeVar("AnyPost", bound=Post, covariant=True)
 # Of each list, the first that a file has counts. `annotation_id` marks Label Studio's short exports.
 SPAN_COLUMNS = ("spans", "sinai_spans", "annotations", "annotation_id", "entities", "label", "labels")
 VERDICT_COLUMNS = ("label", "labels", "decision", "is_toxic", "toxic")
+_EITHER_COLUMNS = ("entities", "label", "labels")  # under which a file may hold verdicts in place of spans
 REVIEW_COLUMN = "sinai_review"  # marks the review page's download
 REVIEW_VERSION = 2
 
@@ -40,7 +32,7 @@ REVIEW_VERSION = 2
 UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 # Where a span's quoted text may differ from the post's. Label Studio spells a line break as a backslash and an n.
 _UNQUOTED = re.compile(r"\s|\\[nr]|[\ud800-\udfff\ufffd]")
-_OFFSET = re.compile(r"-?(?:0|[1-9][0-9]{0,17})")
+_OFFSETS = re.compile(r"\[\s*+(?:-?(?:0|[1-9][0-9]{0,17})\s*+(?:,\s*+|(?=\])))*+\]")
 
 _LIST_OF_SPANS = re.compile(r"\s*\[\s*(?:[\[{0-9]|\]|$)")
 
@@ -74,6 +66,7 @@ class LabelledTable:
     table: Table
     rows: list[Row]
     columns: dict[str, str]
+    options: ReadOptions = ReadOptions()
 
     @classmethod
     def of(cls, table: Table) -> "LabelledTable":
@@ -108,24 +101,45 @@ class LabelledTable:
         """The key of the first of these columns that the table has."""
         return next(filter(None, (find_column(self.columns, name, self.source) for name in names)), None)
 
+    @property
+    def is_review(self) -> bool:
+        return REVIEW_COLUMN in self.columns
+
     @cached_property
     def span_column(self) -> str | None:
-        """Our name for the column that holds spans. Under the last few names, a file may hold verdicts instead."""
-        for name in filter(self.key, SPAN_COLUMNS):
-            if name not in ("entities", "label", "labels") or not holds_verdicts(self.cells(name, self.rows)):
+        """Our name for the column that holds spans."""
+        names = filter(self.key, SPAN_COLUMNS)
+        return next((name for name in names if name not in _EITHER_COLUMNS or not self._holds_verdicts(name)), None)
+
+    @property
+    def verdict_column(self) -> str | None:
+        """The usual name of the column that says whether each post is toxic, if there is one. It may be blank."""
+        for name in filter(self.key, VERDICT_COLUMNS):
+            if self._holds_verdicts(name) or not any(cell_text(cell).strip() for cell in self.cells(name, self.rows)):
                 return name
         return None
 
-    def texts(self, column: str | None) -> tuple[list[str], str]:
-        """Each row's text, and the key of the column that holds it."""
-        found = text_column(self.table, column or ("text" if self.key("text") else None))
+    def _holds_verdicts(self, name: str) -> bool:
+        """Whether a `label` column judges whole posts. doccano and Label Studio keep lists of spans under that name."""
+        texts = (cell_text(cell).strip() for cell in self.cells(name, self.rows))
+        first = next((text for text in texts if text not in ("", "[]")), None)
+        return first is not None and not _LIST_OF_SPANS.match(first)
+
+    @cached_property
+    def text_column(self) -> TextColumn:
+        return text_column(self.table, self.options.column or ("text" if self.key("text") else None))
+
+    def entries(self) -> list[tuple[Row, str, str]]:
+        """Each row, with its text and its place for messages."""
+        places = list(map(self.where, self.rows))
+        column = self.text_column
         texts = []
-        for row in self.rows:
-            with faults_at(self.where(row)):
-                texts.append(found.read(row.cells))
+        for row, where in zip(self.rows, places, strict=True):
+            with faults_at(where):
+                texts.append(column.read(row.cells))
         if self.table.form in ("csv", "tsv"):
             texts = self._with_typed_apostrophes(texts)
-        return texts, found.path[0]
+        return list(zip(self.rows, texts, places, strict=True))
 
     def _with_typed_apostrophes(self, texts: list[str]) -> list[str]:
         """Give back the apostrophes that were taken for guards against formulas, if the file's spans count them.
@@ -193,23 +207,10 @@ class ParsedPosts(Generic[AnyPost]):
         """Where a person finds this post in its file."""
         if not self.origin:
             return f"post {index + 1}"
-        place = self.origin.where(self.rows[index]).removeprefix(self.origin.source).lstrip(", ")
-        for key in ("id", "document"):
-            name = stripped_cell(self.rows[index], key)
-            if name:
-                return f"{place}, {key} {name}"
-        return place
-
-
-def rated_post(text: str, raters: Iterable[Annotation], **others: Any) -> Post:
-    """A post with the offsets of its gold, which is each span that at least half of the raters chose exactly."""
-    post = Post(text, raters=tuple(raters), **others)
-    return replace(post, offsets=offsets_of(post.spans))
-
-
-def stripped_cell(row: Row, key: str | None) -> str:
-    """A cell as text, which is empty where the table has no such column."""
-    return cell_text(row.cells.get(key)).strip() if key else ""
+        row = self.rows[index]
+        place = self.origin.where(row).removeprefix(self.origin.source).lstrip(", ")
+        key = next(filter(row.stripped, ("id", "document")), None)
+        return f"{place}, {key} {row.stripped(key)}" if key else place
 
 
 def list_in(row: Row, key: str) -> list[Any]:
@@ -268,13 +269,9 @@ def faults_at(where: str) -> Iterator[None]:
 def parse_offsets(value: str, where: str) -> Offsets:
     """Read a list such as `[4, 5, 6]`, or raise an InputError that begins with `where`."""
     value = value.strip()
-    inner = value[1:-1].strip()
-    items = [item.strip() for item in inner.removesuffix(",").split(",")] if inner else []
-    if not (value.startswith("[") and value.endswith("]") and all(map(_OFFSET.fullmatch, items))):
-        raise InputError(
-            f"{where}: {excerpt(value)} is not a list of offsets. Write it like [4, 5, 6], or [] for none."
-        )
-    return frozenset(map(int, items))
+    if not _OFFSETS.fullmatch(value):
+        raise InputError(f"{where}: {excerpt(value)} is not a list of offsets. Write [4, 5, 6], or [] for none.")
+    return frozenset(map(int, value[1:-1].replace(",", " ").split()))
 
 
 def parse_cell(value: Any, where: str) -> Any:
@@ -343,8 +340,9 @@ def _labelled_spans(span: Any, text: str, where: str, slack: int) -> list[Labell
     fields = span if isinstance(span, dict) else {}
     if isinstance(span, list) and len(span) in (2, 3):
         fields = dict(zip(("start", "end", "label"), span, strict=False))
-    start = _whole(fields.get("start", fields.get("start_offset")))
-    end = _whole(fields.get("end", fields.get("end_offset")))
+    bounds = [fields.get(key, fields.get(f"{key}_offset")) for key in ("start", "end")]
+    # An offset that has passed through a data frame or a spreadsheet may be written as 4.0.
+    start, end = (int(bound) if isinstance(bound, float) and bound.is_integer() else bound for bound in bounds)
     labels = fields.get("labels", fields.get("label"))
     quoted = fields.get("text")
     if type(start) is not int or type(end) is not int:
@@ -361,15 +359,3 @@ def _labelled_spans(span: Any, text: str, where: str, slack: int) -> list[Labell
         )
     names = [cell_text(label).strip() for label in (labels if isinstance(labels, list) else [labels])]
     return [LabelledSpan(start, end, name or DEFAULT_LABEL) for name in names or [""] if start < end]
-
-
-def _whole(offset: Any) -> Any:
-    """An offset that has passed through a data frame or a spreadsheet may be written as 4.0."""
-    return int(offset) if isinstance(offset, float) and offset.is_integer() else offset
-
-
-def holds_verdicts(cells: Iterable[Any]) -> bool:
-    """Whether a `label` column judges whole posts. doccano and Label Studio keep lists of spans under that name."""
-    texts = (cell_text(cell).strip() for cell in cells)
-    first = next((text for text in texts if text not in ("", "[]")), None)
-    return first is not None and not _LIST_OF_SPANS.match(first)

@@ -6,10 +6,9 @@ from itertools import count, groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 from sinai_spans.corpus.judged import KINDS
-from sinai_spans.corpus.labelled import rated_post
 from sinai_spans.corpus.tokens import TaggedSentence, tagged_posts, text_of, tokens_of
 from sinai_spans.errors import InputError, excerpt, require_training_extra
-from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, rated_post
 from sinai_spans.tables.column_file import DOCUMENT_START
 from sinai_spans.tables.columns import listing
 from sinai_spans.text.tags import annotation_to_word_spans, are_parts_of_speech

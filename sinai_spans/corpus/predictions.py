@@ -18,7 +18,6 @@ from sinai_spans.corpus import conll, standoff
 from sinai_spans.corpus.conll import SeveralTagColumns
 from sinai_spans.corpus.judged import as_share
 from sinai_spans.corpus.labelled import (
-    REVIEW_COLUMN,
     SPAN_COLUMNS,
     VERDICT_COLUMNS,
     LabelledTable,
@@ -276,12 +275,11 @@ def predicted_table(table: LabelledTable, text_column: str | None) -> LabelledTa
     if token_key and (isinstance(first, str) or (type(first) is int and "span" not in fold_name(key))):
         return _with_columns(table, {token_key: "tokens", key: "ner_tags"})
     name = "annotations" if isinstance(first, dict) and "result" in first else "spans"  # the first is Label Studio's
-    has_column = text_column is not None and table.key(text_column.partition(".")[0]) is not None
+    column = text_column if text_column and table.key(text_column.partition(".")[0]) else None
     others = {other: other for other in table.columns if fold_name(other) not in SPAN_COLUMNS}
-    texts, _ = _with_columns(table, others | {key: "spans"}).texts(text_column if has_column else None)
-    return table.with_cells(
-        {"text": text, name: row.cells.get(key)} for row, text in zip(table.rows, texts, strict=True)
-    )
+    texts = replace(_with_columns(table, others | {key: "spans"}), options=ReadOptions(column=column))
+    pairs = zip(table.rows, texts.entries(), strict=True)
+    return table.with_cells({"text": text, name: row.cells.get(key)} for row, (_, text, _) in pairs)
 
 
 def without_detections(table: LabelledTable, label_column: str | None = None, *, as_gold: bool = True) -> LabelledTable:
@@ -293,7 +291,7 @@ def without_detections(table: LabelledTable, label_column: str | None = None, *,
         InputError: Such a file is read `as_gold`.
     """
     prefixes = [prefix for prefix in map(added_prefix, range(MAX_PREFIXES)) if _has_detections(table, prefix)]
-    if not prefixes or REVIEW_COLUMN in table.columns:
+    if not prefixes or table.is_review:
         return table
     added = {prefix + name for prefix in prefixes for name in _ADDED_COLUMNS}
     names = {key: key for key, heading in table.columns.items() if fold_name(heading) not in added}

@@ -5,20 +5,12 @@ A new format is a module in this folder, and a line in `FILE_FORMATS` or in `rea
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from sinai_spans.corpus import annotation_tools, conll, judged, standoff, tokens
-from sinai_spans.corpus.labelled import (
-    REVIEW_COLUMN,
-    SPAN_COLUMNS,
-    VERDICT_COLUMNS,
-    LabelledTable,
-    ParsedPosts,
-    PostRow,
-    ReadOptions,
-    stripped_cell,
-)
+from sinai_spans.corpus.labelled import SPAN_COLUMNS, VERDICT_COLUMNS, LabelledTable, ParsedPosts, PostRow, ReadOptions
 from sinai_spans.corpus.spans import rater_files, read_rater_folder, read_span_rows
 from sinai_spans.errors import InputError
 from sinai_spans.spans import Post
@@ -26,7 +18,7 @@ from sinai_spans.tables.columns import fold_name, has_text, listing
 from sinai_spans.tables.reading import open_table
 
 log = logging.getLogger(__name__)
-Reader = Callable[[LabelledTable, ReadOptions], ParsedPosts[Post]]
+Reader = Callable[[LabelledTable], ParsedPosts[Post]]
 
 
 class FileFormat(NamedTuple):
@@ -96,7 +88,7 @@ def reader_of(table: LabelledTable) -> Reader | None:
     return annotation_tools.read_doccano if table.span_column else None
 
 
-def _ready_posts(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def _ready_posts(table: LabelledTable) -> ParsedPosts[Post]:
     posts = [row.post for row in table.rows if isinstance(row, PostRow)]
     return ParsedPosts(posts, [key for key in table.columns if key != "text"], table, table.rows)
 
@@ -112,7 +104,7 @@ def span_corpus(table: LabelledTable, options: ReadOptions, *, warn: bool = True
             "`spans` and `text`, or `tokens` and `ner_tags`, or come from an annotation tool or a column file. "
             f"Posts that are judged as a whole serve for `evaluate` and `adapt`.{hint}"
         )
-    corpus = read(table, options)
+    corpus = read(replace(table, options=options))
     if not corpus.posts:
         raise InputError(f"{table.source} holds no posts.")
     if options.tag_column and table.table.form != "conll":
@@ -137,22 +129,23 @@ def corpus_of(table: LabelledTable, options: ReadOptions, level: str | None, *, 
     """
     if level == "spans":
         return span_corpus(table, options, warn=warn)
+    table = replace(table, options=options)
     read = reader_of(table)
     answers = None
     if read is annotation_tools.read_prodigy:
-        answers = annotation_tools.prodigy_verdicts(table, options)
+        answers = annotation_tools.prodigy_verdicts(table)
     elif read is annotation_tools.read_label_studio:
-        answers = annotation_tools.label_studio_verdicts(table, options)
-    name = options.label_column or (None if read is tokens.read else judged.verdict_column(table))
+        answers = annotation_tools.label_studio_verdicts(table)
+    name = options.label_column or (None if read is tokens.read else table.verdict_column)
     has_verdicts = answers is not None or name is not None
     if level is None and not has_verdicts:
         return span_corpus(table, options, warn=warn)
     has_spans = _has_spans_throughout(table) if answers is None else any(any(answer.raters) for answer in answers)
-    if level is None and has_spans and not options.label_column and REVIEW_COLUMN not in table.columns:
+    if level is None and has_spans and not options.label_column and not table.is_review:
         log.info("%s has spans and verdicts. Its spans are scored; for the verdicts, add --level posts.", table.source)
         return span_corpus(table, options, warn=warn)
     if answers is None and name:
-        answers = judged.answers_in_column(table, name, options)
+        answers = judged.answers_in_column(table, name)
     if answers is None and read is None:
         raise InputError(
             f"{table.source} has no column of labels or spans. Its columns are {listing(table.columns.values())}. "
@@ -164,4 +157,4 @@ def corpus_of(table: LabelledTable, options: ReadOptions, level: str | None, *, 
 
 def _has_spans_throughout(table: LabelledTable) -> bool:
     key = table.span_column and table.key(table.span_column)
-    return table.span_column == "annotation_id" or all(stripped_cell(row, key) for row in table.rows)
+    return table.span_column == "annotation_id" or all(row.stripped(key) for row in table.rows)

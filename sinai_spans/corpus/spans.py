@@ -7,19 +7,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sinai_spans.corpus.labelled import (
-    REVIEW_COLUMN,
-    LabelledTable,
-    ParsedPosts,
-    ReadOptions,
-    parse_annotation,
-    parse_cell,
-    rated_post,
-    stripped_cell,
-    trimmed,
-)
+from sinai_spans.corpus.labelled import LabelledTable, ParsedPosts, parse_annotation, parse_cell, trimmed
 from sinai_spans.errors import InputError, excerpt
-from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post, offsets_to_annotation
+from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post, offsets_to_annotation, rated_post
 from sinai_spans.tables.reading import read_columns
 from sinai_spans.tables.rows import Cells, Row, Shape
 from sinai_spans.tables.writing import write_table
@@ -29,6 +19,7 @@ COMMENTS = "comments.csv"
 ANNOTATIONS = "annotations.csv"
 SPANS = "spans.csv"
 RATER_FILES = (COMMENTS, ANNOTATIONS, SPANS)
+_MISMATCH = "Use files that belong together."
 LABELS = {
     "insult": "insult",
     "profane/obscene": "profanity",
@@ -49,23 +40,20 @@ class Answers(NamedTuple):
     tokens: tuple[tuple[int, int], ...] | None = None
 
 
-def read_span_rows(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read_span_rows(table: LabelledTable) -> ParsedPosts[Post]:
     """Read a table whose `spans` are labelled spans, or lists of offsets, which keep any white space at their edge."""
     key = table.key("spans", "sinai_spans") or ""
-    is_review = REVIEW_COLUMN in table.columns
-    has_raters = is_review or table.key("rater") is not None
-    texts, text_key = table.texts(options.column)
+    has_raters = table.is_review or table.key("rater") is not None
     answers = []
-    for row, text in zip(table.rows, texts, strict=True):
-        where = table.where(row)
+    for row, text, where in table.entries():
         value = parse_cell(row.cells.get(key), where)
-        if value is None and is_review:
+        if value is None and table.is_review:
             answers.append(Answers(row, text, [], []))
         elif isinstance(value, frozenset):
             answers.append(Answers(row, text, [offsets_to_annotation(value)], [], None if has_raters else value))
         else:
             answers.append(Answers(row, text, [trimmed(parse_annotation(value, text, where), text)], []))
-    return marked_posts(table, gathered(table, answers), options, (text_key, key))
+    return marked_posts(table, gathered(table, answers), key)
 
 
 def gathered(table: LabelledTable, rows: Iterable[Answers], *, by_id: bool = False) -> list[Answers]:
@@ -74,14 +62,14 @@ def gathered(table: LabelledTable, rows: Iterable[Answers], *, by_id: bool = Fal
     Raises:
         InputError: One rater has two different rows for a post.
     """
-    rater_key = None if REVIEW_COLUMN in table.columns else table.key("rater")
+    rater_key = None if table.is_review else table.key("rater")
     id_key = table.key("post" if rater_key else "id") if rater_key or by_id else None
     posts: dict[Hashable, Answers] = {}
     by_rater: dict[Hashable, Answers] = {}
     for index, answer in enumerate(rows):
-        id_ = stripped_cell(answer.row, id_key)
+        id_ = answer.row.stripped(id_key)
         identity = (id_, answer.text) if rater_key or id_ else index
-        rater = stripped_cell(answer.row, rater_key)
+        rater = answer.row.stripped(rater_key)
         earlier = by_rater.setdefault((identity, rater), answer) if rater_key else answer
         if (earlier.raters, earlier.votes) != (answer.raters, answer.votes):
             where = table.where(answer.row)
@@ -92,19 +80,17 @@ def gathered(table: LabelledTable, rows: Iterable[Answers], *, by_id: bool = Fal
     return list(posts.values())
 
 
-def marked_posts(
-    table: LabelledTable, answers: Sequence[Answers], options: ReadOptions, used: Iterable[str]
-) -> ParsedPosts[Post]:
-    """The posts that have a rater. `used` are the keys of the columns that have been read."""
+def marked_posts(table: LabelledTable, answers: Sequence[Answers], *used: str | None) -> ParsedPosts[Post]:
+    """The posts that have a rater. `used` are the keys of the columns that have been read, beside the text's."""
     rated = [answer for answer in answers if answer.raters]
     if len(rated) < len(answers):
         log.warning("%s: left out %d post(s) that nobody has annotated.", table.source, len(answers) - len(rated))
     posts = []
     for _, text, raters, _, offsets, tokens in rated:
-        if options.drop_empty_raters and any(raters):
+        if table.options.drop_empty_raters and any(raters):
             raters = list(filter(None, raters))
         posts.append(rated_post(text, raters, tokens=tokens) if offsets is None else Post(text, offsets))
-    read_keys = {*used, table.key("rater"), table.key("post")}
+    read_keys = {*used, table.text_column.path[0], table.key("rater"), table.key("post")}
     return ParsedPosts(posts, [key for key in table.columns if key not in read_keys], table, [one.row for one in rated])
 
 
@@ -132,7 +118,7 @@ def read_rater_folder(folder: Path, *, clean_posts: bool = False) -> dict[str, P
     for where, annotation, comment in _keyed(folder / ANNOTATIONS, "annotation", "comment_id"):
         comments[annotation] = comment.strip()
         if comments[annotation] not in texts:
-            raise InputError(f"{where}: {COMMENTS} has no comment {excerpt(comment)}. Use files that belong together.")
+            raise InputError(f"{where}: {COMMENTS} has no comment {excerpt(comment)}. {_MISMATCH}")
     marked = _read_spans(folder / SPANS, {annotation: len(texts[id_]) for annotation, id_ in comments.items()})
     raters: dict[str, list[Annotation]] = {id_: [] for id_ in texts}
     for annotation, id_ in comments.items():
@@ -160,9 +146,7 @@ def _read_spans(path: Path, lengths: dict[str, int]) -> dict[str, list[LabelledS
     for where, cells in read_columns(path, ["annotation", "start", "end"], ["type"]):
         annotation, *bounds, kind = map(str.strip, cells)
         if annotation not in lengths:
-            raise InputError(
-                f"{where}: {ANNOTATIONS} has no annotation {excerpt(annotation)}. Use files that belong together."
-            )
+            raise InputError(f"{where}: {ANNOTATIONS} has no annotation {excerpt(annotation)}. {_MISMATCH}")
         if not all(re.fullmatch(r"-?[0-9]{1,18}(\.0)?", bound) for bound in bounds):
             raise InputError(f"{where}: start and end are whole numbers, not {' and '.join(map(excerpt, bounds))}.")
         given = tuple(int(bound.removesuffix(".0")) for bound in bounds)

@@ -15,11 +15,11 @@ from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from sinai_spans.corpus.labelled import LabelledTable, fits_words, rated_post, trimmed
+from sinai_spans.corpus.labelled import LabelledTable, fits_words, trimmed
 from sinai_spans.errors import InputError, excerpt, first_line, require_extra
 from sinai_spans.io.files import MAX_POST, read_bytes
 from sinai_spans.io.text import read_text
-from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post
+from sinai_spans.spans import DEFAULT_LABEL, LabelledSpan, Post, rated_post
 from sinai_spans.tables.columns import listing
 from sinai_spans.tables.reading import PUBTATOR_TITLE
 from sinai_spans.tables.rows import Table, look_ahead

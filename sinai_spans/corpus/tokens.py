@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from sinai_spans.corpus.labelled import UNSPACED, LabelledTable, ParsedPosts, PostRow, ReadOptions, faults_at, list_in
+from sinai_spans.corpus.labelled import UNSPACED, LabelledTable, ParsedPosts, PostRow, faults_at, list_in
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Annotation, LabelledSpan, Post, offsets_of
 from sinai_spans.tables.columns import fold_name, post_text, text_candidates
@@ -103,7 +103,7 @@ def fits(table: LabelledTable) -> bool:
     return is_header(set(map(fold_name, table.columns.values())))
 
 
-def read(table: LabelledTable, options: ReadOptions) -> ParsedPosts[Post]:
+def read(table: LabelledTable) -> ParsedPosts[Post]:
     """Read a post from each record. Its text is its tokens, joined by spaces."""
     token_key = table.key(*TOKEN_COLUMNS) or ""
     tag_key = _tag_key(table)

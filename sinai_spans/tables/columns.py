@@ -81,11 +81,10 @@ class TextColumn:
 
     def is_in(self, cells: Cells) -> bool:
         """Whether a row has this column. JSON leaves out the text of a message that is only a photo."""
-        value: Any = cells
-        for key in self.path:
-            if not isinstance(value, dict) or key not in value:
-                return False
-            value = value[key]
+        try:
+            value_at(cells, self.path)
+        except (KeyError, TypeError):
+            return False
         return True
 
     def read(self, cells: Cells) -> str:
@@ -166,9 +165,7 @@ def no_column(columns: Mapping[str, str], first: Cells, problem: str, source: st
 
 def added_prefix(attempt: int) -> str:
     """The prefix for our columns' names: none at first, then `sinai_`, `sinai2_` and so on."""
-    if attempt < 2:
-        return "sinai_" if attempt else ""
-    return f"sinai{attempt}_"
+    return ("", "sinai_")[attempt] if attempt < 2 else f"sinai{attempt}_"
 
 
 def free_names(ours: Sequence[str], taken: Iterable[str]) -> list[str]:
@@ -191,9 +188,8 @@ def added_prefixes(names: Iterable[str]) -> list[str]:
 
 def is_pieces(value: Any) -> bool:
     """Whether a list is one text in pieces, as Telegram stores a message with a link or a bold word."""
-    if not isinstance(value, list) or all(isinstance(item, str) for item in value):
-        return False
-    return all(isinstance(item, str) or _is_piece(item) for item in value)
+    objects = [item for item in value if not isinstance(item, str)] if isinstance(value, list) else []
+    return bool(objects) and all(map(_is_piece, objects))
 
 
 def _is_piece(item: Any) -> bool:

@@ -17,12 +17,11 @@ from sinai_spans.io.text import Damaged, HeldText, Overlong, TextStream
 from sinai_spans.tables.columns import DELIMITERS, Header, choose_header, split_top_rows
 from sinai_spans.tables.rows import BadRow, Changes, Original, Request, Row, Shape, Table, cell_text, keyed
 from sinai_spans.tables.writing import Output, text_writer
-from sinai_spans.text.edits import Edit, apply_edits, edit_escaped
+from sinai_spans.text.edits import Edit, apply_edits
 
 log = logging.getLogger(__name__)
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+@-])")
 _NUMBER = re.compile(r"[+-][0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
-_QUOTED_CHARACTER = re.compile('""|.', re.DOTALL)
 _QUOTED_ROWS = "%s, line %d: a quote runs over %d lines that each look like a row, %s."
 Split = tuple[int, str, list[str], str]  # a row's first line, its text, its cells, and why it could not be split
 
@@ -176,20 +175,11 @@ def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:
 
 def _edited_cell(typed: str, is_quoted: bool, text: str, edits: Sequence[Edit], delimiter: str) -> str:
     """Edit a cell as the file spells it. The edits count in `text`, which lacks any apostrophe before a formula."""
-    inner = typed[1:-1] if is_quoted else typed
-    unquoted = inner.replace('""', '"') if is_quoted else inner
-    shift = len(unquoted) - len(text)
-    edits = [Edit(start + shift, end + shift, new) for start, end, new in edits]
-    if is_quoted:
-        return f'"{edit_escaped(inner, edits, _QUOTED_CHARACTER, _double_quotes)}"'
-    edited = apply_edits(typed, edits)
+    unquoted = typed[1:-1].replace('""', '"') if is_quoted else typed
+    edited = unquoted.removesuffix(text) + apply_edits(text, edits)
     opens_quote = edited.startswith('"') and not typed.startswith('"')
-    needs_quotes = opens_quote or any(mark in edited for mark in (delimiter, "\r", "\n"))
-    return f'"{_double_quotes(edited)}"' if needs_quotes else edited
-
-
-def _double_quotes(text: str) -> str:
-    return text.replace('"', '""')
+    needs_quotes = is_quoted or opens_quote or any(mark in edited for mark in (delimiter, "\r", "\n"))
+    return '"' + edited.replace('"', '""') + '"' if needs_quotes else edited
 
 
 def write(file: IO[bytes], output: Output, delimiter: str = ",") -> None:

@@ -13,7 +13,6 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NoReturn
@@ -50,7 +49,6 @@ from sinai_spans.tables.rows import (
     SUFFIXES,
     BadRow,
     Cells,
-    Changes,
     Expected,
     InputFormat,
     IsHeader,
@@ -304,7 +302,8 @@ def _table_or_lines(stream: TextStream, request: Request) -> str:
 def read_plain_lines(stream: TextStream, request: Request) -> Table:
     newline = "\r\n" if stream.head.partition("\n")[0].endswith("\r") else "\n"
     shape = Shape({"text": "text"}, for_excel=stream.is_from_windows, newline=newline)
-    return Table(stream.source, "lines", shape, _rows(stream), original=Original(stream.encode, _rewrite))
+    original = Original(stream.encode, lambda row, changes: apply_edits(row.raw, changes.get(("text",), ())))
+    return Table(stream.source, "lines", shape, _rows(stream), original=original)
 
 
 def _rows(stream: TextStream) -> Iterator[Row | BadRow]:
@@ -313,10 +312,6 @@ def _rows(stream: TextStream) -> Iterator[Row | BadRow]:
             yield BadRow(number, number, line.cause, line)
         else:
             yield Row(number, number, {"text": line.rstrip("\r\n")}, len(line), raw=line)
-
-
-def _rewrite(row: Row, changes: Changes) -> str:
-    return apply_edits(row.raw, changes.get(("text",), ()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -445,13 +440,8 @@ def watched(table: Table, selection: Selection, *, copies: bool) -> Iterator[Pos
 
 
 def _looks_like_comment(keys: Keys, text: str) -> bool:
-    if _is_annotation(keys[0]):
+    if _ANNOTATIONS.fullmatch(fold_name(keys[0])):
         return False
     if is_comment_name(keys[-1]):
         return bool(_LETTER.search(text)) and not _LINK.fullmatch(text)
     return len(text) >= 8 and bool(_SENTENCE.search(text, 0, 200))
-
-
-@lru_cache(1024)
-def _is_annotation(key: str) -> bool:
-    return bool(_ANNOTATIONS.fullmatch(fold_name(key)))

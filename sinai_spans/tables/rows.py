@@ -65,6 +65,10 @@ class Row:
     def sheet_row(self) -> int:
         return self.number + self.skipped
 
+    def stripped(self, key: str | None) -> str:
+        """A cell as text, which is empty where the table has no such column."""
+        return cell_text(self.cells.get(key)).strip() if key else ""
+
 
 @dataclass(frozen=True, slots=True)
 class BadRow:

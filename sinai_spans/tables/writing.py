@@ -55,8 +55,7 @@ def text_writer(file: IO[bytes]) -> Write:
 
 def write_table(file: IO[bytes], form: str, shape: Shape, records: Iterable[Record], ours: Sequence[str] = ()) -> None:
     write = FORMATS[form].write_table
-    if write is None:
-        raise InputError(f"{form} cannot hold a table.")
+    assert write, f"{form} cannot hold a table"
     write(file, Output(shape, records, ours))
 
 

@@ -9,10 +9,10 @@ from strategies import texts
 
 import sinai_spans
 from sinai_spans import InputError
-from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions, rated_post
+from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.tools import convert_corpus
-from sinai_spans.spans import LabelledSpan, offsets_to_ranges
+from sinai_spans.spans import LabelledSpan, offsets_to_ranges, rated_post
 
 TEXT = "\U0001f600 You idiot"
 IDIOT, BOTH = (LabelledSpan(6, 11, "Insult"),), (LabelledSpan(2, 11, "Threat"),)

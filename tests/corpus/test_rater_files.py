@@ -8,10 +8,9 @@ import pytest
 from sinai_spans import InputError
 from sinai_spans.corpus import task as fetch
 from sinai_spans.corpus import task as held_out
-from sinai_spans.corpus.labelled import rated_post
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.spans import read_rater_folder
-from sinai_spans.spans import LabelledSpan, Post
+from sinai_spans.spans import LabelledSpan, Post, rated_post
 from sinai_spans.text.words import fold
 
 FILES = {

@@ -12,11 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import texts
 
-from sinai_spans.corpus.labelled import rated_post
 from sinai_spans.decoding.raters import Columns, Decoder, Raters, sample_annotations
 from sinai_spans.families.raters.network import annotations_to_targets, log_likelihoods
 from sinai_spans.metrics import post_scores
-from sinai_spans.spans import LabelledSpan, offsets_of
+from sinai_spans.spans import LabelledSpan, offsets_of, rated_post
 from sinai_spans.text.tags import TagScheme, annotation_to_word_ranges, clip_ranges, word_spans_to_annotation
 from sinai_spans.text.words import split_regex
 
