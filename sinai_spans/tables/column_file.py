@@ -24,31 +24,26 @@ from sinai_spans.text.words import Word
 
 FORMAT_VERSION = 1  # of our own files with offsets
 NEIGHBOURS = 5  # the sentences on each side that a sentence of a document knows
-ADDED_HEADING = "predicted"
-
-EMPTY_POST = ("-EMPTY-", "0", "0")  # without a row, a post with no word would vanish and renumber the rest
-MAX_GAP = 100_000
-MISC_COLUMN = 9  # of CoNLL-U
-_TOO_LONG = f"the post is longer than the limit of {MAX_POST:,} characters. Put a blank line between posts."
-_RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
-
-DOCUMENT_START = "-DOCSTART-"
-VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
-OFFSET = re.compile("[0-9]{1,12}")
-TREEBANK_WIDTH = 10
 SAMPLE_LINES = 1000  # that show a file's layout
-WEBANNO_LINE = re.compile(r"#FORMAT=WebAnno|1-1\t0-[0-9]+\t")
+MAX_GAP = 100_000
+DOCUMENT_START = "-DOCSTART-"
+EMPTY_POST = ("-EMPTY-", "0", "0")  # without a row, a post with no word would vanish and renumber the rest
+_HEAD_COLUMN = 6  # of CoNLL-U
+MISC_COLUMN = 9  # its last
+_LAST_TOKEN_COLUMN = 3  # CoNLL-2012 has a document, a part and a number before its token
 
+_VERSION_LINE = re.compile(r"# sinai-spans conll ([0-9]{1,9})\s*")
+_WEBANNO_LINE = re.compile(r"#FORMAT=WebAnno|1-1\t0-[0-9]+\t")
+_OFFSET = re.compile("[0-9]{1,12}")
+_RANGE = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _TOKEN_NUMBER = re.compile(r"[0-9]{1,9}(?:[.-][0-9]{1,9})?")  # 3, an inserted 3.1, or 3-4 for one word that holds two
 _KEYED_COMMENT = re.compile(r"# ?[\w.]+ ?= ")
 _QUOTED_BY_SPREADSHEET = re.compile(r'"(?=.*[",;].*")(?:[^"]|"")++"')
 _TOKEN_HEADINGS = frozenset({"token", "tokens", "word", "words", "form"})
 _TAG_HEADINGS = frozenset({"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags", "pos", "upos", "gold"})
-_HEAD_COLUMN = 6  # of CoNLL-U
-_LAST_TOKEN_COLUMN = 3  # CoNLL-2012 has a document, a part and a number before its token
+_TOO_LONG = f"the post is longer than the limit of {MAX_POST:,} characters. Put a blank line between posts."
 
 Cells = list[str]
-Kind = Literal["plain", "offsets", "treebank"]
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class ColumnLayout:
     `kind` is `offsets` for our own files, in which a start and an end follow the token, and `treebank` for CoNLL-U.
     """
 
-    kind: Kind
+    kind: Literal["plain", "offsets", "treebank"]
     width: int
     token_column: int
     last_cells: frozenset[str]  # the values that the last column is known to take
@@ -100,20 +95,18 @@ class ColumnLayout:
             return cells
         if "\t" in line and len(cells) >= self.width:
             return list(map(_unquoted, cells)) if self.has_tabs and not self.has_bare_quotes else cells
-        if len(cells) == self.width - 1 and self._is_tag(cells[-1]) and self._lacks_token(line):
-            return [*cells[: self.token_column], "", *cells[self.token_column :]]
+        if self.kind == "plain" and len(cells) == self.width - 1 and self._is_tag(cells[-1]):
+            typed_cells = re.split("\t" if self.has_tabs else "[ \t]", line)
+            if typed_cells[self.token_column : self.token_column + 1] == [""]:
+                return [*cells[: self.token_column], "", *cells[self.token_column :]]
         # In a file with tabs, spaces separate the cells only of a line that then ends in a known tag.
-        spaced = split_cells(line.replace("\t", " "))
+        spaced = split_cells(line.replace("\t", " ")) if "\t" in line else cells
         if self.has_tabs and not self._is_tag(spaced[-1]):
             return cells if "\t" in line else [line.strip(" \r\n")]
         return spaced if len(spaced) == self.width else cells
 
     def _is_tag(self, cell: str) -> bool:
         return cell in self.last_cells or is_plain_tag(cell)
-
-    def _lacks_token(self, line: str) -> bool:
-        typed_cells = re.split("\t" if self.has_tabs else "[ \t]", line)
-        return self.kind == "plain" and typed_cells[self.token_column : self.token_column + 1] == [""]
 
     def is_comment(self, line: str, where: str) -> bool:
         """Whether a line above a sentence is a comment, and not a row whose token begins with `#`.
@@ -151,7 +144,7 @@ def _unquoted(cell: str) -> str:
 
 
 def split_cells(line: str) -> Cells:
-    """Only tabs and plain spaces part columns, since a no-break space can be a token. Between tabs, so can a space."""
+    """Only tabs and plain spaces separate columns, since a no-break space can be a token."""
     line = line.rstrip(" \t\r\n")
     if "\t" in line:
         return [cell.strip(" ") or cell for cell in line.split("\t") if cell]
@@ -173,7 +166,7 @@ def looks_like_column_file(head: str) -> bool:
     """Whether a text begins as a column file does: with a word in each cell, and a column of tags or sentences."""
     lines = re.split(r"\r\n|\r|\n", head)[:SAMPLE_LINES]
     layout = ColumnLayout.of(lines)
-    if layout.kind == "treebank" or VERSION_LINE.fullmatch(lines[0]) or WEBANNO_LINE.match(lines[0]):
+    if layout.kind == "treebank" or _VERSION_LINE.fullmatch(lines[0]) or _WEBANNO_LINE.match(lines[0]):
         return True
     sentences = _sample(lines)
     rows = [cells for sentence in sentences for cells in sentence]
@@ -213,7 +206,7 @@ def _sample(lines: Iterable[str]) -> list[list[Cells]]:
 
 
 def _has_offsets(cells: Cells) -> bool:
-    if len(cells) < 4 or not (OFFSET.fullmatch(cells[1]) and OFFSET.fullmatch(cells[2])):
+    if len(cells) < 4 or not (_OFFSET.fullmatch(cells[1]) and _OFFSET.fullmatch(cells[2])):
         return False
     fits_token = int(cells[2]) - int(cells[1]) == len(cells[0])
     return all(map(is_plain_tag, cells[3:])) or fits_token or (len(cells) == 4 and looks_prefixed(cells[3]))
@@ -228,12 +221,12 @@ def _has_tags_first(rows: Sequence[Cells]) -> bool:
 
 def _is_treebank(rows: Sequence[Cells]) -> bool:
     """CoNLL-U has ten columns. `detect` adds its tags after them."""
-    if len(rows[0]) < TREEBANK_WIDTH or not any("_" in cells for cells in rows):
+    if len(rows[0]) <= MISC_COLUMN or not any("_" in cells for cells in rows):
         return False
     fitting = 0
     for cells in rows:
         has_head = cells[_HEAD_COLUMN] == "_" or cells[_HEAD_COLUMN].isdecimal()
-        has_only_tags_after = all(cell == "_" or is_plain_tag(cell) for cell in cells[TREEBANK_WIDTH:])
+        has_only_tags_after = all(cell == "_" or is_plain_tag(cell) for cell in cells[MISC_COLUMN + 1 :])
         fitting += bool(_TOKEN_NUMBER.fullmatch(cells[0])) and has_head and has_only_tags_after
     return 2 * fitting > len(rows)
 
@@ -309,7 +302,7 @@ class SentenceRow(Row):
             elif line.lstrip(" \t").startswith(DOCUMENT_START):
                 line = _with_cell(line, "O")
             elif number < self.line and is_header(self.layout.cells(line)) and not line.startswith("#"):
-                line = _with_cell(line, ADDED_HEADING)
+                line = _with_cell(line, "predicted")
             written.write(line)
         return written.getvalue()
 
@@ -355,10 +348,10 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
     """
     remaining = iter(lines)
     sample = list(islice(remaining, SAMPLE_LINES))
-    version = VERSION_LINE.fullmatch(sample[0]) if sample else None
+    version = _VERSION_LINE.fullmatch(sample[0]) if sample else None
     if version and int(version[1]) > FORMAT_VERSION:
         raise InputError(f"{source} is in CoNLL format {version[1]}, newer than this one. Upgrade sinai-spans.")
-    if any(map(WEBANNO_LINE.match, sample)):
+    if any(map(_WEBANNO_LINE.match, sample)):
         raise InputError(f"{source} is WebAnno TSV, which is not read. Export it as CoNLL 2002 or CoNLL-U.")
     layout = ColumnLayout.of(sample)
     typed = HeldText(source)
@@ -475,7 +468,7 @@ def _place_at_offsets(lines: Sequence[TokenLine], source: str) -> str:
         if (spelling, start, end) == EMPTY_POST:
             continue
         where = f"{source}, line {line.number}"
-        if not (OFFSET.fullmatch(start) and OFFSET.fullmatch(end)):
+        if not (_OFFSET.fullmatch(start) and _OFFSET.fullmatch(end)):
             raise InputError(f"{where}: {excerpt(spelling)} is not followed by its start and its end.")
         word = Word(spelling, int(start), int(end))
         if word.end - word.start != len(spelling):

@@ -172,14 +172,10 @@ def _filled_rows(file: IO[bytes], sheet: Any, source: str) -> Iterator[Numbered]
             while values and values[-1] in (None, ""):
                 values.pop()
             if values:
-                yield sheet_row, list(map(_unescaped, values))
+                yield sheet_row, [_ESCAPES.sub(_unescaped, one) if isinstance(one, str) else one for one in values]
 
 
-def _unescaped(value: Any) -> Any:
-    return _ESCAPES.sub(_characters, value) if isinstance(value, str) else value
-
-
-def _characters(match: re.Match[str]) -> str:
+def _unescaped(match: re.Match[str]) -> str:
     """A run of escapes is UTF-16, in which an emoji takes two."""
     return bytes.fromhex(re.sub("[_x]", "", match[0])).decode("utf-16-be", "surrogatepass")
 
