@@ -152,9 +152,9 @@ def aligned_spans(tagged: Sequence[Post], gold: Sequence[Post], source: str) -> 
             continue
         # The texts may differ in white space, or in an apostrophe that `detect` took for a guard against a formula.
         pieces = _letters(one.text)
-        gold_pieces = _letters(other.text)[other.text == escape(one.text) :]
+        gold_pieces = _letters(other.text)[1:] if other.text == escape(one.text) else _letters(other.text)
         if is_withheld or [piece.text for piece in pieces] != [piece.text for piece in gold_pieces]:
-            _check_tokens(one, other, f"{source}: post {number}", is_withheld=is_withheld)
+            _check_tokens(one, other, source, number, is_withheld=is_withheld)
             pieces = tokens_of(one)
             gold_pieces = tokens_of(other)
             respelt += [] if is_withheld else [number]
@@ -172,19 +172,19 @@ def _letters(text: str) -> list[Word]:
     return [Word(letter, offset, offset + 1) for offset, letter in enumerate(text) if not is_blank(letter)]
 
 
-def _check_tokens(tagged: Post, gold: Post, where: str, *, is_withheld: bool) -> None:
+def _check_tokens(tagged: Post, gold: Post, source: str, number: int, *, is_withheld: bool) -> None:
     """A tagger may write its tokens in lower case, or a few as `<unk>`. If most differ, it is another post."""
     pairs = list(zip(tagged.tokens or (), gold.tokens or (), strict=False))
     are_paired = 0 < len(pairs) == len(tagged.tokens or ()) == len(gold.tokens or ())
     if is_withheld and not are_paired:
         raise InputError(
-            f"{where} has tags without their tokens, and they are not one for each token of {excerpt(gold.text)}. "
-            "The gold must be in tokens, with the same posts in the same order."
+            f"{source} has tags without their tokens, and those of post {number} are not one for each token of "
+            f"{excerpt(gold.text)}. The gold must be in tokens, with the same posts in the same order."
         )
     unlike = sum(tagged.text[slice(*one)].casefold() != gold.text[slice(*other)].casefold() for one, other in pairs)
     if not is_withheld and (not are_paired or unlike > max(2, len(pairs) / 2)):
         raise InputError(
-            f"{where} is {excerpt(tagged.text)}, but the gold's is {excerpt(gold.text)}. "
+            f"{source}: post {number} is {excerpt(tagged.text)}, but the gold's is {excerpt(gold.text)}. "
             "Give the same posts in the same order, with a blank line after each in a column file."
         )
 

@@ -137,8 +137,7 @@ def corpus_of(table: LabelledTable, options: ReadOptions, level: str | None, *, 
     elif read is annotation_tools.read_label_studio:
         answers = annotation_tools.label_studio_verdicts(table)
     name = options.label_column or (None if read is tokens.read else table.verdict_column)
-    has_verdicts = answers is not None or name is not None
-    if level is None and not has_verdicts:
+    if level is None and answers is None and name is None:
         return span_corpus(table, options, warn=warn)
     has_spans = _has_spans_throughout(table) if answers is None else any(any(answer.raters) for answer in answers)
     if level is None and has_spans and not options.label_column and not table.is_review:

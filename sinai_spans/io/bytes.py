@@ -78,7 +78,7 @@ class Compression(NamedTuple):
     writer: Callable[[Any], Any]
 
 
-PACKINGS = {
+COMPRESSIONS = {
     ".gz": Compression(rb"\x1f\x8b", None, lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0)),
     ".zst": Compression(
         rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -91,7 +91,7 @@ PACKINGS = {
 
 
 def _compression_of(head: bytes) -> Compression | None:
-    return next((each for each in PACKINGS.values() if re.match(each.signature, head)), None)
+    return next((each for each in COMPRESSIONS.values() if re.match(each.signature, head)), None)
 
 
 def is_pipe(file: IO[bytes]) -> bool:

@@ -22,7 +22,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.bytes import COMPRESSIONS
 from sinai_spans.io.files import beside, new_folder, write_text
 from sinai_spans.io.terminal import progress
 from sinai_spans.jobs.job import Item, Job, Reject, rejecting
@@ -143,7 +143,7 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
         engine: What writes the parts: `local_engine`, or Ray's.
     """
     suffix = output.suffix.lower() if output else ""
-    if output is None or output.is_file() or suffix in {*OUTPUT_SUFFIXES, *PACKINGS} - {".parquet"}:
+    if output is None or output.is_file() or suffix in {*OUTPUT_SUFFIXES, *COMPRESSIONS} - {".parquet"}:
         raise InputError("A folder, or the ray engine, gives a folder of parts. Name a new folder with --output.")
     if job.form not in ("", *TABLE_FORMATS):
         raise InputError(f"Parts are written as one of {', '.join(TABLE_FORMATS)}, not as {job.form}.")

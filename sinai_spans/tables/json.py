@@ -1,4 +1,4 @@
-"""JSON, read and written a record at a time: a list, an object round a list, or records one after another.
+"""JSON, read and written a record at a time: a list, an object around a list, or records one after another.
 
 The standard decoder does the parsing. Unlike a streaming parser such as ijson, it tells where each record begins and
 ends, which line numbers and `mask` need, and it takes the NaN, raw tabs and lone surrogates of real exports.

@@ -126,11 +126,11 @@ def read_table(
     """Read an open file as a table, whose rows are read as they are asked for.
 
     Args:
-        file: The bytes, which may be packed.
+        file: The bytes, which may be compressed.
         source: The file's name, for messages and for its suffix.
         is_header: Says whether a row has the wanted column names.
         form: The format, if the user has named it.
-        limit: The most bytes that a packed file may unpack to.
+        limit: The most bytes that a compressed file may unpack to.
         sheet: The sheet of a workbook.
         encoding: The text's encoding, if the user has named it.
         verbatim: Whether the table's `original` must encode each row's `raw` to exactly the bytes that it came from.

@@ -17,7 +17,7 @@ from pkgutil import resolve_name
 from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.bytes import COMPRESSIONS
 from sinai_spans.io.files import MAX_ROW
 from sinai_spans.io.text import Overlong
 from sinai_spans.spans import Detection
@@ -106,7 +106,7 @@ class Original:
 
 
 class Outer(NamedTuple):
-    """The object round a JSON file's list: the list's key, and the other members that have been read."""
+    """The object around a JSON file's list: the list's key, and the other members that have been read."""
 
     key: str
     cells: Cells
@@ -269,4 +269,4 @@ else:
 def suffix_of(name: str) -> str:
     """The suffix that tells a file's format, which for `a.csv.gz` is `.csv`."""
     path = Path(name.lower())
-    return Path(path.stem).suffix if path.suffix in PACKINGS else path.suffix
+    return Path(path.stem).suffix if path.suffix in COMPRESSIONS else path.suffix

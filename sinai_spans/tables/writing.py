@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sinai_spans.errors import InputError
-from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.bytes import COMPRESSIONS
 from sinai_spans.io.files import naming, replacing
 from sinai_spans.io.terminal import printable
 from sinai_spans.io.text import encodable
@@ -28,7 +28,7 @@ OF_POLICY = ("decided_by", "reasons")  # further columns, only under a policy th
 
 @contextmanager
 def open_output(path: Path | None, form: str, *, scratch: Path | None = None) -> Iterator[IO[bytes]]:
-    """A file that appears whole or not at all, packed if its name ends as a packed file's does; or stdout."""
+    """A file that appears whole or not at all, compressed if its suffix says so; or stdout."""
     is_binary = form in FORMATS and bool(FORMATS[form].magic)
     if path is None:
         if is_binary and sys.stdout.isatty():
@@ -38,13 +38,13 @@ def open_output(path: Path | None, form: str, *, scratch: Path | None = None) ->
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         return
-    packing = PACKINGS.get(path.suffix.lower())
-    if packing and is_binary:
-        raise InputError(f"{form} is packed already. Leave {path.suffix} out of the name.")
+    compression = COMPRESSIONS.get(path.suffix.lower())
+    if compression and is_binary:
+        raise InputError(f"{form} is compressed already. Leave {path.suffix} out of the name.")
     with ExitStack() as stack:
         unfinished = stack.enter_context(replacing(path, scratch))
         file: IO[bytes] = stack.enter_context(unfinished.open("wb"))
-        yield stack.enter_context(packing.writer(file)) if packing else file
+        yield stack.enter_context(compression.writer(file)) if compression else file
 
 
 def text_writer(file: IO[bytes]) -> Write:

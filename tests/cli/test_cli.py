@@ -58,7 +58,7 @@ def test_the_threshold_reaches_the_decoder(cli, lexicon):
         ("detect hi --model MODEL --output a.csv --rejects a.csv", "the same file"),
         ("detect --model MODEL --input GOLD --rejects GOLD", "also an input"),
         ("detect --model MODEL --input GOLD --format semeval --rejects bad.csv", "cannot leave out rows"),
-        ("detect hi --model MODEL --output out.xlsx.gz", "packed already"),
+        ("detect hi --model MODEL --output out.xlsx.gz", "compressed already"),
         ("mask hi --model MODEL --label insult", "no label 'insult'"),
         ("mask hi --model MODEL --replacement XX", "one character"),
         ("mask hi --model MODEL --output out.html", "does not write html"),

@@ -59,6 +59,8 @@ def test_several_columns_of_tags_are_named_and_never_guessed_at(cli):
     assert marked(path, tag_column=3)[0][1] == ["Uni Bremen/ORG", "Jana/PER"]
     assert marked(path, tag_column=4)[0][1] == ["Bremen/LOC"]
     assert "labels: ORG 1, PER 1" in cli("corpus", "check", path, "--tag-column", "3").out
+    with pytest.raises(InputError, match="counted from 1"):
+        marked(path, tag_column=-1)
     for column in (2, 5):
         with pytest.raises(InputError, match=f"no tags in column {column}"):
             marked(path, tag_column=column)

@@ -9,7 +9,7 @@ from sinai_spans import InputError
 from sinai_spans.corpus import predictions
 from sinai_spans.corpus.labelled import ParsedPosts, ReadOptions
 from sinai_spans.metrics import character_scores
-from sinai_spans.spans import Post
+from sinai_spans.spans import LabelledSpan, Post
 
 
 def submission_lines(found):
@@ -71,3 +71,18 @@ def test_offsets_past_the_end_warn_and_count_as_wrong(tmp_path, caplog):
     scores = character_scores(gold, read_submission(tmp_path / "p.txt", gold))
     assert (scores["precision"], scores["recall"]) == (0.5, 1)
     assert "outside their post" in caplog.text
+
+
+@given(
+    st.lists(st.tuples(st.text("ab'=", min_size=1, max_size=3), st.sampled_from([" ", "  ", "\n", ""]), st.booleans()))
+)
+def test_predictions_follow_their_words_through_other_white_space(words):
+    def post(gap):
+        text = ""
+        spans = []
+        for word, own_gap, is_marked in words:
+            spans += [LabelledSpan(len(text), len(text) + len(word))] * is_marked
+            text += word + (gap or own_gap)
+        return Post(text, raters=(tuple(spans),))
+
+    assert predictions.aligned_spans([post(" ")], [post("")], "p") == [post("").spans]

@@ -19,10 +19,11 @@ from sinai_spans import InputError
 from sinai_spans.io.files import MAX_JSON_DEPTH, MAX_POST, MAX_ROW
 from sinai_spans.io.text import TextStream
 from sinai_spans.tables import json as json_document
-from sinai_spans.tables.columns import has_text
+from sinai_spans.tables.columns import has_text, replaced, strings_in
 from sinai_spans.tables.json import parse_json
 from sinai_spans.tables.reading import STDIN, column_names, read_table, read_texts, text_column
 from sinai_spans.tables.rows import BadRow, Request
+from sinai_spans.text.edits import Edit
 
 TEXTS = ["You idiot; café “no”", "NA", "007", "null"]
 CSV = "id,text\n" + "".join(f'{number},"{text}"\n' for number, text in enumerate(TEXTS))
@@ -230,6 +231,15 @@ def test_a_json_list_is_read_the_same_wherever_its_pieces_are_cut(records, piece
         patch.setattr(json_document, "BLOCK_BYTES", piece)
         stream = TextStream(iter([json.dumps(records, indent=1, ensure_ascii=escaped).encode()]), "a")
         assert [row.cells for row in json_document.read(stream, Request("a", has_text(None))).rows] == records
+
+
+@given(values, st.sampled_from([None, 1]), st.booleans())
+def test_an_edit_reaches_its_own_string_in_a_record_and_no_other(more, indent, escaped):
+    record = {"more": more, "text": "a", "after": [more, {"text": "b"}]}
+    (row,) = rows_of(json.dumps([record], indent=indent, ensure_ascii=escaped).encode(), "a.json")
+    for location, _, text in strings_in(record):
+        edited = json_document.rewrite(row, {location: [Edit(0, len(text), '"*')]})
+        assert json.loads(edited) == replaced(record, location, '"*')
 
 
 def test_a_sheets_shared_strings_are_unescaped_once(tmp_path):

@@ -1,11 +1,13 @@
-"""Packed files, and text that is not UTF-8."""
+"""Compressed files, and text that is not UTF-8."""
 
 import io
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sinai_spans import InputError
-from sinai_spans.io.bytes import PACKINGS
+from sinai_spans.io.bytes import COMPRESSIONS, read_blocks
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import read_table, table_texts
 from sinai_spans.tables.writing import open_output
@@ -22,8 +24,8 @@ def packed(path, content):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize("suffix", PACKINGS)
-def test_every_packing_has_the_same_limits(tmp_path, suffix):
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_every_compression_has_the_same_limits(tmp_path, suffix):
     content = packed(tmp_path / f"a{suffix}", b"id,text\n" + b"1,%s\n" % (b"idiot" * 200) * 1100)
     assert len(content) < 10_000 and read(content, "misnamed") == ["idiot" * 200] * 1100
     with pytest.raises(InputError, match="unpacks to over 1 MB"):
@@ -35,7 +37,7 @@ def test_every_packing_has_the_same_limits(tmp_path, suffix):
     assert read(packed(tmp_path / f"c{suffix}", b"text\na\n") + packed(tmp_path / f"d{suffix}", b"b\n")) == ["a", "b"]
 
 
-@pytest.mark.parametrize("suffix", PACKINGS)
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
 def test_no_stream_is_dropped(tmp_path, suffix):
     first = packed(tmp_path / f"a{suffix}", b"text\na\n")
     second = packed(tmp_path / f"b{suffix}", b"b\n")
@@ -44,6 +46,26 @@ def test_no_stream_is_dropped(tmp_path, suffix):
     for damaged in (b"?" + second[1:], second[:5] + b"?" * 9 + second[14:], second[:3], second[:-1]):
         with pytest.raises(InputError, match="is damaged"):
             read(first + damaged)
+
+
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.binary(max_size=40), st.integers(0, 9)), min_size=1, max_size=3), st.integers(1, 9))
+def test_streams_are_read_the_same_wherever_their_blocks_are_cut(tmp_path_factory, suffix, streams, block):
+    path = tmp_path_factory.getbasetemp() / f"a{suffix}"
+    content = b"".join(packed(path, b"\n" * 30 + data) + bytes(padding) for data, padding in streams)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sinai_spans.io.bytes.BLOCK_BYTES", block)
+        patch.setattr("sinai_spans.io.bytes.MAX_ROW", 12)  # which ends the head just past the signature
+        patch.setattr("sinai_spans.io.bytes.HEAD_LINES", 99)
+        assert b"".join(read_blocks(io.BytesIO(content), "a")) == b"".join(b"\n" * 30 + data for data, _ in streams)
+
+
+def test_damage_after_a_whole_json_object_is_not_taken_for_its_end(tmp_path):
+    whole = packed(tmp_path / "a.gz", b'{"posts": [\n' + b'"a",\n' * 30 + b'"b"]}' + b" " * 300_000)
+    assert len(read(whole, "a.json")) == 31
+    with pytest.raises(InputError, match="is damaged"):
+        read(whole + b"more", "a.json")
 
 
 @pytest.mark.parametrize(
