@@ -10,12 +10,12 @@ import typer
 from sinai_spans.cli import options, shell
 from sinai_spans.corpus.reading import read_posts
 from sinai_spans.corpus.task import DEV_FILE, write_dev
-from sinai_spans.evaluation.runs import decode_all
 from sinai_spans.families.loading import load_model
 from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import write_json
 from sinai_spans.metrics import bootstrap_means, f1_by_post, interval
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.spans import offsets_of
 from sinai_spans.training.recipe import load_recipe
 from sinai_spans.training.run import train
 
@@ -57,7 +57,7 @@ def ablation(
     for name, changes in VARIANTS.items():
         decoder = replace(model.decoder, **changes)
         taggings = list(map(decoder.tag, texts, words, expected_raters))
-        f1 = f1_by_post(posts, decode_all(taggings, None))
+        f1 = f1_by_post(posts, [offsets_of(tagging.detection().spans) for tagging in taggings])
         scores.append(f1)
         gain = interval(bootstrap_means(f1 - scores[0]))
         records.append({"name": name, "f1": f1.mean(), "gain_interval": gain, "empty_right": f1[is_empty].mean()})

@@ -11,7 +11,7 @@ from sinai_spans.corpus.corpus import Level
 from sinai_spans.corpus.labelled import ReadOptions
 from sinai_spans.errors import InputError
 from sinai_spans.evaluation.analyze import for_people
-from sinai_spans.evaluation.results import headlines, result_tables
+from sinai_spans.evaluation.results import ResultTable, headlines, result_tables
 from sinai_spans.evaluation.runs import input_files
 from sinai_spans.io.terminal import printable
 from sinai_spans.jobs.job import InputChoice
@@ -149,8 +149,9 @@ def compare(
     """Rank runs, and test whether their differences are more than noise."""
     renamed = options.parse_label_map(label_map)
     tables = analysis.comparison_of(gold, runs, metric, renamed, ReadOptions(tag_column=tag_column), trust_pickle)
-    if not as_json and "span_f1" in tables["scores"].columns:
-        tables["scores"] = tables["scores"].without("f1")  # it ignores labels, and would flatter
+    scores = tables["scores"]
+    if not as_json and "span_f1" in scores.columns:  # The last column, F1, ignores labels and would flatter.
+        tables["scores"] = ResultTable(scores.title, scores.columns[:-1], [row[:-1] for row in scores.rows])
     shell.print_tables(tables, as_json=as_json)
 
 

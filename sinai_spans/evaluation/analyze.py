@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 
 from sinai_spans.corpus.corpus import Corpus
 from sinai_spans.evaluation.results import Cell, ResultTable
-from sinai_spans.evaluation.runs import Run, decode_all
+from sinai_spans.evaluation.runs import Run
 from sinai_spans.metrics import Counts, f1_by_post, has_labels, span_f1, span_pairs
 from sinai_spans.spans import Annotation, LabelledSpan, Offsets, Post, offsets_to_ranges
 from sinai_spans.text.analyzer import Analyzer
@@ -78,7 +78,7 @@ def analysis_tables(
         tables |= _character_errors(posts, run.predictions)
         tables["errors"] = _every_error(posts, matches)
     if run and run.taggings:
-        curve = [(cut, float(f1_by_post(posts, decode_all(run.taggings, cut)).mean())) for cut in THRESHOLDS]
+        curve = [(cut, float(f1_by_post(posts, run.predictions_at(cut)).mean())) for cut in THRESHOLDS]
         tables["f1_by_threshold"] = ResultTable("F1 against the threshold for a word", ("threshold", "f1"), curve)
     if run and run.taggings and is_labelled:
         curve = [(cut, span_f1(posts, run.annotations_reaching(cut))) for cut in THRESHOLDS]

@@ -275,12 +275,6 @@ class ResultTable:
     columns: Sequence[str]
     rows: Sequence[Sequence[Cell]]
 
-    def without(self, column: str) -> "ResultTable":
-        """The same table, less one of its columns."""
-        kept = [index for index, name in enumerate(self.columns) if name != column]
-        rows = [[row[index] for index in kept] for row in self.rows]
-        return ResultTable(self.title, [self.columns[index] for index in kept], rows)
-
     def records(self) -> list[dict[str, Cell]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 

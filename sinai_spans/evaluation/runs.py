@@ -7,7 +7,7 @@ import filecmp
 import json
 import logging
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -127,6 +127,10 @@ class Run:
     policy: Policy = BENCHMARK
     label_map: Mapping[str, str] = field(default_factory=dict)
 
+    def predictions_at(self, threshold: float) -> list[Offsets]:
+        """The characters that the model would mark at this threshold."""
+        return [offsets_of(tagging.at_threshold(threshold).detection().spans) for tagging in self.taggings]
+
     def annotations_reaching(self, score: float) -> list[Annotation]:
         """The model's spans that have at least this score."""
         kept = ([span for span in found.spans if span.score >= score] for found in self.detections)
@@ -139,6 +143,12 @@ class Run:
     @cached_property
     def detections(self) -> list[Detection]:
         return [tagging.detection() for tagging in self.taggings]
+
+    @property
+    def labels(self) -> set[str]:
+        """A model's labels include those that it gave no span here, and those that it only scores."""
+        of_model = [*self.model.labels, *self.taggings[0].label_scores] if self.model else []
+        return {span.label for spans in self.annotations for span in spans}.union(of_model)
 
     @property
     def moderates(self) -> bool:
@@ -303,47 +313,26 @@ def open_run(run: object, gold: Corpus[Post], *, trust_pickle: bool = False) -> 
     return model_run(choice, gold.posts, policy, model)
 
 
-def decode_all(taggings: Sequence[Tagging], threshold: float | None = None) -> list[Offsets]:
-    """The marked characters of each post, at a `threshold` or as the model chose them."""
-    return [offsets_of(tagging.at_threshold(threshold).detection().spans) for tagging in taggings]
-
-
 def in_gold_labels(runs: Sequence[Run], posts: Sequence[Post], label_map: LabelMap | None) -> list[Run]:
     """Rename the labels of each run's spans, and warn where they still cannot match the gold spans of `posts`.
 
     Raises:
         InputError: `label_map` does not map strings to strings.
     """
-    label_map = checked_label_map(label_map, {label for run in runs for label in _labels_of_run(run)})
+    label_map = checked_label_map(label_map, {label for run in runs for label in run.labels})
     gold = [post.spans for post in posts]
-    gold_labels = _labels_of(gold)
+    gold_labels = {span.label for spans in gold for span in spans}
     for run in runs:
-        labels = {label_map.get(label, label) for label in _labels_of_run(run)}
+        labels = {label_map.get(label, label) for label in run.labels}
         if has_labels(gold) and labels and labels.isdisjoint(gold_labels):
             log.warning(
                 "%s and the gold share no label, so no span can match. It has %s, and the gold has %s. "
                 "Pair them with --label-map THEIRS=GOLD.",
                 run.name,
-                _listed(labels),
-                _listed(gold_labels),
+                listing(sorted(labels)),
+                listing(sorted(gold_labels)),
             )
     return [
         replace(run, annotations=[renamed(spans, label_map) for spans in run.annotations], label_map=label_map)
         for run in runs
     ]
-
-
-def _labels_of_run(run: Run) -> set[str]:
-    """A model's labels include those that it gave no span here, and those that it only scores."""
-    labels = _labels_of(run.annotations)
-    if run.model:
-        labels.update(run.model.labels, run.taggings[0].label_scores)
-    return labels
-
-
-def _labels_of(annotations: Iterable[Annotation]) -> set[str]:
-    return {span.label for annotation in annotations for span in annotation}
-
-
-def _listed(labels: Collection[str]) -> str:
-    return listing(sorted(labels)) or "none"

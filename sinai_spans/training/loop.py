@@ -10,6 +10,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -26,16 +27,7 @@ from sinai_spans.models.config import SCALARS_FOLDER, Epoch, Outcome
 from sinai_spans.models.settings import LoopSettings, dev_figure
 from sinai_spans.networks.base import Trainable, choose_device, describe_device, repeatable, uses_bf16
 from sinai_spans.spans import Post
-from sinai_spans.training.resume import (
-    BLANK_HASH,
-    FORMAT_VERSION,
-    STATE_FILE,
-    State,
-    best_file,
-    next_epoch_rate,
-    step_rate,
-    store_hash,
-)
+from sinai_spans.training.resume import STATE_FILE, State, best_file, checksum, next_epoch_rate, step_rate
 
 log = logging.getLogger(__name__)
 
@@ -81,20 +73,25 @@ class Loop:
 
         `on_best` is called while the model has the weights of a new best epoch, unless training ends with that one.
         """
+        require_training_extra("Training", "tensorboard")
+        from torch.utils.tensorboard import SummaryWriter
+
         if state.history or state.batches_done:
             self.checkpoints.restore()
             log.info("Resuming at epoch %d, batch %d", len(state.history) + 1, state.batches_done + 1)
         replayed = state.config.replayed_rates
         epochs = len(replayed) if replayed else self.settings.epochs
-        scalars = open_scalars(self.checkpoints.folder.with_name(SCALARS_FOLDER), self._steps_done(state))
-        with repeatable(self.device), scalars as write_scalar:
+        # TensorBoard hides what a stopped run wrote after its last checkpoint, since those steps are taken again.
+        folder = self.checkpoints.folder.with_name(SCALARS_FOLDER)
+        curves = SummaryWriter(str(folder), purge_step=self._steps_done(state) + 1, flush_secs=10)
+        with repeatable(self.device), curves:
             while True:
                 rate = next_epoch_rate(self.settings, state.history, replayed)
                 if rate is None:
                     break
-                self._train_epoch(state, rate, epochs, write_scalar)
+                self._train_epoch(state, rate, epochs, curves.add_scalar)
                 self._close_epoch(state, rate, score_dev, on_best)
-                self._report_epoch(state, epochs, write_scalar)
+                self._report_epoch(state, epochs, curves.add_scalar)
         self.checkpoints.restore_best(state.best_epoch)
         self.network.module.eval()
         return self._outcome(state)
@@ -270,22 +267,19 @@ class Average:
             self.weights[name] = held
 
 
+@dataclass
 class Checkpoints:
-    def __init__(
-        self, folder: Path, network: torch.nn.Module, optimizer: torch.optim.Optimizer, average: Average
-    ) -> None:
-        self.folder = folder
-        self.network = network
-        self.optimizer = optimizer
-        self.average = average
+    folder: Path
+    network: torch.nn.Module
+    optimizer: torch.optim.Optimizer
+    average: Average
 
     def save(self, state: State) -> None:
         tensors = {f"network.{name}": value for name, value in self._weights().items()}
         tensors |= {f"average.{name}": value.cpu() for name, value in self.average.weights.items()}
         for index, slots in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{name}": value.cpu() for name, value in slots.items() if value is not None}
-        header = state.model_copy(update={"format_version": FORMAT_VERSION}).model_dump_json()
-        _save_with_hash(tensors, self.folder / STATE_FILE, state=header)
+        _save_with_hash(tensors, self.folder / STATE_FILE, state.model_dump_json())
         # The older best weights go only now, when no checkpoint names them; so do the scraps of a killed write.
         for path in filter(Path.is_file, self.folder.iterdir()):
             if path not in (self.folder / STATE_FILE, best_file(self.folder, state.best_epoch)):
@@ -324,17 +318,7 @@ class Checkpoints:
         self.network.load_state_dict({name: weights[name] for name in self._tensors() if name in stored}, strict=False)
 
 
-def _save_with_hash(tensors: dict[str, Tensor], path: Path, **metadata: str) -> None:
+def _save_with_hash(tensors: dict[str, Tensor], path: Path, state: str = "") -> None:
+    arrays = {name: value.numpy() for name, value in tensors.items()}
     with replacing(path) as scratch:
-        save_file(tensors, scratch, {"sha256": BLANK_HASH, **metadata})
-        store_hash(scratch)
-
-
-@contextmanager
-def open_scalars(folder: Path, steps_done: int) -> Iterator[WriteScalar]:
-    """TensorBoard hides what a stopped run wrote after its last checkpoint, since those steps are taken again."""
-    require_training_extra("Training", "tensorboard")
-    from torch.utils.tensorboard import SummaryWriter
-
-    with SummaryWriter(str(folder), purge_step=steps_done + 1, flush_secs=10) as writer:
-        yield writer.add_scalar
+        save_file(tensors, scratch, {"checksum": checksum(arrays, state), "state": state})

@@ -9,10 +9,9 @@ run sole use of its output folder.
 import hashlib
 import json
 import logging
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,11 +20,13 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
+from safetensors.numpy import load_file
 
 from sinai_spans.detector import model_of
 from sinai_spans.errors import InputError
 from sinai_spans.families.loading import convert_flair, read_config, read_own_config
 from sinai_spans.families.table import StoredConfig
+from sinai_spans.models.base import Array
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import (
     CHECKPOINT_FOLDER,
@@ -45,7 +46,6 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 4
 STATE_FILE = "state.safetensors"
-BLANK_HASH = "0" * 64
 FREE_SETTINGS = {"device", "checkpoint_seconds", "gradient_checkpointing"}
 
 LOCK_FILE = ".lock"
@@ -77,53 +77,38 @@ def best_file(folder: Path, epoch: int) -> Path:
     return folder / f"best-{epoch}.safetensors"
 
 
-def store_hash(path: Path) -> None:
-    """Fill in the `sha256` of a file that was saved with `BLANK_HASH` in its metadata."""
-    stored, actual = _hashes(path)
-    assert stored
-    with path.open("r+b") as file:
-        file.seek(stored.start(1))
-        file.write(actual)
+def checksum(arrays: Mapping[str, Array], state: str) -> str:
+    """The hash of what a checkpoint's file holds, which is stored in its metadata."""
+    digest = hashlib.sha256(state.encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
+    return digest.hexdigest()
 
 
-def _hashes(path: Path) -> tuple[re.Match[bytes] | None, bytes]:
-    """The hash in a safetensors file's header, if it has one, and that of the whole file with this one blank."""
-    with path.open("rb") as file:
-        length = file.read(8)
-        header = length + file.read(min(int.from_bytes(length, "little"), path.stat().st_size))
-        stored = re.search(rb'"sha256":"([^"]{64})"', header)
-        if stored is None:
-            return None, b""
-        digest = hashlib.sha256(header[: stored.start(1)] + BLANK_HASH.encode() + header[stored.end(1) :])
-        return stored, hashlib.file_digest(file, lambda: digest).hexdigest().encode()
-
-
-def _is_whole(path: Path) -> bool:
-    """An older checkpoint has no hash."""
-    if not path.is_file():
-        return False
-    with safe_open(path, "numpy"):
-        stored, actual = _hashes(path)
-    return stored is None or stored[1] == actual
+def _read_whole(path: Path) -> str:
+    """The state in a checkpoint's file, if any. Raises ValueError if the file has changed. An older one cannot tell."""
+    with safe_open(path, "numpy") as file:
+        metadata = file.metadata() or {}
+    state: str = metadata.get("state", "")
+    if "checksum" in metadata and metadata["checksum"] != checksum(load_file(path), state):
+        raise ValueError(f"{path} has changed.")
+    return state
 
 
 def read_state(folder: Path) -> State | None:
     path = folder / STATE_FILE
     if not path.exists():
         return None
-    damaged = InputError(f"The checkpoint in {folder} is damaged. Restore it, or train into a new folder.")
     try:
-        with safe_open(path, "numpy") as file:
-            stored = json.loads(file.metadata()["state"])
+        stored = json.loads(_read_whole(path))
         check_version(stored, FORMAT_VERSION, path)
-        state = State.model_validate(stored)
-        is_whole = _is_whole(path) and (not state.best_epoch or _is_whole(best_file(folder, state.best_epoch)))
+        state = State.model_validate(stored | {"format_version": FORMAT_VERSION})
+        if state.best_epoch:
+            _read_whole(best_file(folder, state.best_epoch))
     except InputError:
         raise
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise damaged from error
-    if not is_whole:
-        raise damaged
+    except (SafetensorError, FileNotFoundError, TypeError, ValueError) as error:
+        raise InputError(f"The checkpoint in {folder} is damaged. Restore it, or train into a new folder.") from error
     return state
 
 

@@ -114,5 +114,5 @@ def test_a_damaged_checkpoint_is_refused(stacked, tmp_path, name):
     with pytest.raises(InputError, match=r"checkpoint .* is damaged"):
         read_state(folder)
     change_one_bit(path)
-    path.write_bytes(path.read_bytes().replace(b'"sha256":', b'"unused":', 1))  # as an earlier release saved it
+    path.write_bytes(path.read_bytes().replace(b'"checksum":', b'"not_used":', 1))  # as an earlier release saved it
     assert read_state(folder).best_epoch
