@@ -1,7 +1,6 @@
 """`detect` and `mask`."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,10 +10,9 @@ from sinai_spans.cli import options, shell
 from sinai_spans.corpus.predictions import FILE_NAME
 from sinai_spans.corpus.reading import corpus_files
 from sinai_spans.errors import InputError, require_extra
-from sinai_spans.jobs.folder import local_engine, ray_engine, run_folder
-from sinai_spans.jobs.job import InputChoice, Job
+from sinai_spans.jobs.folder import run_folder
+from sinai_spans.jobs.job import InputChoice, Job, run_table
 from sinai_spans.jobs.output import OUTPUT_SUFFIXES, DetectFormat
-from sinai_spans.jobs.single import run_table
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.tables.reading import STDIN
 from sinai_spans.tables.rows import TABLE_FORMATS, InputFormat, MaskFormat, Row, Shape, Table, suffix_of
@@ -67,11 +65,8 @@ def detect(
     reading = InputChoice(tuple(columns or ()), input_format, sheet, encoding)
     in_parts = engine == "ray" or bool(source and source.is_dir() and not reading.names_a_corpus(source))
     chosen = choose_format(form, output, in_parts=in_parts) or ("" if in_parts else "text")
-    if (
-        input_format == "conll"
-        and not form
-        and all(path and suffix_of(path.name) == ".txt" for path in (source, output))
-    ):
+    are_text_files = all(path and suffix_of(path.name) == ".txt" for path in (source, output))
+    if input_format == "conll" and not form and are_text_files:
         chosen = "conll"
     if rejects and chosen in ("semeval", "zip"):
         raise InputError("A submission numbers its posts in order, so it cannot leave out rows. Leave out --rejects.")
@@ -153,12 +148,11 @@ def _run(
         if source in (None, STDIN):
             raise InputError("The ray engine reads a folder or a file. Name one with --input.")
         require_extra("ray", "The ray engine", "ray", "pandas")
-        run_folder(job, source, output, rejects, partial(ray_engine, address=address))
-    elif source is None:
+    if source is None:
         rows = (Row(number, 0, {"text": text}) for number, text in enumerate(texts or (), 1))
         run_table(job, Table("the arguments", "lines", Shape({"text": "text"}), rows), output, rejects)
-    elif job.has_files_in(source):
-        run_folder(job, source, output, rejects, local_engine)
+    elif engine == "ray" or job.has_files_in(source):
+        run_folder(job, source, output, rejects, engine, address)
     else:
         with job.open(source) as table:
             run_table(job, table, output, rejects)

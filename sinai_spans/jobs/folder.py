@@ -12,12 +12,14 @@ import os
 import pickle
 import shutil
 import socket
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import astuple, dataclass, replace
-from logging.handlers import BufferingHandler
+from dataclasses import astuple, replace
+from functools import partial
+from logging.handlers import QueueHandler
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from queue import SimpleQueue
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,16 +27,14 @@ from sinai_spans.errors import InputError
 from sinai_spans.io.bytes import COMPRESSIONS
 from sinai_spans.io.files import beside, new_folder, write_text
 from sinai_spans.io.terminal import progress
-from sinai_spans.jobs.job import Item, Job, Reject, rejecting
-from sinai_spans.jobs.masking import OtherColumns
+from sinai_spans.jobs.job import BATCH_ROWS, Item, Job, Worker, batches, rejecting
 from sinai_spans.jobs.output import OUTPUT_SUFFIXES, SourceTable
-from sinai_spans.jobs.single import table_batches, write_batches
 from sinai_spans.tables.columns import listing
+from sinai_spans.tables.reading import watched
 from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, BadRow, suffix_of, to_json
 from sinai_spans.tables.writing import open_output
 
 log = logging.getLogger(__name__)
-FORMAT_VERSION = 2
 PART_ROWS = 2000
 MANIFEST = ".job.json"
 
@@ -49,18 +49,16 @@ PRIVATE = {
 Batch = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class FilePart:
-    """Some rows of a file. With no `items` it is the whole file, which its writer reads."""
+class Part(NamedTuple):
+    """Some rows of a file, and where they go. With no `items` it is the whole file, which its worker reads."""
 
     path: Path
-    job: Job
+    form: str
     origin: SourceTable
     items: list[Item] | None
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(NamedTuple):
     """How many posts a part had, the name of its file, and its bad rows."""
 
     posts: int
@@ -68,71 +66,54 @@ class Done:
     bad: list[BadRow]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A job on `files` under `root`. Its parts gather in `staging` until all are written."""
 
     job: Job
     root: Path
     files: Sequence[Path]
     staging: Path
-    part_rows: int
 
-    def parts(self, path: Path) -> Iterator[FilePart]:
+    def parts(self, path: Path) -> Iterator[Part]:
         """The input's own folders are kept, since their names may be partitions."""
+        job = self.job
         name = self.staging / path.relative_to(self.root)
-        with self.job.open(path) as table:
-            origin = SourceTable(table.source, table.form, table.shape, self.job.select(table))
-            keeps_outer_object = self.job.mask and table.outer and self.job.form in ("", table.form)
-            if self.job.verbatim or keeps_outer_object:
-                yield FilePart(name, self.job.for_table(table, to_file=True), origin, None)
+        with job.open(path) as table:
+            origin, items = job.select(table)
+            origin = replace(origin, original=None)
+            keeps_outer_object = job.mask and table.outer and job.form in ("", table.form)
+            if job.verbatim or keeps_outer_object:
+                yield Part(name, job.output_form(table, to_file=True), origin, None)
                 return
-            job = replace(self.job, form=self.job.form or (table.form if table.form in TABLE_FORMATS else "jsonl"))
-            for index, batch in enumerate(table_batches(job, table, origin, self.part_rows)):
-                yield FilePart(Path(f"{name}-{index:06}.{job.form}"), job, origin, batch)
+            form = job.form or (table.form if table.form in TABLE_FORMATS else "jsonl")
+            for index, batch in enumerate(batches(items, PART_ROWS)):
+                yield Part(Path(f"{name}-{index:06}.{form}"), form, origin, batch)
 
 
-class PartWriter:
-    """Opens the model once, and writes each part that does not exist yet."""
-
-    def __init__(self, job: Job, threads: int | None = None) -> None:
-        self._detect = job.load(threads).detect_many
-        self._others = OtherColumns(job, self._detect)
-
-    def __call__(self, part: FilePart) -> Done:
-        bad: list[BadRow] = []
-        note = beside(part.path, "rejects")  # which keeps a finished part's bad rows for a job that resumes
-        if part.path.exists():
-            count = len(part.items or ())
-            bad = [BadRow(*fields) for fields in json.loads(note.read_text())] if note.exists() else []
-        else:
-            with open_output(part.path, part.job.form) as file:
-                count = self._write(file, part, bad.append)
-                if bad:
-                    write_text(note, to_json(list(map(astuple, bad))))
-        return Done(count, part.origin.source, bad)
-
-    def _write(self, file: IO[bytes], part: FilePart, reject: Reject) -> int:
-        counts: list[int] = []
-        with ExitStack() as stack:
-            origin = part.origin
-            row_batches: Iterable[list[Item]] = [part.items or []]
-            if part.items is None:
-                table = stack.enter_context(part.job.open(Path(origin.source)))
-                origin = replace(origin, original=table.original)
-                row_batches = table_batches(part.job, table, origin)
-            write_batches(file, part.job, origin, row_batches, self._detect, self._others, reject, counts.append)
-        return sum(counts)
+def _write_part(worker: Worker, part: Part) -> Done:
+    """Write a part, unless it exists."""
+    origin = part.origin
+    note = beside(part.path, "rejects")  # which keeps a finished part's bad rows for a job that resumes
+    if part.path.exists():
+        stored = json.loads(note.read_text()) if note.exists() else []
+        return Done(len(part.items or ()), origin.source, [BadRow(*fields) for fields in stored])
+    counts: list[int] = []
+    bad: list[BadRow] = []
+    with open_output(part.path, part.form) as file, ExitStack() as stack:
+        row_batches: Iterable[list[Item]] = [part.items or []]
+        if part.items is None:
+            table = stack.enter_context(worker.job.open(Path(origin.source)))
+            origin = replace(origin, original=table.original)
+            row_batches = batches(watched(table, origin.selection, copies=True), BATCH_ROWS)
+        worker.write(file, part.form, origin, row_batches, bad.append, counts.append)
+        if bad:
+            write_text(note, to_json(list(map(astuple, bad))))
+    return Done(sum(counts), origin.source, bad)
 
 
-Engine = Callable[[Plan], Iterable[Done]]
-
-
-def local_engine(plan: Plan) -> Iterator[Done]:
-    return map(PartWriter(plan.job), (part for path in plan.files for part in plan.parts(path)))
-
-
-def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None, engine: Engine) -> None:
+def run_folder(
+    job: Job, source: Path, output: Path | None, rejects: Path | None, engine: str, address: str | None
+) -> None:
     """Run a job on a folder, or on one file, and write a folder of parts.
 
     Args:
@@ -140,7 +121,8 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
         source: The folder or file.
         output: A new or empty folder, which appears when every part is written.
         rejects: The file for bad rows. Without one, the first raises `InputError`.
-        engine: What writes the parts: `local_engine`, or Ray's.
+        engine: What writes the parts: `local` or `ray`.
+        address: The Ray cluster's. With None, a cluster is started here.
     """
     suffix = output.suffix.lower() if output else ""
     if output is None or output.is_file() or suffix in {*OUTPUT_SUFFIXES, *COMPRESSIONS} - {".parquet"}:
@@ -155,12 +137,14 @@ def run_folder(job: Job, source: Path, output: Path | None, rejects: Path | None
     has_files = job.has_files_in(source)
     files = _files(source) if has_files else [source]
     with new_folder(output, resumable=True) as staging:
-        job = job.for_detector(job.load(1))  # a bad model or label fails here, with its own message
-        plan = Plan(job, source if has_files else source.parent, files, staging, PART_ROWS)
+        worker = Worker(job)  # A bad model or label fails here, before any earlier part is discarded.
+        plan = Plan(job, source if has_files else source.parent, files, staging)
         _prepare(plan)
+        parts = (part for path in files for part in plan.parts(path))
+        written = _on_ray(plan, address) if engine == "ray" else map(partial(_write_part, worker), parts)
         try:
             with rejecting(rejects) as reject, progress("Posts") as advance:
-                for done in engine(plan):
+                for done in written:
                     for row in done.bad:
                         reject(done.source, row)
                     advance(done.posts)
@@ -206,8 +190,7 @@ def _prepare(plan: Plan) -> None:
     """Keep the parts of an earlier run only if it had the same job and files."""
     job = plan.job
     stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in plan.files]
-    choices = [job.form, *astuple(job.input), repr(job.mask), job.verbatim, plan.part_rows]
-    manifest = to_json({"format_version": FORMAT_VERSION, "job": [*job.identity(), *choices], "files": stamps})
+    manifest = to_json([job.identity(), job.form, astuple(job.input), repr(job.mask), job.verbatim, PART_ROWS, stamps])
     path = plan.staging / MANIFEST
     if plan.staging.exists() and not (path.exists() and path.read_text() == manifest):
         log.warning(
@@ -219,14 +202,7 @@ def _prepare(plan: Plan) -> None:
     write_text(path, manifest)
 
 
-class _WorkerLog(NamedTuple):
-    """What a worker logged, on its way to the user."""
-
-    level: int
-    text: str
-
-
-def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
+def _on_ray(plan: Plan, address: str | None) -> Iterator[Done]:
     """Write a plan's parts on the cluster at `address`, or on one that is started here for None."""
     with _connected(address) as ray:
         context = ray.data.DataContext.get_current()
@@ -247,8 +223,8 @@ def ray_engine(plan: Plan, address: str | None) -> Iterator[Done]:
             for outcome in _unpack(batch):
                 if isinstance(outcome, Exception):
                     raise outcome
-                if isinstance(outcome, _WorkerLog):
-                    log.log(outcome.level, "%s", outcome.text)
+                if isinstance(outcome, logging.LogRecord):
+                    log.handle(outcome)
                 else:
                     yield outcome
 
@@ -260,7 +236,12 @@ def _connected(address: str | None) -> Iterator[Any]:
             "Ray Data does not work through a ray:// address. Run this command on a node of the cluster, or with "
             "`ray job submit`, and give --address auto or the head's HOST:PORT, such as head:6379."
         )
-    _require_listener(address or "")
+    host, _, port = (address or "").rpartition(":")
+    try:
+        if port.isdecimal():  # Ray itself would go on trying for many minutes.
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"Cannot connect to Ray at {address}: {error}. Check --address.") from error
     before = dict(os.environ)
     os.environ.update({} if address else PRIVATE)
     import ray.data  # which reads the environment
@@ -280,63 +261,46 @@ def _connected(address: str | None) -> Iterator[Any]:
         ray.shutdown()
 
 
-def _require_listener(address: str) -> None:
-    """Ray itself would go on trying for many minutes."""
-    host, _, port = address.rpartition(":")
-    try:
-        if port.isdecimal():
-            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-    except (OSError, OverflowError) as error:
-        raise InputError(f"Cannot connect to Ray at {address}: {error}. Check --address.") from error
-
-
-def _pack(value: object) -> Batch:
-    """Rows travel whole between our own tasks. As Arrow columns, JSON's mixed types would be changed."""
-    return {"value": np.array([pickle.dumps(value)], object)}
-
-
 def _unpack(batch: Batch) -> Iterator[Any]:
-    return map(pickle.loads, batch.get("value", ()))
+    return (value for packed in batch.get("values", ()) for value in pickle.loads(packed))
 
 
-def _reported(values: Iterable[object]) -> Iterator[Batch]:
-    """Errors and warnings travel as values, so that they reach the user, and without Ray's tracebacks."""
+def _packed(values: Iterable[object]) -> Iterator[Batch]:
+    """A batch for each value, with what was logged before it. An error comes as a value, without Ray's traceback."""
+    logged: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    handler = QueueHandler(logged)
     package = logging.getLogger("sinai_spans")
-    kept = BufferingHandler(capacity=10_000)
-    package.addHandler(kept)
+    package.addHandler(handler)
     package.setLevel(logging.INFO)
 
-    def messages() -> Iterator[Batch]:
-        while kept.buffer:
-            record = kept.buffer.pop(0)
-            yield _pack(_WorkerLog(record.levelno, record.getMessage()))
+    def pack(*sent: object) -> Batch:
+        """Rows travel as pickles between our own tasks. As Arrow columns, JSON's mixed types would be changed."""
+        records = [logged.get() for _ in range(logged.qsize())]
+        return {"values": np.array([pickle.dumps([*records, *sent])], object)}
 
     try:
-        for value in values:
-            yield from messages()
-            yield _pack(value)
-        yield from messages()
+        yield from map(pack, values)
+        yield pack()
     except (InputError, OSError) as error:
-        yield from messages()
-        yield _pack(error)
+        yield pack(error)
     finally:
-        package.removeHandler(kept)
+        package.removeHandler(handler)
 
 
 def _cut(batch: Batch, plan: Plan) -> Iterator[Batch]:
-    yield from _reported(part for index in batch["id"] for part in plan.parts(plan.files[index]))
+    yield from _packed(part for index in batch["id"] for part in plan.parts(plan.files[index]))
 
 
 class _Actor:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._write: PartWriter | None = None
+        self._worker: Worker | None = None
 
     def __call__(self, batch: Batch) -> Iterator[Batch]:
-        yield from _reported(self._written(value) if isinstance(value, FilePart) else value for value in _unpack(batch))
+        yield from _packed(self._written(value) if isinstance(value, Part) else value for value in _unpack(batch))
 
-    def _written(self, part: FilePart) -> Done:
+    def _written(self, part: Part) -> Done:
         if not (self._plan.staging / MANIFEST).exists():
             raise InputError(f"A Ray node cannot see {self._plan.staging.parent}. Use a folder that all nodes share.")
-        self._write = self._write or PartWriter(self._plan.job, threads=1)
-        return self._write(part)
+        self._worker = self._worker or Worker(self._plan.job, threads=1)
+        return _write_part(self._worker, part)

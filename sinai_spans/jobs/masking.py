@@ -6,13 +6,12 @@ Any other column stays as it is. The model reads a sample of those, and a warnin
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import IO
 
 from sinai_spans.errors import excerpt
-from sinai_spans.jobs.job import Detect, Job, Reject
-from sinai_spans.jobs.output import RowResult, SourceTable, fitting
+from sinai_spans.jobs.output import Reject, RowResult, SourceTable, fitting
 from sinai_spans.spans import Detection, Span
 from sinai_spans.tables.columns import (
     Keys,
@@ -33,6 +32,7 @@ from sinai_spans.text.edits import Edit, apply_edits
 from sinai_spans.text.masking import Mask
 
 log = logging.getLogger(__name__)
+Detect = Callable[[Sequence[str]], Iterable[Detection]]
 JSON_FORMATS = ("json", "jsonl")
 
 # How each of `detect`'s columns quotes a post's words.
@@ -50,24 +50,30 @@ SAMPLED_CHARACTERS = 2000  # of a cell
 _WORD = re.compile(r"[A-Za-z]{3}|[^\W\x00-\x7f]")
 
 
-def write_masked(file: IO[bytes], job: Job, origin: SourceTable, results: Iterable[RowResult], reject: Reject) -> None:
-    """Write the rows of a job that has a mask."""
-    mask = job.mask
-    assert mask
+def write_masked(
+    file: IO[bytes],
+    form: str,
+    origin: SourceTable,
+    results: Iterable[RowResult],
+    reject: Reject,
+    mask: Mask,
+    verbatim: bool,
+) -> None:
+    """Write the rows in the format `form`. With `verbatim`, every byte outside the spans stays."""
     put = text_writer(file)
     changed = ((result.row, _changes(mask, result)) for result in results)
-    is_json_to_json = origin.form in JSON_FORMATS and job.form in JSON_FORMATS
-    if origin.original and (job.verbatim or (is_json_to_json and job.form == origin.form)):
-        _write_as_typed(file, origin.original, changed, same_encoding=job.verbatim and not file.isatty())
+    is_json_to_json = origin.form in JSON_FORMATS and form in JSON_FORMATS
+    if origin.original and (verbatim or (is_json_to_json and form == origin.form)):
+        _write_as_typed(file, origin.original, changed, same_encoding=verbatim and not file.isatty())
     elif is_json_to_json:
         records = (on_one_line(rewrite(row, changes)) for row, changes in changed)
-        write_records(put, records, as_list=job.form == "json")
-    elif job.form == "text":
+        write_records(put, records, as_list=form == "json")
+    elif form == "text":
         for result in results:
             put("".join(mask.apply(detection) + origin.shape.newline for detection in result.found.values()))
     else:
         rows = ((row, (_changed_cells(row.cells, changes), Cells())) for row, changes in changed)
-        write_table(file, job.form, origin.shape, fitting(job.form, rows, reject))
+        write_table(file, form, origin.shape, fitting(form, rows, reject))
 
 
 def _changes(mask: Mask, result: RowResult) -> Changes:
@@ -142,14 +148,11 @@ def _write_as_typed(
 class OtherColumns:
     """Reads a sample of the columns that a job does not mask, and warns once of each in which it finds abuse."""
 
-    def __init__(self, job: Job, detect: Detect) -> None:
-        self._mask = None if job.form == "text" else job.mask  # Text has no other columns.
+    def __init__(self, detect: Detect) -> None:
         self._detect = detect
         self._named: set[str] = set()
 
-    def check(self, origin: SourceTable, batch: Iterable[Posts]) -> None:
-        if self._mask is None:
-            return
+    def check(self, mask: Mask, origin: SourceTable, batch: Iterable[Posts]) -> None:
         sample: dict[tuple[Keys, str], Row] = {}
         for posts in batch:
             if posts.row.number <= FIRST_SAMPLED_ROWS or posts.row.number % SAMPLING_STEP == 0:
@@ -158,7 +161,7 @@ class OtherColumns:
         detections = self._detect([text for _, text in sample])
         for ((keys, _), row), detection in zip(sample.items(), detections, strict=True):
             name = path_name(keys)
-            if name not in self._named and self._mask.spans_to_hide(detection):
+            if name not in self._named and mask.spans_to_hide(detection):
                 self._named.add(name)
                 message = "%s, row %d: the text at %s is flagged, and is not masked. To mask it too, give %s."
                 options = origin.selection.options_with(keys)

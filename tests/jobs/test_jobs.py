@@ -14,7 +14,7 @@ from serving import wait_for
 
 import sinai_spans
 from sinai_spans import Detector
-from sinai_spans.jobs import folder, single
+from sinai_spans.jobs import folder
 from sinai_spans.tables.columns import has_text
 from sinai_spans.tables.reading import open_table
 
@@ -22,10 +22,10 @@ from sinai_spans.tables.reading import open_table
 STOPPABLE = """
 import signal
 from sinai_spans.cli.main import main
-from sinai_spans.jobs import single
+from sinai_spans.jobs import job
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-single.WORTH_KEEPING = 0
+job.WORTH_KEEPING = 0
 main()
 """
 
@@ -93,8 +93,8 @@ def test_a_stopped_job_goes_on_without_repeating_or_losing_a_row(cli, lexicon, t
 def test_the_journal_serves_only_the_same_rows_and_settings(
     cli, lexicon, tmp_path, detected, monkeypatch, change, again
 ):
-    monkeypatch.setattr(single, "WORTH_KEEPING", 0)
-    monkeypatch.setattr(single, "BATCH_ROWS", 2)
+    monkeypatch.setattr("sinai_spans.jobs.job.WORTH_KEEPING", 0)
+    monkeypatch.setattr("sinai_spans.jobs.job.BATCH_ROWS", 2)
     source = tmp_path / "in.jsonl"
     source.write_text(posts(9) + "broken\n")
     arguments = "detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out.jsonl"
@@ -107,7 +107,7 @@ def test_the_journal_serves_only_the_same_rows_and_settings(
 
 @pytest.mark.parametrize(("change", "cause"), [("version", "another version"), ("policy", "another model or policy")])
 def test_a_job_that_starts_again_says_why(cli, lexicon, tmp_path, monkeypatch, change, cause):
-    monkeypatch.setattr(single, "WORTH_KEEPING", 0)
+    monkeypatch.setattr("sinai_spans.jobs.job.WORTH_KEEPING", 0)
     source = tmp_path / "in.jsonl"
     source.write_text(posts(3) + "broken\n")
     arguments = ["detect", "--model", lexicon, "--input", source, "--output", tmp_path / "out.jsonl"]

@@ -8,7 +8,6 @@ import pytest
 from serving import serving
 
 import sinai_spans
-from sinai_spans.jobs import single
 
 POLICY = 'markup = "html"\nskip = ["quotes"]\nallow = ["idiot light"]\nblock = ["scrub*"]\n'
 MASKED = {
@@ -64,8 +63,8 @@ def test_the_server(lexicon, policy):
 
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_a_resumed_job_follows_the_file_as_it_is_now(cli, lexicon, policy, judged, tmp_path, monkeypatch, is_edited):
-    monkeypatch.setattr(single, "WORTH_KEEPING", 0)
-    monkeypatch.setattr(single, "BATCH_ROWS", 1)
+    monkeypatch.setattr("sinai_spans.jobs.job.WORTH_KEEPING", 0)
+    monkeypatch.setattr("sinai_spans.jobs.job.BATCH_ROWS", 1)
     whole, output = judged.read_text(), tmp_path / "out.jsonl"
     arguments = "detect", "--model", lexicon, "--policy", policy, "--input", judged
     judged.write_text(whole + "broken\n")
@@ -80,8 +79,8 @@ def test_a_resumed_job_follows_the_file_as_it_is_now(cli, lexicon, policy, judge
 
 def test_a_resumed_job_still_hides_the_words_of_a_kind_inside_other_spans(cli, tmp_path, monkeypatch):
     """A blocked word that the model marks as an insult is `other` only as an inner span."""
-    monkeypatch.setattr(single, "WORTH_KEEPING", 0)
-    monkeypatch.setattr(single, "BATCH_ROWS", 1)
+    monkeypatch.setattr("sinai_spans.jobs.job.WORTH_KEEPING", 0)
+    monkeypatch.setattr("sinai_spans.jobs.job.BATCH_ROWS", 1)
     (tmp_path / "policy.toml").write_text('block = ["idiot"]')
     source = tmp_path / "in.jsonl"
     output = tmp_path / "out.jsonl"

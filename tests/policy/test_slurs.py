@@ -78,6 +78,19 @@ def test_a_policy_switches_it_off(bundled, keys):
     assert Policy(**keys).identity() != Policy().identity()
 
 
+def test_a_spreadsheet_names_the_slur_in_its_last_columns_and_mask_hides_it_there(cli, tmp_path):
+    marked = tmp_path / "marked.csv"
+    assert cli("detect", "--threshold", 1, "--output", marked, "nice round, wetback", "Hello").code == 0
+    header, flagged, clean = csv.reader(marked.read_text().splitlines())
+    assert header[:7] == ["text", "toxic", "score", "span_texts", "span_labels", "spans", "insult_score"]
+    assert [row[-2:] for row in (header, flagged, clean)] == [
+        ["decided_by", "reasons"],
+        ["slurs", "slurs: wetback"],
+        ["", ""],
+    ]
+    assert "wetback" not in cli("mask", "--input", marked).out
+
+
 def test_slurs_is_true_or_false():
     with pytest.raises(InputError, match="slurs is true or false"):
         Policy(slurs="false")
