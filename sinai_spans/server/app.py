@@ -11,9 +11,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from socket import socket
@@ -29,9 +26,6 @@ from starlette.middleware.cors import CORSMiddleware
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 import sinai_spans
-from sinai_spans.detector import open_detector
-from sinai_spans.errors import InputError
-from sinai_spans.families.loading import read_own_config
 from sinai_spans.server.guard import RequestGuard
 from sinai_spans.server.label_studio import label_studio_routes
 from sinai_spans.server.native import native_routes
@@ -40,7 +34,7 @@ from sinai_spans.server.options import ServerOptions
 from sinai_spans.server.page import upload_routes
 from sinai_spans.server.perspective import perspective_routes
 from sinai_spans.server.replies import ERRORS, Metrics, Refusal
-from sinai_spans.server.service import Batcher, Service
+from sinai_spans.server.service import Service
 from sinai_spans.server.uploads import READER_LOGS
 
 log = logging.getLogger(__name__)
@@ -57,13 +51,7 @@ def create_app(options: ServerOptions) -> FastAPI:
     """Open the model and build the application. Raises `InputError` if the model or a policy cannot be used."""
     access = options.access
     metrics = Metrics()
-    service = _open_service(options, metrics)
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        yield
-        service.batcher.close()
-
+    service = Service(options, metrics)
     app = FastAPI(
         title="sinai-spans",
         summary="Which characters of a comment make it toxic",
@@ -71,7 +59,6 @@ def create_app(options: ServerOptions) -> FastAPI:
         version=sinai_spans.__version__,
         docs_url=None,
         redoc_url=None,
-        lifespan=lifespan,
         exception_handlers=dict.fromkeys((Refusal, HTTPException, RequestValidationError), _refuse),
     )
     app.include_router(native_routes(service))
@@ -79,8 +66,7 @@ def create_app(options: ServerOptions) -> FastAPI:
     app.include_router(moderation_routes(service))
     app.include_router(perspective_routes(service, access))
     app.include_router(label_studio_routes(service))
-    _add_operations(app, metrics)
-    _add_pages(app)
+    _add_operations_and_pages(app, metrics)
     if access.keys:
         spec = app.openapi()
         spec["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -97,31 +83,6 @@ def create_app(options: ServerOptions) -> FastAPI:
     return app
 
 
-def _open_service(options: ServerOptions, metrics: Metrics) -> Service:
-    model = options.model
-    config = read_own_config(model)
-    detector = open_detector(replace(model, threads=1), options.policies[None])
-    torch = sys.modules.get("torch")
-    if torch is not None:  # a model that is not exported shares each batch among torch's own threads
-        torch.set_num_threads(options.threads)
-    first = detector.detect("The first call is the slowest.", mode="benchmark")
-    for name, policy in options.policies.items():
-        try:
-            detector.with_policy(policy).detect("")  # which prepares its lists, and finds a misspelt label
-        except InputError as error:
-            raise InputError(f"--policy {name}: {error}") from None
-    is_exported = config is not None and config.export is not None
-    return Service(
-        detector=detector,
-        batcher=Batcher(detector, metrics, options.threads if is_exported else 1),
-        policies=options.policies,
-        version=f"{config.recipe if config else model.path.stem}-{model.fingerprint()[:8]}",
-        model_identity=model.identity(),
-        languages=config.settings.languages if config else ("en",),
-        scored_labels=tuple(first.label_scores),
-    )
-
-
 async def _refuse(request: Request, error: Any) -> Response:
     path = request.scope["path"]
     if isinstance(error, RequestValidationError):
@@ -134,7 +95,7 @@ async def _refuse(request: Request, error: Any) -> Response:
     return reply
 
 
-def _add_operations(app: FastAPI, metrics: Metrics) -> None:
+def _add_operations_and_pages(app: FastAPI, metrics: Metrics) -> None:
     @app.get("/health", tags=["Operations"], responses=ERRORS, openapi_extra={"security": []})
     async def health() -> dict[str, str]:
         return {"status": "UP"}
@@ -145,8 +106,6 @@ def _add_operations(app: FastAPI, metrics: Metrics) -> None:
     async def prometheus() -> Response:
         return Response(metrics.report(), media_type=PROMETHEUS)
 
-
-def _add_pages(app: FastAPI) -> None:
     @app.get("/", include_in_schema=False)
     async def page() -> Response:
         return FileResponse(STATIC / "index.html")
@@ -163,9 +122,8 @@ class ServerProcess(uvicorn.Server):
     """SIGTERM or Ctrl-C closes the port, finishes the accepted requests, and makes `run` return."""
 
     def __init__(self, options: ServerOptions) -> None:
-        app = create_app(options)
         config = uvicorn.Config(
-            app,
+            create_app(options),
             http=BoundedConnection,
             h11_max_incomplete_event_size=MAX_HEAD,
             ws="none",

@@ -7,12 +7,14 @@ learn the methods and their addresses from the discovery document.
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from email.parser import BytesHeaderParser
 from http import HTTPStatus
-from typing import Any, Self
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl
 
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
 from starlette.responses import Response
 
 from sinai_spans.errors import excerpt
@@ -29,32 +31,34 @@ Headers = dict[bytes, bytes]
 MAX_HEAD = 2**14
 
 VERSION = "v1alpha1"
-_METHODS = {"analyze": "AnalyzeComment", "suggestscore": "SuggestCommentScore"}
-_TEXT = {"type": "string"}
-_FLAG = {"type": "boolean"}
-_NUMBER = {"type": "number"}
-_INTEGER = {"type": "integer"}
 
 
-@dataclass(frozen=True)
+class Call(NamedTuple):
+    """A request for one method, which came alone or in a batch."""
+
+    method: bytes
+    path: bytes
+    query: bytes
+    headers: Headers
+    body: bytes
+    content_id: bytes = b""
+
+
 class ReplyForm:
-    """Which fields of a reply the client wants, and whether they are to be indented."""
+    """Which fields of a reply a call's query asks for, and whether they are to be indented."""
 
-    paths: Sequence[FieldPath]
-    is_pretty: bool
-
-    @classmethod
-    def of(cls, query: Mapping[str, str]) -> Self:
+    def __init__(self, call: Call) -> None:
+        query = dict(parse_qsl(call.query.decode("latin-1")))
         if not query.get("alt", "json").startswith("json") or query.get("callback"):
             raise Refusal(400, "Replies are plain JSON. Leave out `alt` and `callback`.")
-        return cls(parse_fields(query.get("fields") or "*"), query.get("prettyPrint", "").lower() in ("true", "1"))
+        self._paths = _parse_fields(query.get("fields", "*"))
+        self._indent = 2 if query.get("prettyPrint", "").lower() in ("true", "1") else None
 
     def response(self, reply: dict[str, Any]) -> Response:
-        content = json.dumps(_selected(reply, self.paths), indent=2 if self.is_pretty else None)
-        return Response(content, media_type="application/json")
+        return Response(json.dumps(_selected(reply, self._paths), indent=self._indent), media_type="application/json")
 
 
-def parse_fields(fields: str) -> list[FieldPath]:
+def _parse_fields(fields: str) -> list[FieldPath]:
     """`a/b,c(d,e)` selects the paths (a, b), (c, d) and (c, e). A dot counts as a slash."""
     invalid = Refusal(400, f"Invalid field selection {excerpt(fields)}.")
     if len(fields) > MAX_FIELDS:
@@ -90,41 +94,32 @@ def _names(field: str, key: str) -> bool:
     return field == "*" or field.replace("_", "").lower() == key.replace("_", "").lower()
 
 
-@dataclass(frozen=True)
-class Call:
-    """One request of a batch."""
-
-    content_id: bytes
-    method: bytes
-    path: bytes
-    query: bytes
-    headers: Headers
-    body: bytes
-
-
-def read_batch(content_type: bytes, body: bytes) -> list[Call]:
+def read_batch(batch: Call) -> list[Call]:
     """The calls in a batch's body. Raises a `Refusal` if it is no whole batch, or has too many."""
-    header = BytesHeaderParser().parsebytes(b"Content-Type: " + content_type)
+    header = BytesHeaderParser().parsebytes(b"Content-Type: " + batch.headers.get(b"content-type", b""))
     boundary = header.get_boundary()
     if header.get_content_type() != "multipart/mixed" or not boundary:
         raise Refusal(400, "A batch needs the Content-Type multipart/mixed, with a boundary.")
     delimiter = rb"\r?\n--" + re.escape(boundary.encode("ascii", "replace"))
-    content, *after_end = re.split(delimiter + rb"--", b"\n" + body, maxsplit=1)
+    content, *after_end = re.split(delimiter + rb"--", b"\n" + batch.body, maxsplit=1)
     _, *parts = re.split(delimiter + rb"[ \t]*\r?\n", content, maxsplit=MAX_BATCH + 1)
     if not parts or not after_end:
         raise Refusal(400, "The batch is empty, or does not end with its boundary.")
     if len(parts) > MAX_BATCH:
         raise Refusal(400, f"A batch has {MAX_BATCH:,} requests at most.")
-    return list(map(_read_call, parts))
+    return [_read_call(part, batch) for part in parts]
 
 
-def _read_call(part: bytes) -> Call:
+def _read_call(part: bytes, batch: Call) -> Call:
+    """The batch's own headers and parameters count for each call that does not give others."""
     part_headers, request = _split_headers(part)
     request_line, _, rest = request.partition(b"\n")
     method, _, target = request_line.strip().partition(b" ")
     address = re.sub(rb"^https?://[^/]*", b"", target.partition(b" ")[0])
     path, _, query = address.partition(b"?")
-    return Call(part_headers.get(b"content-id", b""), method, path, query, *_split_headers(rest))
+    headers, body = _split_headers(rest)
+    content_id = part_headers.get(b"content-id", b"")
+    return Call(method, path, batch.query + b"&" + query, batch.headers | headers, body, content_id)
 
 
 def _split_headers(message: bytes) -> tuple[Headers, bytes]:
@@ -148,63 +143,24 @@ def batch_reply(answers: Iterable[tuple[Call, Response]]) -> Response:
     return Response(content, media_type=f"multipart/mixed; boundary={boundary}")
 
 
-def _named(name: str) -> dict[str, Any]:
-    return {"$ref": name}
-
-
-def _list(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
-
-
-def _map(name: str) -> dict[str, Any]:
-    return {"type": "object", "additionalProperties": _named(name)}
-
-
-_SCHEMAS = {
-    "AnalyzeCommentRequest": {
-        "comment": _named("TextEntry"),
-        "requestedAttributes": _map("AttributeParameters"),
-        "languages": _list(_TEXT),
-        **dict.fromkeys(("spanAnnotations", "doNotStore", "dropUnsupportedAttributes"), _FLAG),
-        **dict.fromkeys(("clientToken", "sessionId", "communityId"), _TEXT),
-    },
-    "TextEntry": {"text": _TEXT, "type": _TEXT},
-    "AttributeParameters": {"scoreType": _TEXT, "scoreThreshold": _NUMBER},
-    "AnalyzeCommentResponse": {
-        "attributeScores": _map("AttributeScores"),
-        "languages": _list(_TEXT),
-        "clientToken": _TEXT,
-    },
-    "SuggestCommentScoreRequest": {
-        "comment": _named("TextEntry"),
-        "attributeScores": _map("AttributeScores"),
-        "languages": _list(_TEXT),
-        **dict.fromkeys(("clientToken", "sessionId", "communityId"), _TEXT),
-    },
-    "SuggestCommentScoreResponse": {"clientToken": _TEXT, "requestedLanguages": _list(_TEXT)},
-    "AttributeScores": {"summaryScore": _named("Score"), "spanScores": _list(_named("SpanScore"))},
-    "SpanScore": {"begin": _INTEGER, "end": _INTEGER, "score": _named("Score")},
-    "Score": {"value": _NUMBER, "type": _TEXT},
-}
-
-
-def _method(name: str, message: str) -> dict[str, Any]:
-    path = f"{VERSION}/comments:{name}"
-    return {
-        "id": f"commentanalyzer.comments.{name}",
-        "path": path,
-        "flatPath": path,
-        "httpMethod": "POST",
-        "parameters": {},
-        "parameterOrder": [],
-        "request": _named(f"{message}Request"),
-        "response": _named(f"{message}Response"),
+def discovery_document(requests: dict[str, type[BaseModel]]) -> dict[str, Any]:
+    """All of it but the server's address. `requests` has the body of each method, by the method's name."""
+    _, named = models_json_schema([(request, "validation") for request in requests.values()], ref_template="{model}")
+    schemas = named["$defs"] | {"Reply": {"type": "object", "properties": {}}}
+    methods = {
+        name: {
+            "id": f"commentanalyzer.comments.{name}",
+            "path": f"{VERSION}/comments:{name}",
+            "flatPath": f"{VERSION}/comments:{name}",
+            "httpMethod": "POST",
+            "parameters": {},
+            "parameterOrder": [],
+            "request": {"$ref": request.__name__},
+            "response": {"$ref": "Reply"},
+        }
+        for name, request in requests.items()
     }
-
-
-def discovery_document(root: str) -> dict[str, Any]:
-    methods = {name: _method(name, message) for name, message in _METHODS.items()}
-    parameters = dict.fromkeys(("key", "alt", "callback", "fields", *UNUSED), _TEXT) | {"prettyPrint": _FLAG}
+    parameters = dict.fromkeys(("key", "alt", "callback", "fields", *UNUSED), "string") | {"prettyPrint": "boolean"}
     return {
         "kind": "discovery#restDescription",
         "discoveryVersion": "v1",
@@ -213,12 +169,10 @@ def discovery_document(root: str) -> dict[str, Any]:
         "version": VERSION,
         "title": "sinai-spans, in the protocol of Perspective API",
         "protocol": "rest",
-        "rootUrl": root,
-        "baseUrl": root,
         "servicePath": "",
         "basePath": "",
         "batchPath": BATCH_PATH.removeprefix("/"),
-        "parameters": {name: kind | {"location": "query"} for name, kind in parameters.items()},
+        "parameters": {name: {"type": kind, "location": "query"} for name, kind in parameters.items()},
         "resources": {"comments": {"methods": methods}},
-        "schemas": {name: {"id": name, "type": "object", "properties": fields} for name, fields in _SCHEMAS.items()},
+        "schemas": {name: {"id": name} | schema for name, schema in schemas.items()},
     }

@@ -1,15 +1,12 @@
-"""What every request passes: the Host and key checks, the count, and the bounds on load and on a body's size and
-time.
-"""
+"""What every request passes: the checks of its Host and key, and the limits on load and on its body."""
 
 import asyncio
 import gzip
 import io
 import time
 import zlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sinai_spans.errors import excerpt
@@ -46,8 +43,7 @@ class RequestGuard:
         self._access = access
         self._metrics = metrics
         self._max_queue = max_queue
-        self._accepted = 0
-        self._bodies = Bodies()
+        self._bodies: dict[Request, bytearray] = {}  # of the accepted requests, as far as they have come
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -65,7 +61,7 @@ class RequestGuard:
 
         try:
             await self._serve(scope, receive, sending)
-        except ClientGone:
+        except ClientDisconnect:
             status = status or CLIENT_GONE
         except Refusal as refusal:
             await refusal.reply(scope["path"])(scope, receive, sending)
@@ -86,16 +82,45 @@ class RequestGuard:
         if scope["method"] != "POST":
             await self._app(scope, receive, send)
             return
-        if self._accepted >= self._max_queue:
+        if len(self._bodies) >= self._max_queue:
             raise overloaded()
-        self._accepted += 1
-        self._metrics.accepted.inc()
+        request = Request(scope, receive)
+        body = bytearray()
+        self._bodies[request] = body
         try:
-            async with self._bodies.receive(scope["path"], headers, receive) as body:
-                await self._answer(scope, body, receive, send)
+            with self._metrics.accepted.track_inprogress():
+                await self._receive(request, body)
+                await self._answer(scope, bytes(body), receive, send)
         finally:
-            self._accepted -= 1
-            self._metrics.accepted.dec()
+            del self._bodies[request]
+
+    async def _receive(self, request: Request, body: bytearray) -> None:
+        """Fill `body`, unpacked if it comes in gzip. Raises a `Refusal` if it is too large, late or damaged."""
+        is_from_page = request.scope["path"].startswith(PAGE_PREFIX)
+        limit = MAX_PAGE_BODY if is_from_page else MAX_BODY
+        seconds = PAGE_BODY_SECONDS if is_from_page else BODY_SECONDS
+        # Some clients put a character set into Content-Encoding, so only other compressions are refused.
+        encoding = request.headers.get("content-encoding", "").lower()
+        if encoding in ("br", "compress", "deflate", "zstd"):
+            raise Refusal(415, f"The Content-Encoding {excerpt(encoding)} is not read. Send gzip, or a plain body.")
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise _too_large(limit)
+        try:
+            async with asyncio.timeout(seconds):
+                async for piece in request.stream():
+                    body += piece
+                    self._check_size(body, limit)
+        except TimeoutError:
+            raise Refusal(408, f"The body did not arrive within {seconds} seconds.") from None
+        if encoding in ("gzip", "x-gzip"):
+            body[:] = await asyncio.to_thread(_unpack, body, limit)
+            self._check_size(body, limit)
+
+    def _check_size(self, body: bytearray, limit: int) -> None:
+        if len(body) > limit:
+            raise _too_large(limit)
+        if len(body) > SMALL_BODY and sum(map(len, self._bodies.values())) > MAX_HELD:
+            raise overloaded()
 
     async def _answer(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         """Once the body has come, the only message left is that the client has gone, which cancels the work."""
@@ -110,74 +135,10 @@ class RequestGuard:
             await work
         except asyncio.CancelledError:
             if leaving.done():
-                raise ClientGone from None
+                raise ClientDisconnect from None
             raise
         finally:
             leaving.cancel()
-
-
-class ClientGone(Exception):
-    """The client closed its connection before it had its answer."""
-
-
-class Bodies:
-    """Receives bodies, and bounds the memory that they hold together."""
-
-    def __init__(self) -> None:
-        self._held = 0
-
-    @asynccontextmanager
-    async def receive(self, path: str, headers: dict[bytes, bytes], receive: Receive) -> AsyncIterator[bytes]:
-        """The whole body, unpacked if it came in gzip. It counts as held until the block ends.
-
-        Raises a `Refusal` if it is too large, late or damaged, and `ClientGone` if the client leaves first.
-        """
-        is_from_page = path.startswith(PAGE_PREFIX)
-        limit = MAX_PAGE_BODY if is_from_page else MAX_BODY
-        seconds = PAGE_BODY_SECONDS if is_from_page else BODY_SECONDS
-        is_packed = _is_gzip(headers)
-        if int(headers.get(b"content-length", 0)) > limit:
-            raise _too_large(limit)
-        body = bytearray()
-        try:
-            await self._read(body, receive, limit, seconds)
-            if is_packed:
-                unpacked = await asyncio.to_thread(_unpack, body, limit)
-                self._held -= len(body)
-                body.clear()
-                self._append(body, unpacked, limit)
-            yield bytes(body)
-        finally:
-            self._held -= len(body)
-
-    async def _read(self, body: bytearray, receive: Receive, limit: int, seconds: int) -> None:
-        try:
-            async with asyncio.timeout(seconds):
-                while True:
-                    message = await receive()
-                    if message["type"] != "http.request":
-                        raise ClientGone
-                    self._append(body, message.get("body", b""), limit)
-                    if not message.get("more_body"):
-                        return
-        except TimeoutError:
-            raise Refusal(408, f"The body did not arrive within {seconds} seconds.") from None
-
-    def _append(self, body: bytearray, piece: bytes, limit: int) -> None:
-        body += piece
-        self._held += len(piece)
-        if len(body) > limit:
-            raise _too_large(limit)
-        if len(body) > SMALL_BODY and self._held > MAX_HELD:
-            raise overloaded()
-
-
-def _is_gzip(headers: dict[bytes, bytes]) -> bool:
-    """Some clients put a character set into Content-Encoding, so only other compressions are refused."""
-    encoding = headers.get(b"content-encoding", b"").decode("latin-1").lower()
-    if encoding in ("br", "compress", "deflate", "zstd"):
-        raise Refusal(415, f"The Content-Encoding {excerpt(encoding)} is not read. Send gzip, or a plain body.")
-    return encoding in ("gzip", "x-gzip")
 
 
 def _unpack(packed: bytearray, limit: int) -> bytes:

@@ -1,6 +1,7 @@
 """A Label Studio ML backend. Its requests carry tokens and passwords, which are never read."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from sinai_spans.corpus.annotation_tools import label_studio_result
 from sinai_spans.server.replies import ERRORS, Refusal, json_reply
-from sinai_spans.server.service import MAX_BATCH, Service, documented, off_loop, read_body
+from sinai_spans.server.service import MAX_BATCH, Service, documented, read_body
 from sinai_spans.spans import DEFAULT_LABEL, Detection, LabelledSpan
 from sinai_spans.tables.columns import TextColumn, fold_name
 
@@ -56,6 +57,17 @@ class Project:
         except ValueError as error:
             raise Refusal(400, f"Task {number}: {error}.") from None
 
+    def predictions(self, version: str, detections: list[Detection]) -> dict[str, Any]:
+        predictions = []
+        for found in detections:
+            regions = []
+            for span in found.spans:
+                labelled = LabelledSpan(span.start, span.end, self.label(span.label))
+                region = label_studio_result(labelled, found.text, self.from_name, self.to_name)
+                regions.append(region | {"id": f"span-{span.start}", "score": span.score})
+            predictions.append({"model_version": version, "score": found.score, "result": regions})
+        return {"results": predictions}
+
 
 def read_project(config: str) -> Project:
     """Read a labelling config's XML. Raises a `Refusal` unless it has `Labels` that mark a `Text`."""
@@ -83,30 +95,19 @@ def label_studio_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["Label Studio"], responses=ERRORS)
     example = {"tasks": [{"data": {"text": "You idiot."}}], "label_config": _CONFIG}
 
-    def prediction(found: Detection, project: Project) -> dict[str, Any]:
-        results = []
-        for span in found.spans:
-            labelled = LabelledSpan(span.start, span.end, project.label(span.label))
-            region = label_studio_result(labelled, found.text, project.from_name, project.to_name)
-            results.append(region | {"id": f"span-{span.start}", "score": span.score})
-        return {"model_version": service.version, "score": found.score, "result": results}
-
     @router.post("/setup", openapi_extra=documented(Setup, {"schema": _CONFIG}))
     async def setup(request: Request) -> Response:
         """Any config passes here, since a project may be connected before it has one."""
-        await read_body(request, lambda _: Setup)
+        await read_body(request, Setup)
         return json_reply({"model_version": service.version})
 
     @router.post("/predict", openapi_extra=documented(Predict, example))
     async def predict(request: Request) -> Response:
         """One prediction for each task, in order."""
-        body = await read_body(request, lambda _: Predict)
+        body = await read_body(request, Predict)
         project = read_project(body.label_config)
         texts = [project.text(task, number) for number, task in enumerate(body.tasks, 1)]
-        found = await service.batcher.detect(texts, service.policy(None))
-        return await off_loop(
-            sum(map(len, texts)), lambda: json_reply({"results": [prediction(each, project) for each in found]})
-        )
+        return await service.answer(texts, service.policy(None), partial(project.predictions, service.version))
 
     @router.post("/webhook")
     async def webhook() -> Response:

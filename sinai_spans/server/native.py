@@ -3,50 +3,44 @@
 import hashlib
 import json
 from collections.abc import Callable
-from typing import Any
+from typing import Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 import sinai_spans
 from sinai_spans.errors import InputError
 from sinai_spans.policy import Mode
-from sinai_spans.server.replies import ERRORS, Refusal, json_reply
-from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body
+from sinai_spans.server.replies import ERRORS, Refusal
+from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, read_body
 from sinai_spans.spans import Detection, PolicyKey, Span
 from sinai_spans.tables import writing
 from sinai_spans.tables.rows import Cells
 from sinai_spans.text.masking import Mask, Style
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+class Detect(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", strict=True, json_schema_extra={"oneOf": [{"required": ["text"]}, {"required": ["texts"]}]}
+    )
 
+    text: Text = ""
+    texts: list[Text] = Field([], max_length=MAX_BATCH)
     policy: str | None = Field(None, description="The name of one of the server's policies. Default: its unnamed one.")
     mode: Mode = "moderation"
     threshold: float | None = Field(None, ge=0, le=1, description="The score that flags a post. Default: the policy's.")
 
-
-class One(_Options):
-    text: Text
-
-
-class Many(_Options):
-    texts: list[Text] = Field(max_length=MAX_BATCH)
+    @model_validator(mode="after")
+    def _has_one_input(self) -> Self:
+        if len(self.model_fields_set & {"text", "texts"}) != 1:
+            raise ValueError("it needs either 'text' or 'texts'")
+        return self
 
 
-class _Hiding(_Options):
+class Masking(Detect):
     style: Style = "character"
     replacement: str | None = Field(None, description="Another character or placeholder.")
     labels: list[str] | None = Field(None, max_length=100, description="Hide only spans with one of these labels.")
-
-
-class MaskOne(One, _Hiding):
-    pass
-
-
-class MaskMany(Many, _Hiding):
-    pass
 
 
 class Result(BaseModel):
@@ -88,29 +82,21 @@ def native_routes(service: Service) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["Native"], responses=ERRORS)
     example = {"text": "You idiot."}
 
-    async def answer(body: One | Many, describe: Callable[[Detection], Cells]) -> Response:
-        texts = [body.text] if isinstance(body, One) else body.texts
+    async def answer(body: Detect, describe: Callable[[Detection], Cells]) -> Response:
         policy = service.policy(body.policy).overridden(body.mode, body.threshold)
-        found = await service.batcher.detect(texts, policy)
+        if "text" in body.model_fields_set:
+            return await service.answer([body.text], policy, lambda found: describe(found[0]))
+        return await service.answer(body.texts, policy, lambda found: {"results": list(map(describe, found))})
 
-        def reply() -> Response:
-            results = list(map(describe, found))
-            return json_reply(results[0] if isinstance(body, One) else {"results": results})
-
-        return await off_loop(sum(map(len, texts)), reply)
-
-    @router.post("/detect", response_model=Result | Results, openapi_extra=documented(One | Many, example))
+    @router.post("/detect", response_model=Result | Results, openapi_extra=documented(Detect, example))
     async def detect(request: Request) -> Response:
         """Mark one `text`, or many `texts`."""
-        body: Any = await read_body(request, lambda value: Many if "texts" in value else One)
-        return await answer(body, writing.whole_json)
+        return await answer(await read_body(request, Detect), writing.whole_json)
 
-    @router.post(
-        "/mask", response_model=MaskResult | MaskResults, openapi_extra=documented(MaskOne | MaskMany, example)
-    )
+    @router.post("/mask", response_model=MaskResult | MaskResults, openapi_extra=documented(Masking, example))
     async def mask(request: Request) -> Response:
         """As `detect`, with the text's spans hidden in `masked`."""
-        body: Any = await read_body(request, lambda value: MaskMany if "texts" in value else MaskOne)
+        body = await read_body(request, Masking)
         try:
             hiding = Mask(body.style, body.replacement, body.labels)
             hiding.check_labels(service.detector.labels)

@@ -2,14 +2,14 @@
 
 import uuid
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Discriminator, Field, Tag
 
 from sinai_spans.policy import Policy
-from sinai_spans.server.replies import OPENAI_ERRORS, OPENAI_PATH, json_reply
-from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, off_loop, read_body, reported_scores
+from sinai_spans.server.replies import OPENAI_ERRORS, OPENAI_PATH, Refusal
+from sinai_spans.server.service import MAX_BATCH, Service, Text, documented, read_body, reported_scores
 from sinai_spans.spans import Detection
 
 HARASSMENT = "harassment"  # abuse of any kind but mere swearing
@@ -34,73 +34,49 @@ CATEGORIES = (HARASSMENT, *LABELS)
 TOPIC_THRESHOLDS = {"self_harm": 0.5, "sexual": 0.5}
 
 
-class _Moderation(BaseModel):
-    model: str | None = Field(None, description="The name of one of the server's policies. Any other gets the default.")
-
-
-class OneText(_Moderation):
-    input: Text
-
-
-class ManyTexts(_Moderation):
-    """Each text gets a result."""
-
-    input: list[Text] = Field(min_length=1, max_length=MAX_BATCH)
-
-
 class TextPart(BaseModel):
     type: Literal["text"]
     text: Text
 
-    @field_validator("type", mode="before")
-    @classmethod
-    def _refuse_images(cls, kind: object) -> object:
-        if kind == "image_url":
-            raise ValueError("this server moderates text, and no images")
-        return kind
+
+def _form_of(given: object) -> str:
+    if not isinstance(given, list):
+        return "text"
+    kinds = [part.get("type") for part in given if isinstance(part, dict)]
+    if "image_url" in kinds:
+        raise Refusal(400, "This server moderates text, and no images.", field="input")
+    return "parts" if kinds else "texts"
 
 
-class ManyParts(_Moderation):
-    """The parts make one post, which gets one result."""
+_Texts = Annotated[list[Text], Field(min_length=1, max_length=MAX_BATCH), Tag("texts")]
+_Parts = Annotated[list[TextPart], Field(min_length=1, max_length=MAX_BATCH), Tag("parts")]
 
-    input: list[TextPart] = Field(min_length=1, max_length=MAX_BATCH)
+
+class Moderation(BaseModel):
+    """Each of several texts gets a result. Several parts make one post, which gets one result."""
+
+    input: Annotated[Annotated[Text, Tag("text")] | _Texts | _Parts, Discriminator(_form_of)]
+    model: str | None = Field(None, description="The name of one of the server's policies. Any other gets the default.")
 
 
 def moderation_routes(service: Service) -> APIRouter:
     router = APIRouter(tags=["OpenAI"], responses=OPENAI_ERRORS)
 
-    @router.post(OPENAI_PATH, openapi_extra=documented(OneText | ManyTexts | ManyParts, {"input": "You idiot."}))
+    @router.post(OPENAI_PATH, openapi_extra=documented(Moderation, {"input": "You idiot."}))
     async def moderations(request: Request) -> Response:
         """OpenAI's request and reply. `flagged` is the site's decision, plus self-harm and less mere swearing."""
-        body: Any = await read_body(request, _form_of)
+        body = await read_body(request, Moderation)
         policy = service.policy_or_default(body.model)
-        texts = _texts(body)
-        detections = await service.batcher.detect(texts, policy)
-        posts = [detections] if isinstance(body, ManyParts) else [[detection] for detection in detections]
+        items = [body.input] if isinstance(body.input, str) else body.input
 
-        def reply() -> Response:
+        def reply(detections: list[Detection]) -> object:
+            posts = [detections] if isinstance(items[0], TextPart) else [[detection] for detection in detections]
             results = [moderation_result(parts, policy, service.threshold(policy)) for parts in posts]
-            return json_reply({"id": f"modr-{uuid.uuid4().hex}", "model": service.version, "results": results})
+            return {"id": f"modr-{uuid.uuid4().hex}", "model": service.version, "results": results}
 
-        return await off_loop(sum(map(len, texts)), reply)
+        return await service.answer([item if isinstance(item, str) else item.text for item in items], policy, reply)
 
     return router
-
-
-def _form_of(body: dict[str, Any]) -> type[_Moderation]:
-    given = body.get("input")
-    if not isinstance(given, list):
-        return OneText
-    has_parts = any(isinstance(item, dict) for item in given)
-    return ManyParts if has_parts else ManyTexts
-
-
-def _texts(body: OneText | ManyTexts | ManyParts) -> list[str]:
-    if isinstance(body, OneText):
-        return [body.input]
-    if isinstance(body, ManyTexts):
-        return body.input
-    return [part.text for part in body.input]
 
 
 def moderation_result(parts: Sequence[Detection], policy: Policy, threshold: float) -> dict[str, Any]:

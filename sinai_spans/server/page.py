@@ -29,9 +29,8 @@ from sinai_spans.server.uploads import (
     read_posts,
 )
 from sinai_spans.spans import Detection, LabelledSpan, Markup, Span
-from sinai_spans.tables.columns import has_text
-from sinai_spans.tables.reading import read_table, table_texts
-from sinai_spans.tables.rows import SUFFIXES, TABLE_FORMATS, Expected, Shape, suffix_of
+from sinai_spans.tables.reading import table_texts
+from sinai_spans.tables.rows import FORMATS, SUFFIXES, TABLE_FORMATS, Shape, suffix_of
 from sinai_spans.tables.writing import Record, write_table
 from sinai_spans.text.masking import Mask, Style
 
@@ -75,8 +74,10 @@ def upload_routes(service: Service) -> APIRouter:
         encoding: Annotated[str, Query(description="Such as cp1254, if the file does not show its own.")] = "",
     ) -> Response:
         """The texts in a file of any format that the command line reads. The file stays in memory."""
-        content = await request.body()
-        return await one_at_a_time(lambda: _texts(content, suffix_of("_" + name), column or None, encoding or None))
+        suffix = suffix_of("_" + name)
+        source = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else "")
+        upload = await _upload(request, source, "", column, encoding, "header" if column else None)
+        return await one_at_a_time(lambda: _texts(upload))
 
     @router.post(f"{PAGE_PREFIX}open", include_in_schema=False)
     async def open_file(upload: Annotated[Upload, Depends(_upload)]) -> Response:
@@ -88,7 +89,7 @@ def upload_routes(service: Service) -> APIRouter:
         line, _, content = sent.content.partition(b"\n")
 
         def work() -> Response:
-            outcomes = validate_body(line, lambda _: PostDecisions)
+            outcomes = validate_body(line, PostDecisions)
             markup = service.policy_or_default(outcomes.policy).markup
             file, form = whole_file(replace(sent, content=content), outcomes, markup)
             return Response(file, media_type="application/octet-stream", headers={"X-Format": form})
@@ -98,14 +99,11 @@ def upload_routes(service: Service) -> APIRouter:
     return router
 
 
-def _texts(content: bytes, suffix: str, column: str | None, encoding: str | None) -> Response:
-    source = "the file" + (suffix if suffix in (*SUFFIXES, ".txt") else "")
+def _texts(upload: Upload) -> Response:
     texts = []
     size = 0
-    expects: Expected = "table" if column else "posts"
-    file = io.BytesIO(content)
-    with read_table(file, source, has_text(column), limit=MAX_TEXT, encoding=encoding, expects=expects) as table:
-        for text in table_texts(table, column, "one as the text's column"):
+    with upload.table(MAX_TEXT) as table:
+        for text in table_texts(table, upload.column, "one as the text's column"):
             stop_if_unwanted()
             texts.append(text)
             size += len(text)
@@ -133,21 +131,19 @@ def whole_file(upload: Upload, outcomes: PostDecisions, markup: Markup) -> tuple
     """The file and its format, which is that of the file that was first opened, or CSV for one that is no table."""
     with upload.table() as table:
         resumed = is_resumed(table)
-        opened = read_posts(table, upload.column)
-    if len(opened.posts) != len(outcomes.posts):
+        posts, origin = read_posts(table, upload.column)
+    if len(posts) != len(outcomes.posts):
         raise InputError(f"{upload.name} no longer reads as it did when the review began. Download the review instead.")
-    form = SUFFIXES.get(suffix_of(opened.origin.file), "csv") if resumed else table.form
+    form = SUFFIXES.get(suffix_of(origin.file), "csv") if resumed else table.form
     form = form if form in TABLE_FORMATS else "csv"
     shape = table.shape if form == table.form and not resumed else Shape(None, for_excel=True)
-    records = _records(opened.posts, outcomes, markup)
-    if form == "xlsx":
-        records = _fitting_a_sheet(records)
     file = io.BytesIO()
-    write_table(file, form, shape, records, ADDED_COLUMNS)
+    write_table(file, form, shape, _records(posts, outcomes, markup, form), ADDED_COLUMNS)
     return file.getvalue(), form
 
 
-def _records(posts: list[ReviewedPost], outcomes: PostDecisions, markup: Markup) -> Iterator[Record]:
+def _records(posts: list[ReviewedPost], outcomes: PostDecisions, markup: Markup, form: str) -> Iterator[Record]:
+    why_unwritable = FORMATS[form].why_unwritable
     mask = Mask(outcomes.style)
     for post, outcome in zip(posts, outcomes.posts, strict=True):
         stop_if_unwanted()
@@ -157,13 +153,6 @@ def _records(posts: list[ReviewedPost], outcomes: PostDecisions, markup: Markup)
         spans = tuple(Span(start, end, post.text[start:end], 1.0, label) for start, end, label in marked)
         masked = mask.apply(Detection(post.text, bool(spans), outcome.score, spans, markup=markup))
         added = (outcome.decision, outcome.flagged, outcome.score, masked)
+        if why_unwritable and why_unwritable([*post.cells.values(), *added]):
+            raise InputError(f"Row {post.row} has a cell that is too long for {form}. Download the review instead.")
         yield post.cells, dict(zip(ADDED_COLUMNS, added, strict=True))
-
-
-def _fitting_a_sheet(records: Iterator[Record]) -> Iterator[Record]:
-    from sinai_spans.tables.xlsx import MAX_CELL, why_unwritable
-
-    for cells, added in records:
-        if why_unwritable([*cells.values(), *added.values()]):
-            raise InputError(f"A cell would pass xlsx's limit of {MAX_CELL:,} characters. Download the review instead.")
-        yield cells, added

@@ -8,11 +8,10 @@ verdict. They compare the score with a constant, most often 0.8 or 0.9.
 """
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import accumulate, islice
-from typing import Annotated, Any, Literal
-from urllib.parse import parse_qsl, unquote
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Annotated, Any, Literal, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
@@ -24,15 +23,7 @@ from sinai_spans.policy import Policy
 from sinai_spans.server.google import Call, ReplyForm, batch_reply, discovery_document, read_batch
 from sinai_spans.server.options import BATCH_PATH, NO_KEY, Access
 from sinai_spans.server.replies import ERRORS, PERSPECTIVE_PREFIX, Refusal, failed, json_reply
-from sinai_spans.server.service import (
-    Outcome,
-    Service,
-    Submission,
-    documented,
-    off_loop,
-    reported_scores,
-    validate_body,
-)
+from sinai_spans.server.service import Service, Submission, documented, off_loop, reported_scores, validate_body
 from sinai_spans.spans import Detection
 from sinai_spans.text.masking import Mask
 
@@ -123,51 +114,54 @@ class AnalyzeCommentRequest(_Message):
     do_not_store: bool = Field(False, description="Nothing is ever stored.")
 
 
+class AttributeScores(_Message):
+    """The suggested scores, which are not read."""
+
+
 class SuggestCommentScoreRequest(_Message):
     comment: TextEntry = TextEntry()
-    attribute_scores: dict[str, dict[str, Any]] = Field({}, max_length=100)
+    attribute_scores: dict[str, AttributeScores] = Field({}, max_length=100)
     languages: Languages = []
     client_token: str = ""
 
 
-@dataclass(frozen=True)
-class Accepted:
-    """A request that has passed its checks: the comment to score, if there is one, and the reply to its detection."""
+class Accepted(NamedTuple):
+    """A call that has been checked: the comment to score, if there is one, and what then gives the reply."""
 
-    texts: Sequence[str]
-    policy: Policy
-    reply: Callable[[Sequence[Detection]], Reply]
+    posts: list[Submission]
+    reply: Callable[[], Response]
 
 
-def analyze_comment(content: bytes, service: Service) -> Accepted:
-    """Accepts the body of `comments:analyze`, or raises a `Refusal` with Perspective's type of error."""
-    body = validate_body(content, lambda _: AnalyzeCommentRequest, strict_json)
+def _analyze(call: Call, service: Service) -> Accepted:
+    """Accepts `comments:analyze`, or raises a `Refusal` with Perspective's type of error."""
+    form = ReplyForm(call)
+    body = validate_body(call.body, AnalyzeCommentRequest, strict_json)
     _check_comment(body.comment)
     if not body.requested_attributes:
         raise Refusal(400, "Missing requested_attributes", "NO_REQUESTED_ATTRIBUTES")
     languages = [language for language in body.languages if language] or [service.languages[0]]
     wanted = _scorable(body, languages, service)
-    policy = service.policy_or_default(body.community_id)
+    post = Submission(body.comment.text, service.policy_or_default(body.community_id))
 
-    def reply(detections: Sequence[Detection]) -> Reply:
-        attributes = {}
-        for name in wanted:
-            attribute = _attribute(name, detections[0], body, service, policy)
-            if attribute is not None:
-                attributes[name] = attribute
-        return {"attributeScores": attributes, "languages": languages} | _given(clientToken=body.client_token)
+    def reply() -> Response:
+        if post.detection is None:
+            return failed().reply(PERSPECTIVE_PREFIX)
+        attributes = {name: _attribute(name, post.detection, body, service, post.policy) for name in wanted}
+        scores = {"attributeScores": _given(**attributes), "languages": languages}
+        return form.response(scores | _given(clientToken=body.client_token))
 
-    return Accepted([body.comment.text] if wanted else [], policy, reply)
+    return Accepted([post], reply)
 
 
-def suggest_score(content: bytes, service: Service) -> Accepted:
-    """Checks the body of `comments:suggestscore`. The suggestion itself is dropped."""
-    body = validate_body(content, lambda _: SuggestCommentScoreRequest, strict_json)
+def _suggest_score(call: Call, service: Service) -> Accepted:
+    """Checks `comments:suggestscore`. The suggestion itself is dropped."""
+    form = ReplyForm(call)
+    body = validate_body(call.body, SuggestCommentScoreRequest, strict_json)
     _check_comment(body.comment)
     if not body.attribute_scores:
         raise Refusal(400, "Missing attribute_scores")
     reply = _given(clientToken=body.client_token, requestedLanguages=body.languages)
-    return Accepted([], service.policy(None), lambda _: reply)
+    return Accepted([], lambda: form.response(reply))
 
 
 def _given(**fields: object) -> Reply:
@@ -209,7 +203,12 @@ def _attribute(
     """One attribute's scores, or None if its summary is under the request's `scoreThreshold`."""
     least = body.requested_attributes[name].score_threshold
     label = LABELS.get(_unversioned(name))
-    summary = _summary(label, detection, policy, service.threshold(policy))
+    if label is None:
+        summary = toxicity(detection, service.threshold(policy))
+    elif label == "severe":
+        summary = severe_toxicity(detection, policy, service.threshold(policy))
+    else:
+        summary = reported_scores(detection)[label]
     if summary < least:
         return None
     spans = [(0, len(detection.text), summary)]
@@ -230,101 +229,61 @@ def _score(value: float) -> Reply:
     return {"value": value, "type": "PROBABILITY"}
 
 
-Method = Callable[[bytes, Service], Accepted]
-METHODS: dict[str, Method] = {ANALYZE: analyze_comment, SUGGEST: suggest_score}
-_Checked = tuple[Accepted, ReplyForm] | Refusal
+METHODS = {ANALYZE: _analyze, SUGGEST: _suggest_score}
 
 
 def perspective_routes(service: Service, access: Access) -> APIRouter:
     router = APIRouter(tags=["Perspective"], responses=ERRORS)
+    description = discovery_document({"analyze": AnalyzeCommentRequest, "suggestscore": SuggestCommentScoreRequest})
 
-    async def answer(request: Request, method: Method) -> Response:
-        form = ReplyForm.of(request.query_params)
-        body = await request.body()
-        accepted = await off_loop(len(body), lambda: method(body, service))
-        detections = await service.batcher.detect(accepted.texts, accepted.policy)
-        return form.response(accepted.reply(detections))
+    def accept(call: Call) -> Accepted:
+        path = "/" + unquote(call.path)
+        methods = [method for name, method in METHODS.items() if path.endswith(name)]  # after a proxy's prefix
+        try:
+            if not access.admits(call.headers, call.query):
+                raise Refusal(401, NO_KEY)
+            if not methods or call.method != b"POST":
+                raise Refusal(404, f"A batch can only POST to {' or '.join(METHODS)}.")
+            return methods[0](call, service)
+        except Refusal as refusal:
+            refused = refusal.reply(PERSPECTIVE_PREFIX)
+            return Accepted([], lambda: refused)
+
+    async def answer(calls: list[Call]) -> list[Response]:
+        size = sum(len(call.body) + len(call.query) for call in calls)
+        accepted = await off_loop(size, lambda: list(map(accept, calls)))
+        await service.batcher.score([post for each in accepted for post in each.posts])
+        return await off_loop(size, lambda: [each.reply() for each in accepted])
 
     @router.post(ANALYZE, openapi_extra=documented(AnalyzeCommentRequest, _ANALYZE_EXAMPLE))
-    async def analyze(request: Request) -> Response:
-        """Perspective's request and reply. Offsets count UTF-16 units."""
-        return await answer(request, analyze_comment)
-
     @router.post(SUGGEST, openapi_extra=documented(SuggestCommentScoreRequest, _SUGGEST_EXAMPLE))
-    async def suggestscore(request: Request) -> Response:
-        """Accepted so that clients keep working. It stores nothing and teaches nothing."""
-        return await answer(request, suggest_score)
+    async def comments(request: Request) -> Response:
+        """Perspective's request and reply. Offsets count UTF-16 units. A suggested score is accepted and dropped."""
+        (reply,) = await answer([await _as_call(request)])
+        return reply
 
     @router.post(BATCH_PATH)
     async def batch(request: Request) -> Response:
         """Up to 1,000 calls of the methods above, as `multipart/mixed`. Each call succeeds or fails by itself."""
-        body = await request.body()
-        headers = dict(request.scope["headers"])
-        calls = await off_loop(len(body), lambda: read_batch(headers.get(b"content-type", b""), body))
-        calls = [_within(call, headers, request.scope["query_string"]) for call in calls]
-        checked = await off_loop(len(body), lambda: [_check(call, service, access) for call in calls])
-        accepted = [each[0] for each in checked if not isinstance(each, Refusal)]
-        posts = [Submission(text, each.policy) for each in accepted for text in each.texts]
-        outcomes = await service.batcher.score(posts)
-        return await off_loop(len(body), lambda: batch_reply(zip(calls, _replies(checked, outcomes), strict=True)))
+        whole = await _as_call(request)
+        calls = await off_loop(len(whole.body), lambda: read_batch(whole))
+        replies = await answer(calls)
+        return await off_loop(len(whole.body), lambda: batch_reply(zip(calls, replies, strict=True)))
 
     @router.get("/$discovery/rest")
     async def discovery(request: Request, version: Literal["v1alpha1"] = "v1alpha1") -> Response:
         """What `google-api-python-client` builds itself from."""
-        return json_reply(discovery_document(_public_root(request)))
+        # This is the server's address as the client sees it. A false header misleads only the client that sent it.
+        scheme = request.headers.get("x-forwarded-proto", request.url.scheme).partition(",")[0]
+        root = f"{scheme}://{request.url.netloc}{request.headers.get('x-forwarded-prefix', '').rstrip('/')}/"
+        return json_reply(description | {"rootUrl": root, "baseUrl": root})
 
     return router
 
 
-def _public_root(request: Request) -> str:
-    """The server's address as the client sees it. A false header misleads only the client that sent it."""
-    scheme = request.headers.get("x-forwarded-proto", request.url.scheme).partition(",")[0]
-    return f"{scheme}://{request.url.netloc}{request.headers.get('x-forwarded-prefix', '').rstrip('/')}/"
-
-
-def _within(call: Call, headers: dict[bytes, bytes], query: bytes) -> Call:
-    """The batch's own headers and parameters count for each call that does not give others."""
-    return replace(call, headers=headers | call.headers, query=query + b"&" + call.query)
-
-
-def _check(call: Call, service: Service, access: Access) -> _Checked:
-    path = "/" + unquote(call.path)
-    method = next((method for name, method in METHODS.items() if path.endswith(name)), None)  # after a proxy's prefix
-    if not access.admits(call.headers, call.query):
-        return Refusal(401, NO_KEY)
-    if method is None or call.method != b"POST":
-        return Refusal(404, f"A batch can only POST to {' or '.join(METHODS)}.")
-    try:
-        return method(call.body, service), ReplyForm.of(dict(parse_qsl(call.query.decode("latin-1"))))
-    except Refusal as refusal:
-        return refusal
-
-
-def _replies(checked: Sequence[_Checked], outcomes: Sequence[Outcome]) -> list[Response]:
-    """`outcomes` holds those of all the accepted calls' comments, in order."""
-    replies = []
-    remaining = iter(outcomes)
-    for each in checked:
-        if isinstance(each, Refusal):
-            replies.append(each.reply(PERSPECTIVE_PREFIX))
-            continue
-        accepted, form = each
-        own_outcomes = islice(remaining, len(accepted.texts))
-        detections = [outcome for outcome in own_outcomes if outcome is not None]
-        if len(detections) == len(accepted.texts):
-            replies.append(form.response(accepted.reply(detections)))
-        else:
-            replies.append(failed().reply(PERSPECTIVE_PREFIX))
-    return replies
-
-
-def _summary(label: str | None, detection: Detection, policy: Policy, threshold: float) -> float:
-    """The score of the attribute that stands for `label`, or of TOXICITY for None."""
-    if label is None:
-        return toxicity(detection, threshold)
-    if label == "severe":
-        return severe_toxicity(detection, policy, threshold)
-    return reported_scores(detection)[label]
+async def _as_call(request: Request) -> Call:
+    scope = request.scope
+    return Call(b"POST", scope["path"].encode(), scope["query_string"], dict(scope["headers"]), await request.body())
 
 
 def severe_toxicity(detection: Detection, policy: Policy, threshold: float) -> float:

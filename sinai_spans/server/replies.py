@@ -14,6 +14,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from pydantic import BaseModel
 from starlette.responses import Response
 
+from sinai_spans.spans import Detection
+
 log = logging.getLogger(__name__)
 PERSPECTIVE_PREFIX = "/v1alpha1/"
 OPENAI_PATH = "/v1/moderations"
@@ -79,19 +81,16 @@ class Refusal(Exception):
 
     def reply(self, path: str) -> Response:
         """The error in OpenAI's form on OpenAI's route, and in Google's on every other."""
-        error = self._for_openai() if path == OPENAI_PATH else self._for_google(path)
+        error: dict[str, object]
+        if path == OPENAI_PATH:
+            kind = _OPENAI_TYPES.get(self.code, "invalid_request_error")
+            error = {"message": self.message, "type": kind, "param": self.field, "code": _OPENAI_CODES.get(self.code)}
+        else:
+            status = _GOOGLE_STATUSES.get(self.code, "INVALID_ARGUMENT")
+            error = {"code": self.code, "message": self.message, "status": status}
+            if self.code == 400 and path.startswith(PERSPECTIVE_PREFIX):
+                error["details"] = [self.detail]
         return json_reply({"error": error}, self.code)
-
-    def _for_openai(self) -> dict[str, object]:
-        kind = _OPENAI_TYPES.get(self.code, "invalid_request_error")
-        return {"message": self.message, "type": kind, "param": self.field, "code": _OPENAI_CODES.get(self.code)}
-
-    def _for_google(self, path: str) -> dict[str, object]:
-        status = _GOOGLE_STATUSES.get(self.code, "INVALID_ARGUMENT")
-        error: dict[str, object] = {"code": self.code, "message": self.message, "status": status}
-        if self.code == 400 and path.startswith(PERSPECTIVE_PREFIX):
-            error["details"] = [self.detail]
-        return error
 
 
 def overloaded() -> Refusal:
@@ -102,7 +101,7 @@ def failed() -> Refusal:
     return Refusal(500, "The server failed. Its log says where.")
 
 
-def log_failure(error: Exception) -> None:
+def log_failure(error: BaseException) -> None:
     """An error's message may quote a comment, so only its kind and place are logged."""
     frames = traceback.extract_tb(error.__traceback__)
     places = "; ".join(f"{frame.name} ({frame.filename}:{frame.lineno})" for frame in frames)
@@ -128,6 +127,11 @@ class Metrics:
         if SHARED_FOLDER in os.environ:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)
+
+    def count_batch(self, detections: list[Detection]) -> None:
+        self.batches.inc()
+        self.posts.inc(len(detections))
+        self.flagged.inc(sum(detection.toxic for detection in detections))
 
     def report(self) -> bytes:
         """With several workers, the sums over all of them."""

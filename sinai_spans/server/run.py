@@ -65,7 +65,7 @@ class _Worker:
 
 
 def run_workers(options: ServerOptions, listener: socket.socket, announce: Callable[[], None]) -> None:
-    """A worker that dies is replaced. SIGTERM and Ctrl-C end them all."""
+    """A worker that dies is replaced. Under uvicorn's own supervisor, the workers would outlive a killed parent."""
     workers: list[_Worker] = []
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="sinai-spans-metrics-") as folder:

@@ -7,24 +7,27 @@ have a lane and a thread of their own. A request that is cancelled gives up its 
 
 import asyncio
 import math
-import threading
-from collections import defaultdict, deque
+import sys
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from starlette.requests import Request
+from starlette.responses import Response
 
-from sinai_spans.detector import Detector
-from sinai_spans.errors import excerpt
+from sinai_spans.detector import Detector, open_detector
+from sinai_spans.errors import InputError, excerpt
+from sinai_spans.families.loading import read_own_config
 from sinai_spans.io.files import MAX_POST
 from sinai_spans.policy import Policy
 from sinai_spans.runtime.threads import Cancelled, is_wanted
 from sinai_spans.server.guard import SMALL_BODY
-from sinai_spans.server.options import Policies
-from sinai_spans.server.replies import Metrics, Refusal, log_failure, overloaded
+from sinai_spans.server.options import ServerOptions
+from sinai_spans.server.replies import Metrics, Refusal, json_reply, log_failure, overloaded
 from sinai_spans.spans import Detection
 from sinai_spans.tables import json
 
@@ -40,136 +43,96 @@ BATCH_POSTS = 256
 BATCH_CHARACTERS = 32_000  # which bounds how long a lone post waits behind one batch
 MAX_WAITING = 2**22  # characters in a lane, where a post counts as at least POST_COST
 POST_COST = 256
-Outcome = Detection | None  # None where the model failed on the post
 
 
-class Submission(NamedTuple):
-    """A post to score, and the policy that decides it."""
+@dataclass
+class Submission:
+    """A post to score, and the policy that decides it. Its `detection` stays None if the model fails on it."""
 
     text: str
     policy: Policy
-
-
-@dataclass(eq=False)
-class _Request:
-    posts: Sequence[Submission]
-    future: asyncio.Future[list[Outcome]]
-    dealt: int = 0  # how many of its posts have gone into batches
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
-
-
-class _Place(NamedTuple):
-    """One post of one request."""
-
-    request: _Request
-    position: int
-
-    @property
-    def post(self) -> Submission:
-        return self.request.posts[self.position]
+    detection: Detection | None = None
+    done: asyncio.Event = field(default_factory=asyncio.Event)  # it is scored, or no longer wanted
 
 
 class _Lane:
+    """The event loop keeps the queue and deals the batches. Only `_detect` and `_detect_alike` run on the threads."""
+
     def __init__(self, detector: Detector, metrics: Metrics, threads: int, batch_posts: int) -> None:
         self._detector = detector
         self._metrics = metrics
         self._batch_posts = batch_posts
-        self._cost = 0  # of the requests that are not answered yet; only the event loop touches it
-        self._changed = threading.Condition()  # guards the next four
-        self._queue: deque[_Request] = deque()
-        self._waiting_posts = 0
-        self._free_threads = 0
-        self._closed = False
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
-        for thread in self._threads:
-            thread.start()
+        self._pool = ThreadPoolExecutor(threads)
+        self._free_threads = threads
+        self._cost = 0  # of the requests that are not answered yet
+        self._waiting: OrderedDict[object, deque[Submission]] = OrderedDict()  # by request, in the order of their turns
 
-    async def score(self, posts: Sequence[Submission]) -> list[Outcome]:
+    async def score(self, posts: Sequence[Submission]) -> None:
         cost = sum(max(len(post.text), POST_COST) for post in posts)
         if cost > LONG_POST and self._cost and self._cost + cost > MAX_WAITING:
             raise overloaded()
-        request = _Request(posts, asyncio.get_running_loop().create_future())
+        request = object()
         self._cost += cost
-        with self._changed:
-            self._queue.append(request)
-            self._waiting_posts += len(posts)
-            self._changed.notify(min(len(posts), len(self._threads)))
+        self._waiting[request] = deque(posts)
         try:
-            return await request.future
+            self._start_batches()
+            for post in posts:
+                await post.done.wait()
         finally:
             self._cost -= cost
-            self._withdraw(request)
+            self._waiting.pop(request, None)
+            for post in posts:
+                post.done.set()
 
-    def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        for thread in self._threads:
-            thread.join()
-
-    def _withdraw(self, request: _Request) -> None:
-        with self._changed:
-            if request.dealt < len(request.posts):
-                self._queue.remove(request)
-                self._waiting_posts -= len(request.posts) - request.dealt
-
-    def _work(self) -> None:
-        for batch in iter(self._next_batch, []):
-            by_policy: dict[Policy, list[_Place]] = defaultdict(list)
-            for place in batch:
-                by_policy[place.post.policy].append(place)
-            for policy, places in by_policy.items():
-                outcomes = self._detect(policy, places)
-                loop = places[0].request.future.get_loop()
-                with suppress(RuntimeError):  # the loop has closed
-                    loop.call_soon_threadsafe(self._finish, places, outcomes)
-
-    def _next_batch(self) -> list[_Place]:
-        """Nothing waits for a batch to fill: the free threads share what is there. It is empty once the lane closes."""
-        with self._changed:
-            self._free_threads += 1
-            self._changed.wait_for(lambda: self._queue or self._closed)
-            share = math.ceil(self._waiting_posts / self._free_threads)
+    def _start_batches(self) -> None:
+        while self._waiting and self._free_threads:
+            batch = self._take_batch()
             self._free_threads -= 1
-            batch: list[_Place] = []
-            characters = 0
-            while len(batch) < min(share, self._batch_posts) and characters < BATCH_CHARACTERS:
-                request = self._queue.popleft()
-                place = _Place(request, request.dealt)
-                batch.append(place)
-                characters += len(place.post.text)
-                request.dealt += 1
-                if request.dealt < len(request.posts):
-                    self._queue.append(request)
-            self._waiting_posts -= len(batch)
-            if self._queue:
-                self._changed.notify()
-            return batch
+            running = asyncio.get_running_loop().run_in_executor(self._pool, self._detect, batch)
+            running.add_done_callback(partial(self._finish, batch))
 
-    def _detect(self, policy: Policy, places: list[_Place]) -> list[Outcome]:
+    def _take_batch(self) -> list[Submission]:
+        """Nothing waits for a batch to fill: the free threads share what is there."""
+        share = math.ceil(sum(map(len, self._waiting.values())) / self._free_threads)
+        batch: list[Submission] = []
+        characters = 0
+        while len(batch) < min(share, self._batch_posts) and characters < BATCH_CHARACTERS:
+            request, posts = self._waiting.popitem(last=False)
+            batch.append(posts.popleft())
+            characters += len(batch[-1].text)
+            if posts:
+                self._waiting[request] = posts
+        return batch
+
+    def _finish(self, batch: list[Submission], _: object) -> None:
+        self._free_threads += 1
+        self._start_batches()
+        for post in batch:
+            post.done.set()
+
+    def _detect(self, batch: list[Submission]) -> None:
+        by_policy: dict[Policy, list[Submission]] = defaultdict(list)
+        for post in batch:
+            by_policy[post.policy].append(post)
+        for posts in by_policy.values():
+            self._detect_alike(posts)
+            self._metrics.count_batch([post.detection for post in posts if post.detection])
+
+    def _detect_alike(self, posts: list[Submission]) -> None:
         """A batch that fails is halved until the post at fault stands alone, so that no other post fails with it."""
-        is_wanted.set(lambda: not all(place.request.future.done() for place in places))
+        is_wanted.set(lambda: not all(post.done.is_set() for post in posts))
         try:
-            texts = [place.post.text for place in places]
-            return list(self._detector.with_policy(policy).detect_many(texts))
+            detections = self._detector.with_policy(posts[0].policy).detect_many([post.text for post in posts])
+            for post, detection in zip(posts, detections, strict=True):
+                post.detection = detection
         except Cancelled:
-            return [None] * len(places)
-        except Exception as error:
-            if len(places) == 1:
+            pass
+        except BaseException as error:  # A panic in the tokenizer is no `Exception`, and may quote the post.
+            if len(posts) == 1:
                 log_failure(error)
-                return [None]
-        middle = len(places) // 2
-        return self._detect(policy, places[:middle]) + self._detect(policy, places[middle:])
-
-    def _finish(self, places: list[_Place], outcomes: list[Outcome]) -> None:
-        detections = [outcome for outcome in outcomes if outcome is not None]
-        self._metrics.batches.inc()
-        self._metrics.posts.inc(len(detections))
-        self._metrics.flagged.inc(sum(detection.toxic for detection in detections))
-        for (request, position), outcome in zip(places, outcomes, strict=True):
-            request.outcomes[position] = outcome
-            if len(request.outcomes) == len(request.posts) and not request.future.done():
-                request.future.set_result([request.outcomes[index] for index in range(len(request.posts))])
+            else:
+                self._detect_alike(posts[: len(posts) // 2])
+                self._detect_alike(posts[len(posts) // 2 :])
 
 
 class Batcher:
@@ -179,42 +142,52 @@ class Batcher:
         self._short = _Lane(detector, metrics, threads, BATCH_POSTS)
         self._long = _Lane(detector, metrics, threads=1, batch_posts=1)
 
-    async def score(self, posts: Sequence[Submission]) -> list[Outcome]:
-        """Each post's detection, or None where the model failed on it. Raises a `Refusal` if too much is waiting."""
-        if not posts:
-            return []
-        has_long_post = any(len(post.text) > LONG_POST for post in posts)
-        lane = self._long if has_long_post else self._short
-        return await lane.score(posts)
+    async def score(self, posts: Sequence[Submission]) -> None:
+        """Give each post its detection. Raises a `Refusal` if too much is waiting."""
+        if any(len(post.text) > LONG_POST for post in posts):
+            await self._long.score(posts)
+        elif posts:
+            await self._short.score(posts)
 
     async def detect(self, texts: Sequence[str], policy: Policy) -> list[Detection]:
         """The detections of a request that is answered as a whole. Raises a `Refusal` that names a text that failed."""
-        outcomes = await self.score([Submission(text, policy) for text in texts])
-        detections = []
-        for number, outcome in enumerate(outcomes, 1):
-            if outcome is None:
+        posts = [Submission(text, policy) for text in texts]
+        await self.score(posts)
+        for number, post in enumerate(posts, 1):
+            if post.detection is None:
                 raise Refusal(500, f"The model failed on text {number} of {len(texts)}. The server's log says where.")
-            detections.append(outcome)
-        return detections
-
-    def close(self) -> None:
-        self._short.close()
-        self._long.close()
+        return [post.detection for post in posts if post.detection]
 
 
-@dataclass(frozen=True)
 class Service:
-    detector: Detector
-    batcher: Batcher
-    policies: Policies
-    version: str
-    model_identity: list[object]  # all that a post's scores depend on, apart from the policy
-    languages: tuple[str, ...]
-    scored_labels: tuple[str, ...]  # the keys of a detection's `label_scores`
+    """Opens the model. Raises `InputError` if it or a policy cannot be used."""
 
-    @property
-    def policy_names(self) -> list[str]:
-        return [name for name in self.policies if name is not None]
+    def __init__(self, options: ServerOptions, metrics: Metrics) -> None:
+        model = options.model
+        self.policies = options.policies
+        self.policy_names = [name for name in self.policies if name is not None]
+        self.detector = open_detector(replace(model, threads=1), self.policies[None])
+        torch = sys.modules.get("torch")
+        if torch is not None:  # a model that is not exported shares each batch among torch's own threads
+            torch.set_num_threads(options.threads)
+        first = self.detector.detect("The first call is the slowest.", mode="benchmark")
+        self.scored_labels = tuple(first.label_scores)
+        for name, policy in self.policies.items():
+            try:
+                self.detector.with_policy(policy).detect("")  # which prepares its lists, and finds a misspelt label
+            except InputError as error:
+                raise InputError(f"--policy {name}: {error}") from None
+
+        config = read_own_config(model)
+        self.version = f"{config.recipe if config else model.path.stem}-{model.fingerprint()[:8]}"
+        self.model_identity = model.identity()
+        self.languages = config.settings.languages if config else ("en",)
+        self.batcher = Batcher(self.detector, metrics, options.threads if config and config.export else 1)
+
+    async def answer(self, texts: list[str], policy: Policy, reply: Callable[[list[Detection]], object]) -> Response:
+        """Score the texts, and answer with the JSON that `reply` makes of their detections."""
+        detections = await self.batcher.detect(texts, policy)
+        return await off_loop(sum(map(len, texts)), lambda: json_reply(reply(detections)))
 
     def policy(self, name: str | None) -> Policy:
         """The policy that a request names, or the default for None. An unknown name raises a `Refusal`."""
@@ -254,16 +227,14 @@ async def off_loop(size: int, work: Callable[[], Result]) -> Result:
     return await asyncio.to_thread(work) if size > SMALL_BODY else work()
 
 
-async def read_body(request: Request, choose: Callable[[dict[str, Any]], type[Body]]) -> Body:
+async def read_body(request: Request, form: type[Body]) -> Body:
     """The body is JSON whatever its Content-Type says, since many of Perspective's users send none."""
     body = await request.body()
-    return await off_loop(len(body), lambda: validate_body(body, choose))
+    return await off_loop(len(body), lambda: validate_body(body, form))
 
 
-def validate_body(
-    body: bytes, choose: Callable[[dict[str, Any]], type[Body]], repair: Callable[[str], str] = str
-) -> Body:
-    """`choose` gives the model that the body must fit. `repair` gets a try at a body that is not strict JSON."""
+def validate_body(body: bytes, form: type[Body], repair: Callable[[str], str] = str) -> Body:
+    """The body must fit `form`. `repair` gets a try at a body that is not strict JSON."""
     if sum(map(body.count, (b"[", b"{"))) > MAX_BRACKETS:
         raise Refusal(413, "The body holds too many lists and objects. Send less at a time.")
     try:
@@ -275,13 +246,13 @@ def validate_body(
     if not isinstance(value, dict):
         raise Refusal(400, "The body must be a JSON object.")
     try:
-        return choose(value).model_validate(value)
+        return form.model_validate(value)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
-        place = excerpt(".".join(map(str, problem["loc"])))
+        place = f"The field {excerpt('.'.join(map(str, problem['loc'])))}" if problem["loc"] else "The body"
         cause = problem["msg"].removeprefix("Value error, ")
         field = str(problem["loc"][0]) if problem["loc"] else None
-        raise Refusal(400, f"The field {place}: {cause}.", field=field) from None
+        raise Refusal(400, f"{place}: {cause}.", field=field) from None
 
 
 def _parse(text: str, repair: Callable[[str], str]) -> Any:
@@ -291,9 +262,9 @@ def _parse(text: str, repair: Callable[[str], str]) -> Any:
         return json.parse_json(repair(text))
 
 
-def documented(body: Any, example: dict[str, Any]) -> dict[str, Any]:
+def documented(body: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
     """A route's `openapi_extra` for a body that it reads itself."""
-    schema = TypeAdapter(body).json_schema()
+    schema = body.model_json_schema()
     content = {"schema": _inlined(schema, schema.pop("$defs", {})), "example": example}
     return {"requestBody": {"required": True, "content": {"application/json": content}}}
 

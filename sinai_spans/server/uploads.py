@@ -95,24 +95,14 @@ class Upload:
     layout: Layout | None = None
 
     @contextmanager
-    def table(self) -> Iterator[Table]:
+    def table(self, limit: int = MAX_BYTES) -> Iterator[Table]:
         """The file's rows. Raises `InputError` if it cannot be read."""
-        if not self.content.removeprefix(b"\xef\xbb\xbf").strip():
-            raise InputError(f"{self.name} is empty.")
         form = "lines" if self.layout == "lines" else None
         expects: Expected = "no-header" if self.layout == "no-header" else "posts"
         if self.layout == "header" and (self.column or suffix_of(self.name) not in SUFFIXES):
             expects = "table"
-        with read_table(
-            io.BytesIO(self.content),
-            self.name,
-            has_text(self.column),
-            form,
-            MAX_BYTES,
-            sheet=self.sheet,
-            encoding=self.encoding,
-            expects=expects,
-        ) as table:
+        options: dict[str, Any] = {"sheet": self.sheet, "encoding": self.encoding, "expects": expects}
+        with read_table(io.BytesIO(self.content), self.name, has_text(self.column), form, limit, **options) as table:
             table.may_lack_header &= self.layout is None
             yield _with_header_as_row(table) if self.layout == "no-header" else table
 
@@ -150,11 +140,6 @@ class Choices:
     column: str = ""
     offers_encoding: bool = False
     encoding: str = ""
-
-    @property
-    def may_help(self) -> bool:
-        """Whether another choice might read a file that has failed."""
-        return bool(len(self.sheets) > 1 or self.layouts or self.columns or self.offers_encoding)
 
 
 def guess_layout(table: Table) -> Layout:
@@ -231,12 +216,6 @@ class _State(ReviewOrigin):
     draft: list[Any] | None = None  # spans that were edited on a post that is not judged toxic
 
 
-def is_review(table: Table, first: Row) -> bool:
-    """The first version has no mark but its name and its three keys."""
-    is_first_version = table.source.endswith("-reviewed.jsonl") and list(first.cells) == ["id", "text", "label"]
-    return isinstance(first.cells.get(REVIEW_COLUMN), dict) or is_first_version
-
-
 def read_line(table: Table, row: Row, text: str) -> tuple[ReviewedPost, ReviewOrigin]:
     """Read a line of either version, whose post is `text`. Raises InputError if it is damaged or newer."""
     where = table.where(row)
@@ -277,19 +256,15 @@ def begin_line(post: ReviewedPost, column: str) -> tuple[Cells, dict[str, str]]:
     return cells | {"text": post.text}, renamed
 
 
-@dataclass(frozen=True)
-class Opened:
-    origin: ReviewOrigin
-    posts: list[ReviewedPost]
-
-
 def is_resumed(table: Table) -> bool:
-    """Whether the file is the page's own download of a review."""
+    """Whether the file is the page's own download. The first version has no mark but its name and its three keys."""
     _, first = first_row(table)
-    return first is not None and is_review(table, first)
+    cells = first.cells if first else {}
+    is_first_version = table.source.endswith("-reviewed.jsonl") and list(cells) == ["id", "text", "label"]
+    return isinstance(cells.get(REVIEW_COLUMN), dict) or is_first_version
 
 
-def read_posts(table: Table, wanted: str | None) -> Opened:
+def read_posts(table: Table, wanted: str | None) -> tuple[list[ReviewedPost], ReviewOrigin]:
     """A file is refused if the download of its review would be too large to drop back in."""
     resumed = is_resumed(table)
     column = text_column(table, "text" if resumed else wanted, "the list of columns to choose one")
@@ -311,7 +286,7 @@ def read_posts(table: Table, wanted: str | None) -> Opened:
             raise Refusal(413, f"{table.source} has over {MAX_POSTS:,} posts or {MAX_BYTES >> 20} MB. Split it.")
     if not posts:
         raise InputError(f"{table.source} has no posts under its header.")
-    return Opened(origin, posts)
+    return posts, origin
 
 
 def for_the_page(upload: Upload) -> dict[str, Any]:
@@ -319,6 +294,8 @@ def for_the_page(upload: Upload) -> dict[str, Any]:
 
     If another choice may cure a failure, a `problem` comes in place of the posts. Any other raises `InputError`.
     """
+    if not upload.content.removeprefix(b"\xef\xbb\xbf").strip():
+        raise InputError(f"{upload.name} is empty.")
     with _readers_warnings() as warnings:
         opened = _open(upload, warnings)
     messages = dict.fromkeys(in_the_pages_words(record.getMessage()) for record in warnings)
@@ -335,18 +312,18 @@ def _open(upload: Upload, warnings: list[logging.LogRecord]) -> dict[str, Any]:
         with upload.table() as table:
             if not is_resumed(table) and table.form != "lines":
                 choices.columns = column_names(table)
-            opened = read_posts(table, upload.column)
+            posts, origin = read_posts(table, upload.column)
     except InputError as error:
         choices.offers_encoding |= bool(_ENCODING_ADVICE.search(str(error)))
-        if not choices.may_help:
+        if not (len(choices.sheets) > 1 or choices.layouts or choices.columns or choices.offers_encoding):
             raise
         return asdict(choices) | {"problem": in_the_pages_words(str(error))}
     if choices.columns:
-        choices.column = opened.origin.column
+        choices.column = origin.column
     return asdict(choices) | {
         "id": _review_id(upload, choices.column),
-        "origin": opened.origin.model_dump(),
-        "posts": [_post(post, opened.origin.column) for post in opened.posts],
+        "origin": origin.model_dump(),
+        "posts": [_post(post, origin.column) for post in posts],
     }
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from contextlib import closing
 
 import pytest
 
@@ -32,15 +31,13 @@ class Held:
 
 def test_waiting_posts_are_batched_and_take_turns():
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
-            requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
-            await asyncio.to_thread(detector.holding.wait)
-            requests += [
-                asyncio.create_task(queue.detect(texts, Policy())) for texts in (list("abcdefghijkl"), ["lone"])
-            ]
-            await asyncio.sleep(0)
-            detector.go.set()
-            return await asyncio.gather(*requests)
+        queue = service.Batcher(detector, Metrics(), 1)
+        requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
+        await asyncio.to_thread(detector.holding.wait)
+        requests += [asyncio.create_task(queue.detect(texts, Policy())) for texts in (list("abcdefghijkl"), ["lone"])]
+        await asyncio.sleep(0)
+        detector.go.set()
+        return await asyncio.gather(*requests)
 
     _, many, _ = asyncio.run(scenario(detector := Held()))
     assert detector.batches[1] == ["a", "lone", *"bcdefghijkl"]
@@ -49,29 +46,29 @@ def test_waiting_posts_are_batched_and_take_turns():
 
 def test_huge_posts_fill_only_their_own_lane():
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
-            huge = ["wait" * 2**18]
-            held = [asyncio.create_task(queue.detect(huge, Policy())) for _ in range(service.MAX_WAITING // 2**20)]
-            await asyncio.to_thread(detector.holding.wait)
-            with pytest.raises(Refusal):
-                await queue.detect(huge, Policy())
-            assert (await queue.detect(["small"], Policy()))[0].text == "small"
-            assert not any(request.done() for request in held)
-            detector.go.set()
-            await asyncio.gather(*held)
+        queue = service.Batcher(detector, Metrics(), 1)
+        huge = ["wait" * 2**18]
+        held = [asyncio.create_task(queue.detect(huge, Policy())) for _ in range(service.MAX_WAITING // 2**20)]
+        await asyncio.to_thread(detector.holding.wait)
+        with pytest.raises(Refusal):
+            await queue.detect(huge, Policy())
+        assert (await queue.detect(["small"], Policy()))[0].text == "small"
+        assert not any(request.done() for request in held)
+        detector.go.set()
+        await asyncio.gather(*held)
 
     asyncio.run(scenario(Held()))
 
 
 def test_a_cancelled_request_gives_up_its_place():
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
-            gone = asyncio.create_task(queue.detect(["wait"] * 1000, Policy()))
-            await asyncio.to_thread(detector.holding.wait)
-            gone.cancel()
-            await asyncio.wait([gone])
-            detector.go.set()
-            await queue.detect(["next"], Policy())
+        queue = service.Batcher(detector, Metrics(), 1)
+        gone = asyncio.create_task(queue.detect(["wait"] * 1000, Policy()))
+        await asyncio.to_thread(detector.holding.wait)
+        gone.cancel()
+        await asyncio.wait([gone])
+        detector.go.set()
+        await queue.detect(["next"], Policy())
 
     asyncio.run(scenario(detector := Held()))
     assert detector.batches == [["wait"] * service.BATCH_POSTS, ["next"]]
@@ -79,13 +76,13 @@ def test_a_cancelled_request_gives_up_its_place():
 
 def test_a_post_that_fails_fails_alone(caplog):
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
-            requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
-            await asyncio.to_thread(detector.holding.wait)
-            requests += [asyncio.create_task(queue.detect([text], Policy())) for text in ("a", "fail", "b", "c")]
-            await asyncio.sleep(0)
-            detector.go.set()
-            return await asyncio.gather(*requests, return_exceptions=True)
+        queue = service.Batcher(detector, Metrics(), 1)
+        requests = [asyncio.create_task(queue.detect(["wait"], Policy()))]
+        await asyncio.to_thread(detector.holding.wait)
+        requests += [asyncio.create_task(queue.detect([text], Policy())) for text in ("a", "fail", "b", "c")]
+        await asyncio.sleep(0)
+        detector.go.set()
+        return await asyncio.gather(*requests, return_exceptions=True)
 
     detector = Held()
     answers = asyncio.run(scenario(detector))
@@ -98,8 +95,8 @@ def test_a_post_that_fails_fails_alone(caplog):
 @pytest.mark.parametrize(("length", "sizes"), [(10, [200]), (400, [80, 80, 40])])
 def test_the_model_is_given_whole_batches(length, sizes):
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 1)) as queue:
-            await queue.detect(["x" * length] * 200, Policy())
+        queue = service.Batcher(detector, Metrics(), 1)
+        await queue.detect(["x" * length] * 200, Policy())
 
     detector = Held()
     asyncio.run(scenario(detector))
@@ -108,12 +105,12 @@ def test_the_model_is_given_whole_batches(length, sizes):
 
 def test_a_free_thread_takes_all_that_a_busy_one_has_left():
     async def scenario(detector):
-        with closing(service.Batcher(detector, Metrics(), 2)) as queue:
-            held = asyncio.create_task(queue.detect(["wait"], Policy()))
-            await asyncio.to_thread(detector.holding.wait)
-            await queue.detect(["x"] * 200, Policy())
-            detector.go.set()
-            await held
+        queue = service.Batcher(detector, Metrics(), 2)
+        held = asyncio.create_task(queue.detect(["wait"], Policy()))
+        await asyncio.to_thread(detector.holding.wait)
+        await queue.detect(["x"] * 200, Policy())
+        detector.go.set()
+        await held
 
     detector = Held()
     asyncio.run(scenario(detector))
