@@ -65,7 +65,7 @@ class Moderator:
 def moderate(moderator: Moderator, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
     """Analyse, score, adapt, decide and mark a batch of posts."""
     # Analyse: each post as a reader sees it, in passages of words.
-    readings = [Reading.of(post.text, policy, slurs=policy.slurs) for post in posts]
+    readings = [Reading(post.text, policy, slurs=policy.slurs) for post in posts]
     passages_by_post = [moderator.splitter.split(reading.text) for reading in readings]
 
     # Score: the passages of the whole batch together.

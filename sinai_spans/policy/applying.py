@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
 
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.policy.policy import Policy
-from sinai_spans.policy.word_lists import Listed, word_lists
-from sinai_spans.spans import DEFAULT_LABEL, Markup, Post, Span
-from sinai_spans.text.edits import GAP, Prose, Rendering
+from sinai_spans.policy.word_lists import Listed
+from sinai_spans.spans import DEFAULT_LABEL, PolicyKey, Post, Span
+from sinai_spans.text.edits import GAP, Edit, Prose
 from sinai_spans.text.masking import read_prose
 from sinai_spans.text.tags import WordSpan, in_reading_order
-from sinai_spans.text.words import Word
+from sinai_spans.text.words import Word, is_word
 
 # The label of a list's spans, for a model that has it.
 _LIST_LABELS = {"block": "other", "every_swear_word": "profanity", "slurs": "identity_attack"}
@@ -21,61 +21,48 @@ _LIST_LABELS = {"block": "other", "every_swear_word": "profanity", "slurs": "ide
 Tagger = Callable[[Sequence[Post], Policy], list[Tagging]]
 
 
-class Reading(NamedTuple):
-    """`text` is what the model reads. The rest leads back to the post, and says what the policy found in it."""
+class Reading:
+    """`text` is what the model reads. The rest leads back to the post, and says what the policy found in it.
 
-    text: str
-    markup: Markup
-    without_markup: Prose
-    without_allowed: Prose
-    listed: Listed
-    skipped: Sequence[str]  # the parts of the policy's `skip` that the post has
+    The list of slurs belongs to a moderator, so a tagger of other things leaves `slurs` off.
+    """
 
-    @classmethod
-    def of(cls, text: str, policy: Policy, *, slurs: bool = False) -> Self:
-        """The list of slurs belongs to a moderator, so a tagger of other things leaves `slurs` off."""
-        without_markup = read_prose(text, policy.markup, policy.skip)
-        listed = word_lists(policy, slurs=slurs).find(without_markup.text)
-        gaps = (Rendering(match.start, match.end, GAP) for match in listed.allowed)
-        without_allowed = Prose(without_markup.text, gaps)
-        skipped = _skipped_parts(text, policy) if policy.skip and GAP in without_markup.text else ()
-        return cls(without_allowed.text, policy.markup, without_markup, without_allowed, listed, skipped)
+    def __init__(self, text: str, policy: Policy, *, slurs: bool = False) -> None:
+        self._policy = policy
+        self.without_markup = read_prose(text, policy.markup, policy.skip)
+        self._listed = Listed(self.without_markup.text, policy, slurs=slurs)
+        gaps = (Edit(match.start, match.end, GAP) for match in self._listed.allowed)
+        self.without_allowed = Prose(self.without_markup.text, gaps)
+        self.text = self.without_allowed.text
 
     def finish(self, tagging: Tagging, labels: Sequence[str]) -> Tagging:
         """A tagging of `text` at the offsets of the post itself, with the spans of the policy's lists."""
+        markup = self._policy.markup
         tagging = _in_source(tagging, self.without_allowed)
-        marked = self.listed.marked([tagging.words[first].start for first, _, _ in tagging.spans])
-        if not marked and not self.listed.allowed and self.markup == "plain":
+        marked = self._listed.marked([tagging.words[first].start for first, _, _ in tagging.spans])
+        if not marked and not self._listed.allowed and markup == "plain":
             return tagging
         tagging = _in_source(tagging, self.without_markup)
 
         listed = []
-        keys = set(tagging.decided_by)
-        reasons = list(tagging.reasons)
         for key, match in marked:
             start, end = self.without_markup.in_source(match.start, match.end)
             label = _LIST_LABELS[key] if _LIST_LABELS[key] in labels else DEFAULT_LABEL
             listed.append(Span(start, end, tagging.text[start:end], 1.0, label, key))
-            keys.add(key)
-            reasons.append(f"{key}: {match.entry}")
-        for match in self.listed.allowed:
-            keys.add("allow")
-            reasons.append(f"allow: {match.entry}")
-        for part in self.skipped:
-            keys.add("skip")
-            reasons.append(f"skip: {part}")
-        return replace(
-            tagging,
-            listed=listed,
-            decided_by=tuple(sorted(keys)),
-            reasons=tuple(dict.fromkeys(reasons)),
-            markup=self.markup,
-        )
+        causes: list[tuple[PolicyKey, str]] = [(key, match.entry) for key, match in marked]
+        causes += [("allow", match.entry) for match in self._listed.allowed]
+        causes += [("skip", part) for part in self._skipped_parts()]
+        keys = sorted({*tagging.decided_by, *(key for key, _ in causes)})
+        reasons = dict.fromkeys([*tagging.reasons, *(f"{key}: {cause}" for key, cause in causes)])
+        return replace(tagging, listed=listed, decided_by=tuple(keys), reasons=tuple(reasons), markup=markup)
 
-
-def _skipped_parts(text: str, policy: Policy) -> list[str]:
-    whole = read_prose(text, policy.markup).text
-    return [part for part in policy.skip if read_prose(text, policy.markup, [part]).text != whole]
+    def _skipped_parts(self) -> list[str]:
+        """The parts of the policy's `skip` that the post has."""
+        if not self._policy.skip or GAP not in self.without_markup.text:
+            return []
+        read = partial(read_prose, self.without_markup.source, self._policy.markup)
+        whole = read().text
+        return [part for part in self._policy.skip if read([part]).text != whole]
 
 
 def _in_source(tagging: Tagging, prose: Prose) -> Tagging:
@@ -99,12 +86,10 @@ def _cut_at_markup(spans: Sequence[WordSpan], words: Sequence[Word], prose: Pros
     for first, stop, label in spans:
         cuts = [at for at in range(first + 1, stop) if prose.has_markup(words[at - 1].end, words[at].start)]
         pieces = [WordSpan(start, end, label) for start, end in pairwise([first, *cuts, stop])]
-        with_letters = [piece for piece in pieces if _has_letters(words[piece.first : piece.stop])]
+        with_letters = [
+            piece for piece in pieces if any(is_word(word.text) for word in words[piece.first : piece.stop])
+        ]
         yield from with_letters or pieces  # a full stop after a closing tag is no span of its own
-
-
-def _has_letters(words: Sequence[Word]) -> bool:
-    return any(not word.text.isascii() or any(map(str.isalnum, word.text)) for word in words)
 
 
 def check_labels(known: Collection[str], policy: Policy) -> None:
@@ -138,7 +123,7 @@ def apply_label_thresholds(tagging: Tagging, policy: Policy) -> Tagging:
 def tag_under_policy(tag: Tagger, labels: Sequence[str], posts: Sequence[Post], policy: Policy) -> list[Tagging]:
     """Hide markup and allowed phrases before the tagger reads each post, and add the policy's flags afterwards."""
     check_labels(labels, policy)
-    readings = [Reading.of(post.text, policy) for post in posts]
+    readings = [Reading(post.text, policy) for post in posts]
     # A post that is read as it stands keeps its own tokens.
     shown = [
         post if reading.text == post.text else Post(reading.text, neighbours=post.neighbours)

@@ -3,17 +3,16 @@
 import re
 import tomllib
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sinai_spans.policy.policy import Entries, Policy
-from sinai_spans.text.chat import MAY_READ_OTHERWISE, Readable
+from sinai_spans.policy.policy import Policy
+from sinai_spans.text.chat import MAY_READ_OTHERWISE, read_as_chat
 from sinai_spans.text.decoration import without_bbcode
-from sinai_spans.text.edits import blank
+from sinai_spans.text.edits import Prose, blank
 from sinai_spans.text.finder import Match, WordFinder
 from sinai_spans.text.letters import ANY_LETTER
 from sinai_spans.text.words import split_sentences
@@ -38,10 +37,8 @@ class SearchedText:
     def __init__(self, source: str) -> None:
         self.source = source
 
-    def find(self, finder: WordFinder | None, *, in_links: bool = False) -> list[Match]:
+    def find(self, finder: WordFinder, *, in_links: bool = False) -> list[Match]:
         """The finder's matches in order, at the source's offsets."""
-        if finder is None:
-            return []
         if not MAY_READ_OTHERWISE.search(self.source) and "[" not in self.source:
             return finder.find(self.source)
         matches = finder.find(self._readable.text)
@@ -64,23 +61,25 @@ class SearchedText:
                     yield Match(link_start + start, link_start + end, entry)
 
     @cached_property
-    def _readable(self) -> Readable:
-        return Readable(without_bbcode(self.source), filler=_NO_WORD)
+    def _readable(self) -> Prose:
+        return read_as_chat(without_bbcode(self.source), filler=_NO_WORD)
 
     @cached_property
     def _links(self) -> list[tuple[int, int]]:
         return [self._readable.in_source(*link.span()) for link in re.finditer(f"{_NO_WORD}+", self._readable.text)]
 
 
-@dataclass(frozen=True)
 class Listed:
-    """What the lists found in one text. A packaged list that is switched off is `None`."""
+    """What the lists find in one text. An allowed phrase wins over a blocked one, unless it lies in a longer one."""
 
-    text: SearchedText
-    allowed: list[Match]
-    blocked: list[Match]
-    slurs: PackagedList | None
-    swear_words: PackagedList | None
+    def __init__(self, text: str, policy: Policy, *, slurs: bool) -> None:
+        self._text = SearchedText(text)
+        self._slurs = packaged_list("slurs") if slurs else None
+        self._swear_words = packaged_list("swear_words") if policy.every_swear_word else None
+        allowed = self._text.find(_finder(policy.allow, disguises=False), in_links=True) if policy.allow else []
+        blocked = self._text.find(_finder(policy.block, disguises=True), in_links=True) if policy.block else []
+        self.allowed = [match for match in allowed if not _is_inside(match, blocked)]
+        self.blocked = _apart_from(blocked, self.allowed)
 
     def marked(self, model_spans: Sequence[int]) -> list[tuple[Marking, Match]]:
         """The matches to mark, in order. `model_spans` has the start of each span that the model marked.
@@ -94,66 +93,38 @@ class Listed:
             marked.extend([(key, match) for match in _apart_from(matches, [match for _, match in marked])])
             marked.sort(key=itemgetter(1))
 
-        if self.slurs:
-            add("slurs", self._not_harmless(self._find_slurs(self.slurs.always), self.slurs))
+        if self._slurs:
+            add("slurs", self._not_harmless(self._find_slurs(self._slurs.always), self._slurs))
             flagged = [*model_spans, *(match.start for _, match in marked)]
             if flagged:
-                add("slurs", self._in_sentences_of(flagged, self._find_slurs(self.slurs.when_flagged)))
-        if self.swear_words:
-            add("every_swear_word", self._find_swearing(self.swear_words.always, self.swear_words))
+                add("slurs", self._in_sentences_of(flagged, self._find_slurs(self._slurs.when_flagged)))
+        if self._swear_words:
+            add("every_swear_word", self._find_swearing(self._swear_words.always, self._swear_words))
             if model_spans or marked:
-                add("every_swear_word", self._find_swearing(self.swear_words.when_flagged, self.swear_words))
+                add("every_swear_word", self._find_swearing(self._swear_words.when_flagged, self._swear_words))
         return marked
 
     def _find_slurs(self, finder: WordFinder) -> list[Match]:
-        matches = _apart_from(self.text.find(finder, in_links=True), self.allowed)
-        return [match for match in matches if _is_legible(match, self.text.source)]
+        matches = _apart_from(self._text.find(finder, in_links=True), self.allowed)
+        return [match for match in matches if _is_legible(match, self._text.source)]
 
     def _find_swearing(self, finder: WordFinder, lists: PackagedList) -> list[Match]:
-        return self._not_harmless(_apart_from(self.text.find(finder), self.allowed), lists)
+        return self._not_harmless(_apart_from(self._text.find(finder), self.allowed), lists)
 
     def _not_harmless(self, matches: list[Match], lists: PackagedList) -> list[Match]:
-        return _apart_from(matches, self.text.find(lists.harmless, in_links=True)) if matches else []
+        return _apart_from(matches, self._text.find(lists.harmless, in_links=True)) if matches else []
 
     def _in_sentences_of(self, offsets: Sequence[int], matches: list[Match]) -> list[Match]:
         if not matches:
             return []
-        starts = [start for start, _ in split_sentences(self.text.source)]
+        starts = [start for start, _ in split_sentences(self._text.source)]
         sentences = {bisect_right(starts, offset) for offset in offsets}
         return [match for match in matches if bisect_right(starts, match.start) in sentences]
 
 
-class WordLists(NamedTuple):
-    """A policy's lists, ready to search. One that the policy lacks is `None`."""
-
-    allow: WordFinder | None
-    block: WordFinder | None
-    slurs: PackagedList | None
-    swear_words: PackagedList | None
-
-    def find(self, text: str) -> Listed:
-        """An allowed phrase wins over a blocked one, unless it lies within a longer blocked phrase."""
-        searched = SearchedText(text)
-        allowed = searched.find(self.allow, in_links=True)
-        blocked = searched.find(self.block, in_links=True)
-        if allowed and blocked:
-            allowed = [match for match in allowed if not _is_inside(match, blocked)]
-            blocked = _apart_from(blocked, allowed)
-        return Listed(searched, allowed, blocked, self.slurs, self.swear_words)
-
-
-def word_lists(policy: Policy, *, slurs: bool) -> WordLists:
-    """Each list is prepared once, however many copies of the policy there are."""
-    return WordLists(
-        _finder(Entries.of("allow", policy.allow), disguises=False) if policy.allow else None,
-        _finder(Entries.of("block", policy.block), disguises=True) if policy.block else None,
-        packaged_list("slurs") if slurs else None,
-        packaged_list("swear_words") if policy.every_swear_word else None,
-    )
-
-
 @lru_cache(8)
-def _finder(entries: Entries, *, disguises: bool) -> WordFinder:
+def _finder(entries: Collection[str], *, disguises: bool) -> WordFinder:
+    """Each list is prepared once, however many copies of the policy there are."""
     return WordFinder(entries, disguises=disguises)
 
 

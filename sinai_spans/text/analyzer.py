@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from sinai_spans.spans import Post
-from sinai_spans.text.chat import MAY_READ_OTHERWISE, Readable
+from sinai_spans.text.chat import MAY_READ_OTHERWISE, read_as_chat
 from sinai_spans.text.disguises import Disguises
 from sinai_spans.text.edits import blank
 from sinai_spans.text.words import (
@@ -15,7 +15,6 @@ from sinai_spans.text.words import (
     Memo,
     Word,
     given_words,
-    split_to_texts,
     without_vowel_marks,
 )
 
@@ -52,7 +51,7 @@ class Analyzer:
         if post.tokens is not None:
             words = given_words(post, self.words if self._disguises else None)
         elif self._needs_reading(post.text):
-            readable = Readable(post.text, self._is_listed)
+            readable = read_as_chat(post.text, self._is_listed)
             words = self._split(readable.text, self._disguised_words(readable.text))
             words = [Word(word.text, *readable.in_source(word.start, word.end)) for word in words]
         else:
@@ -66,7 +65,7 @@ class Analyzer:
             return [word.text for word in self.words(post)]
         text = post.text
         if self._needs_reading(text):
-            text = Readable(text, self._is_listed).text
+            text = read_as_chat(text, self._is_listed).text
         disguised = self._disguised_words(text)
         if disguised:
             return self._normalised([word.text for word in self._split(text, disguised)])
@@ -86,19 +85,15 @@ class Analyzer:
 
     def _split(self, text: str, disguised: list[Word]) -> list[Word]:
         """A disguise may be only a part of what the splitter takes for a word, so the rest is split without it."""
-        rest = blank(text, ((word.start, word.end) for word in disguised))
+        rest = blank(text, ((word.start, word.end) for word in disguised)) if disguised else text
         words = SPLITTERS[self._splitter](rest)
         if self._skip_links and "*" in rest:
             words = [part for word in words for part in _apart_from_emphasis(word)]
-        return sorted(words + disguised, key=lambda word: word.start)
+        return sorted(words + disguised, key=lambda word: word.start) if disguised else words
 
     def _chunk_texts(self, chunk: str) -> tuple[str, ...]:
         """The words of a run between white space."""
-        if "*" in chunk:
-            texts = [word.text for word in self._split(chunk, [])]
-        else:
-            texts = split_to_texts(self._splitter, chunk)
-        return tuple(self._normalised(texts))
+        return tuple(self._normalised([word.text for word in self._split(chunk, [])]))
 
     def _normalised(self, texts: list[str]) -> list[str]:
         characters = "".join(texts)

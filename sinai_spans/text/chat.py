@@ -1,14 +1,15 @@
 """A text as a reader of chat takes it in: without links and colour codes, and with the words of each handle apart."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import pairwise
 
 import regex
 
-from sinai_spans.text.edits import Prose, Rendering, blank
+from sinai_spans.text.edits import Edit, Prose, blank
 from sinai_spans.text.letters import COUNTRY_CODES
+
+IsListed = Callable[[str], bool]
 
 # Every link, name and colour code has one of these. Most sentences have none, and are read as they are written.
 MAY_READ_OTHERWISE = re.compile(r"[@/<&§^{|~\x03\x1b.:](?:(?<![.:])|\S)")
@@ -84,36 +85,20 @@ def _nothing_is_listed(word: str) -> bool:
     return False
 
 
-class Readable:
-    """`text` is what is read, and `in_source` leads back from it.
+def read_as_chat(source: str, is_listed: IsListed = _nothing_is_listed, filler: str = " ") -> Prose:
+    """The text as it is read.
 
     Args:
         source: The text as it was written.
         is_listed: Tells a disguised word, such as `@sshole`, from a name.
         filler: What takes the place of each character of a link.
     """
-
-    def __init__(self, source: str, is_listed: Callable[[str], bool] = _nothing_is_listed, filler: str = " ") -> None:
-        self.text = source
-        self._steps: list[Prose] = []
-        self._render(Rendering(start, end) for start, end in find_colour_codes(self.text, is_listed))
-        # A listed word before a full stop is the end of a sentence, and no domain: "you idiot.it/that is wrong".
-        links = (link for link in find_links(self.text) if not is_listed(self.text[slice(*link)].partition(".")[0]))
-        self.text = blank(self.text, links, filler)
-        self._render(spaces_in_names(self.text, is_listed))
-
-    def in_source(self, start: int, end: int) -> tuple[int, int]:
-        """The source's range for the text's `[start, end)`, which is not empty."""
-        for step in reversed(self._steps):
-            start, end = step.in_source(start, end)
-        return start, end
-
-    def _render(self, renderings: Iterable[Rendering]) -> None:
-        edits = list(renderings)
-        if edits:
-            step = Prose(self.text, edits)
-            self._steps.append(step)
-            self.text = step.text
+    uncoloured = Prose(source, (Edit(*code) for code in find_colour_codes(source, is_listed)))
+    text = uncoloured.text
+    # A listed word before a full stop is the end of a sentence, and no domain: "you idiot.it/that is wrong".
+    links = (link for link in find_links(text) if not is_listed(text[slice(*link)].partition(".")[0]))
+    unlinked = blank(text, links, filler)
+    return Prose(unlinked, _spaces_in_names(unlinked, is_listed), uncoloured)
 
 
 @cache
@@ -134,7 +119,7 @@ def _name_pattern() -> regex.Pattern[str]:
     return regex.compile("|".join(_NAMES), regex.VERSION1)
 
 
-def spaces_in_names(text: str, is_listed: Callable[[str], bool]) -> Iterator[Rendering]:
+def _spaces_in_names(text: str, is_listed: IsListed) -> Iterator[Edit]:
     """The spaces that part the words of each name. What `is_listed` takes for one word stays whole: `@sshole`."""
     if not _NAME_HINT.search(text):
         return
@@ -142,16 +127,16 @@ def spaces_in_names(text: str, is_listed: Callable[[str], bool]) -> Iterator[Ren
         if name[0].startswith("@"):
             if is_listed(name[0]):
                 continue
-            yield Rendering(name.start(), name.start() + 1, "@ ")
+            yield Edit(name.start(), name.start() + 1, "@ ")
         for part in _PART.finditer(text, *name.span("name")):
             if part["separator"]:
-                yield Rendering(part.start(), part.end(), " ")
+                yield Edit(part.start(), part.end(), " ")
                 continue
             starts = _word_starts(part[0])
             if starts and not is_listed(part[0]):
                 for start in starts:
                     offset = part.start() + start
-                    yield Rendering(offset, offset + 1, " " + text[offset])
+                    yield Edit(offset, offset + 1, " " + text[offset])
 
 
 def _word_starts(part: str) -> list[int]:
@@ -160,13 +145,12 @@ def _word_starts(part: str) -> list[int]:
         return []
     numbers = [edge.start() for edge in _NUMBER_EDGE.finditer(part)]
     capitals = [edge.start() for edge in _CAPITAL.finditer(part)]
-    lengths = [end - start for start, end in pairwise([0, *capitals, len(part)])]
-    if sum(lengths) <= SHORTEST_MEAN_WORD * len(lengths):
+    if len(part) <= SHORTEST_MEAN_WORD * (len(capitals) + 1):
         return numbers
     return sorted(numbers + capitals)
 
 
-def find_colour_codes(text: str, is_listed: Callable[[str], bool]) -> Iterator[tuple[int, int]]:
+def find_colour_codes(text: str, is_listed: IsListed = _nothing_is_listed) -> Iterator[tuple[int, int]]:
     """The `[start, end)` of each, in order. A letter that begins a listed word is no code: `&fuck`."""
     if not _CODE_HINT.search(text):
         return

@@ -69,7 +69,7 @@ def without_decoration(text: str) -> str:
         text = _LIST_NUMBER.sub(_spaces, text)
     if _SIGNS.search(text):
         text = without_bbcode(text)
-        hidden = blank(text, find_colour_codes(text, lambda word: False), "x")
+        hidden = blank(text, find_colour_codes(text), "x")
         hidden = blank(hidden, find_links(hidden), "x")
         text = blank(text, (sign.span() for sign in _SIGNS.finditer(hidden)))
     if "*" in text:

@@ -15,7 +15,11 @@ class Edit(NamedTuple):
 
     start: int
     end: int
-    new: str
+    new: str = ""
+
+
+class Character(Edit):
+    """An edit that gives a character of the text, as an entity or an escape does. A tag gives none."""
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:
@@ -53,59 +57,56 @@ def blank(text: str, ranges: Iterable[tuple[int, int]], filler: str = " ") -> st
     return apply_edits(text, (Edit(start, end, filler * (end - start)) for start, end in ranges))
 
 
-class Rendering(NamedTuple):
-    """The source's `[start, end)` reads as something else. An entity or an escape is text; a tag is not."""
-
-    start: int
-    end: int
-    reads_as: str = ""
-    is_text: bool = False
-
-
 class Prose:
-    """All of the source that no edit covers is read as it stands, so what a parser misses is never hidden."""
+    """A reader's view of a source. All that no edit covers is read as it stands, so a parser's miss hides nothing.
 
-    def __init__(self, source: str, edits: Iterable[Rendering] = ()) -> None:
+    Args:
+        source: The text as it was written.
+        edits: In any order. One that lies within another is dropped.
+        under: An earlier view whose text has the offsets of `source`. `in_source` leads back through it too.
+    """
+
+    def __init__(self, source: str, edits: Iterable[Edit] = (), under: "Prose | None" = None) -> None:
         self.source = source
-        self.edits: list[Rendering] = []  # in order, and without overlaps
+        self.edits: list[Edit] = []  # in order, and without overlaps
+        self._under = under
         self._places: list[int] = []  # where each edit begins in the text
-        pieces = []
         position = 0  # in the source
         length = 0  # of the text so far
-        for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end, edit.reads_as != GAP)):
+        for edit in sorted(edits, key=lambda edit: (edit.start, -edit.end, edit.new != GAP)):
             if edit.end <= position:  # It lies within an earlier one.
                 continue
             if edit.start < position:
                 edit = edit._replace(start=position)
             length += edit.start - position
-            pieces += [source[position : edit.start], edit.reads_as]
             self.edits.append(edit)
             self._places.append(length)
             position = edit.end
-            length += len(edit.reads_as)
-        self.text = "".join(pieces) + source[position:]
-        self._markup_starts = [edit.start for edit in self.edits if not edit.is_text]
+            length += len(edit.new)
+        self.text = apply_edits(source, self.edits)
+        self._markup_starts = [edit.start for edit in self.edits if not isinstance(edit, Character)]
 
     def in_source(self, start: int, end: int) -> tuple[int, int]:
         """The source's range for the text's `[start, end)`, which is not empty. It includes any markup within."""
-        return self._character(start)[0], self._character(end - 1)[1]
+        place = self._character(start)[0], self._character(end - 1)[1]
+        return self._under.in_source(*place) if self._under else place
 
     def has_markup(self, start: int, end: int) -> bool:
         """Whether something that is not text begins in the source's `[start, end)`."""
         return bisect_left(self._markup_starts, start) < bisect_left(self._markup_starts, end)
 
-    def characters(self, start: int, end: int) -> Iterator[Rendering]:
+    def characters(self, start: int, end: int) -> Iterator[Edit]:
         """Each character of text in the source's `[start, end)`, with its place there."""
         index = bisect_right(self.edits, start, key=lambda edit: edit.end)
         while start < end:
             if index < len(self.edits) and self.edits[index].start <= start:
                 edit = self.edits[index]
-                if edit.is_text:
+                if isinstance(edit, Character):
                     yield edit
                 start = edit.end
                 index += 1
             else:
-                yield Rendering(start, start + 1, self.source[start], is_text=True)
+                yield Character(start, start + 1, self.source[start])
                 start += 1
 
     def _character(self, offset: int) -> tuple[int, int]:
@@ -113,7 +114,7 @@ class Prose:
         if index < 0:
             return offset, offset + 1
         edit = self.edits[index]
-        past = offset - self._places[index] - len(edit.reads_as)
+        past = offset - self._places[index] - len(edit.new)
         return (edit.start, edit.end) if past < 0 else (edit.end + past, edit.end + past + 1)
 
 
@@ -129,6 +130,6 @@ class Region(NamedTuple):
 class Structure:
     """What a parser found, at the source's offsets. `emphasis` holds Markdown's opening and closing signs."""
 
-    edits: list[Rendering] = field(default_factory=list)
+    edits: list[Edit] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    emphasis: list[tuple[Rendering, Rendering]] = field(default_factory=list)
+    emphasis: list[tuple[Edit, Edit]] = field(default_factory=list)

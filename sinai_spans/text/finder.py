@@ -1,6 +1,6 @@
 """Finding the entries of a list in a text, through their disguises. A chunk is a run between white space.
 
-`Speller` follows a text to the entries that it may spell, and `guards.py` turns away ordinary text that spells one by
+`Speller` follows a text to the entries that it may spell, and `is_meant` turns away ordinary text that spells one by
 chance. A state is the set of entries' prefixes that the text so far can stand for. The entries are kept sorted, so a
 prefix is looked up by bisection and a long list needs no trie to be built.
 """
@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import regex
 
-from sinai_spans.text.guards import Candidate, is_meant
 from sinai_spans.text.letters import (
     ANY_LETTER,
     HIDDEN,
@@ -23,6 +22,7 @@ from sinai_spans.text.letters import (
     UNIT,
     UNSPACED,
     WILDCARD,
+    is_meant,
     readings,
     spelling,
     stands_alone,
@@ -129,6 +129,7 @@ class WordFinder:
         return match is not None and match.end == len(text)
 
     def _may_be_listed_plainly(self, chunk: str) -> bool:
+        """An ordinary word must be an entry's first word, or "at it" would be taken for "a tit" with odd spacing."""
         word = chunk.rstrip(".,").lower()
         if word.isascii() and word.isalpha():
             return self._speller.may_begin_in(word)
@@ -191,7 +192,7 @@ class WordFinder:
         return best
 
     def _meant(self, text: str, start: int, end: int, spelt: tuple[str, ...]) -> str | None:
-        """The likeliest of the spellings that the guards let pass."""
+        """The likeliest of the spellings that the writer may have meant."""
         if not self._disguises:
             return spelt[0]
         read = undisguised(text[start:end])
@@ -201,7 +202,7 @@ class WordFinder:
             return entry != read, not has_likely_length
 
         for entry in sorted(spelt, key=preference):
-            if is_meant(Candidate.at(text, start, end, entry)):
+            if is_meant(text, start, end, entry):
                 return entry
         return None
 

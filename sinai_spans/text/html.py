@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import regex  # In Python 3.11, `re` can raise a SystemError on a group within a possessive repeat.
 
-from sinai_spans.text.edits import GAP, Rendering, Structure
+from sinai_spans.text.edits import GAP, Character, Edit, Structure
 
 # A browser begins a new line or cell at these. Any other tag can stand in the middle of a word.
 _BLOCKS = (
@@ -57,17 +57,15 @@ class Tag(NamedTuple):
 
 def find_tags(text: str) -> Iterator[Tag]:
     """The tags and comments in order. From one that never ends, the rest counts as text."""
-    position = 0
-    while True:
-        start = _MARKUP_START.search(text, position)
-        tag = _tag_at(text, start.start()) if start else None
-        if tag is None:
-            return
+    tag = _next_tag(text, 0)
+    while tag:
         yield tag
-        position = _end_of_raw_text(text, tag) if tag.kind == "open" else tag.end
+        tag = _next_tag(text, _end_of_raw_text(text, tag) if tag.kind == "open" else tag.end)
 
 
-def _tag_at(text: str, start: int) -> Tag | None:
+def _next_tag(text: str, position: int) -> Tag | None:
+    opening = _MARKUP_START.search(text, position)
+    start = opening.start() if opening else len(text)
     comment = _COMMENT.match(text, start)
     if comment:
         return Tag(start, comment.end(), "comment")
@@ -113,7 +111,7 @@ def parse_html(text: str, skip: Collection[str]) -> Structure:
     return Structure([*tag_edits(tags, len(text), skip), *entities(text)])
 
 
-def tag_edits(tags: Sequence[Tag], length: int, skip: Collection[str]) -> Iterator[Rendering]:
+def tag_edits(tags: Sequence[Tag], length: int, skip: Collection[str]) -> Iterator[Edit]:
     """An edit for each tag, and one for each element that is left out. A closing tag closes those within it too."""
     skipped = {name for part in skip for name in _PARTS[part]}
     # In SVG and MathML a browser may show what stands in a script or a style.
@@ -122,7 +120,7 @@ def tag_edits(tags: Sequence[Tag], length: int, skip: Collection[str]) -> Iterat
     opened: list[Tag] = []
     open_counts = Counter[str]()
     for tag in tags:
-        yield Rendering(tag.start, tag.end, "\n" if tag.name in BLOCK_TAGS else "")
+        yield Edit(tag.start, tag.end, "\n" if tag.name in BLOCK_TAGS else "")
         if tag.kind == "open":
             opened.append(tag)
             open_counts[tag.name] += 1
@@ -130,17 +128,17 @@ def tag_edits(tags: Sequence[Tag], length: int, skip: Collection[str]) -> Iterat
             closed = opened.pop()
             open_counts[closed.name] -= 1
             if closed.name in skipped:
-                yield Rendering(closed.start, tag.end, GAP)
+                yield Edit(closed.start, tag.end, GAP)
             elif closed.name in unshown:
-                yield Rendering(closed.start, tag.end)
+                yield Edit(closed.start, tag.end)
             if closed.name == tag.name:
                 break
     for tag in opened:
         if tag.name in skipped:
-            yield Rendering(tag.start, length, GAP)
+            yield Edit(tag.start, length, GAP)
 
 
-def entities(text: str) -> Iterator[Rendering]:
+def entities(text: str) -> Iterator[Edit]:
     """Each reads as one character, so that two words never share one."""
     for match in _ENTITY.finditer(text):
         read = html.unescape(match[0])
@@ -149,4 +147,4 @@ def entities(text: str) -> Iterator[Rendering]:
         end = match.end()
         if match[0].endswith(read[1:]):  # "&ampthen" lacks its semicolon, so "then" is no part of it.
             end -= len(read[1:])
-        yield Rendering(match.start(), end, read[:1], is_text=True)
+        yield Character(match.start(), end, read[:1])

@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection
 from typing import Any
 
-from markdown_it import MarkdownIt, rules_block, rules_inline
+from markdown_it import MarkdownIt, rules_block
 from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from sinai_spans.text.edits import GAP, Region, Rendering, Structure
+from sinai_spans.text.edits import GAP, Character, Edit, Region, Structure
 from sinai_spans.text.html import USUAL_TAGS, Tag, entities, find_tags, tag_edits
 
 _MAY_HAVE_MARKUP = re.compile(r"[*_~`\[<>&\\|#=\t]|(?:\A|[\r\n])(?: {4}| *(?:[-+]|\d+[.)]))")
@@ -20,6 +20,7 @@ _FENCE = re.compile(r"[^`~]*[`~]+\s*(?:[\w+#.-]+\s*\Z)?")  # with the name of th
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[\s>|:-]+")
 _CELL_BORDER = re.compile(r"(?<![\\|])\|(?!\|)")
 _STARS_IN_A_WORD = re.compile(r"(?:(?<=[^\W_])|(?<=[^\W_]\*)|(?<=[^\W_]\*\*))\*+[^\W_]")
+_ONLY_SIGNS = re.compile(r"[ \t>*_=+#`~.)0-9-]+")
 _SPOILER_SIGN = re.compile(r"\|\||>!|!<")
 
 Rule = Callable[[StateInline, bool], bool]
@@ -74,7 +75,7 @@ class _Reader:
             lines = self._lines[slice(*token.map)] if token.map else []
             if token.type == "blockquote_open" and "quotes" in self._skip and lines:
                 # CommonMark goes on quoting in a line that lacks the sign, but chat does not, and there a reply begins.
-                self._add(*(Rendering(*line, GAP) for line in lines if _QUOTED.match(self._source, *line)))
+                self._add(*(Edit(*line, GAP) for line in lines if _QUOTED.match(self._source, *line)))
             elif token.type in ("fence", "code_block"):
                 self._read_code(token, lines)
             elif token.type == "html_block":
@@ -83,14 +84,14 @@ class _Reader:
                 self._read_inline(token.children or [], self._content(token, lines), lines)
         for definition in environment.get("references", {}).values():
             if definition["href"] in self._link_targets:  # Chat shows one that no link uses.
-                self._add(*(Rendering(*line, GAP) for line in self._lines[slice(*definition["map"])]))
+                self._add(*(Edit(*line, GAP) for line in self._lines[slice(*definition["map"])]))
         for start, end in self._lines:  # such as rules, underlines and the ends of fences
-            if start < end and start not in self._lines_with_content and _is_only_signs(self._source[start:end]):
-                self._add(Rendering(start, end))
+            if start not in self._lines_with_content and _ONLY_SIGNS.fullmatch(self._source, start, end):
+                self._add(Edit(start, end))
         self._add(*tag_edits(self._tags, len(self._source), self._skip))
         return self._found
 
-    def _add(self, *edits: Rendering) -> None:
+    def _add(self, *edits: Edit) -> None:
         self._found.edits += edits
 
     def _content(self, token: Token, lines: list[tuple[int, int]]) -> _Content:
@@ -98,7 +99,7 @@ class _Reader:
         for line_start, start, _ in content.placed:
             self._lines_with_content.add(line_start)
             if line_start < start:
-                self._add(Rendering(line_start, start))
+                self._add(Edit(line_start, start))
         return content
 
     def _read_code(self, token: Token, lines: list[tuple[int, int]]) -> None:
@@ -106,10 +107,10 @@ class _Reader:
         end = lines[-1][1]
         self._found.regions.append(Region(start, end, "code"))
         if "code" in self._skip:
-            self._add(Rendering(start, end, GAP))
+            self._add(Edit(start, end, GAP))
         fence = _FENCE.match(self._source, *lines[0]) if token.type == "fence" else None
         if fence:
-            self._add(Rendering(*fence.span()))
+            self._add(Edit(*fence.span()))
         self._content(token, lines[1:] if token.type == "fence" else lines)
 
     def _read_html_block(self, content: _Content) -> None:
@@ -129,7 +130,7 @@ class _Reader:
 
     def _read_inline(self, tokens: list[Token], content: _Content, lines: list[tuple[int, int]]) -> None:
         first_edit = len(self._found.edits)
-        openers: list[Rendering] = []
+        openers: list[Edit] = []
         for token in tokens:
             if token.type in ("link_open", "image"):
                 self._link_targets.update(token.attrs.values())
@@ -137,15 +138,15 @@ class _Reader:
                 continue
             start, end = content.range(*token.meta["range"])
             if token.type in ("em_open", "strong_open", "s_open"):
-                openers.append(Rendering(end - len(token.markup), end))
+                openers.append(Edit(end - len(token.markup), end))
             elif token.type in ("em_close", "strong_close", "s_close"):
-                self._add_emphasis(openers.pop(), Rendering(start, start + len(token.markup)))
+                self._add_emphasis(openers.pop(), Edit(start, start + len(token.markup)))
             elif token.type == "html_inline":
                 self._read_tags(content, *token.meta["range"])
             elif "label" in token.meta:  # of a link or an image
                 label_start, label_end = token.meta["label"]
-                self._add(Rendering(*content.range(token.meta["range"][0], label_start)))
-                self._add(Rendering(*content.range(label_end, token.meta["range"][1])))
+                self._add(Edit(*content.range(token.meta["range"][0], label_start)))
+                self._add(Edit(*content.range(label_end, token.meta["range"][1])))
             else:
                 self._read_leaf(token, start, end)
         self._read_spoilers(lines[0][0], lines[-1][1], self._found.edits[first_edit:])
@@ -153,23 +154,23 @@ class _Reader:
             self._read_table(lines)
         last = content.placed[-1][2]
         if "#" in self._source[last : lines[-1][1]]:  # which close a heading
-            self._add(Rendering(last, lines[-1][1]))
+            self._add(Edit(last, lines[-1][1]))
 
     def _read_leaf(self, token: Token, start: int, end: int) -> None:
         if token.type == "code_inline":
             self._found.regions.append(Region(start, end, "code"))
             if "code" in self._skip:
-                self._add(Rendering(start, end, GAP))
+                self._add(Edit(start, end, GAP))
             else:
-                self._add(Rendering(start, start + len(token.markup)), Rendering(end - len(token.markup), end))
+                self._add(Edit(start, start + len(token.markup)), Edit(end - len(token.markup), end))
         elif token.type == "text_special" and token.content != token.markup:  # an entity or an escape
-            self._add(Rendering(start, end, token.content[:1], is_text=True))
+            self._add(Character(start, end, token.content[:1]))
         elif token.type == "hardbreak":
-            self._add(Rendering(start, start + 1))
+            self._add(Edit(start, start + 1))
         elif token.markup == "autolink":
-            self._add(Rendering(start, start + 1), Rendering(end - 1, end))
+            self._add(Edit(start, start + 1), Edit(end - 1, end))
 
-    def _add_emphasis(self, opener: Rendering, closer: Rendering) -> None:
+    def _add_emphasis(self, opener: Edit, closer: Edit) -> None:
         """The stars of "f*ck this sh*t" pair up by chance. They stand for letters, so they are left as text."""
         source = self._source
         are_within_words = all(_STARS_IN_A_WORD.match(source, sign.start) for sign in (opener, closer))
@@ -178,81 +179,58 @@ class _Reader:
         self._found.emphasis.append((opener, closer))
         self._add(opener, closer)
 
-    def _read_spoilers(self, start: int, end: int, edits: list[Rendering]) -> None:
+    def _read_spoilers(self, start: int, end: int, edits: list[Edit]) -> None:
         signs = list(_SPOILER_SIGN.finditer(self._source, start, end))
         if len(signs) < 2:
             return
         code = self._found.regions[bisect_right(self._found.regions, start, key=lambda region: region.end) :]
         ranges = [edit[:2] for edit in edits] + [region[:2] for region in code]
         taken = {offset for first, stop in ranges for offset in range(first, stop)}
-        waiting: dict[str, Rendering] = {}  # each opener, by the sign that closes it
+        waiting: dict[str, Edit] = {}  # each opener, by the sign that closes it
         for sign in signs:
             if sign.start() in taken:
                 continue
             opener = waiting.pop(sign[0], None)
             if opener and opener.end < sign.start():
-                self._add_emphasis(opener, Rendering(*sign.span()))
+                self._add_emphasis(opener, Edit(*sign.span()))
             elif sign[0] != "!<":
-                waiting["||" if sign[0] == "||" else "!<"] = Rendering(*sign.span())
+                waiting["||" if sign[0] == "||" else "!<"] = Edit(*sign.span())
 
     def _read_table(self, lines: list[tuple[int, int]]) -> None:
         for start, end in lines:
             if _TABLE_RULE.fullmatch(self._source, start, end):
-                self._add(Rendering(start, end))
+                self._add(Edit(start, end))
             else:
                 bars = _CELL_BORDER.finditer(self._source, start, end)
-                self._add(*(Rendering(*bar.span(), "\n") for bar in bars))
+                self._add(*(Edit(*bar.span(), "\n") for bar in bars))
 
 
-def _is_only_signs(line: str) -> bool:
-    return not line.strip(" \t>*_=+#`~.)-0123456789")
+def _noting_places(name: str, rule: Rule) -> Rule:
+    """The parser's tokens have no offsets, so each rule's last token gets the `range` of all that the rule has read.
 
-
-def _noting_range(rule: Rule) -> Rule:
-    """The rule's last token gets the `range` of all that the rule has read."""
+    That of a link or an image also gets the range of the `label`, which is the part that is read.
+    """
+    opening = {"link": "[", "image": "!["}.get(name)
 
     def noting(state: StateInline, silent: bool) -> bool:
         start = state.pos
         count = len(state.tokens)
+        if opening and not (state.src.startswith(opening, start) and _LABEL.match(state.src, start + len(opening) - 1)):
+            return False
         if not rule(state, silent):
             return False
-        if len(state.tokens) > count:
+        if name in ("emphasis", "strikethrough"):  # Each sign is a token, which keeps its range when they are paired.
+            end = state.pos
+            tokens = reversed(state.tokens)
+            while end > start:
+                token = next(tokens)
+                token.meta["range"] = end - len(token.content), end
+                end -= len(token.content)
+        elif len(state.tokens) > count:
             state.tokens[-1].meta["range"] = start, state.pos
-        return True
-
-    return noting
-
-
-def _noting_label(rule: Rule, opening: str) -> Rule:
-    """A link's or an image's last token also gets the range of the `label`, which is the part that is read."""
-    noting_range = _noting_range(rule)
-
-    def noting(state: StateInline, silent: bool) -> bool:
-        label_start = state.pos + len(opening)
-        if not state.src.startswith(opening, state.pos) or not _LABEL.match(state.src, label_start - 1):
-            return False
-        if not noting_range(state, silent):
-            return False
-        if not silent:
-            state.tokens[-1].meta["label"] = label_start, state.md.helpers.parseLinkLabel(state, label_start - 1)
-        return True
-
-    return noting
-
-
-def _noting_signs(rule: Rule) -> Rule:
-    """Each sign of emphasis is a token. The parser pairs them later, and they keep their ranges."""
-
-    def noting(state: StateInline, silent: bool) -> bool:
-        start = state.pos
-        if not rule(state, silent):
-            return False
-        end = state.pos
-        tokens = reversed(state.tokens)
-        while end > start:
-            token = next(tokens)
-            token.meta["range"] = end - len(token.content), end
-            end -= len(token.content)
+            if opening:
+                label_start = start + len(opening)
+                state.tokens[-1].meta["label"] = label_start, state.md.helpers.parseLinkLabel(state, label_start - 1)
         return True
 
     return noting
@@ -270,19 +248,9 @@ def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark").enable("strikethrough")
     parser.disable(["text_join", "fragments_join"])  # Joining tokens would lose their ranges.
     parser.block.ruler.at("reference", _link_definition)
-    rules = {
-        "escape": _noting_range(rules_inline.escape),
-        "entity": _noting_range(rules_inline.entity),
-        "backticks": _noting_range(rules_inline.backtick),
-        "autolink": _noting_range(rules_inline.autolink),
-        "html_inline": _noting_range(rules_inline.html_inline),
-        "link": _noting_label(rules_inline.link, "["),
-        "image": _noting_label(rules_inline.image, "!["),
-        "emphasis": _noting_signs(rules_inline.emphasis.tokenize),
-        "strikethrough": _noting_signs(rules_inline.strikethrough.tokenize),
-    }
-    for name, rule in rules.items():
-        parser.inline.ruler.at(name, rule)
+    for name, rule in zip(parser.inline.ruler.get_active_rules(), parser.inline.ruler.getRules(""), strict=True):
+        if name not in ("text", "newline"):
+            parser.inline.ruler.at(name, _noting_places(name, rule))
     parser.parse("a")  # it prepares its rules on first use, which two threads must not do at once
     return parser
 

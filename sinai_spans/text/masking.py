@@ -3,19 +3,17 @@
 import html
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 from sinai_spans.errors import InputError, excerpt
 from sinai_spans.spans import Detection, Markup, Span
 from sinai_spans.text.decoration import BBCODE_TAG
-from sinai_spans.text.edits import Edit, Prose, Region, Rendering, Structure, apply_edits
+from sinai_spans.text.edits import Edit, Prose, Region, Structure, apply_edits
 
 Style = Literal["character", "placeholder", "first-letter"]
 MAX_PLACEHOLDER = 100
-
-Hide = Callable[[list[str]], list[str]]  # from a span's characters to what takes the place of each
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 
 
@@ -52,8 +50,7 @@ class Mask:
         """Each replacement, for a writer that must keep the rest of the text as its file spells it."""
         spans = [part for span in self.spans_to_hide(detection) for part in _between_tags(span)]
         if spans and detection.markup != "plain":
-            changes = mask_in_markup(detection.text, detection.markup, spans, self._hide)
-            return [Edit(change.start, change.end, change.reads_as) for change in changes]
+            return self._edits_in_markup(detection.text, detection.markup, spans)
         return [Edit(span.start, span.end, "".join(self._hide(span.text))) for span in spans]
 
     def spans_to_hide(self, detection: Detection) -> list[Span]:
@@ -69,6 +66,22 @@ class Mask:
                 span = replace(earlier, end=end, text=detection.text[earlier.start : end])
             spans.append(span)
         return spans
+
+    def _edits_in_markup(self, text: str, markup: Markup, spans: Sequence[Span]) -> list[Edit]:
+        """Only characters of text are replaced, so the tags within a span stay."""
+        structure = parse(text, markup)
+        prose = Prose(text, structure.edits)
+        regions = structure.regions if markup == "markdown" else [Region(0, len(text), "html")]
+        changes = []
+        for span in spans:
+            characters = list(prose.characters(span.start, span.end))
+            hidden = self._hide([character.new for character in characters])
+            for old, new in zip(characters, hidden, strict=True):
+                if new != old.new or _PUNCTUATION.match(new):
+                    changes.append(Edit(old.start, old.end, _escaped(new, old.start, regions)))
+        if markup == "markdown":
+            changes += _escapes_beside(spans, prose, regions)
+        return _with_whole_emphasis(text, changes, structure.emphasis, spans)
 
     def _hide(self, characters: Sequence[str]) -> list[str]:
         """What takes each one's place. White space stays, so the two styles by character keep every line and offset."""
@@ -90,34 +103,17 @@ def _between_tags(span: Span) -> Iterator[Span]:
             yield replace(span, start=span.start + start, end=span.start + end, text=span.text[start:end])
 
 
-def mask_in_markup(text: str, markup: Markup, spans: Sequence[Span], hide: Hide) -> list[Rendering]:
-    """Only characters of text are replaced, so the tags within a span stay."""
-    structure = parse(text, markup)
-    prose = Prose(text, structure.edits)
-    regions = structure.regions if markup == "markdown" else [Region(0, len(text), "html")]
-    changes = []
-    for span in spans:
-        characters = list(prose.characters(span.start, span.end))
-        hidden = hide([character.reads_as for character in characters])
-        for old, new in zip(characters, hidden, strict=True):
-            if new != old.reads_as or _PUNCTUATION.match(new):
-                changes.append(Rendering(old.start, old.end, _escaped(new, old.start, regions)))
-    if markup == "markdown":
-        changes += _escapes_beside(spans, prose, regions)
-    return _with_whole_emphasis(text, changes, structure.emphasis, spans)
-
-
-def _escapes_beside(spans: Sequence[Span], prose: Prose, regions: list[Region]) -> Iterator[Rendering]:
+def _escapes_beside(spans: Sequence[Span], prose: Prose, regions: list[Region]) -> Iterator[Edit]:
     """A backslash or a star that was text beside a word could become markup beside its mask."""
     masked = {offset for span in spans for offset in range(span.start, span.end)}
     for span in spans:
         for offsets in range(span.start - 1, -1, -1), range(span.end, len(prose.source)):
             for offset in offsets:
                 sign = prose.source[offset]
-                is_text = Rendering(offset, offset + 1, sign, is_text=True) in prose.characters(offset, offset + 1)
+                is_text = Edit(offset, offset + 1, sign) in prose.characters(offset, offset + 1)
                 if sign not in "\\*_~" or offset in masked or not is_text:
                     break
-                yield Rendering(offset, offset + 1, _escaped(sign, offset, regions))
+                yield Edit(offset, offset + 1, _escaped(sign, offset, regions))
 
 
 def _escaped(text: str, place: int, regions: list[Region]) -> str:
@@ -130,8 +126,8 @@ def _escaped(text: str, place: int, regions: list[Region]) -> str:
 
 
 def _with_whole_emphasis(
-    text: str, changes: list[Rendering], emphasis: list[tuple[Rendering, Rendering]], spans: Sequence[Span]
-) -> list[Rendering]:
+    text: str, changes: list[Edit], emphasis: list[tuple[Edit, Edit]], spans: Sequence[Span]
+) -> list[Edit]:
     """Markdown's emphasis depends on the letters beside it. Where the mask would break it, its signs go too."""
     masked = Prose(text, changes)
     if not emphasis:

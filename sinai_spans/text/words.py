@@ -95,6 +95,11 @@ def is_blank(text: str) -> bool:
     return _VISIBLE.search(text) is None
 
 
+def is_word(token: str) -> bool:
+    """Whether it is more than ASCII punctuation."""
+    return not token.isascii() or any(map(str.isalnum, token))
+
+
 @cache
 def _nltk_tokenizer() -> Any:
     require_training_extra("The NLTK word splitter", "nltk")
@@ -150,15 +155,6 @@ def _treebank_tokenizers() -> tuple[Any, Any]:
     from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
     return PunktSentenceTokenizer(), NLTKWordTokenizer()
-
-
-def split_to_texts(splitter: str, text: str) -> list[str]:
-    """A splitter's words without their offsets, which cost more than the words."""
-    if splitter == "unicode":
-        return list(UNICODE_WORD.findall(text))
-    if splitter == "regex":
-        return _WORD.findall(text)
-    return [word.text for word in SPLITTERS[splitter](text)]
 
 
 def split_whitespace(text: str) -> list[Word]:

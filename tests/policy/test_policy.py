@@ -15,7 +15,7 @@ from strategies import texts
 from sinai_spans import InputError, Policy
 from sinai_spans.decoding.tagging import Tagging
 from sinai_spans.models.base import tag_in_batches
-from sinai_spans.policy.word_lists import packaged_entries, word_lists
+from sinai_spans.policy.word_lists import Listed, packaged_entries
 from sinai_spans.spans import Post
 from sinai_spans.text.finder import WordFinder
 from sinai_spans.text.tags import WordSpan
@@ -127,7 +127,7 @@ def test_stars_at_the_edges_match_what_a_shell_would(entries, words):
 
 
 def test_a_match_names_its_entry_as_the_site_wrote_it():
-    listed = word_lists(Policy(block=["Git-Gud", "FEED*", "Straße"]), slurs=False).find("git gud, @f33der STRASSE")
+    listed = Listed("git gud, @f33der STRASSE", Policy(block=["Git-Gud", "FEED*", "Straße"]), slurs=False)
     assert [match.entry for match in listed.blocked] == ["Git-Gud", "FEED*", "Straße"]
 
 
@@ -140,6 +140,7 @@ def test_a_match_names_its_entry_as_the_site_wrote_it():
         "Pitkin katua",
         "thanks @dick_hansen",
         "you **two**",
+        "We looked at it twice",
     ],
 )
 def test_places_handles_and_ordinary_words_are_no_swear_words(text):

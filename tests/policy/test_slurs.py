@@ -6,7 +6,7 @@ import pytest
 
 import sinai_spans
 from sinai_spans import InputError, Policy
-from sinai_spans.policy.word_lists import packaged_entries, word_lists
+from sinai_spans.policy.word_lists import Listed, packaged_entries
 
 
 @pytest.fixture(scope="module")
@@ -120,13 +120,11 @@ def test_skip_says_what_it_left_unread(bundled):
 
 
 def test_each_entry_finds_itself():
-    lists = word_lists(Policy(), slurs=True)
     entries = [entry.replace("*", "") for entry in packaged_entries("slurs")["always"]]
-    assert [entry for entry in entries if not lists.find(entry).marked([])] == []
+    assert [entry for entry in entries if not Listed(entry, Policy(), slurs=True).marked([])] == []
 
 
 def test_no_everyday_sentence_has_one(shared):
-    lists = word_lists(Policy(), slurs=True)
     with (shared / "data/moderation/everyday_sentences.csv").open(newline="", encoding="utf-8") as file:
         texts = [row["text"] for row in csv.DictReader(file)]
-    assert [text for text in texts[::4] if lists.find(text).marked([])] == []
+    assert [text for text in texts[::4] if Listed(text, Policy(), slurs=True).marked([])] == []

@@ -21,7 +21,7 @@ from sinai_spans.moderator.deciding import Criteria, capped_label_scores
 from sinai_spans.moderator.passages import Passage
 from sinai_spans.moderator.scoring import PassageScore, ngram_slices
 from sinai_spans.moderator.settings import log_odds, probability
-from sinai_spans.text.words import Memo
+from sinai_spans.text.words import Memo, is_word
 
 BUCKETS = 2**20
 MAX_CHARACTERS = 30  # of a word; the rest of a longer one does not count
@@ -312,11 +312,6 @@ class SiteAdaptation:
         likeliest = max(self._kinds or self.criteria.span_labels, key=lambda label: by_label.get(label, 0.0))
         is_unsure = by_label.get(likeliest, 0.0) < LABEL_SHARE * scored.score
         return "other" if is_unsure and "other" in self.criteria.span_labels else likeliest
-
-
-def is_word(token: str) -> bool:
-    """Whether it is more than ASCII punctuation."""
-    return not token.isascii() or any(map(str.isalnum, token))
 
 
 def adapter_file(index: int) -> str:

@@ -6,13 +6,13 @@ import random
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sinai_spans.corpus.judged import KINDS
 from sinai_spans.decoding.tagging import sigmoid
-from sinai_spans.errors import excerpt
 from sinai_spans.metrics import THRESHOLD_DIGITS
 from sinai_spans.moderator.adapt.adapter import (
     CLEAN,
@@ -23,15 +23,15 @@ from sinai_spans.moderator.adapt.adapter import (
     Signals,
     SiteAdaptation,
     Terms,
-    is_word,
 )
 from sinai_spans.moderator.adapt.regression import Array, Examples, Prior, Regression, fit_regression
 from sinai_spans.moderator.model import Moderator
 from sinai_spans.moderator.passages import PassageSplitter
 from sinai_spans.moderator.sentences import DATA_FOLDER, sentence_posts
 from sinai_spans.spans import DEFAULT_LABEL, JudgedPost
-from sinai_spans.tables.columns import fold_name
+from sinai_spans.tables.columns import fold_name, listing
 from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.words import is_word
 
 log = logging.getLogger(__name__)
 
@@ -177,10 +177,8 @@ def _guarded(examples: Examples, signals: Sequence[Signals], guard: Guard) -> Ar
 def _choose_guard(examples: Examples, unseen: Sequence[Signals]) -> Guard:
     clean = examples.own & ~examples.toxic
     similarities = np.array([signals.similarity for signals in unseen])[examples.by_post.spread(examples.own)]
-    least_similarity = float(np.clip(np.quantile(similarities, DISSIMILAR_SHARE), *SIMILARITY_RANGE))
-
-    def guard_at(threshold: float) -> Guard:
-        return Guard(threshold, least_similarity, MOST_HARM, least_similarity_to_clear=least_similarity)
+    least = float(np.clip(np.quantile(similarities, DISSIMILAR_SHARE), *SIMILARITY_RANGE))
+    guard_at = partial(Guard, least_similarity=least, most_harm=MOST_HARM, least_similarity_to_clear=least)
 
     def count_alarms(threshold: float) -> int:
         scores = examples.by_post.max(_guarded(examples, unseen, guard_at(threshold)))
@@ -261,15 +259,10 @@ def _fit_labels(examples: Examples, blamed: Array, known: tuple[str, ...]) -> di
     own_shares = shares[: examples.own.sum()]
     counts = Counter(label for found in own_shares for label, share in found.items() if share >= 0.5)
     learnt = [label for label, count in counts.most_common(MOST_LABELS) if count >= MIN_POSTS]
-    rare = [excerpt(label) for label in counts if label not in learnt and label not in known]
+    rare = [label for label in counts if label not in learnt and label not in known]
     if rare:
-        log.warning(
-            "These labels are not learnt, and their posts count only as toxic: %s. A label needs %d posts, and at "
-            "most %d are learnt.",
-            ", ".join(rare[:MOST_LABELS]),
-            MIN_POSTS,
-            MOST_LABELS,
-        )
+        rule = f"A label needs {MIN_POSTS} posts, and at most {MOST_LABELS} are learnt"
+        log.warning("These labels are not learnt, and their posts count only as toxic: %s. %s.", listing(rare), rule)
 
     heads = {}
     for label in learnt:

@@ -5,7 +5,7 @@ The features of a passage are the model's log odds, the mean of the encoder's st
 
 from array import array
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -78,10 +78,15 @@ class Incidence(NamedTuple):
     keys: Array
 
     @classmethod
-    def of(cls, starts: Array, keys: Array) -> Self:
-        """The matrix whose row `i` holds `keys[starts[i]:starts[i + 1]]`."""
+    def of(cls, rows: Iterable[Iterable[int]]) -> Self:
+        """The matrix whose rows hold these keys."""
+        keys = array("I")
+        starts = [0]
+        for row in rows:
+            keys.extend(row)
+            starts.append(len(keys))
         distinct = np.unique(keys)
-        return cls(Groups(starts), np.searchsorted(distinct, keys), distinct)
+        return cls(Groups(np.array(starts)), np.searchsorted(distinct, keys), distinct)
 
     def times(self, values: Array) -> Array:
         return self.rows.sum(values[self.columns])
@@ -154,9 +159,16 @@ class Examples:
         self.is_extra = np.array([row.is_extra for row in self.rows])
         self.lengths = np.array([row.length for row in self.rows])
         # A passage's n-grams are those of its terms. Two small matrices hold them, since their product would be large.
-        self.terms = _terms_by_passage(self.rows, self.words)
-        self.ngrams = _ngrams_by_term(self.terms.keys, self.words)
+        # Most pairs occur only once. They could get no weight, and would take most of the time, so they are left out.
+        distinct, counts = np.unique(np.concatenate([row.keys for row in self.rows]), return_counts=True)
+        kept = {*distinct[counts > 1].tolist(), *self.words}
+        self.terms = Incidence.of(filter(kept.__contains__, row.keys.tolist()) for row in self.rows)
+        self.ngrams = Incidence.of(map(self._buckets, self.terms.keys.tolist()))
         self.is_word = np.isin(self.terms.keys, list(self.words))  # of each term, which otherwise is a pair
+
+    def _buckets(self, term: int) -> list[int]:
+        """A pair of words is one n-gram."""
+        return word_buckets(self.words[term]) if term in self.words else [term % BUCKETS]
 
     def ngram_sums(self, weights: Array) -> Array:
         """For each passage, what its n-grams add to its log odds."""
@@ -181,26 +193,6 @@ def _marked_words(post: JudgedPost, passage: Passage, splitter: PassageSplitter)
     words = splitter.located_words(passage) if any(post.raters) else []
     ranges = (found for annotation in post.raters for found in annotation_to_word_ranges(annotation, words))
     return [passage.words[first:stop] for first, stop in ranges]
-
-
-def _terms_by_passage(rows: Sequence[Row], words: Mapping[int, str]) -> Incidence:
-    """Most pairs occur only once. They could get no weight, and would take most of the time, so they are left out."""
-    keys = np.concatenate([row.keys for row in rows])
-    starts = np.cumsum([0, *(len(row.keys) for row in rows)])
-    distinct, counts = np.unique(keys, return_counts=True)
-    is_kept = np.isin(keys, [*distinct[counts > 1], *words])
-    kept_before = np.concatenate([[0], np.cumsum(is_kept)])
-    return Incidence.of(kept_before[starts], keys[is_kept])
-
-
-def _ngrams_by_term(keys: Array, words: Mapping[int, str]) -> Incidence:
-    """A pair of words is one n-gram."""
-    buckets = array("I")
-    starts = [0]
-    for key in keys.tolist():
-        buckets.extend(word_buckets(words[key]) if key in words else [key % BUCKETS])
-        starts.append(len(buckets))
-    return Incidence.of(np.array(starts), np.asarray(buckets))
 
 
 class Regression(NamedTuple):

@@ -34,6 +34,7 @@ from sinai_spans.policy import Policy
 from sinai_spans.policy.applying import Reading
 from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
 from sinai_spans.spans import JudgedPost, LabelledSpan
+from sinai_spans.text.words import fold
 
 log = logging.getLogger(__name__)
 LEAST_POSTS = 10  # different texts, of each class
@@ -70,10 +71,21 @@ def adapt_model(
         examples = Examples(posts, load_anchors(model), model, earlier)
         log.info("Fitting and cross-validating on %s posts.", f"{len(posts):,}")
         adapter, scores = fit_adapter(examples, model.splitter, earlier)
-        adaptation = describe(examples, adapter, scores, data, model.threshold)
+        toxic = examples.toxic[examples.own]
+        before = Outcomes(toxic, examples.earlier_scores[examples.own], model.threshold)
+        after = Outcomes(toxic, scores, adapter.guard.threshold)
+        adaptation = Adaptation(
+            data=data,
+            toxic_posts=int(toxic.sum()),
+            labels=list(adapter.labels),
+            corrections=len(adapter.corrections),
+            before=before.figures(),
+            after=after.figures(),
+            result=compare(before, after),
+        )
         _write_folder(folder, choice.path, config, adapter, adaptation)
     _log_slang(adapter, examples)
-    log_result(adaptation)
+    _log_result(adaptation)
     return adaptation
 
 
@@ -99,7 +111,7 @@ def _read_posts(
 
 def _as_read(post: JudgedPost, policy: Policy) -> JudgedPost:
     """The post as the model will be shown it, with its spans moved to match."""
-    reading = Reading.of(post.text, policy)
+    reading = Reading(post.text, policy)
     raters = post.raters
     for prose in (reading.without_markup, reading.without_allowed):
         if prose.edits and any(raters):
@@ -113,11 +125,10 @@ def _moved(span: LabelledSpan, origins: Sequence[int]) -> LabelledSpan:
 
 
 def _check_classes(posts: Sequence[JudgedPost], name: str) -> None:
-    counts = {
-        kind: len({" ".join(post.text.casefold().split()) for post in posts if post.toxic == toxic})
-        for kind, toxic in (("toxic", True), ("clean", False))
-    }
-    kind, count = min(counts.items(), key=lambda item: item[1])
+    texts = {(post.toxic, fold(post.text)) for post in posts}
+    toxic_count = sum(toxic for toxic, _ in texts)
+    count = min(toxic_count, len(texts) - toxic_count)
+    kind = "toxic" if count == toxic_count else "clean"
     found = f"There are too few {kind} posts in {name}: {count} different one(s)"
     if count < LEAST_POSTS:
         raise InputError(f"{found}. Adapting needs {LEAST_POSTS} of each class, and does better with 50 or more.")
@@ -187,22 +198,6 @@ class Outcomes(NamedTuple):
         return np.array([0.5 if auc is None else auc, f1])
 
 
-def describe(examples: Examples, adapter: Adapter, scores: Array, data: DataFile, threshold: float) -> Adaptation:
-    """The record of an adaptation. `scores` are the cross-validated ones, and `threshold` is the earlier one."""
-    toxic = examples.toxic[examples.own]
-    before = Outcomes(toxic, examples.earlier_scores[examples.own], threshold)
-    after = Outcomes(toxic, scores, adapter.guard.threshold)
-    return Adaptation(
-        data=data,
-        toxic_posts=int(toxic.sum()),
-        labels=list(adapter.labels),
-        corrections=len(adapter.corrections),
-        before=before.figures(),
-        after=after.figures(),
-        result=compare(before, after),
-    )
-
-
 def compare(before: Outcomes, after: Outcomes) -> AdaptationResult:
     """It helped if AUC or F1 rose by more than chance explains, neither fell, and false alarms kept to their limit."""
     gains = after.auc_and_f1() - before.auc_and_f1()
@@ -216,7 +211,7 @@ def compare(before: Outcomes, after: Outcomes) -> AdaptationResult:
     return "helped" if np.quantile(resampled, 0.05, axis=0).max() > 0 else "unclear"
 
 
-def log_result(adaptation: Adaptation) -> None:
+def _log_result(adaptation: Adaptation) -> None:
     before = adaptation.before
     after = adaptation.after
     change = (
