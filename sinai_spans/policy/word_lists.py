@@ -3,13 +3,13 @@
 import re
 import tomllib
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property, lru_cache
 from operator import itemgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sinai_spans.policy.policy import Policy
+from sinai_spans.policy.policy import Entries, Policy
 from sinai_spans.text.chat import MAY_READ_OTHERWISE, read_as_chat
 from sinai_spans.text.decoration import without_bbcode
 from sinai_spans.text.edits import Prose, blank
@@ -76,8 +76,10 @@ class Listed:
         self._text = SearchedText(text)
         self._slurs = packaged_list("slurs") if slurs else None
         self._swear_words = packaged_list("swear_words") if policy.every_swear_word else None
-        allowed = self._text.find(_finder(policy.allow, disguises=False), in_links=True) if policy.allow else []
-        blocked = self._text.find(_finder(policy.block, disguises=True), in_links=True) if policy.block else []
+        allow = Entries.of("allow", policy.allow)
+        block = Entries.of("block", policy.block)
+        allowed = self._text.find(_finder(allow, disguises=False), in_links=True) if allow else []
+        blocked = self._text.find(_finder(block, disguises=True), in_links=True) if block else []
         self.allowed = [match for match in allowed if not _is_inside(match, blocked)]
         self.blocked = _apart_from(blocked, self.allowed)
 
@@ -123,7 +125,7 @@ class Listed:
 
 
 @lru_cache(8)
-def _finder(entries: Collection[str], *, disguises: bool) -> WordFinder:
+def _finder(entries: Entries, *, disguises: bool) -> WordFinder:
     """Each list is prepared once, however many copies of the policy there are."""
     return WordFinder(entries, disguises=disguises)
 
