@@ -115,7 +115,7 @@ def read_brat(path: Path) -> list[Post]:
     folder = path if path.is_dir() else path.parent
     posts = []
     in_pieces = 0
-    for file in brat_files(path)[::2]:
+    for file in brat_files(path)[::2]:  # the .ann files
         mentions = _read_mentions(file)
         text, misfits = _best_reading(_readings(file.with_suffix(".txt")), mentions)
         if misfits:

@@ -361,7 +361,7 @@ def sentences(lines: Iterable[str], source: str) -> Iterator[SentenceRow]:
     document_numbers = map(str, count(1))
     is_in_sentence = False
     for number, line in enumerate(chain(sample, remaining), 1):
-        cells = layout.cells(line)
+        cells = layout.cells(line) if line.strip(" \t\r\n") else []
         if not cells:
             is_in_sentence = False
         elif cells[0].startswith(DOCUMENT_START) and layout.kind != "offsets":

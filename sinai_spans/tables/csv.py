@@ -176,7 +176,8 @@ def _rewrite(dialect: Dialect, row: Row, changes: Changes) -> str:
 def _edited_cell(typed: str, is_quoted: bool, text: str, edits: Sequence[Edit], delimiter: str) -> str:
     """Edit a cell as the file spells it. The edits count in `text`, which lacks any apostrophe before a formula."""
     unquoted = typed[1:-1].replace('""', '"') if is_quoted else typed
-    edited = unquoted.removesuffix(text) + apply_edits(text, edits)
+    shift = len(unquoted) - len(text)
+    edited = unquoted[:shift] + apply_edits(unquoted[shift:], edits)
     opens_quote = edited.startswith('"') and not typed.startswith('"')
     needs_quotes = is_quoted or opens_quote or any(mark in edited for mark in (delimiter, "\r", "\n"))
     return '"' + edited.replace('"', '""') + '"' if needs_quotes else edited

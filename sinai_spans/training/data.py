@@ -125,7 +125,7 @@ def describe_corpus(corpus: Corpus[Post]) -> DataFile:
     whole = describe_file(corpus.path, corpus)
     column = corpus.options.tag_column
     first = corpus.rows[0] if corpus.rows else None
-    if not isinstance(first, SentenceRow) or column in (None, -1, first.layout.width):
+    if not isinstance(first, SentenceRow) or column in (None, first.layout.width):
         return whole
     # A file's own hash stands for its last column. Any other column is other data.
     return DataFile(name=f"{whole.name}, column {column}", sha256=_hash(f"{whole.sha256} {column}"), posts=len(corpus))
