@@ -4,10 +4,11 @@
 settings by other means, so that its messages and its `training.log` are as they always are.
 """
 
+# ruff: noqa: F401  (the rest of the package imports Flair's classes from here)
 import logging
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from unittest import mock
@@ -41,28 +42,6 @@ with mock.patch("logging.config.dictConfig", _set_up_log):
     from flair.embeddings.base import Embeddings, register_embeddings
     from flair.models import LanguageModel, SequenceTagger, TokenClassifier
 
-__all__ = [
-    "CharacterEmbeddings",
-    "Dictionary",
-    "Embeddings",
-    "FlairEmbeddings",
-    "LanguageModel",
-    "Sentence",
-    "SequenceTagger",
-    "StackedEmbeddings",
-    "Token",
-    "TokenClassifier",
-    "TokenEmbeddings",
-    "TransformerEmbeddings",
-    "TransformerWordEmbeddings",
-    "WordEmbeddings",
-    "evaluating",
-    "flair",
-    "flair_device",
-    "register_embeddings",
-    "to_sentence",
-]
-
 
 @contextmanager
 def flair_device(device: torch.device) -> Iterator[None]:
@@ -95,6 +74,14 @@ def evaluating(module: torch.nn.Module) -> Iterator[None]:
         finally:
             for part, mode in modes.items():
                 part.training = mode
+
+
+def to_dictionary(items: Iterable[str], *, add_unk: bool = False) -> Dictionary:
+    """Flair's numbering of these tags or characters. With `add_unk`, number 0 is for any other."""
+    dictionary = Dictionary(add_unk=add_unk)
+    for item in items:
+        dictionary.add_item(item)
+    return dictionary
 
 
 def to_sentence(words: Sequence[str], starts: Sequence[int] = ()) -> Sentence:

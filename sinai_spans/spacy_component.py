@@ -40,11 +40,11 @@ class SpanComponent:
         if choice.path == folder / MODEL_FOLDER:
             return
         shutil.rmtree(folder, ignore_errors=True)
-        files = [file for file in choice.path.rglob("*") if file.is_file() and not _is_of_training(file, choice.path)]
-        for file in files:
-            target = folder / MODEL_FOLDER / file.relative_to(choice.path)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, target)
+        for file in filter(Path.is_file, sorted(choice.path.rglob("*"))):
+            name = file.relative_to(choice.path)
+            if {CHECKPOINT_FOLDER, SCALARS_FOLDER}.isdisjoint(name.parts):
+                (folder / MODEL_FOLDER / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, folder / MODEL_FOLDER / name)
         if self.policy:
             shutil.copyfile(Path(self.policy).expanduser(), folder / POLICY_FILE)
 
@@ -81,10 +81,6 @@ class SpanComponent:
         taken = {token.i for entity in entities for token in entity}
         earlier = [entity for entity in doc.ents if taken.isdisjoint(range(entity.start, entity.end))]
         doc.set_ents([*earlier, *entities])
-
-
-def _is_of_training(file: Path, model: Path) -> bool:
-    return not {CHECKPOINT_FOLDER, SCALARS_FOLDER}.isdisjoint(file.relative_to(model).parts)
 
 
 @Language.factory(

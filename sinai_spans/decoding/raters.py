@@ -11,7 +11,7 @@ rater component, which is a CRF over spans.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -30,8 +30,7 @@ MIN_PANELS = 16
 Masks = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, slots=True)
-class SpanCrfs:
+class SpanCrfs(NamedTuple):
     """Several CRFs over the same words, of which there is at least one."""
 
     start: Floats  # (crfs, words)
@@ -39,9 +38,6 @@ class SpanCrfs:
     end: Floats  # (crfs, words)
     penalty: Floats  # (crfs,)
     empty: Floats  # (crfs,), and -inf where a rater marks at least one span
-
-    def at_temperature(self, temperature: float) -> "SpanCrfs":
-        return SpanCrfs(*(part / temperature for part in (self.start, self.inside, self.end, self.penalty, self.empty)))
 
 
 def sample_annotations(crfs: SpanCrfs, chosen: Ints, random: np.random.Generator) -> tuple[Ints, Ints, Ints]:
@@ -144,22 +140,18 @@ class Raters:
         """An ensemble, in which each panel comes from one member."""
         if len(members) == 1:
             return members[0]
-        parts = (np.concatenate([getattr(member.crfs, part.name) for member in members]) for part in fields(SpanCrfs))
-        rater_weights = _block_diagonal([member.rater_weights for member in members])
+        parts = map(np.concatenate, zip(*(member.crfs for member in members), strict=True))
+        blocks = [member.rater_weights for member in members]
+        edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
+        rows = [np.pad(block, [(0, 0), (edges[at], edges[-1] - edges[at + 1])]) for at, block in enumerate(blocks)]
         post_weights = np.concatenate([member.post_weights for member in members]) / len(members)
-        return cls(SpanCrfs(*parts), post_weights, rater_weights, np.mean([member.labels for member in members], 0))
+        return cls(SpanCrfs(*parts), post_weights, np.vstack(rows), np.mean([member.labels for member in members], 0))
 
     def draw_components(self, panels: int, panel_size: int, random: np.random.Generator) -> Ints:
         """(panels, panel_size). Each post component gets its share of the panels, as a draw would be noisier."""
         shared = np.searchsorted(self.post_weights.cumsum()[:-1], (np.arange(panels) + 0.5) / panels)
         drawn: Ints = (random.random((panels, panel_size, 1)) >= self.rater_weights.cumsum(1)[shared, None, :-1]).sum(2)
         return drawn
-
-
-def _block_diagonal(blocks: Sequence[Floats]) -> Floats:
-    edges = np.cumsum([0, *(block.shape[1] for block in blocks)])
-    rows = [np.pad(block, [(0, 0), (edges[at], edges[-1] - edges[at + 1])]) for at, block in enumerate(blocks)]
-    return np.concatenate(rows)
 
 
 def _softmax(scores: Floats) -> Floats:
@@ -197,9 +189,8 @@ class Decoder:
         """The gold spans of sampled panels: each one's panel, first word and last word plus one."""
         random = np.random.default_rng(0)
         components = raters.draw_components(panels, self.panel_size, random)
-        draws, first, stop = sample_annotations(
-            raters.crfs.at_temperature(self.temperature), components.ravel(), random
-        )
+        crfs = SpanCrfs(*(part / self.temperature for part in raters.crfs))
+        draws, first, stop = sample_annotations(crfs, components.ravel(), random)
         base = raters.crfs.start.shape[1] + 1
         spans, votes = np.unique((draws // self.panel_size * base + first) * base + stop, return_counts=True)
         gold = spans[2 * votes >= self.panel_size]

@@ -15,8 +15,6 @@ from sinai_spans.spans import DEFAULT_LABEL, Detection, Markup, PolicyKey, Span
 from sinai_spans.text.tags import WordSpan
 from sinai_spans.text.words import Word, is_blank
 
-BATCH_WORDS = 4096
-
 
 @dataclass(frozen=True, slots=True)
 class Tagging:
@@ -146,7 +144,7 @@ def join_taggings(text: str, parts: Sequence[Tagging]) -> Tagging:
     return Tagging(text, words, probabilities, spans, inner_spans=inner_spans)
 
 
-def batches_by_length(lengths: Sequence[int], size: int = BATCH_WORDS, least_fill: float = 0.0) -> Iterator[list[int]]:
+def batches_by_length(lengths: Sequence[int], size: int = 2048, least_fill: float = 0.75) -> Iterator[list[int]]:
     """The indexes of the sequences that are not empty, longest first, in batches that are padded together.
 
     Args:

@@ -8,8 +8,9 @@ import hashlib
 import json
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,7 +29,7 @@ from transformers import (
 from transformers.utils import logging as transformers_logging
 
 from sinai_spans.decoding.tagging import batches_by_length
-from sinai_spans.embeddings.kernels import speed_up_linear
+from sinai_spans.embeddings.kernels import speed_up
 from sinai_spans.errors import InputError, first_line, missing_package
 from sinai_spans.io.files import sha256
 from sinai_spans.io.terminal import progress
@@ -37,12 +38,8 @@ from sinai_spans.text.subwords import Layout, Subwords, Window
 
 ENCODER_FOLDER = "encoder"  # in the folder of a fine-tuned model
 
-BATCH_SUBWORDS = 2048
-LEAST_FILL = 0.75
 _TOKENIZING = threading.Lock()  # a transformers tokenizer sets its own options on each call
-
 MAX_SUBWORDS = 512
-
 FORMAT_VERSION = 1
 POSTS_PER_COMMIT = 128
 Words = Sequence[str]
@@ -65,9 +62,10 @@ class EncoderSource:
         return (path.parent if path.name == ENCODER_FOLDER else path).name if self.local else self.name
 
     def load(self, kind: Any, **options: Any) -> Any:
+        verbosity = transformers_logging.get_verbosity()
+        transformers_logging.set_verbosity_error()  # or it warns of each pretraining head that is left unused
         try:
-            with _quiet_transformers():
-                return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
+            return kind.from_pretrained(self.name, revision=None if self.local else self.revision, **options)
         except ImportError as error:
             raise missing_package(f"The encoder {self.name}", error) from error
         except (AttributeError, TypeError) as error:  # transformers goes on with None for a file that it cannot get
@@ -75,17 +73,8 @@ class EncoderSource:
             raise InputError(f"Cannot load the encoder {self.name}: {cause}. {self.advice}") from error
         except Exception as error:  # the Hub client, tokenizers and safetensors share no base class
             raise InputError(f"Cannot load the encoder {self.name}: {first_line(error)}. {self.advice}") from error
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """It warns of each pretraining head that an encoder leaves unused, which here is always meant."""
-    verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity(transformers_logging.ERROR)
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
+        finally:
+            transformers_logging.set_verbosity(verbosity)
 
 
 def locate(name: str, setting: str) -> EncoderSource:
@@ -130,56 +119,62 @@ class Encoder(torch.nn.Module):
             if config.model_type in {"bert", "roberta", "xlm-roberta", "mpnet"}:
                 options["add_pooling_layer"] = False
         self.transformer = source.load(kind, trust_remote_code=False, dtype=torch.float32, **options)
-        speed_up_linear(self.transformer)
+        speed_up(self.transformer)
         self.tokenizer = source.load(AutoTokenizer, trust_remote_code=False)
         positions = getattr(config, "max_position_embeddings", -1)  # XLNet and T5 have no limit
         limit = min(max_subwords, positions - 2) if positions > 0 else max_subwords
         layout, self.suffix_types = probe_layout(self.tokenizer, limit)
         self.subwords = Subwords(layout, partial(_encode, self.tokenizer))
         self.width: int = config.hidden_size
-        # Padding on the left would shift an encoder's absolute positions; XLNet's are relative.
-        self._pads_left = config.model_type == "xlnet" and self.tokenizer.padding_side == "left"
+        # Padding on the left would shift an encoder's absolute positions. XLNet's are relative.
+        self._is_xlnet = config.model_type == "xlnet"
 
     def forward(self, windows: Sequence[Window], layers: str = "last") -> Tensor:
         """Hidden states of the windows, end to end and free of padding: (sub-words, width)."""
-        output, real = self._run(windows, every_layer=layers != "last")
-        return mean_of_layers(output, layers)[real]
+        ids, real = self.padded(windows)
+        return self.states(ids, real, layers)[real]
 
     def layer_states(self, windows: Sequence[Window], layers: Sequence[int]) -> list[Tensor]:
         """As `forward`, after each of these numbers of layers."""
-        output, real = self._run(windows, every_layer=True)
-        return [output.hidden_states[layer][real] for layer in layers]
+        ids, real = self.padded(windows)
+        every_layer = self.run(ids, real, output_hidden_states=True).hidden_states
+        return [every_layer[layer][real] for layer in layers]
 
-    def _run(self, windows: Sequence[Window], *, every_layer: bool) -> tuple[Any, Tensor]:
+    def padded(self, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
+        """The windows' ids as (windows, longest), and whether each is real and not padding."""
         lengths = torch.tensor([len(window.ids) for window in windows])
-        real = torch.arange(int(lengths.max())) < lengths[:, None]  # (windows, longest)
-        if self._pads_left:
+        real = torch.arange(int(lengths.max())) < lengths[:, None]
+        if self._is_xlnet:
             real = real.flip(1)
         ids = torch.full(real.shape, self.tokenizer.pad_token_id or 0)
         ids[real] = torch.tensor([id_ for window in windows for id_ in window.ids])
-        inputs = {"input_ids": ids, "attention_mask": real.long()}
-        suffix = self.suffix_types
-        if any(suffix):
-            types = [type_ for window in windows for type_ in [0] * (len(window.ids) - len(suffix)) + suffix]
-            inputs["token_type_ids"] = torch.zeros_like(ids).masked_scatter(real, torch.tensor(types))
-        device = self.transformer.device
-        output = self.transformer(
-            **{name: value.to(device) for name, value in inputs.items()}, output_hidden_states=every_layer
-        )
-        return output, real.to(device)
+        return ids.to(self.transformer.device), real.to(self.transformer.device)
 
+    def run(self, ids: Tensor, real: Tensor, **options: Any) -> Any:
+        """All that the transformer gives. XLNet's special tokens come last, and have token types of their own."""
+        if self._is_xlnet:
+            suffix = ids.new_tensor(self.suffix_types).expand(ids.shape[0], -1)
+            options["token_type_ids"] = torch.cat([torch.zeros_like(ids[:, len(self.suffix_types) :]), suffix], 1)
+        return self.transformer(input_ids=ids, attention_mask=real.long(), **options)
+
+    def states(self, ids: Tensor, real: Tensor, layers: str) -> Tensor:
+        """The mean of the chosen layers' states, as (windows, longest, width)."""
+        if layers == "last":
+            return cast(Tensor, self.run(ids, real).last_hidden_state)
+        every_layer = self.run(ids, real, output_hidden_states=True).hidden_states
+        return torch.stack(chosen_layers(every_layer, layers)).mean(0)
+
+    @torch.no_grad()
     def word_states(self, posts: Sequence[Sequence[str]], layers: str = "last") -> list[Tensor]:
         """The state of each word's first sub-word, however long the post: (words, width) for each post."""
-        windows = [(index, window) for index, words in enumerate(posts) for window in self.subwords.windows(words)]
-        states = [torch.empty(len(words), self.width, device=self.transformer.device) for words in posts]
-        for indexes in batches_by_length([len(window.ids) for _, window in windows], BATCH_SUBWORDS, LEAST_FILL):
-            batch = [windows[index] for index in indexes]
-            batch_windows = [window for _, window in batch]
-            found = self(batch_windows, layers)[first_subwords(batch_windows)]
-            parts = found.split([len(window.positions) for window in batch_windows])
-            for (index, window), part in zip(batch, parts, strict=True):
-                states[index][window.first_word : window.first_word + len(part)] = part
-        return states
+        windows = [window for words in posts for window in self.subwords.windows(words)]
+        states = torch.empty(sum(map(len, posts)), self.width, device=self.transformer.device)
+        by_window = states.split([len(window.positions) for window in windows])
+        for batch in batches_by_length([len(window.ids) for window in windows], least_fill=0.9):
+            found = self([windows[index] for index in batch], layers)
+            for index, part in zip(batch, found.split([len(windows[index].ids) for index in batch]), strict=True):
+                by_window[index].copy_(part[windows[index].positions])
+        return list(states.split([len(words) for words in posts]))
 
     def use_tokenizer(self, tokenizer: Any) -> None:
         """Replace the tokenizer by one with the same special tokens at the same places."""
@@ -249,14 +244,51 @@ def chosen_layers(every_layer: Sequence[Layer], layers: str) -> list[Layer]:
     return [every_layer[int(index)] for index in layers.replace("last", "-1").split(",")]
 
 
-def mean_of_layers(output: Any, layers: str) -> Tensor:
-    """The mean of the chosen layers' states, from what a transformer gives."""
-    if layers == "last":
-        return cast(Tensor, output.last_hidden_state)
-    return torch.stack(chosen_layers(output.hidden_states, layers)).mean(0)
+class CachedFeatures(ABC):
+    """Frozen features of words, which are slow enough to be worth keeping on disk."""
+
+    width: int
+
+    @abstractmethod
+    def encode(self, posts: Sequence[Words], *, bf16: bool) -> list[Tensor]:
+        """(words, width) on the CPU for each post."""
+
+    @abstractmethod
+    def identity(self) -> dict[str, object]:
+        """Everything but the words that the features depend on."""
+
+    def features(self, posts: Sequence[Words], cache: Path | None = None, *, bf16: bool = False) -> list[Tensor]:
+        """As `encode`. With a `cache` folder, only the posts that it lacks are encoded."""
+        if cache is None:
+            return self.encode(posts, bf16=bf16)
+        path = cache / "features" / f"{_digest([FORMAT_VERSION, self.identity(), bf16])[:32]}.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with closing(sqlite3.connect(path, timeout=600)) as database:
+                return self._through(database, posts, bf16=bf16)
+        except sqlite3.Error as error:
+            raise InputError(f"Cannot use the feature cache {path}: {error}. It is safe to delete.") from error
+
+    def _through(self, database: sqlite3.Connection, posts: Sequence[Words], *, bf16: bool) -> list[Tensor]:
+        dtype = np.dtype("<f2" if bf16 else "<f4")
+        keys = [_digest(list(words)) for words in posts]
+        database.execute("CREATE TABLE IF NOT EXISTS features (words TEXT PRIMARY KEY, data BLOB NOT NULL)")
+        known = {key for (key,) in database.execute("SELECT words FROM features")}
+        missing = {key: words for key, words in zip(keys, posts, strict=True) if key not in known}
+        queue = sorted(missing, key=lambda key: len(missing[key]))
+        with progress("Encoding words", sum(map(len, missing.values()))) as advance:
+            for start in range(0, len(queue), POSTS_PER_COMMIT):
+                chunk = queue[start : start + POSTS_PER_COMMIT]
+                features = self.encode([missing[key] for key in chunk], bf16=bf16)
+                blobs = [part.numpy().astype(dtype).tobytes() for part in features]
+                with database:
+                    database.executemany("INSERT OR IGNORE INTO features VALUES (?, ?)", zip(chunk, blobs, strict=True))
+                advance(sum(map(len, features)))
+        rows = (database.execute("SELECT data FROM features WHERE words = ?", [key]).fetchone() for key in keys)
+        return [torch.from_numpy(np.frombuffer(data, dtype).reshape(-1, self.width).copy()) for (data,) in rows]
 
 
-class FrozenEncoder:
+class FrozenEncoder(CachedFeatures):
     """Not a torch module, so that no tagger's `train()` turns its dropout on and no checkpoint holds its weights."""
 
     def __init__(self, source: EncoderSource, layers: str, device: torch.device, *, stored: bool = False) -> None:
@@ -264,67 +296,21 @@ class FrozenEncoder:
         self.layers = layers
         self.device = device
         self.stored = stored
-        self.width: int = source.load(AutoConfig, trust_remote_code=False).hidden_size
+        self.width = source.load(AutoConfig, trust_remote_code=False).hidden_size
 
     @cached_property
     def encoder(self) -> Encoder:
         """Loaded on first use: with every post in the cache, it never is."""
         return Encoder(self.source, MAX_SUBWORDS, stored=self.stored).to(self.device).eval()
 
-    def features(
-        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
-    ) -> list[Tensor]:
-        """(words, width) on the CPU for each post."""
+    def encode(self, posts: Sequence[Words], *, bf16: bool) -> list[Tensor]:
+        encoder = self.encoder
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+            return [states.cpu() for states in encoder.word_states(posts, self.layers)]
 
-        def encode(posts: Sequence[Sequence[str]]) -> list[Tensor]:
-            encoder = self.encoder
-            with torch.no_grad(), torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
-                return [states.cpu() for states in encoder.word_states(posts, self.layers)]
-
-        if cache is None:
-            return encode(posts)
-        identity: dict[str, object] = {
-            "name": None if self.source.local else self.source.name,
-            "revision": self.source.revision,
-            "layers": self.layers,
-        }
-        return cached_features(cache, identity, posts, encode, width=self.width, half=bf16)
-
-
-def cached_features(
-    folder: Path,
-    encoder: dict[str, object],
-    posts: Sequence[Words],
-    encode: Callable[[Sequence[Words]], list[Tensor]],
-    *,
-    width: int,
-    half: bool,
-) -> list[Tensor]:
-    """Features for each post. `encoder` holds everything but the words that they depend on."""
-    path = folder / "features" / f"{_digest([FORMAT_VERSION, encoder, half])[:32]}.sqlite"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    dtype = np.dtype("<f2" if half else "<f4")
-    keys = [_digest(list(words)) for words in posts]
-    try:
-        with closing(sqlite3.connect(path, timeout=600)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS features (words TEXT PRIMARY KEY, data BLOB NOT NULL)")
-            known = {key for (key,) in database.execute("SELECT words FROM features")}
-            missing = {key: words for key, words in zip(keys, posts, strict=True) if key not in known}
-            queue = sorted(missing, key=lambda key: len(missing[key]))
-            with progress("Encoding words", sum(map(len, missing.values()))) as advance:
-                for start in range(0, len(queue), POSTS_PER_COMMIT):
-                    chunk = queue[start : start + POSTS_PER_COMMIT]
-                    features = encode([missing[key] for key in chunk])
-                    blobs = [part.numpy().astype(dtype).tobytes() for part in features]
-                    with database:
-                        database.executemany(
-                            "INSERT OR IGNORE INTO features VALUES (?, ?)", zip(chunk, blobs, strict=True)
-                        )
-                    advance(sum(map(len, features)))
-            rows = (database.execute("SELECT data FROM features WHERE words = ?", [key]).fetchone() for key in keys)
-            return [torch.from_numpy(np.frombuffer(data, dtype).reshape(-1, width).copy()) for (data,) in rows]
-    except sqlite3.Error as error:
-        raise InputError(f"Cannot use the feature cache {path}: {error}. It is safe to delete.") from error
+    def identity(self) -> dict[str, object]:
+        name = None if self.source.local else self.source.name
+        return {"name": name, "revision": self.source.revision, "layers": self.layers}
 
 
 def _digest(value: object) -> str:

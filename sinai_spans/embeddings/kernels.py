@@ -1,21 +1,20 @@
 """Faster forms of torch's linear, dropout and BiLSTM layers, and of the loss of Flair's CRF.
 
-Linear layers are most of an encoder's time. Dropout draws four mask values from each random number, where torch's
-own draws one, which is slow on a CPU. The BiLSTM reads a padded batch by the fastest way that each device has.
+On a CPU, oneDNN nearly doubles the speed of linear layers where there is AVX-512. Dropout draws four mask values from
+each random number, and takes under a third of the time. The BiLSTM learns about three times as fast unpacked.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from sinai_spans.decoding.crf import IMPOSSIBLE
-from sinai_spans.text.tags import OUTSIDE, TagScheme
+from sinai_spans.decoding.crf import IMPOSSIBLE, Transitions
+from sinai_spans.text.tags import TagScheme
 
 # torch gives fp32 products to MKL, which runs at half of oneDNN's speed on AMD's AVX-512 processors.
 USE_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 LEVELS = 2**16
-FEW_TAGS = 5
 # The places of the two tags that Flair adds to a CRF's.
 START = -2
 STOP = -1
@@ -28,12 +27,6 @@ class Linear(nn.Linear):
             rows = input.reshape(-1, self.in_features).contiguous().to_mkldnn()
             return nn.functional.linear(rows, self.weight, self.bias).to_dense().view(*input.shape[:-1], -1)
         return super().forward(input)
-
-
-def speed_up_linear(network: nn.Module) -> None:
-    for module in network.modules():
-        if type(module) is nn.Linear:
-            module.__class__ = Linear
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -52,11 +45,11 @@ class Dropout(torch.nn.Dropout):
         return dropout(input, self.p) if self.training else input
 
 
-def speed_up_dropout(network: torch.nn.Module) -> None:
-    for module in list(network.modules()):
-        for name, child in list(module.named_children()):
-            if type(child) is torch.nn.Dropout:
-                setattr(module, name, Dropout(child.p).train(child.training))
+def speed_up(network: nn.Module) -> None:
+    """Give a network's linear and dropout layers their faster forms."""
+    faster: dict[type, type] = {nn.Linear: Linear, nn.Dropout: Dropout}
+    for module in network.modules():
+        module.__class__ = faster.get(type(module), type(module))
 
 
 def bilstm(rnn: torch.nn.RNNBase, values: Tensor, lengths: Tensor) -> Tensor:
@@ -104,46 +97,32 @@ def split_transitions(matrix: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return matrix[:START, START], matrix[:START, :START].T, matrix[STOP, :START]
 
 
+def read_transitions(matrix: Tensor) -> Transitions:
+    """The same, for the decoder."""
+    return Transitions(*(part.numpy() for part in split_transitions(matrix.detach().cpu())))
+
+
 @torch.no_grad()
 def forbid_steps(matrix: Tensor, scheme: TagScheme) -> Tensor:
     """Rule out, in Flair's (to, from) matrix, the steps that no sequence of the scheme's tags takes."""
     matrix[START, :] = IMPOSSIBLE
     matrix[:, STOP] = IMPOSSIBLE
-    for previous, tag in scheme.forbidden_steps():
-        matrix[tag, [previous, START] if previous == OUTSIDE else [previous]] = IMPOSSIBLE
+    for own, well_formed in zip(split_transitions(matrix), Transitions.well_formed(scheme), strict=True):
+        own[torch.from_numpy(well_formed == IMPOSSIBLE)] = IMPOSSIBLE
     return matrix
 
 
 def crf_loss(scores: Tensor, tags: Tensor, lengths: Tensor, start: Tensor, step: Tensor, stop: Tensor) -> Tensor:
     """The negative log-likelihood of `tags` (posts, words) under `scores` (posts, words, tags), summed over posts."""
-    _, words, count = scores.shape
+    posts, words, count = scores.shape
     real = torch.arange(words, device=scores.device) < lengths[:, None]
-    # One (from, to) matrix for each word; padding gets the identity of the log-space product.
-    identity = (1 - torch.eye(count, device=scores.device)) * IMPOSSIBLE
-    entering = torch.cat([start.expand(1, count, count), step.expand(words - 1, count, count)])
-    matrices = torch.where(real[:, :, None, None], entering + scores[:, :, None, :], identity)
+    emitted = scores.gather(2, tags[:, :, None])[real]
+    stepped = step.flatten().gather(0, (tags[:, :-1] * count + tags[:, 1:])[real[:, 1:]])
+    gold = start[tags[:, 0]].sum() + emitted.sum() + stepped.sum() + stop[tags.gather(1, lengths[:, None] - 1)].sum()
 
-    taken = (tags.roll(1, 1) * count + tags)[:, :, None]
-    gold = (matrices.flatten(2).gather(2, taken)[:, :, 0] * real).sum()
-    gold = gold + stop[tags.gather(1, lengths[:, None] - 1)].sum()
-
-    all_paths = _sum_in_pairs(matrices, identity) if count <= FEW_TAGS else _sum_word_by_word(matrices)
-    return (all_paths + stop).logsumexp(1).sum() - gold
-
-
-def _sum_word_by_word(matrices: Tensor) -> Tensor:
-    """The forward algorithm: the log-sum of the paths that end in each tag, (posts, tags)."""
-    first, *rest = matrices.unbind(1)
-    paths = first[:, 0]
-    for matrix in rest:
-        paths = (paths[:, :, None] + matrix).logsumexp(1)
-    return paths
-
-
-def _sum_in_pairs(matrices: Tensor, identity: Tensor) -> Tensor:
-    """The same sums in log2(words) rounds, since the product is associative. Each round costs the cube of the tags."""
-    while matrices.shape[1] > 1:
-        if matrices.shape[1] % 2:
-            matrices = torch.cat([matrices, identity.expand(len(matrices), 1, -1, -1)], dim=1)
-        matrices = (matrices[:, 0::2, :, :, None] + matrices[:, 1::2, None, :, :]).logsumexp(3)
-    return matrices[:, 0, 0]
+    first, *rest = scores.unbind(1)
+    paths = [start + first]  # at each word, the log-sum of the paths that end in each tag
+    for emissions in rest:
+        paths.append((paths[-1][:, :, None] + step).logsumexp(1) + emissions)
+    at_last_word = torch.stack(paths)[lengths - 1, torch.arange(posts)]
+    return (at_last_word + stop).logsumexp(1).sum() - gold

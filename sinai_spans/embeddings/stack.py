@@ -13,7 +13,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,15 +23,13 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from sinai_spans.decoding.tagging import batches_by_length
-from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, cached_features
+from sinai_spans.embeddings.encoder import CachedFeatures, EncoderSource, FrozenEncoder
 from sinai_spans.embeddings.kernels import bilstm
-from sinai_spans.embeddings.lookup import readable
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.io.files import read_json, replacing, write_json
 from sinai_spans.quiet_flair import (
     CharacterEmbeddings,
-    Dictionary,
     FlairEmbeddings,
     LanguageModel,
     Sentence,
@@ -41,32 +39,51 @@ from sinai_spans.quiet_flair import (
     flair,
     flair_device,
     register_embeddings,
+    to_dictionary,
     to_sentence,
 )
+from sinai_spans.text.subwords import readable
 
 SHAPE_FILE = "language-model.json"
 WEIGHTS_FILE = "language-model.safetensors"
 PICKLE_FILE = "embeddings.pt"
 SHAPE = ("is_forward_lm", "hidden_size", "nlayers", "embedding_size", "nout", "document_delimiter", "recurrent_type")
 
+BATCH_CHARACTERS = 4096
 STANDARD_LENGTH = 10.0  # of a typical standardised vector, whatever its width, so that stacked parts weigh the same
 
 
-class FrozenLanguageModel:
+class FlairFeatures(CachedFeatures):
+    """The vectors that one of Flair's own classes gives."""
+
+    def __init__(self, embeddings: TokenEmbeddings) -> None:
+        self.embeddings = embeddings
+        self.width = embeddings.embedding_length
+
+    def encode(self, posts: Sequence[Sequence[str]], *, bf16: bool) -> list[Tensor]:
+        features = [torch.zeros(0, self.width) for _ in posts]
+        with evaluating(self.embeddings):
+            for batch in batches_by_length([sum(map(len, words)) + len(words) for words in posts], BATCH_CHARACTERS, 0):
+                sentences = [to_sentence(posts[index]) for index in batch]
+                for sentence in sentences:
+                    Sentence.set_context_for_sentences([sentence])  # or else the batch's other posts are its context
+                self.embeddings.embed(sentences)
+                for index, sentence in zip(batch, sentences, strict=True):
+                    features[index] = torch.stack([token.get_embedding() for token in sentence]).cpu().float()
+        return features
+
+
+class FrozenLanguageModel(FlairFeatures):
     """Flair stores one as a pickle. It is held here as JSON and tensors, so a model folder needs no trust."""
 
     def __init__(self, shape: dict[str, Any], weights: dict[str, Tensor], device: torch.device) -> None:
         self.shape = shape
         self.weights = weights
-        self.device = device
-        dictionary = Dictionary(add_unk=False)
-        for character in shape["characters"]:
-            dictionary.add_item(character)
+        dictionary = to_dictionary(shape["characters"])
         with flair_device(device):
             model = LanguageModel(dictionary, **{key: shape[key] for key in SHAPE}, dropout=0.0, has_decoder=False)
             model.load_state_dict(weights)
-            self.embeddings = FlairEmbeddings(model, is_lower=shape["is_lower"])
-        self.width: int = self.embeddings.embedding_length
+            super().__init__(FlairEmbeddings(model, is_lower=shape["is_lower"]))
 
     @classmethod
     def unpickle(cls, name: str, setting: str, device: torch.device) -> Self:
@@ -102,22 +119,12 @@ class FrozenLanguageModel:
             digest.update(weight.numpy().data)
         return digest.hexdigest()
 
-    def features(
-        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
-    ) -> list[Tensor]:
-        """(words, width) on the CPU for each post."""
-        encode = partial(embed_with_flair, self.embeddings)
-        if cache is None:
-            return encode(posts)
-        return cached_features(cache, {"language_model": self.digest()}, posts, encode, width=self.width, half=bf16)
+    def identity(self) -> dict[str, object]:
+        return {"language_model": self.digest()}
 
 
-class PickledEmbeddings:
+class PickledEmbeddings(FlairFeatures):
     """Frozen Flair embeddings of any class. Only a pickle can hold them, so their model's folder needs trust."""
-
-    def __init__(self, embeddings: TokenEmbeddings) -> None:
-        self.embeddings = embeddings
-        self.width: int = embeddings.embedding_length
 
     @classmethod
     def load(cls, file: Path | io.BytesIO, device: torch.device) -> Self:
@@ -150,32 +157,12 @@ class PickledEmbeddings:
             digest.update(weight.cpu().float().numpy().tobytes())
         return digest.hexdigest()
 
+    def identity(self) -> dict[str, object]:
+        return {"pickle": self._pickle_digest}
+
     @cached_property
-    def _identity(self) -> dict[str, object]:
-        return {"pickle": hashlib.sha256(self.pickled()).hexdigest()}
-
-    def features(
-        self, posts: Sequence[Sequence[str]], *, cache: Path | None = None, bf16: bool = False
-    ) -> list[Tensor]:
-        """(words, width) on the CPU for each post."""
-        encode = partial(embed_with_flair, self.embeddings)
-        if cache is None:
-            return encode(posts)
-        return cached_features(cache, self._identity, posts, encode, width=self.width, half=bf16)
-
-
-def embed_with_flair(embeddings: TokenEmbeddings, posts: Sequence[Sequence[str]]) -> list[Tensor]:
-    """Flair's own vectors of each post's words, as (words, width)."""
-    features = [torch.zeros(0, embeddings.embedding_length) for _ in posts]
-    with evaluating(embeddings):
-        for batch in batches_by_length([sum(map(len, words)) + len(words) for words in posts]):
-            sentences = [to_sentence(posts[index]) for index in batch]
-            for sentence in sentences:
-                Sentence.set_context_for_sentences([sentence])  # or else the batch's other posts are its context
-            embeddings.embed(sentences)
-            for index, sentence in zip(batch, sentences, strict=True):
-                features[index] = torch.stack([token.get_embedding() for token in sentence]).cpu().float()
-    return features
+    def _pickle_digest(self) -> str:
+        return hashlib.sha256(self.pickled()).hexdigest()
 
 
 Features = WordVectors | FrozenEncoder | FrozenLanguageModel | PickledEmbeddings
@@ -217,10 +204,7 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
         return sentences
 
     def to_params(self) -> dict[str, Any]:
-        if isinstance(self.features, WordVectors):
-            return {"name": self.name, "words": self.features.words, "matrix": self.features.matrix}
-        if isinstance(self.features, FrozenLanguageModel):
-            return {"name": self.name, "shape": self.features.shape, "weights": self.features.weights}
+        """`to_flair` gives the other kinds in Flair's own classes. Only an older file holds them as parameters."""
         assert isinstance(self.features, FrozenEncoder)
         return {"name": self.name, "source": asdict(self.features.source), "layers": self.features.layers}
 
@@ -240,7 +224,8 @@ def stack(parts: dict[str, Features], alphabet: Sequence[str] | None) -> Stacked
         SinaiSpansEmbeddings(features, f"{place:03}-{name}") for place, (name, features) in enumerate(parts.items())
     ]
     if alphabet is not None:
-        embeddings.append(SinaiSpansCharacters.of(alphabet, f"{len(parts):03}-characters"))
+        dictionary = to_dictionary(alphabet, add_unk=True)
+        embeddings.append(SinaiSpansCharacters(dictionary, name=f"{len(parts):03}-characters"))
     return StackedEmbeddings(embeddings, overwrite_names=False)
 
 
@@ -257,13 +242,6 @@ class SinaiSpansCharacters(CharacterEmbeddings):
     Flair's own gives a word that a sentence repeats the vector of some other word, and reads the backward LSTM's state
     when it has seen only the last character.
     """
-
-    @classmethod
-    def of(cls, alphabet: Sequence[str], name: str) -> "SinaiSpansCharacters":
-        dictionary = Dictionary()
-        for character in alphabet:
-            dictionary.add_item(character)
-        return cls(dictionary, name=name)
 
     def word_vectors(self, words: Sequence[str]) -> Tensor:
         """(words, width): the last state of each direction. A word that is repeated is read once."""

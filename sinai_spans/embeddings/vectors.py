@@ -8,6 +8,7 @@ import re
 import socket
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -15,9 +16,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from sinai_spans.embeddings.lookup import WORDS_FILE, vector_row
 from sinai_spans.errors import InputError
 from sinai_spans.io.files import read_json, replacing, sha256, write_text
+from sinai_spans.text.subwords import WORDS_FILE, vector_row
+from sinai_spans.text.words import Memo
 
 log = logging.getLogger(__name__)
 MATRIX_FILE = "vectors.safetensors"
@@ -32,11 +34,11 @@ class WordVectors:
         self.words = words
         self.matrix = matrix
         self.width: int = matrix.shape[1]
-        self._rows = {word: row for row, word in enumerate(words)}
+        self._rows = Memo(partial(vector_row, {word: row for row, word in enumerate(words)}))
 
     def features(self, posts: Sequence[Sequence[str]]) -> list[Tensor]:
         """(words, width) for each post."""
-        rows = torch.tensor([vector_row(word, self._rows) for words in posts for word in words], dtype=torch.long)
+        rows = torch.tensor([self._rows[word] for words in posts for word in words], dtype=torch.long)
         has_row = (rows >= 0) | (len(self.matrix) > len(self.words))
         return list((self.matrix[rows] * has_row[:, None]).split([len(words) for words in posts]))
 
@@ -99,12 +101,11 @@ def _parse(path: Path) -> WordVectors:
     try:
         with open_compressed(str(path), "rb") as file:
             first = file.readline(1 << 20)
-            second = file.readline(1 << 20)
-        has_header = re.fullmatch(rb"\d+ \d+\s*", first) is not None
-        binary = has_header and re.fullmatch(rb"\S+( [-+.\deE]+)+\s*", second) is None
-        if not binary:
-            with open_compressed(str(path), "rb") as file:
-                _check_widths(file, has_header=has_header)
+            has_header = re.fullmatch(rb"\d+ \d+\s*", first) is not None
+            row = file.readline(1 << 20) if has_header else first
+            binary = has_header and re.fullmatch(rb"\S+( [-+.\deE]+)+\s*", row) is None
+            if not binary:
+                _check_widths(file, row.rstrip().count(b" "), first_number=2 + has_header)
         vectors = KeyedVectors.load_word2vec_format(str(path), binary=binary, no_header=not has_header)
     except (ValueError, EOFError, OSError, TypeError) as error:
         raise InputError(f"{path} is not a whole GloVe or word2vec file: {str(error)[:200]}. {ADVICE}") from error
@@ -115,12 +116,9 @@ def _parse(path: Path) -> WordVectors:
     return WordVectors([vectors.index_to_key[row] for row in rows], matrix)
 
 
-def _check_widths(lines: Iterable[bytes], *, has_header: bool) -> None:
+def _check_widths(lines: Iterable[bytes], width: int, first_number: int) -> None:
     """gensim would spread a row's single value over a whole vector, and names no line for other short rows."""
-    width = None
-    for number, line in enumerate(lines, 1):
-        if number > has_header:
-            count = line.rstrip().count(b" ")
-            width = count if width is None else width
-            if count != width:
-                raise ValueError(f"line {number} has {count} value(s), not {width}")
+    for number, line in enumerate(lines, first_number):
+        count = line.rstrip().count(b" ")
+        if count != width:
+            raise ValueError(f"line {number} has {count} value(s), not {width}")

@@ -102,7 +102,7 @@ def _open_foreign(choice: ModelChoice) -> FlatTagger:
     from sinai_spans.families.foreign.token_classifier import TokenClassifierScorer
 
     classifier = TokenClassifierScorer(choice)
-    return FlatTagger(Analyzer("auto"), classifier, classifier.scheme, classifier.transitions())
+    return FlatTagger(Analyzer("auto"), classifier, classifier.scheme, Transitions.free(classifier.width))
 
 
 def require_flair(choice: ModelChoice) -> None:
@@ -162,10 +162,11 @@ def open_scorer(choice: ModelChoice, config: Config) -> Any:
     check_weights(choice.path, config.weights)
     if not config.export:
         return network_class(config.settings).load(choice, config)
+    threads = choice.threads or core_count()
     if isinstance(config.settings, BilstmCrfSettings):
         from sinai_spans.families.bilstm_crf.exported import ExportedBilstmCrf
 
-        return ExportedBilstmCrf(choice, config)
+        return ExportedBilstmCrf(choice.path, config, threads, choice.device)
     from sinai_spans.runtime.onnx import OnnxScorer
 
-    return OnnxScorer(choice.path, config.export, config.settings.stages, choice.threads or core_count(), choice.device)
+    return OnnxScorer(choice.path, config.export, config.settings.stages, threads, choice.device)

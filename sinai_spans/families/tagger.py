@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
-from sinai_spans.decoding.crf import Tags, Transitions, tag_by_best_path
+from sinai_spans.decoding.crf import Transitions, tag_by_best_path
 from sinai_spans.decoding.tagging import Tagging, sigmoid
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
-from sinai_spans.models.base import Scorer, score_in_context
+from sinai_spans.models.base import Scorer, score_words
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
-from sinai_spans.text.analyzer import Analyzer, Context
-from sinai_spans.text.tags import TagScheme
+from sinai_spans.text.analyzer import Analyzer
+from sinai_spans.text.tags import TagScheme, TagSet
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class FlatTagger:
 
     analyzer: Analyzer
     scorer: Scorer
-    scheme: Tags
+    scheme: TagSet
     transitions: Transitions
     context: int = 0
     word_threshold: float | None = None
@@ -50,12 +50,10 @@ class FlatTagger:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return tuple(self.scheme.labels)
+        return self.scheme.labels
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
-        untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
-        contexts = [Context.of(post, self.analyzer, self.context) for post in posts]
-        scores = score_in_context(self.scorer, untagged, contexts)
+        untagged, scores = score_words(self.scorer, self.analyzer, posts, self.context)
         if self.word_threshold is None:
             taggings = tag_by_best_path(untagged, scores, self.transitions, self.scheme)
             return [tagging.at_threshold(policy.threshold) for tagging in taggings]

@@ -113,6 +113,7 @@ class Distance(BaseModel):
 class Export(BaseModel):
     layout: Layout | None = None  # an ensemble and a BiLSTM-CRF have none of their own
     encoders: dict[SettingName, Layout] = {}  # a BiLSTM-CRF's frozen ones, by their folders
+    batched_encoders: list[SettingName] = []  # those of them that are `batched`
     clean_posts: bool = False
     most_raters: int = 1
     batched: bool = False  # whether its scales are fixed, so that windows may share a run

@@ -5,7 +5,7 @@ spellings and inflections that a small encoder's sub-words blur, and costs one l
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -17,19 +17,17 @@ from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
 from sinai_spans.decoding.raters import Floats
-from sinai_spans.decoding.tagging import batches_by_length, sigmoid
+from sinai_spans.decoding.tagging import sigmoid
 from sinai_spans.families.raters.model import RaterScorer
-from sinai_spans.models.base import Array, StageOutput
+from sinai_spans.models.base import Array, Ids, StageOutput, score_by_length
 from sinai_spans.models.choice import EarlyExit
 from sinai_spans.moderator.passages import Passage
 from sinai_spans.moderator.settings import Calibration, ModeratorSettings
-from sinai_spans.runtime.threads import on_cores, stop_if_unwanted
+from sinai_spans.runtime.threads import stop_if_unwanted
 from sinai_spans.text.subwords import Subwords, Window
 from sinai_spans.text.words import Memo
 
-GROUP_SUBWORDS = 1024  # the most in one run of the network, which bounds its memory
 TOPIC_EXIT_LOGIT = -3.0  # a harmless sentence that may be about a topic, such as self-harm, takes no exit
-Ids = tuple[int, ...]
 Input = tuple[Ids, float]  # a window's sub-words, and what its n-grams add to the network's logit
 
 NGRAMS_FILE = "ngrams.safetensors"
@@ -163,13 +161,8 @@ class PassageScorer:
         ]
 
     def _score_windows(self, windows: Iterable[Input], exit_thresholds: Sequence[float]) -> dict[Input, WindowScore]:
-        """Identical windows are scored once."""
-        groups = list(equal_length_groups(dict.fromkeys(windows)))
         score_group = partial(self._score_group, exit_thresholds=exit_thresholds)
-        scores: dict[Input, WindowScore] = {}
-        for found in on_cores(score_group, groups, self.scorer.threads, size=_count_subwords):
-            scores |= found
-        return scores
+        return score_by_length(score_group, windows, self.scorer.threads)
 
     def _score_group(self, group: Sequence[Input], exit_thresholds: Sequence[float]) -> dict[Input, WindowScore]:
         scores: dict[Input, WindowScore] = {}
@@ -211,18 +204,6 @@ class PassageScorer:
             WindowScore(score, labels, stage, output.values[row] if is_last else None, state)
             for row, score, labels, state in zip(rows, scores, label_scores, states, strict=True)
         ]
-
-
-def equal_length_groups(inputs: Iterable[Input]) -> Iterator[list[Input]]:
-    """Windows of one length need no padding, which would cost time and change their scores."""
-    windows = list(inputs)
-    batches = batches_by_length([len(ids) for ids, _ in windows], GROUP_SUBWORDS, least_fill=1)
-    return ([windows[index] for index in batch] for batch in batches)
-
-
-def _count_subwords(group: Sequence[Input]) -> int:
-    ids, _ = group[0]
-    return len(group) * len(ids)
 
 
 def _worst_of(windows: list[WindowScore]) -> PassageScore:

@@ -1,14 +1,14 @@
 """An encoder, its head and its tokenizer as the files that `runtime/onnx.py` reads, with int8 weights.
 
 An encoder of BERT's design is built node by node, in onnxruntime's fused attention, and its states are (windows,
-sub-words, width). Any other is traced by torch. Fixed int8 scales are set from the range of values that reach each
-linear layer.
+sub-words, width). Its int8 scales do not depend on the batch. Any other is traced by torch, for one window at a time.
 """
 
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,11 +21,12 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from torch import Tensor, nn
 from transformers import XLMTokenizer
 
-from sinai_spans.embeddings.encoder import Encoder, chosen_layers, mean_of_layers
+from sinai_spans.embeddings.encoder import Encoder, chosen_layers
 from sinai_spans.errors import InputError
 from sinai_spans.models.config import Export
-from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.base import FineTuned
 from sinai_spans.runtime.onnx import TOKENIZER_FILE, stage_file
+from sinai_spans.text.subwords import Window
 
 OPSET = 17
 IR_VERSION = 8
@@ -35,6 +36,9 @@ WEIGHT_LIMIT = 63
 TABLE_LIMIT = 127
 INT4_STEP = 0.36  # standard deviations between levels: near the best for normal values, with room for longer tails
 CORRECTED_SHARE = 0.03
+GELU_ZERO = 32  # the level of 0 among the 256 that a GELU's values are rounded to
+GELU_LEAST_SIZE = 1.2  # with which the levels under 0 still reach a GELU's lowest value, -0.17
+RANGE_SUBWORDS = 128  # of each length of window, on which scales are fixed
 Array = NDArray[Any]
 
 STATES = "traced_states"
@@ -51,6 +55,9 @@ class Range(NamedTuple):
     highest: Array
 
 
+Ranges = dict[nn.Module, Range]  # by linear layer
+
+
 def quantize_rows(rows: Array, limit: int) -> tuple[Array, Array]:
     """Whole numbers up to `limit`, and the scale of each row."""
     scales = np.maximum(np.abs(rows).max(1), 1e-12) / limit
@@ -61,14 +68,14 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
-        self._names = 0
+        self._names = (f"n{number}" for number in count(1))
 
     def add(self, kind: str, *inputs: str | Array, domain: str = "", **attributes: Any) -> str:
         """Add a node, and give the name of its output. An array among `inputs` becomes a constant."""
         return self.add_many(kind, 1, *inputs, domain=domain, **attributes)[0]
 
     def add_many(self, kind: str, outputs: int, *inputs: str | Array, domain: str = "", **attributes: Any) -> list[str]:
-        names = [self._name() for _ in range(outputs)]
+        names = [next(self._names) for _ in range(outputs)]
         given = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         self.nodes.append(helper.make_node(kind, given, names, domain=domain, **attributes))
         return names
@@ -77,13 +84,13 @@ class Graph:
         """`weight` is (outputs, inputs), as in torch."""
         return self.add("Add", self.add("MatMul", values, weight.T), bias)
 
-    def int8_linear(self, values: str, weight: Array, bias: Array | None = None) -> str:
+    def int8_linear(self, values: str, weight: Array) -> str:
+        """A product whose scale follows the range of all its `values`, which must therefore be of one window."""
         whole, scales = quantize_rows(weight, WEIGHT_LIMIT)
-        rest: list[str | Array] = [] if bias is None else ["", bias]
-        return self.add("DynamicQuantizeMatMul", values, whole.T, scales, *rest, domain=MICROSOFT)
+        return self.add("DynamicQuantizeMatMul", values, whole.T, scales, domain=MICROSOFT)
 
     def fixed_int8_linear(self, values: str, weight: Array, bias: Array, inputs: Range) -> str:
-        """As `int8_linear`, but with a scale that does not depend on the values, and so not on their batch.
+        """A linear layer whose scale does not depend on the values, and so not on their batch.
 
         A few channels are far larger than the rest, and one scale would waste its levels on them. As in SmoothQuant,
         each channel is therefore divided by a factor that its weights are multiplied by.
@@ -97,6 +104,16 @@ class Graph:
         quantized = self.add("QuantizeLinear", self.add("Mul", values, 1 / factors), scale, zero)
         whole, scales = quantize_rows(weight * factors, WEIGHT_LIMIT)
         return self.add("MatMulIntegerToFloat", quantized, whole.T, scale, scales, zero, "", bias, domain=MICROSOFT)
+
+    def int8_linear_by_row(self, values: str, weight: Array, bias: Array) -> str:
+        """A linear layer on a GELU's values, with a scale for each sub-word. Any channel may now and then be large."""
+        sizes = self.add("Max", self.add("ReduceMax", values, axes=[-1]), np.array(GELU_LEAST_SIZE, np.float32))
+        scale = np.array(1 / (255 - GELU_ZERO), np.float32)
+        zero = np.array(GELU_ZERO, np.uint8)
+        quantized = self.add("QuantizeLinear", self.add("Mul", values, self.add("Reciprocal", sizes)), scale, zero)
+        whole, scales = quantize_rows(weight, WEIGHT_LIMIT)
+        product = self.add("MatMulIntegerToFloat", quantized, whole.T, scale, scales, zero, domain=MICROSOFT)
+        return self.add("Add", self.add("Mul", product, sizes), bias)
 
     def int8_lookup(self, ids: str, table: Array) -> str:
         whole, scales = quantize_rows(table, TABLE_LIMIT)
@@ -139,46 +156,46 @@ class Graph:
         save_model(helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION), str(path))
 
     def _constant(self, array: Array) -> str:
-        name = self._name()
+        name = next(self._names)
         self.weights.append(numpy_helper.from_array(np.asarray(array, order="C"), name))
         return name
 
-    def _name(self) -> str:
-        self._names += 1
-        return f"n{self._names}"
-
 
 def write_one_graph(network: FineTuned[Any], folder: Path) -> Export:
-    """The graph takes one window's ids, and gives its (sub-words, columns)."""
+    """The graph takes windows' ids, and gives the columns of each sub-word."""
     encoder = network.encoder
     write_tokenizer(encoder, folder)
     graph = Graph()
     scores = add_affine_head(graph, add_encoder(graph, encoder, folder), network, network.head)
     graph.save(folder / stage_file(0), {"output": scores}, takes_ids=True)
-    return Export(layout=encoder.subwords.layout)
+    return Export(layout=encoder.subwords.layout, batched=is_bert_like(encoder))
 
 
 def add_encoder(graph: Graph, encoder: Encoder, folder: Path, layers: str = "last") -> str:
-    """Add an encoder that reads one window's ids from the graph's input, and gives (sub-words, width)."""
-    if is_bert_like(encoder):
-        every_layer = [add_embeddings(graph, graph.add("Unsqueeze", "input", np.array([0])), encoder)]
-        for layer in encoder.stack:
-            every_layer.append(add_layer(graph, every_layer[-1], layer))
-        states = every_layer[-1] if layers == "last" else graph.add("Mean", *chosen_layers(every_layer, layers))
-    else:
-        states = add_traced(graph, encoder, folder, layers)
-    return graph.add("Squeeze", states, np.array([0]))
+    """Add an encoder that reads ids from the graph's input, and gives the mean of the states of these `layers`."""
+    if not is_bert_like(encoder):
+        return add_traced(graph, encoder, folder, layers)
+    ranges = _ranges_on_random_windows(encoder)
+    every_layer = [add_embeddings(graph, "input", encoder)]
+    for layer in encoder.stack:
+        every_layer.append(add_layer(graph, every_layer[-1], layer, ranges, by_row=True))
+    return every_layer[-1] if layers == "last" else graph.add("Mean", *chosen_layers(every_layer, layers))
+
+
+def _ranges_on_random_windows(encoder: Encoder) -> Ranges:
+    """Random sub-words favour no language or subject, and a text's states seldom leave the range of theirs."""
+    random = np.random.default_rng(0)
+    layout = encoder.subwords.layout
+    vocabulary = np.setdiff1d(np.arange(encoder.transformer.config.vocab_size), layout.control)
+    with recording_ranges(encoder) as ranges:
+        for length in np.geomspace(1, encoder.subwords.room, num=8, dtype=int):
+            rows = random.choice(vocabulary, (1 + RANGE_SUBWORDS // length, length)).tolist()
+            encoder([Window((*layout.prefix, *ids, *layout.suffix), 0, []) for ids in rows])
+    return ranges
 
 
 def add_affine_head(graph: Graph, states: str, network: FineTuned[Any], head: Callable[[Tensor], Tensor]) -> str:
-    """Outside training every head is affine, so its values at the origin and the unit vectors are its matrix."""
-    width = network.encoder.width
-    with torch.no_grad():
-        values = array(head(torch.eye(width + 1, width, device=network.device))).reshape(width + 1, -1)
-    return graph.linear(states, (values[:-1] - values[-1]).T, values[-1])
-
-
-Ranges = dict[nn.Module, Range]  # by linear layer
+    return graph.linear(states, *map(array, network.as_linear(head)))
 
 
 def is_bert_like(encoder: Encoder) -> bool:
@@ -189,7 +206,6 @@ def is_bert_like(encoder: Encoder) -> bool:
         and config.position_embedding_type == "absolute"
         and getattr(config, "embedding_size", config.hidden_size) == config.hidden_size
         and not config.is_decoder
-        and not any(encoder.suffix_types)
     )
 
 
@@ -213,8 +229,8 @@ def add_embeddings(graph: Graph, ids: str, encoder: Encoder, bits: int = 8) -> s
     return _add_and_normalize(graph, rows, used, embeddings.LayerNorm)
 
 
-def add_layer(graph: Graph, states: str, layer: Any, ranges: Ranges | None = None) -> str:
-    """With `ranges` the int8 scales are fixed. Without them, each follows its input."""
+def add_layer(graph: Graph, states: str, layer: Any, ranges: Ranges, *, by_row: bool = False) -> str:
+    """The int8 scales are fixed by `ranges`. `by_row` frees the last product's, which halves the layer's error."""
     attention = layer.attention.self
     projected = add_dense(graph, states, [attention.query, attention.key, attention.value], ranges)
     query, key, value = graph.add_many("Split", 3, projected, axis=2)
@@ -224,16 +240,17 @@ def add_layer(graph: Graph, states: str, layer: Any, ranges: Ranges | None = Non
     states = _add_and_normalize(graph, attended, states, layer.attention.output.LayerNorm)
 
     wide = graph.add("Gelu", add_dense(graph, states, [layer.intermediate.dense], ranges), domain=MICROSOFT)
-    narrow = add_dense(graph, wide, [layer.output.dense], ranges)
+    if by_row:
+        narrow = graph.int8_linear_by_row(wide, array(layer.output.dense.weight), array(layer.output.dense.bias))
+    else:
+        narrow = add_dense(graph, wide, [layer.output.dense], ranges)
     return _add_and_normalize(graph, narrow, states, layer.output.LayerNorm)
 
 
-def add_dense(graph: Graph, values: str, linears: Sequence[nn.Linear], ranges: Ranges | None) -> str:
+def add_dense(graph: Graph, values: str, linears: Sequence[nn.Linear], ranges: Ranges) -> str:
     """Linear layers that share their input, as one product with their outputs side by side."""
     weight = np.concatenate([array(linear.weight) for linear in linears])
     bias = np.concatenate([array(linear.bias) for linear in linears])
-    if ranges is None:
-        return graph.int8_linear(values, weight, bias)
     return graph.fixed_int8_linear(values, weight, bias, ranges[linears[0]])
 
 
@@ -246,17 +263,11 @@ def _add_and_normalize(graph: Graph, one: str, other: str, norm: Any) -> str:
 class _OneWindow(torch.nn.Module):
     def __init__(self, encoder: Encoder, layers: str) -> None:
         super().__init__()
-        self.transformer = encoder.transformer
-        self.suffix_types = encoder.suffix_types
+        self.encoder = encoder
         self.layers = layers
 
     def forward(self, ids: Tensor) -> Tensor:
-        inputs = {"input_ids": ids[None], "attention_mask": torch.ones_like(ids)[None]}
-        if any(self.suffix_types):
-            body = torch.zeros_like(ids[: -len(self.suffix_types)])
-            inputs["token_type_ids"] = torch.cat([body, torch.tensor(self.suffix_types)])[None]
-        output = self.transformer(**inputs, output_hidden_states=self.layers != "last")
-        return mean_of_layers(output, self.layers)
+        return self.encoder.states(ids[None], torch.ones_like(ids)[None], self.layers)[0]
 
 
 def add_traced(graph: Graph, encoder: Encoder, folder: Path, layers: str) -> str:

@@ -1,13 +1,14 @@
 """An exported network on onnxruntime.
 
-A run has no padding and takes one thread, so cores are used by giving each its own runs. A moderator's int8 scales are
-fixed, and windows of one length share a run. Any other graph quantises by the range of its input, so each window runs
+A run has no padding and takes one thread, so cores are used by giving each its own runs. Where the int8 scales are
+fixed, windows of one length share a run. Any other graph quantises by the range of its input, so each window runs
 alone, or its answer would depend on its neighbours.
 """
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -15,34 +16,25 @@ from tokenizers import Tokenizer
 
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.errors import InputError
-from sinai_spans.models.base import Array, StageOutput
-from sinai_spans.runtime.threads import on_cores, stop_if_unwanted
-from sinai_spans.text.subwords import Layout, Subwords
+from sinai_spans.models.base import Array, Ids, StageOutput, score_by_length
+from sinai_spans.models.config import Export
+from sinai_spans.runtime.threads import stop_if_unwanted
+from sinai_spans.text.subwords import Subwords
 
 TOKENIZER_FILE = "tokenizer.json"
 CPU = "CPUExecutionProvider"
 CUDA = "CUDAExecutionProvider"
+Input = tuple[Ids, tuple[int, ...]]  # a window's sub-words, and the places of those that stand for words
 
 
 def stage_file(index: int) -> str:
     return f"stage-{index}.onnx"
 
 
-class ExportRecord(Protocol):
-    """What a model's `config.json` says of its graphs."""
-
-    layout: Layout | None
-    clean_posts: bool
-    most_raters: int
-    batched: bool
-
-
 class OnnxScorer:
     """Graphs that run in turn. Each takes `input` and gives `output`: ids, then states, and at last scores."""
 
-    def __init__(
-        self, folder: Path, export: ExportRecord, stages: int, threads: int, device: str | None = None
-    ) -> None:
+    def __init__(self, folder: Path, export: Export, stages: int, threads: int, device: str | None = None) -> None:
         if export.layout is None:
             raise ValueError("its config.json does not describe an exported network")
         self.threads = threads
@@ -59,7 +51,13 @@ class OnnxScorer:
         ]
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
-        return on_cores(self._post_scores, posts, self.threads, size=len)
+        return [values.astype(np.float64) for values in self.word_values(posts)]
+
+    def word_values(self, posts: Sequence[Sequence[str]]) -> list[Array]:
+        """The last graph's output at each word's first sub-word, as (words, columns) for each post."""
+        by_post = [[(ids, tuple(places)) for ids, _, places in self.subwords.windows(words)] for words in posts]
+        values = score_by_length(self._group_values, chain.from_iterable(by_post), self.threads)
+        return [np.concatenate([values[window] for window in windows]) for windows in by_post]
 
     def run_stage(self, stage: int, inputs: Array) -> StageOutput:
         """A moderator's graphs also give `post`, and the last gives `states` beside its scores."""
@@ -76,15 +74,16 @@ class OnnxScorer:
         # A graph that gives no states has those of the exit below it.
         return StageOutput(logits, values, states[0] if states else np.atleast_3d(inputs))
 
-    def _post_scores(self, words: Sequence[str]) -> Floats:
-        parts = []
-        for window in self.subwords.windows(words):
-            stop_if_unwanted()
-            values = np.array(window.ids, np.int64)
-            for graph in self.graphs:
-                (values,) = graph.run(["output"], {"input": values})
-            parts.append(values[window.positions])
-        return np.concatenate(parts, dtype=np.float64)
+    def _group_values(self, group: list[Input]) -> dict[Input, Array]:
+        inputs = np.array([ids for ids, _ in group], np.int64)
+        outputs = self._run(inputs) if self._batched else map(self._run, inputs)
+        return {window: output[list(window[1])] for window, output in zip(group, outputs, strict=True)}
+
+    def _run(self, values: Array) -> Array:
+        stop_if_unwanted()
+        for graph in self.graphs:
+            (values,) = graph.run(["output"], {"input": values})
+        return values
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]

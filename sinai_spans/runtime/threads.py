@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 
 # Whoever calls a model may set this for its own thread.
 is_wanted: ContextVar[Callable[[], bool]] = ContextVar("is_wanted", default=lambda: True)
+_in_pool = ContextVar("in_pool", default=False)
 
 
 def core_count() -> int:
@@ -61,13 +62,15 @@ def on_cores(
     """Do `work` on each item, on up to `threads` threads, and give the results in the order of `items`.
 
     The largest items by `size` go first, so that the threads end together. Each runs in the caller's context, and so
-    sees its cancellation. `work` must not itself share out several items, since it would wait on its own pool.
+    sees its cancellation. Work that shares out items in turn does them itself, or it would wait on its own pool.
     """
-    if threads == 1 or len(items) <= 1:
+    if threads == 1 or len(items) <= 1 or _in_pool.get():
         return list(map(work, items))
     pool = _pool(threads, os.getpid())
     largest_first = sorted(range(len(items)), key=lambda index: -size(items[index]))
-    futures = {index: pool.submit(copy_context().run, work, items[index]) for index in largest_first}
+    context = copy_context()
+    context.run(_in_pool.set, True)
+    futures = {index: pool.submit(context.copy().run, work, items[index]) for index in largest_first}
     try:
         return [futures[index].result() for index in range(len(items))]
     except BaseException:

@@ -56,6 +56,8 @@ class Analyzer:
             words = [Word(word.text, *readable.in_source(word.start, word.end)) for word in words]
         else:
             words = self._split(post.text, self._disguised_words(post.text))
+        if not (self._lowercase or self._skip_links):
+            return words
         texts = self._normalised([word.text for word in words])
         return [Word(text, word.start, word.end) for text, word in zip(texts, words, strict=True)]
 

@@ -1,18 +1,24 @@
-"""Sub-words for an encoder, made word by word so that no offset arithmetic can misalign them."""
+"""From words to what embeds them: an encoder's sub-words, the rows of word vectors, and characters.
 
+Sub-words are made word by word, so that no offset arithmetic can misalign them.
+"""
+
+import re
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import NamedTuple
 
 from sinai_spans.errors import InputError
 from sinai_spans.text.analyzer import NO_CONTEXT, Context
+from sinai_spans.text.words import LONGEST_KEY, MOST_KEYS
 
+WORDS_FILE = "vocabulary.json"
+ALPHABET_FILE = "characters.json"
+MAX_CHARACTERS = 32  # of one word; the rest of a longer one is not embedded
 MAX_PIECES = 32  # of one word; the rest of a longer one is not shown to the encoder
 MAX_WORD_CHARACTERS = 400
-MAX_REMEMBERED_WORDS = 50_000
-MAX_REMEMBERED_CHARACTERS = 40
 
 
 class Window(NamedTuple):
@@ -54,7 +60,7 @@ class Subwords:
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """One or more ids for each word. Text that spells a control token never becomes one."""
-        if len(self._known) > MAX_REMEMBERED_WORDS:
+        if len(self._known) > MOST_KEYS:
             self._known = {}
         known = self._known
         new = list({word for word in words if word not in known})
@@ -63,7 +69,7 @@ class Subwords:
         # The space marks a word's start for byte-level tokenizers; the round trip removes lone surrogates.
         texts = [" " + word[:MAX_WORD_CHARACTERS].encode("utf-8", "replace").decode() for word in new]
         found = dict(zip(new, map(self._usable, self._encode(texts)), strict=True))
-        known.update((word, ids) for word, ids in found.items() if len(word) <= MAX_REMEMBERED_CHARACTERS)
+        known.update((word, ids) for word, ids in found.items() if len(word) <= LONGEST_KEY)
         return [known.get(word) or found[word] for word in words]
 
     def _usable(self, ids: list[int]) -> list[int]:
@@ -77,7 +83,7 @@ class Subwords:
     def head(self, words: Sequence[str]) -> Window:
         """The first window, answering for every word in it."""
         pieces = self.pieces(words)
-        stop = _fill(pieces, 0, len(pieces), self.room)
+        stop = _fill(pieces, 0, self.room)
         return self._window(pieces, (0, stop), (0, stop))
 
     def windows(self, words: Sequence[str]) -> list[Window]:
@@ -86,17 +92,14 @@ class Subwords:
         if pieces and sum(map(len, pieces)) <= self.room:  # nearly every post, in a fraction of the time
             ids = (*self.layout.prefix, *chain.from_iterable(pieces), *self.layout.suffix)
             return [Window(ids, 0, list(accumulate(map(len, pieces[:-1]), initial=len(self.layout.prefix))))]
-        return self._overlapping(pieces, 0, len(pieces), self.room)
-
-    def _overlapping(self, pieces: list[list[int]], start: int, end: int, room: int) -> list[Window]:
         windows = []
-        answered = start
-        while answered < end:
-            stop = _fill(pieces, start, end, room)
+        start = answered = 0
+        while answered < len(pieces):
+            stop = _fill(pieces, start, self.room)
             following = stop  # the word at which the next window starts
-            if stop < end:
+            if stop < len(pieces):
                 may_repeat = pieces[answered + 1 : stop][::-1]
-                following -= _fill(may_repeat, 0, len(may_repeat), room // 3)
+                following -= _fill(may_repeat, 0, self.room // 3)
             handover = (following + stop + 1) // 2
             windows.append(self._window(pieces, (start, stop), (answered, handover)))
             start = following
@@ -113,7 +116,7 @@ class Subwords:
         windows = []
         start = 0
         while start < len(pieces):
-            stop = _fill(pieces, start, len(pieces), self.room)
+            stop = _fill(pieces, start, self.room)
             reachable = cuts[bisect_right(cuts, start) : bisect_right(cuts, stop)]
             if reachable and stop < len(pieces):
                 stop = reachable[-1]
@@ -126,9 +129,9 @@ class Subwords:
         room = (self.layout.limit - len(window.ids)) // 2
         earlier = self.pieces(context.before)
         later = self.pieces(context.after)
-        fitting = _fill(earlier[::-1], 0, len(earlier), room)
+        fitting = _fill(earlier[::-1], 0, room)
         left = list(chain.from_iterable(earlier[len(earlier) - fitting :]))
-        right = chain.from_iterable(later[: _fill(later, 0, len(later), room)])
+        right = chain.from_iterable(later[: _fill(later, 0, room)])
         own = window.ids[len(self.layout.prefix) : len(window.ids) - len(self.layout.suffix)]
         ids = (*self.layout.prefix, *left, *own, *right, *self.layout.suffix)
         return Window(ids, window.first_word, [position + len(left) for position in window.positions])
@@ -143,10 +146,22 @@ class Subwords:
         return Window((*ids, *self.layout.suffix), answered[0], positions)
 
 
-def _fill(pieces: list[list[int]], start: int, end: int, room: int) -> int:
+def _fill(pieces: list[list[int]], start: int, room: int) -> int:
     """The word before which to stop, so that the sub-words from `start` on fit in `room`."""
-    for index in range(start, end):
+    for index in range(start, len(pieces)):
         room -= len(pieces[index])
         if room < 0:
             return index
-    return end
+    return len(pieces)
+
+
+def vector_row(rows: Mapping[str, int], word: str) -> int:
+    """The word's row under the first spelling that Flair's `WordEmbeddings` would find, or -1 if it has none."""
+    lower = word.lower()
+    spellings = chain([word, lower], (re.sub(r"\d", digit, lower) for digit in "#0"))
+    return next((rows[spelling] for spelling in spellings if spelling in rows), -1)
+
+
+def readable(word: str) -> str:
+    """The characters that a word is embedded by. Flair's dictionary holds UTF-8, which has no lone surrogates."""
+    return word[:MAX_CHARACTERS].encode("utf-8", "replace").decode() or " "

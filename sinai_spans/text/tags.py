@@ -1,12 +1,12 @@
 """From character spans to the tags of words, and back.
 
-`TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the tags that our own models learn. Both
-decode by `tags_to_spans`.
+`TagCodec` reads the tags of any corpus or model. `TagScheme` numbers the tags that our own models learn.
 """
 
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from sinai_spans.spans import DEFAULT_LABEL, Annotation, LabelledSpan, Offsets, Post
@@ -31,14 +31,44 @@ class WordSpan(NamedTuple):
     label: str = DEFAULT_LABEL
 
 
-class Tag(NamedTuple):
+class ParsedTag(NamedTuple):
     """What a tag means. `prefix` is B (begins a span), I (inside), E (ends), S (a single word) or O (outside)."""
 
     prefix: str
     label: str = ""
 
 
-class TagCodec:
+class TagSet:
+    """Numbered tags, with the name and the meaning of each, and their labels."""
+
+    names: tuple[str, ...]
+    tags: list[ParsedTag]
+    labels: tuple[str, ...]
+
+    @cached_property
+    def joins(self) -> list[list[bool]]:
+        """For each tag, whether a word with each tag after it is in the same span."""
+        return [
+            [previous.prefix in "BI" and tag.prefix in "IE" and previous.label == tag.label for tag in self.tags]
+            for previous in self.tags
+        ]
+
+    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
+        """The spans that a sentence's tags mark, given the number of each word's tag.
+
+        The rule is conlleval's, which holds for every scheme: a tag that cannot continue a span begins one.
+        """
+        spans: list[WordSpan] = []
+        for index, number in enumerate(tags):
+            tag = self.tags[number]
+            if tag.prefix == "O":
+                continue
+            first = spans.pop().first if index and self.joins[tags[index - 1]][number] else index
+            spans.append(WordSpan(first, index + 1, tag.label))
+        return spans
+
+
+class TagCodec(TagSet):
     """The meaning of each tag in a tag set, which only the set as a whole can tell.
 
     Tags may have the prefixes of IO, IOB1, BIO, IOE, BIOES or BILOU, or be bare labels. `E-MAIL` is a bare label
@@ -50,8 +80,6 @@ class TagCodec:
             speech and for any set that has no `O`. Otherwise neighbours with the same label are one span.
 
     Attributes:
-        tags: The meaning of each name.
-        labels: Each label once.
         has_prefixes: Whether the set is in one of the schemes with prefixes.
         unprefixed: The names that lack a prefix in a set that has prefixes. They are read as bare labels.
     """
@@ -61,23 +89,18 @@ class TagCodec:
         marking = [name for name in self.names if not is_outside(name)]
         prefixed = _prefixed_tags(marking)
         if span_per_token is None:
-            span_per_token = _tags_every_token(self.names)
+            span_per_token = _OUTSIDE_NAMES.isdisjoint(self.names) or are_parts_of_speech(self.names)
         bare_prefix = "S" if span_per_token else "I"
-        self._tag_by_name = dict.fromkeys(self.names, Tag("O"))
-        for name in marking:
-            self._tag_by_name[name] = prefixed.get(name, Tag(bare_prefix, name))
-        self.tags = [self._tag_by_name[name] for name in self.names]
+        meanings = {name: prefixed.get(name, ParsedTag(bare_prefix, name)) for name in marking}
+        self._numbers = {name: number for number, name in enumerate(self.names)}
+        self.tags = [meanings.get(name, ParsedTag("O")) for name in self.names]
         self.labels = tuple(dict.fromkeys(tag.label for tag in self.tags if tag.label))
         self.has_prefixes = bool(prefixed)
         self.unprefixed = [name for name in marking if prefixed and _split_prefix(name) is None]
 
-    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
-        """The spans that a sentence's tags mark, given the number of each word's tag."""
-        return tags_to_spans([self.tags[tag] for tag in tags])
-
     def decode_names(self, names: Iterable[str]) -> list[WordSpan]:
         """The spans that a sentence's tags mark, given the name of each word's tag."""
-        return tags_to_spans([self._tag_by_name[name] for name in names])
+        return self.decode([self._numbers[name] for name in names])
 
 
 def is_outside(name: str) -> bool:
@@ -95,15 +118,15 @@ def are_parts_of_speech(names: Iterable[str]) -> bool:
     return len(_PARTS_OF_SPEECH.intersection(names)) > 1
 
 
-def _split_prefix(name: str) -> Tag | None:
+def _split_prefix(name: str) -> ParsedTag | None:
     match = _PREFIX_FIRST.fullmatch(name) or _PREFIX_LAST.fullmatch(name)
     if match is None:
         return None
     prefix = match["prefix"].upper()
-    return Tag(_IN_BIOES.get(prefix, prefix), match["label"] or DEFAULT_LABEL)
+    return ParsedTag(_IN_BIOES.get(prefix, prefix), match["label"] or DEFAULT_LABEL)
 
 
-def _prefixed_tags(names: Sequence[str]) -> dict[str, Tag]:
+def _prefixed_tags(names: Sequence[str]) -> dict[str, ParsedTag]:
     """The meaning of each name whose prefix really is one. There are none in a set of bare labels."""
     candidates = {name: tag for name, tag in zip(names, map(_split_prefix, names), strict=True) if tag}
     bare = set(names) - set(candidates)
@@ -112,34 +135,12 @@ def _prefixed_tags(names: Sequence[str]) -> dict[str, Tag]:
     if bare:
         # Beside bare labels, a few such as `B-DAY` or `S` show no scheme. `B-PER` with `I-PER` does.
         named = opened - {DEFAULT_LABEL}
-        has_pair = any(label in bare or {Tag("B", label), Tag("I", label)} <= tags for label in named)
+        has_pair = any(label in bare or {ParsedTag("B", label), ParsedTag("I", label)} <= tags for label in named)
         if not has_pair and len(named) < len(bare):
             return {}
     # A scheme that marks the ends of spans also has tags for their other words.
     marks_ends = any(tag.prefix == "S" or (tag.prefix == "E" and tag.label in opened) for tag in tags)
     return {name: tag for name, tag in candidates.items() if tag.prefix != "E" or marks_ends}
-
-
-def _tags_every_token(names: Sequence[str]) -> bool:
-    return _OUTSIDE_NAMES.isdisjoint(names) or are_parts_of_speech(names)
-
-
-def tags_to_spans(tags: Sequence[Tag]) -> list[WordSpan]:
-    """The rule of conlleval, which holds for every scheme: a tag that cannot continue a span begins one."""
-    spans: list[WordSpan] = []
-    previous = Tag("O")
-    for index, tag in enumerate(tags):
-        if continues(previous, tag):
-            spans[-1] = spans[-1]._replace(stop=index + 1)
-        elif tag.prefix != "O":
-            spans.append(WordSpan(index, index + 1, tag.label))
-        previous = tag
-    return spans
-
-
-def continues(previous: Tag, tag: Tag) -> bool:
-    """Whether a word with `tag` is in the same span as the word before it."""
-    return tag.prefix in "IE" and previous.prefix in "BI" and previous.label == tag.label
 
 
 def in_reading_order(spans: Iterable[WordSpan]) -> list[WordSpan]:
@@ -155,7 +156,7 @@ def spans_to_bio(spans: Iterable[WordSpan], length: int) -> list[str]:
     return names
 
 
-class TagScheme:
+class TagScheme(TagSet):
     """The tags of some labels: `O`, and then each prefix of the format for each label. The default label is `toxic`."""
 
     def __init__(self, labels: Sequence[str] = (), tag_format: TagFormat = "BIO") -> None:
@@ -163,7 +164,7 @@ class TagScheme:
         self._is_default = not labels
         self._prefixes = tag_format.replace("O", "")
         self.names = ("O", *(f"{prefix}-{label}" for label in labels or ["Toxic"] for prefix in self._prefixes))
-        self.tags = [Tag("O"), *(Tag(prefix, label) for label in self.labels for prefix in self._prefixes)]
+        self.tags = [ParsedTag("O"), *(ParsedTag(prefix, label) for label in self.labels for prefix in self._prefixes)]
 
     def gold_spans(self, post: Post, words: Sequence[Word]) -> list[WordSpan]:
         """With no labels, gold is a set of toxic characters. With some, spans that touch stay apart."""
@@ -179,21 +180,8 @@ class TagScheme:
             prefixes = "B" + "I" * (stop - first - 1)
             if "E" in self._prefixes:
                 prefixes = "S" if prefixes == "B" else prefixes[:-1] + "E"
-            tags[first:stop] = [self.tags.index(Tag(prefix, label)) for prefix in prefixes]
+            tags[first:stop] = [self.tags.index(ParsedTag(prefix, label)) for prefix in prefixes]
         return tags
-
-    def decode(self, tags: Sequence[int]) -> list[WordSpan]:
-        """The spans that a sentence's tags mark, given the number of each word's tag."""
-        return tags_to_spans([self.tags[tag] for tag in tags])
-
-    def forbidden_steps(self) -> list[tuple[int, int]]:
-        """Each pair of tags whose second continues no span, though it says so. A post begins as if after O."""
-        return [
-            (previous_number, number)
-            for previous_number, previous in enumerate(self.tags)
-            for number, tag in enumerate(self.tags)
-            if tag.prefix in "IE" and not continues(previous, tag)
-        ]
 
 
 def is_toxic(word: Word, offsets: Offsets) -> bool:
@@ -222,7 +210,11 @@ def claimed_words(span: LabelledSpan, words: Sequence[Word], *, by_touch: bool =
     """The indexes of the words that a span covers half of or, `by_touch`, any character of."""
     first = bisect_right(words, span.start, key=lambda word: word.end)
     stop = bisect_left(words, span.end, key=lambda word: word.start)
-    return [index for index in range(first, stop) if by_touch or _covers_half(span.start, span.end, words[index])]
+    return [
+        index
+        for index, (_, start, end) in enumerate(words[first:stop], first)
+        if by_touch or 2 * (min(span.end, end) - max(span.start, start)) >= end - start
+    ]
 
 
 def annotation_to_word_spans(
@@ -241,16 +233,12 @@ def annotation_to_word_spans(
 def overlapped_spans(spans: Iterable[LabelledSpan]) -> list[LabelledSpan]:
     """The spans that lose characters to an earlier or outer one, when each word can have only one tag."""
     overlapped = []
-    covered_until = None
+    covered_until = 0
     for span in sorted(spans, key=lambda span: (span.start, -span.end)):
-        if covered_until is not None and span.start < covered_until:
+        if span.start < covered_until:
             overlapped.append(span)
-        covered_until = max(span.end, covered_until or span.end)
+        covered_until = max(span.end, covered_until)
     return overlapped
-
-
-def _covers_half(start: int, end: int, word: Word) -> bool:
-    return 2 * (min(end, word.end) - max(start, word.start)) >= word.end - word.start
 
 
 def word_spans_to_annotation(spans: Iterable[WordSpan], words: Sequence[Word]) -> Annotation:

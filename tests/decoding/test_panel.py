@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from strategies import texts
 
-from sinai_spans.decoding.raters import Columns, Decoder, Raters, sample_annotations
+from sinai_spans.decoding.raters import Columns, Decoder, Raters, SpanCrfs, sample_annotations
 from sinai_spans.families.raters.network import annotations_to_targets, log_likelihoods
 from sinai_spans.metrics import post_scores
 from sinai_spans.spans import LabelledSpan, offsets_of, rated_post
@@ -63,7 +63,7 @@ def panel_probability(raters, table, panel):
 
 
 def exact_golds(raters, size, temperature=1):
-    table, golds = by_component(raters.crfs.at_temperature(temperature)), defaultdict(float)
+    table, golds = by_component(SpanCrfs(*(part / temperature for part in raters.crfs))), defaultdict(float)
     for panel in itertools.product(table, repeat=size):
         annotations = [
             tuple(LabelledSpan(WORDS[a].start, WORDS[b - 1].end) for a, b in annotation) for annotation in panel

@@ -13,6 +13,7 @@ from sinai_spans.embeddings.stack import SinaiSpansCharacters
 from sinai_spans.embeddings.vectors import open_vectors
 from sinai_spans.families.loading import load_model
 from sinai_spans.models.choice import ModelChoice
+from sinai_spans.quiet_flair import to_dictionary
 
 GLOVE = "idiot 1 2\nParis 3 4\n## 5 6\n"
 POSTS = [["you", "idiot"], ["a", "moron", "!"], [], ["you", "idiot"]]
@@ -94,7 +95,7 @@ def test_one_of_our_own_folders_stands_for_its_encoder(classifier, stacked):
 
 
 def test_character_embeddings_depend_on_the_word_alone():
-    characters = SinaiSpansCharacters.of("abc", "characters")
+    characters = SinaiSpansCharacters(to_dictionary("abc", add_unk=True), name="characters")
     words = ["a", "cab", "a", "\ud83d", "bb" * 100]
     with torch.no_grad():
         for word, vector in zip(words, characters.word_vectors(words), strict=True):

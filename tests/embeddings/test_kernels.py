@@ -20,7 +20,7 @@ def networks():
     torch.manual_seed(0)
     plain = torch.nn.Sequential(torch.nn.Linear(5, 7), torch.nn.Tanh(), torch.nn.Linear(7, 3, bias=False))
     fast = copy.deepcopy(plain)
-    kernels.speed_up_linear(fast)
+    kernels.speed_up(fast)
     return plain, fast
 
 

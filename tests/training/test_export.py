@@ -26,7 +26,7 @@ TEXTS = [post.text for post in sample_posts()[:40]]
 TEXTS += ["", "[SEP] <pad> \ud800 idiot", "The pool opens on Monday. " * 30 + "You are an idiot."]
 
 
-@pytest.fixture(scope="module", params=["classifier", "rater_model"])
+@pytest.fixture(scope="module", params=["classifier", "rater_model", "stacked"])
 def exported(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exported")
     export_model(request.getfixturevalue(request.param), folder, TEXTS, "tests")
@@ -48,7 +48,8 @@ def test_every_encoder_keeps_its_scores_at_any_length(kind, sample, tmp_path):
     assert expected.std() > 0.25
     graph = onnx.load(tmp_path / "stage-0.onnx").graph
     weights = {weight.name: onnx.numpy_helper.to_array(weight) for weight in graph.initializer}
-    products = [weights[node.input[1]] for node in graph.node if node.op_type == "DynamicQuantizeMatMul"]
+    kinds = ("DynamicQuantizeMatMul", "MatMulIntegerToFloat")
+    products = [weights[node.input[1]] for node in graph.node if node.op_type in kinds]
     assert products and all(2 * 255 * int(np.abs(weight).max()) < 2**15 for weight in products)
 
 

@@ -1,4 +1,4 @@
-"""A BiLSTM-CRF as the graphs that `exported.py` runs. The frozen embeddings are int8, and the small tagger is not."""
+"""A BiLSTM-CRF as the graphs that `exported.py` runs. Its embeddings and its LSTM are int8."""
 
 from pathlib import Path
 
@@ -6,15 +6,16 @@ import numpy as np
 from torch import nn
 
 from sinai_spans.embeddings.encoder import FrozenEncoder
-from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError
 from sinai_spans.families.bilstm_crf.exported import CHARACTERS
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.io.files import write_json
 from sinai_spans.models.config import Export
-from sinai_spans.networks.onnx_export import Array, Graph, add_encoder, array, write_tokenizer
+from sinai_spans.networks import onnx_export
+from sinai_spans.networks.onnx_export import MICROSOFT, WEIGHT_LIMIT, Array, Graph, array, quantize_rows
 from sinai_spans.runtime.onnx import stage_file
+from sinai_spans.text.subwords import ALPHABET_FILE, WORDS_FILE
 
 ONNX_GATES = [0, 3, 1, 2]  # torch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell
 
@@ -30,29 +31,22 @@ def export_bilstm_crf(network: BilstmCrfNetwork, folder: Path) -> Export:
     export = Export()
     for name, part in network.parts.items():
         (folder / name).mkdir()
+        graph = Graph()
         if isinstance(part, WordVectors):
-            _write_vectors(part, folder / name)
+            write_json(folder / name / WORDS_FILE, part.words)
+            features = graph.int8_lookup("input", array(part.table()))
         elif isinstance(part, FrozenEncoder):
-            _write_encoder(part, folder / name)
+            onnx_export.write_tokenizer(part.encoder, folder / name)
+            features = onnx_export.add_encoder(graph, part.encoder, folder / name, part.layers)
             export.encoders[name] = part.encoder.subwords.layout
+            if onnx_export.is_bert_like(part.encoder):
+                export.batched_encoders.append(name)
+        graph.save(folder / name / stage_file(0), {"output": features}, takes_ids=True)
     if network.settings.characters:
         (folder / CHARACTERS).mkdir()
         _write_characters(network, folder / CHARACTERS)
     _write_tagger(network, folder)
     return export
-
-
-def _write_vectors(vectors: WordVectors, folder: Path) -> None:
-    write_json(folder / WORDS_FILE, vectors.words)
-    graph = Graph()
-    graph.save(folder / stage_file(0), {"output": graph.int8_lookup("input", array(vectors.table()))}, takes_ids=True)
-
-
-def _write_encoder(frozen: FrozenEncoder, folder: Path) -> None:
-    write_tokenizer(frozen.encoder, folder)
-    graph = Graph()
-    states = add_encoder(graph, frozen.encoder, folder, frozen.layers)
-    graph.save(folder / stage_file(0), {"output": states}, takes_ids=True)
 
 
 def _write_characters(network: BilstmCrfNetwork, folder: Path) -> None:
@@ -88,8 +82,17 @@ def _add_bilstm(graph: Graph, values: str, rnn: nn.LSTM, layer: int) -> tuple[st
         return by_gate[:, ONNX_GATES].reshape(weights.shape)
 
     biases = np.concatenate([both_directions("bias_ih"), both_directions("bias_hh")], axis=1)
+    matrices: list[Array] = []
+    scales_and_zeros: list[Array] = []
+    for name in ("weight_ih", "weight_hh"):
+        whole, scales = zip(*(quantize_rows(weight, WEIGHT_LIMIT) for weight in both_directions(name)), strict=True)
+        matrices.append(np.stack(whole).transpose(0, 2, 1))
+        scales_and_zeros += [np.stack(scales), np.zeros_like(scales, np.int8)]
     sequence = graph.add("Unsqueeze", values, np.array([1]))
-    inputs = (sequence, both_directions("weight_ih"), both_directions("weight_hh"), biases)
-    states, last = graph.add_many("LSTM", 2, *inputs, direction="bidirectional", hidden_size=rnn.hidden_size)
+    unused = [""] * 4  # the lengths, two first states and the peepholes
+    inputs: list[str | Array] = [sequence, *matrices, biases, *unused, *scales_and_zeros]
+    states, last = graph.add_many(
+        "DynamicQuantizeLSTM", 2, *inputs, domain=MICROSOFT, direction="bidirectional", hidden_size=rnn.hidden_size
+    )
     rows = np.array([-1, 2 * rnn.hidden_size])
     return graph.add("Reshape", states, rows), graph.add("Reshape", last, rows)

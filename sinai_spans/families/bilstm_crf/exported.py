@@ -1,71 +1,69 @@
 """An exported BiLSTM-CRF on onnxruntime: a graph for each embedding of the stack, and one for the tagger above them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sinai_spans.decoding.raters import Floats
-from sinai_spans.embeddings.lookup import ALPHABET_FILE, WORDS_FILE, readable, vector_row
 from sinai_spans.io.files import read_json
 from sinai_spans.models.base import Array
-from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Export
 from sinai_spans.runtime.onnx import OnnxScorer, open_stage, stage_file
-from sinai_spans.runtime.threads import core_count, on_cores
+from sinai_spans.runtime.threads import on_cores
+from sinai_spans.text.subwords import ALPHABET_FILE, WORDS_FILE, readable, vector_row
+from sinai_spans.text.words import Memo
 
 CHARACTERS = "characters"
+Embedding = Callable[[Sequence[Sequence[str]]], list[Array]]  # from posts to the (words, width) of each
 
 
-class _Vectors:
+def _run(graph: Any, rows: list[int]) -> Array:
+    return np.asarray(graph.run(["output"], {"input": np.array(rows, np.int64)})[0])
+
+
+def _open_vectors(folder: Path) -> Embedding:
     """Its graph takes the words' rows, of which the last is for unknown words."""
+    rows = Memo(partial(vector_row, {word: row for row, word in enumerate(read_json(folder / WORDS_FILE))}))
+    graph = open_stage(folder / stage_file(0))
 
-    def __init__(self, folder: Path) -> None:
-        self._rows = {word: row for row, word in enumerate(read_json(folder / WORDS_FILE))}
-        self._graph = open_stage(folder / stage_file(0))
+    def embed(posts: Sequence[Sequence[str]]) -> list[Array]:
+        vectors = _run(graph, [rows[word] for words in posts for word in words])
+        return np.split(vectors, np.cumsum([len(words) for words in posts[:-1]]))
 
-    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Array]:
-        rows_by_post = [[vector_row(word, self._rows) for word in words] for words in posts]
-        return [self._graph.run(None, {"input": np.array(rows, np.int64)})[0] for rows in rows_by_post]
+    return embed
 
 
-class _Characters:
+def _open_characters(folder: Path) -> Embedding:
     """Its graph takes the rows of one word's characters, of which the first is for unknown ones."""
-
-    def __init__(self, folder: Path) -> None:
-        self._rows = {character: row for row, character in enumerate(read_json(folder / ALPHABET_FILE), 1)}
-        self._graph = open_stage(folder / stage_file(0))
-
-    def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Array]:
-        return [np.concatenate([self._word_vector(word) for word in words]) for words in posts]
-
-    def _word_vector(self, word: str) -> Array:
-        rows = [self._rows.get(character, 0) for character in readable(word)]
-        vector: Array = self._graph.run(None, {"input": np.array(rows, np.int64)})[0]
-        return vector
+    rows = {character: row for row, character in enumerate(read_json(folder / ALPHABET_FILE), 1)}
+    graph = open_stage(folder / stage_file(0))
+    vectors = Memo(lambda word: _run(graph, [rows.get(character, 0) for character in readable(word)]))
+    return lambda posts: [np.concatenate([vectors[word] for word in words]) for words in posts]
 
 
 class ExportedBilstmCrf:
-    def __init__(self, choice: ModelChoice, config: Config) -> None:
+    def __init__(self, folder: Path, config: Config, threads: int, device: str | None) -> None:
         assert config.export is not None
-        folder = choice.path
-        self.threads = choice.threads or core_count()
-        self._stack: list[OnnxScorer | _Vectors | _Characters] = []
+        self.threads = threads
+        self._stack: list[Embedding] = []
         for name in sorted(config.origins):
-            layout = config.export.encoders.get(name)
-            if layout:
-                self._stack.append(OnnxScorer(folder / name, Export(layout=layout), 1, self.threads, choice.device))
+            if name in config.export.encoders:
+                export = Export(layout=config.export.encoders[name], batched=name in config.export.batched_encoders)
+                self._stack.append(OnnxScorer(folder / name, export, 1, threads, device).word_values)
             else:
-                self._stack.append(_Vectors(folder / name))
+                self._stack.append(_open_vectors(folder / name))
         if config.settings.characters:
-            self._stack.append(_Characters(folder / CHARACTERS))
-        self._tagger = open_stage(folder / stage_file(0), choice.device)
+            self._stack.append(_open_characters(folder / CHARACTERS))
+        self._tagger = open_stage(folder / stage_file(0), device)
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
-        by_embedding = [embedding.word_scores(posts) for embedding in self._stack]
-        features = [np.concatenate(parts, axis=1, dtype=np.float32) for parts in zip(*by_embedding, strict=True)]
-        return on_cores(self._emissions, features, self.threads, size=len)
+        """The LSTM reads each post alone, since its scales follow its input."""
+        by_post = list(zip(*(embed(posts) for embed in self._stack), strict=True))
+        return on_cores(self._emissions, by_post, self.threads, size=lambda parts: len(parts[0]))
 
-    def _emissions(self, features: Array) -> Floats:
-        emissions: Floats = self._tagger.run(None, {"input": features})[0].astype(np.float64)
+    def _emissions(self, parts: Sequence[Array]) -> Floats:
+        emissions: Floats = self._tagger.run(["output"], {"input": np.hstack(parts)})[0].astype(np.float64)
         return emissions

@@ -5,6 +5,7 @@ and Python loops. Each frozen part of the stack is kept under the setting that n
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -17,9 +18,9 @@ from sinai_spans.corpus.objects import label_type_for
 from sinai_spans.decoding.crf import Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import batches_by_length
+from sinai_spans.embeddings import kernels
 from sinai_spans.embeddings.encoder import EncoderSource, FrozenEncoder, locate
 from sinai_spans.embeddings.kernels import START, bilstm, crf_loss, dropout, forbid_steps, split_transitions
-from sinai_spans.embeddings.lookup import ALPHABET_FILE
 from sinai_spans.embeddings.stack import (
     PICKLE_FILE,
     Features,
@@ -36,8 +37,9 @@ from sinai_spans.io.files import read_json, write_json
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.networks.base import Example, choose_device, copy_weights, device_for
-from sinai_spans.quiet_flair import Dictionary, SequenceTagger, TokenEmbeddings, flair_device
+from sinai_spans.quiet_flair import SequenceTagger, TokenEmbeddings, flair_device, to_dictionary
 from sinai_spans.spans import Post
+from sinai_spans.text.subwords import ALPHABET_FILE
 from sinai_spans.text.tags import TagScheme
 
 WEIGHTS_FILE = "model.safetensors"
@@ -52,8 +54,6 @@ class Embedded(NamedTuple):
 
 
 class BilstmCrfNetwork:
-    threads = 1  # torch has threads of its own
-
     def __init__(
         self,
         settings: BilstmCrfSettings,
@@ -77,13 +77,15 @@ class BilstmCrfNetwork:
     def create(cls, settings: BilstmCrfSettings, cache: Path, given: Sequence[Part] = ()) -> Self:
         """A new network. `given` holds the parts that the setting `embeddings` lists."""
         device = choose_device(settings.device)
-        parts, origins = open_parts(settings, cache, device, given)
+        opened = open_parts(settings, cache, device, given)
+        parts = {setting: part for setting, (part, _) in opened.items()}
+        origins = {setting: origin for setting, (_, origin) in opened.items()}
         torch.manual_seed(settings.seed)
         return cls(settings, parts, origins, device, cache)
 
     @classmethod
     def start_from(cls, settings: BilstmCrfSettings, choice: ModelChoice, config: Config) -> Self:
-        saved = cls._open(choice, config, choose_device(settings.device))
+        saved = cls.load(replace(choice, device=settings.device), config)
         torch.manual_seed(settings.seed)
         network = cls(settings, saved.parts, saved.origins, saved.device, saved.cache, saved.alphabet)
         copy_tagger(saved.module.state_dict(), saved.module.label_dictionary.get_items(), network.module)
@@ -91,21 +93,21 @@ class BilstmCrfNetwork:
 
     @classmethod
     def load(cls, choice: ModelChoice, config: Config) -> Self:
-        return cls._open(choice, config, device_for(choice, config.settings.device))
-
-    @classmethod
-    def _open(cls, choice: ModelChoice, config: Config, device: torch.device) -> Self:
-        folder = choice.path
         settings = config.settings
-        alphabet = read_json(folder / ALPHABET_FILE) if settings.characters else []
+        device = device_for(choice, settings.device)
+        alphabet = read_json(choice.path / ALPHABET_FILE) if settings.characters else []
         loaded = cls(settings, load_parts(choice, config, device), config.origins, device, choice.cache, alphabet)
-        loaded.module.load_state_dict(load_file(folder / WEIGHTS_FILE))
+        loaded.module.load_state_dict(load_file(choice.path / WEIGHTS_FILE))
         return loaded
 
     def save(self, folder: Path) -> None:
         weights = {name: value.cpu().clone() for name, value in self.module.state_dict().items()}
         save_file(weights, folder / WEIGHTS_FILE)
-        save_parts(self.parts, folder)
+        for setting, part in self.parts.items():
+            if not isinstance(part, FrozenEncoder):
+                part.save(folder if setting == "vectors" else folder / setting)
+            elif part.source.local:  # for one from the Hub, its origin names the revision to fetch
+                part.encoder.save(folder / setting)
         if self.settings.characters:
             write_json(folder / ALPHABET_FILE, self.alphabet)
 
@@ -131,9 +133,7 @@ class BilstmCrfNetwork:
         return [scores[index] for index in range(len(posts))]
 
     def transitions(self) -> Transitions | None:
-        if not self.settings.crf:
-            return None
-        return Transitions(*(part.detach().cpu().numpy() for part in split_transitions(self.module.crf.transitions)))
+        return kernels.read_transitions(self.module.crf.transitions) if self.settings.crf else None
 
     def start_training(self, posts: Sequence[Post], *, bf16: bool) -> list[Example[Embedded]]:
         words = list(map(self.settings.analyzer().words, posts))
@@ -167,8 +167,8 @@ class BilstmCrfNetwork:
         columns = []
         for embedding in self.module.embeddings.embeddings[: len(self.parts)]:
             part = embedding.features
-            options = {} if isinstance(part, WordVectors) else {"cache": self.cache, "bf16": bf16}
-            column = part.features(posts, **options)
+            is_table = isinstance(part, WordVectors)
+            column = part.features(posts) if is_table else part.features(posts, self.cache, bf16=bf16)
             if fit:
                 embedding.fit(column)
             for index, vectors in enumerate(column):  # in place, so that the corpus is never in memory twice
@@ -189,8 +189,8 @@ class BilstmCrfNetwork:
             characters = self.module.embeddings.embeddings[-1]
             vectors = characters.word_vectors([word for post in posts for word in post.words])
             features = torch.cat([features, pad_sequence(vectors.split(lengths), batch_first=True).to(dtype)], dim=2)
-        length_tensor = torch.tensor(lengths, device=self.device)
-        return emissions(self.module, features, length_tensor), length_tensor
+        sizes = torch.tensor(lengths, device=self.device)
+        return emissions(self.module, features, sizes), sizes
 
     def _new_tagger(self, device: torch.device) -> SequenceTagger:
         alphabet = (self.alphabet or []) if self.settings.characters else None
@@ -220,12 +220,9 @@ def _drop(tagger: SequenceTagger, values: Tensor, word_rate: float) -> Tensor:
 
 
 def new_tagger(embeddings: TokenEmbeddings, scheme: TagScheme, settings: BilstmCrfSettings) -> SequenceTagger:
-    tags = Dictionary(add_unk=False)
-    for name in scheme.names:
-        tags.add_item(name)
     tagger = SequenceTagger(
         embeddings,
-        tags,
+        to_dictionary(scheme.names),
         label_type_for(scheme.labels),
         tag_format=settings.tag_format,
         use_rnn=settings.rnn_layers > 0,
@@ -263,41 +260,24 @@ def embeddings_setting(given: Sequence[Part]) -> dict[str, str]:
 
 def open_parts(
     settings: BilstmCrfSettings, cache: Path, device: torch.device, given: Sequence[Part]
-) -> tuple[dict[str, Features], dict[str, Origin]]:
+) -> dict[str, Part]:
     """The pretrained parts that the settings name, in the order of their settings, and where each came from."""
     if settings.embeddings != embeddings_setting(given):
         raise InputError("This run stacks Flair's embeddings. Give them as `embeddings` to `sinai_spans.train`.")
-    parts: dict[str, Features] = {}
-    origins = {}
-    for key, (part, origin) in zip(settings.embeddings, given, strict=True):
-        parts[f"embeddings.{key}"] = part
-        origins[f"embeddings.{key}"] = origin
+    parts = {f"embeddings.{key}": part for key, part in zip(settings.embeddings, given, strict=True)}
     for key, name in sorted(settings.encoders.items()):
         if name:
-            setting = f"encoders.{key}"
-            source = locate(name, setting)
-            parts[setting] = FrozenEncoder(source, settings.layers, device)
-            origins[setting] = Origin(name=source.label, revision=source.revision, stored=source.local)
+            source = locate(name, f"encoders.{key}")
+            origin = Origin(name=source.label, revision=source.revision, stored=source.local)
+            parts[f"encoders.{key}"] = FrozenEncoder(source, settings.layers, device), origin
     for key, name in sorted(settings.flair.items()):
         if name:
-            setting = f"flair.{key}"
-            model = FrozenLanguageModel.unpickle(name, setting, device)
-            parts[setting] = model
-            origins[setting] = Origin(name=Path(name).name, revision=model.digest(), stored=True)
+            model = FrozenLanguageModel.unpickle(name, f"flair.{key}", device)
+            parts[f"flair.{key}"] = model, Origin(name=Path(name).name, revision=model.digest(), stored=True)
     if settings.vectors:
         vectors = open_vectors(settings.vectors, cache)
-        parts["vectors"] = vectors
-        origins["vectors"] = Origin(name=Path(settings.vectors).name, revision=vectors.digest(), stored=True)
-    return parts, origins
-
-
-def save_parts(parts: Mapping[str, Features], folder: Path) -> None:
-    """An encoder from the Hub is not copied: its origin names the revision to fetch."""
-    for setting, part in parts.items():
-        if not isinstance(part, FrozenEncoder):
-            part.save(folder if setting == "vectors" else folder / setting)
-        elif part.source.local:
-            part.encoder.save(folder / setting)
+        parts["vectors"] = vectors, Origin(name=Path(settings.vectors).name, revision=vectors.digest(), stored=True)
+    return parts
 
 
 def load_parts(choice: ModelChoice, config: Config, device: torch.device) -> dict[str, Features]:

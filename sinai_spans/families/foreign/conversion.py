@@ -29,7 +29,7 @@ from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config, Origin
 from sinai_spans.models.folder import finish_folder
 from sinai_spans.networks.base import copy_weights
-from sinai_spans.quiet_flair import Dictionary, SequenceTagger, StackedEmbeddings, flair, flair_device
+from sinai_spans.quiet_flair import SequenceTagger, StackedEmbeddings, flair, flair_device, to_dictionary
 from sinai_spans.text.tags import TagCodec, TagFormat
 
 log = logging.getLogger(__name__)
@@ -195,13 +195,10 @@ def _flair_word_classifier(network: WordClassifierNetwork) -> SequenceTagger:
     """The tagger always has a CRF, since our decoder also keeps to the steps that the tags allow."""
     settings = network.settings
     scheme = network.scheme
-    tags = Dictionary(add_unk=False)
-    for name in scheme.names:
-        tags.add_item(name)
     embeddings = exchange.transformer_embeddings(network.encoder, name=settings.encoder, use_context=settings.context)
     tagger = SequenceTagger(
         embeddings,
-        tags,
+        to_dictionary(scheme.names),
         label_type_for(scheme.labels),
         use_rnn=False,
         tag_format=settings.tag_format,

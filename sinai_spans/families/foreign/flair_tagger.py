@@ -19,8 +19,6 @@ from sinai_spans.text.tags import TagCodec
 
 
 class FlairScorer:
-    threads = 1  # torch has threads of its own
-
     def __init__(self, choice: ModelChoice) -> None:
         self._tagger = open_flair_tagger(choice)
         names = self._tagger.label_dictionary.get_items()

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForTokenClassification
 
-from sinai_spans.decoding.crf import Transitions
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.embeddings.encoder import MAX_SUBWORDS, Encoder, EncoderSource
 from sinai_spans.errors import InputError
@@ -29,21 +27,8 @@ class _WholeClassifier:
         return model
 
 
-class _Classifier(Encoder):
+class TokenClassifierScorer(Encoder):
     """An encoder whose states are its classifier's logits."""
-
-    def __init__(self, source: EncoderSource) -> None:
-        super().__init__(source, MAX_SUBWORDS, kind=_WholeClassifier)
-        self.width = self.transformer.config.num_labels
-
-    def forward(self, windows: Sequence[Window], layers: str = "last") -> Tensor:
-        output, real = self._run(windows, every_layer=False)
-        logits: Tensor = output.logits[real]
-        return logits
-
-
-class TokenClassifierScorer:
-    threads = 1  # torch has threads of its own
 
     def __init__(self, choice: ModelChoice) -> None:
         source = EncoderSource(
@@ -54,12 +39,15 @@ class TokenClassifierScorer:
         if not any(name.endswith("ForTokenClassification") for name in architectures):
             # transformers would give it a classifier with random weights.
             raise InputError(f"{choice.name} is a {architectures[0]}, not a token classifier, so it marks no spans.")
+        super().__init__(source, MAX_SUBWORDS, kind=_WholeClassifier)
+        self.to(device_for(choice)).eval()
+        self.width = config.num_labels
         self.scheme = TagCodec(str(config.id2label[index]) for index in range(config.num_labels))
-        self._classifier = _Classifier(source).to(device_for(choice)).eval()
+
+    def forward(self, windows: Sequence[Window], layers: str = "last") -> Tensor:
+        ids, real = self.padded(windows)
+        logits: Tensor = self.run(ids, real).logits[real]
+        return logits
 
     def word_scores(self, posts: Sequence[Sequence[str]]) -> list[Floats]:
-        with torch.no_grad():
-            return [logits.cpu().double().numpy() for logits in self._classifier.word_states(posts)]
-
-    def transitions(self) -> Transitions:
-        return Transitions.free(len(self.scheme.names))
+        return [logits.cpu().double().numpy() for logits in self.word_states(posts)]

@@ -17,10 +17,9 @@ from numpy.typing import NDArray
 from sinai_spans.decoding.raters import Floats
 from sinai_spans.decoding.tagging import Tagging, sigmoid
 from sinai_spans.families.nested.settings import NestedSettings
-from sinai_spans.models.base import Scorer, score_in_context
+from sinai_spans.models.base import Scorer, score_words
 from sinai_spans.policy import Policy
 from sinai_spans.spans import Post
-from sinai_spans.text.analyzer import Context
 from sinai_spans.text.tags import TagScheme, WordSpan, annotation_to_word_spans, in_reading_order, offsets_to_word_spans
 from sinai_spans.text.words import Word, split_sentences
 
@@ -103,9 +102,7 @@ class NestedTagger:
 
     def tag(self, posts: Sequence[Post], policy: Policy) -> list[Tagging]:
         threshold = policy.threshold_or(self.settings.threshold)
-        untagged = [Tagging(post.text, self.analyzer.words(post)) for post in posts]
-        contexts = [Context.of(post, self.analyzer, self.settings.context) for post in posts]
-        columns = score_in_context(self.scorer, untagged, contexts)
+        untagged, columns = score_words(self.scorer, self.analyzer, posts, self.settings.context)
         least = min(LEAST_CONFIDENCE, threshold, *policy.thresholds.values())
         return [
             self._decoded(post, of_post, least).at_threshold(threshold)

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sinai_spans.embeddings.encoder import first_subwords
 from sinai_spans.embeddings.kernels import Dropout
 from sinai_spans.families.nested.model import (
     WIDTH_BUCKETS,
@@ -22,8 +21,7 @@ from sinai_spans.families.nested.model import (
 )
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.networks.base import Example, RowNames
-from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.base import Example, FineTuned, RowNames
 from sinai_spans.spans import Post
 from sinai_spans.text.analyzer import Context
 from sinai_spans.text.subwords import Window
@@ -115,10 +113,7 @@ class NestedNetwork(FineTuned[NestedSettings]):
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
         """Binary cross-entropy, summed over each window's candidates and labels and averaged over windows."""
         examples = [example for group in groups for example in group]
-        windows = [example.inputs for example in examples]
-        states = self.group_states([example.inputs for example in group] for group in groups)
-        columns = self.head(states)[first_subwords(windows)].split([len(window.positions) for window in windows])
-        return torch.stack(list(map(self._window_loss, examples, columns))).sum() / batch_posts
+        return torch.stack(list(map(self._window_loss, examples, self.group_scores(groups)))).sum() / batch_posts
 
     def _window_loss(self, example: Example[Window], columns: Tensor) -> Tensor:
         candidates = self._candidates(example)

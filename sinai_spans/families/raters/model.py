@@ -20,6 +20,10 @@ class RaterScorer(Scorer, Protocol):
     """Its columns are those of `decoding.raters.Columns`. It also knows two facts about its training corpus."""
 
     @property
+    def threads(self) -> int:
+        """How many posts are worth scoring at the same time."""
+
+    @property
     def clean_posts(self) -> bool:
         """Whether a rater may mark nothing."""
 

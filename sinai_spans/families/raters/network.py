@@ -19,8 +19,7 @@ from sinai_spans.families.raters.model import Member, RaterModel
 from sinai_spans.families.raters.settings import RaterNetworkSettings
 from sinai_spans.models.base import Model
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.networks.base import Example, RowNames
-from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.base import Example, FineTuned, RowNames
 from sinai_spans.spans import Post
 from sinai_spans.text.subwords import Window
 from sinai_spans.text.tags import annotation_to_word_ranges, clip_ranges

@@ -12,15 +12,13 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from sinai_spans.decoding.crf import CRF_ENDS, Transitions
-from sinai_spans.embeddings.encoder import first_subwords
-from sinai_spans.embeddings.kernels import Dropout, crf_loss, forbid_steps, split_transitions
+from sinai_spans.embeddings.kernels import Dropout, crf_loss, forbid_steps, read_transitions, split_transitions
 from sinai_spans.families.tagger import FlatTagger
 from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import Config
 from sinai_spans.models.settings import FineTuningSettings
-from sinai_spans.networks.base import Example, RowNames
-from sinai_spans.networks.fine_tuned import FineTuned
+from sinai_spans.networks.base import Example, FineTuned, RowNames
 from sinai_spans.spans import DEFAULT_LABEL, Post
 from sinai_spans.text.analyzer import Context
 from sinai_spans.text.subwords import Window
@@ -43,13 +41,6 @@ class WordHead(nn.Module):
         with torch.autocast(states.device.type, enabled=False):
             logits: Tensor = self.unit(self.dropout(self.norm(states.float())))
         return logits
-
-    @torch.no_grad()
-    def as_linear(self) -> tuple[Tensor, Tensor]:
-        """Outside training the head is affine. This gives its weight, (columns, width), and its bias."""
-        width = self.unit.in_features
-        values = self(torch.eye(width + 1, width, device=self.unit.weight.device)).cpu()
-        return (values[:-1] - values[-1]).T, values[-1]
 
 
 class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
@@ -80,9 +71,7 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         return network
 
     def transitions(self) -> Transitions | None:
-        if not self.settings.crf:
-            return None
-        return Transitions(*(part.detach().cpu().numpy() for part in split_transitions(self.head.crf["transitions"])))
+        return read_transitions(self.head.crf["transitions"]) if self.settings.crf else None
 
     def as_model(self) -> FlatTagger:
         return FlatTagger.of(self.settings, self, self.transitions())
@@ -92,7 +81,7 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
 
         `O` then has the threshold's logit, so that the likelier of the two is the model's own decision.
         """
-        weight, bias = self.head.as_linear()
+        weight, bias = self.as_linear(self.head)
         if self.settings.has_tags:
             return weight, bias
         outside = torch.tensor([self.settings.threshold], dtype=torch.double).logit(1e-9).float()
@@ -146,17 +135,16 @@ class WordClassifierNetwork(FineTuned[WordClassifierSettings]):
         bias.copy_(log_ratios if self.settings.has_tags else log_ratios[1:])
 
     def loss(self, groups: Sequence[Sequence[Example[Window]]], batch_posts: int) -> Tensor:
-        """Summed over each post's words and averaged over posts. The head sees all the groups at once."""
-        examples = [example for group in groups for example in group]
-        states = self.group_states([example.inputs for example in group] for group in groups)
-        logits = self.head(states)[first_subwords([example.inputs for example in examples])]
-        labels = torch.cat([example.labels for example in examples]).to(self.device)
+        """Summed over each post's words and averaged over posts."""
+        by_window = self.group_scores(groups)
+        targets = [example.labels for group in groups for example in group]
         if self.settings.crf:
-            counts = [len(example.labels) for example in examples]
-            scores = pad_sequence(list(logits.split(counts)), batch_first=True)
-            tags = pad_sequence(list(labels.split(counts)), batch_first=True)
-            lengths = torch.tensor(counts, device=self.device)
+            scores = pad_sequence(by_window, batch_first=True)
+            tags = pad_sequence(targets, batch_first=True).to(self.device)
+            lengths = torch.tensor(list(map(len, targets)), device=self.device)
             return crf_loss(scores, tags, lengths, *split_transitions(self.head.crf["transitions"])) / batch_posts
+        logits = torch.cat(by_window)
+        labels = torch.cat(targets).to(self.device)
         if self.settings.has_tags:
             return nn.functional.cross_entropy(logits, labels, reduction="sum") / batch_posts
         total = nn.functional.binary_cross_entropy_with_logits(logits[:, 0], labels.float(), reduction="sum")

@@ -27,8 +27,10 @@ def test_paths_marginals_and_loss_equal_enumeration(seed, tags):
         random.normal(size=tags), random.normal(size=(tags, tags)), random.normal(size=tags)
     )
     gold = random.integers(tags, size=emissions.shape[:2])
-    paths = crf.viterbi(emissions, lengths, moves)
-    marginals = crf.forward_backward(emissions, lengths, moves).marginals()
+    words = emissions[np.arange(lengths.max()) < lengths[:, None]]
+    lattice = crf.Lattice(words, crf.Packing(lengths), moves)
+    paths = np.split(crf.viterbi(words, crf.Packing(lengths), moves), lengths.cumsum())
+    marginals = np.split(lattice.forward * lattice.backward, lengths.cumsum())
     loss = 0
     for post, length in enumerate(lengths):
         weights = {
@@ -41,10 +43,10 @@ def test_paths_marginals_and_loss_equal_enumeration(seed, tags):
             for path in product(range(tags), repeat=length)
         }
         total = sum(weights.values())
-        assert tuple(paths[post, :length]) == max(weights, key=weights.get)
+        assert tuple(paths[post]) == max(weights, key=weights.get)
         for word, tag in product(range(length), range(tags)):
             share = sum(weight for path, weight in weights.items() if path[word] == tag) / total
-            assert marginals[post, word, tag] == pytest.approx(share)
+            assert marginals[post][word, tag] == pytest.approx(share)
         loss -= np.log(weights[tuple(gold[post, :length])] / total)
     assert crf_loss(*map(torch.tensor, (emissions, gold, lengths, *moves))).item() == pytest.approx(loss)
 
@@ -99,8 +101,8 @@ def test_spans_equal_flairs(untrained):
 
 def test_a_crf_never_goes_from_o_to_i(sample):
     network = BilstmCrfNetwork.create(sample.recipe("sinai-glove").settings, sample.cache)
-    tempting = np.array([[[0.0, 0, 50], [100, 0, 0], [0, 0, 50]]])
-    assert crf.viterbi(tempting, np.array([3]), network.transitions()).tolist()[0] in (
+    tempting = np.array([[0.0, 0, 50], [100, 0, 0], [0, 0, 50]])
+    assert crf.viterbi(tempting, crf.Packing(np.array([3])), network.transitions()).tolist() in (
         [first, 0, last] for first, last in product((0, 1), repeat=2)
     )
 

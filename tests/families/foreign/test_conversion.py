@@ -14,7 +14,6 @@ import sinai_spans
 from sinai_spans import InputError, load
 from sinai_spans.corpus.task import sample_posts
 from sinai_spans.embeddings import exchange
-from sinai_spans.embeddings.stack import embed_with_flair
 from sinai_spans.families.loading import convert_flair, read_config
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.quiet_flair import (
@@ -202,11 +201,12 @@ def test_training_goes_on_from_a_flair_tagger(name, recipe, make, sample, tmp_pa
 )
 def test_our_features_are_flairs_and_come_back_the_same(kind, options, make):
     embeddings = make(kind, **options)
-    theirs = embed_with_flair(embeddings, POSTS)
+    theirs = exchange.PickledEmbeddings(embeddings).features(POSTS)
     features, _ = exchange.from_flair(embeddings, torch.device("cpu"))
     assert not isinstance(features, exchange.PickledEmbeddings)
     torch.testing.assert_close(features.features(POSTS), theirs, atol=1e-4, rtol=0)
-    torch.testing.assert_close(embed_with_flair(exchange.to_flair(features, "back"), POSTS), theirs, atol=1e-4, rtol=0)
+    back = exchange.PickledEmbeddings(exchange.to_flair(features, "back"))
+    torch.testing.assert_close(back.features(POSTS), theirs, atol=1e-4, rtol=0)
 
 
 class Capitals(TokenEmbeddings):
