@@ -8,7 +8,7 @@ The corpus must come in tokens, and its spans must not nest. The result goes to 
 
 import argparse
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -76,12 +76,9 @@ def plant_errors(posts: Sequence[Post], labels: Sequence[str]) -> tuple[list[Pos
     return changed, planted
 
 
-def cleanlab_rankings(
-    posts: Sequence[Post], taggings: Sequence[Tagging], labels: Sequence[str]
-) -> dict[str, list[Place]]:
+def cleanlab_suspects(posts: Sequence[Post], taggings: Sequence[Tagging], labels: Sequence[str]) -> list[Place]:
     """As in cleanlab's tutorial, a label's B and I are one class."""
     from cleanlab.token_classification.filter import find_label_issues
-    from cleanlab.token_classification.rank import get_label_quality_scores, issues_from_scores
 
     given = []
     probabilities = []
@@ -93,23 +90,14 @@ def cleanlab_rankings(
         by_label = np.array([tagging.label_probabilities[label] for label in labels]).T.clip(0, 1)
         probabilities.append(np.column_stack([(1 - by_label.sum(1)).clip(0, 1), by_label]))
 
-    def places(tokens: Iterable[tuple[int, int]]) -> list[Place]:
-        """A token beside one that was flagged earlier is read with that one, and costs no further suspect."""
-        seen: set[tuple[int, int]] = set()
-        ranked = []
-        for post, at in tokens:
-            if seen.isdisjoint([(post, at - 1), (post, at + 1)]):
-                ranked.append(Place(post, taggings[post].words[at].start, taggings[post].words[at].end))
-            seen.add((post, at))
-        return ranked
-
-    sentence_scores, token_scores = get_label_quality_scores(given, probabilities)
-    return {
-        "cleanlab's `find_label_issues`": places(find_label_issues(given, probabilities, n_jobs=1)),
-        "cleanlab's `issues_from_scores`": places(
-            issues_from_scores(sentence_scores, token_scores=token_scores, threshold=0.5)
-        ),
-    }
+    # A token beside one that was flagged earlier is read with that one, and costs no further suspect.
+    seen: set[tuple[int, int]] = set()
+    ranked = []
+    for index, at in find_label_issues(given, probabilities, n_jobs=1):
+        if seen.isdisjoint([(index, at - 1), (index, at + 1)]):
+            ranked.append(Place(index, taggings[index].words[at].start, taggings[index].words[at].end))
+        seen.add((index, at))
+    return ranked
 
 
 def found(ranked: Sequence[Place], planted: dict[Place, str]) -> dict[str, int]:
@@ -137,7 +125,7 @@ def main() -> None:
     series = Series([], {"cache": arguments.runs, "resume": True}, folds=FOLDS)
     taggings, figures = series.out_of_fold(recipe, posts, arguments.runs)
     ours = [Place(row.post - 1, row.start, row.end) for row in rank_suspects(posts, taggings, corpus.labels)]
-    rankings = {"`corpus audit`": ours} | cleanlab_rankings(posts, taggings, corpus.labels)
+    rankings = {"`corpus audit`": ours, "cleanlab": cleanlab_suspects(posts, taggings, corpus.labels)}
     result = {
         "posts": len(posts),
         "planted": len(planted),

@@ -81,6 +81,11 @@ def ablation_table() -> ResultTable:
     return ResultTable("", ("variant", "dev_f1", "95%_interval_of_the_gain", "empty_posts_right"), rows)
 
 
+def audit_table() -> ResultTable:
+    rows = [(tool, *counts.values()) for tool, counts in read_json(ROOT / "benchmarks/audit.json")["found"].items()]
+    return table("Ranked by | In the first 50 | In the first 132 | Unmarked | Not an entity | Label | Boundary", rows)
+
+
 def swear_words_table() -> ResultTable:
     record = read_json(ROOT / "benchmarks/swear_words.json")
     headings = {
@@ -118,6 +123,7 @@ def tables() -> dict[str, ResultTable]:
             [(*own_scores(run), run.paper_test_f1, minutes(run), departures(run)) for run in entities],
         ),
         "ablation": ablation_table(),
+        "audit": audit_table(),
         "epoch": epoch_table(),
     }
 
