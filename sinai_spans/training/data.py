@@ -143,15 +143,18 @@ def _hash(text: str) -> str:
 
 
 def for_corpus(recipe: Recipe, posts: Sequence[Post]) -> Recipe:
-    """The recipe with the corpus's labels. The family `auto` becomes `nested` if spans nest and its settings allow."""
+    """The recipe with the corpus's labels. The family `auto` is `nested` if spans nest, and otherwise has a CRF."""
     settings = recipe.settings
-    nested_keys = set(NestedSettings.model_fields)
-    if "family" in recipe.automatic and nested_keys.issuperset(settings.model_dump(exclude_defaults=True)):
+    if "family" in recipe.automatic:
+        nested_keys = set(NestedSettings.model_fields)
         gold = [_spans_to_learn(settings, post) for post in posts]
-        if sum(len(overlapped_spans(spans)) for spans in gold) > TOLERATED_NESTING * sum(map(len, gold)):
+        nests = sum(len(overlapped_spans(spans)) for spans in gold) > TOLERATED_NESTING * sum(map(len, gold))
+        if nests and nested_keys.issuperset(settings.model_dump(exclude_defaults=True)):
             log.info("The corpus has spans inside others, so the tagger is of the nested family.")
             stated = settings.model_dump(include=nested_keys & recipe.stated)
             settings = with_values(settings, stated | {"family": "nested"})
+        elif "crf" not in recipe.stated:
+            settings = with_values(settings, {"crf": True})
     settings = with_labels(settings, posts, recipe.stated)
     return replace(recipe, settings=settings, automatic=recipe.automatic - {"family"})
 

@@ -304,6 +304,7 @@ class Start:
         if saved.family == family and "language" not in recipe.stated:
             kept += [name for name in WORD_SETTINGS if name not in recipe.stated]
         if saved.family == family:
+            recipe = replace(recipe, automatic=recipe.automatic - {"family"})
             kept += [name for name in TAG_SETTINGS if name in before and name not in recipe.stated]
         return replace(recipe, settings=recipe.settings.model_copy(update={key: getattr(saved, key) for key in kept}))
 

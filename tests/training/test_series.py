@@ -105,14 +105,15 @@ def test_ner_learns_a_small_corpus_from_all_of_it(sample, tmp_path, caplog):
         "ner", train=SENTENCES, output=tmp_path, settings={"encoder": sample.bert, "epochs": 1}
     )
     config = read_config(tmp_path)
-    assert (config.settings.family, config.dev, config.train[0].posts) == ("word-classifier", None, 10)
+    assert (config.settings.crf, config.dev, config.train[0].posts) == (True, None, 10)
     assert [(span.text, span.label) for span in detector.detect("the clown was").spans] == [("clown", "PER")]
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
 
 
-def test_ner_holds_out_a_tenth_that_has_enough_spans(sample, tmp_path):
-    quick = {"encoder": sample.bert, "epochs": 1, "min_epoch_steps": 0, "min_dev_spans": 1}
-    sinai_spans.train("ner", train=SENTENCES, output=tmp_path, settings=quick)
+def test_ner_holds_out_a_tenth_that_has_enough_spans_and_keeps_the_head_that_it_starts_from(classifier, tmp_path):
+    quick = {"epochs": 1, "min_epoch_steps": 0, "min_dev_spans": 1}
+    sinai_spans.train("ner", train=SENTENCES, output=tmp_path, settings=quick, start_from=classifier)
+    assert not read_config(tmp_path).settings.crf
     assert (read_config(tmp_path).train[0].posts, read_config(tmp_path).dev.posts) == (9, 1)
 
 
