@@ -25,7 +25,7 @@ from torch.nn.utils.rnn import pad_sequence
 from sinai_spans.decoding.tagging import batches_by_length
 from sinai_spans.embeddings.encoder import CachedFeatures, EncoderSource, FrozenEncoder
 from sinai_spans.embeddings.kernels import bilstm
-from sinai_spans.embeddings.vectors import WordVectors
+from sinai_spans.embeddings.vectors import WordVectors, digest_weights
 from sinai_spans.errors import InputError, first_line
 from sinai_spans.io.files import read_json, replacing, write_json
 from sinai_spans.quiet_flair import (
@@ -114,10 +114,7 @@ class FrozenLanguageModel(FlairFeatures):
         save_file(self.weights, folder / WEIGHTS_FILE)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.shape, sort_keys=True).encode())
-        for _, weight in sorted(self.weights.items()):
-            digest.update(weight.numpy().data)
-        return digest.hexdigest()
+        return digest_weights(json.dumps(self.shape, sort_keys=True), self.weights)
 
     def identity(self) -> dict[str, object]:
         return {"language_model": self.digest()}
@@ -137,9 +134,9 @@ class PickledEmbeddings(FlairFeatures):
         kind = type(self.embeddings)
         file = io.BytesIO()
         try:
-            has_parameters = "embeddings_name" in vars(kind)
-            state = self.embeddings.save_embeddings() if has_parameters else self.embeddings
-            if has_parameters:
+            state = self.embeddings
+            if "embeddings_name" in vars(kind):
+                state = self.embeddings.save_embeddings()
                 del state["__cls__"]
             torch.save((kind, state), file, pickle_protocol=4)
         except Exception as error:  # an object can raise anything as it is pickled
@@ -152,10 +149,7 @@ class PickledEmbeddings(FlairFeatures):
 
     def digest(self) -> str:
         """A pickle's bytes differ from one sitting to the next, so a resumed run goes by the class and the weights."""
-        digest = hashlib.sha256(f"{type(self.embeddings).__name__} {self.width}".encode())
-        for _, weight in sorted(self.embeddings.state_dict().items()):
-            digest.update(weight.cpu().float().numpy().tobytes())
-        return digest.hexdigest()
+        return digest_weights(f"{type(self.embeddings).__name__} {self.width}", self.embeddings.state_dict())
 
     def identity(self) -> dict[str, object]:
         return {"pickle": self._pickle_digest}
@@ -204,7 +198,10 @@ class SinaiSpansEmbeddings(TokenEmbeddings):
         return sentences
 
     def to_params(self) -> dict[str, Any]:
-        """`to_flair` gives the other kinds in Flair's own classes. Only an older file holds them as parameters."""
+        if isinstance(self.features, WordVectors):
+            return {"name": self.name, "words": self.features.words, "matrix": self.features.matrix}
+        if isinstance(self.features, FrozenLanguageModel):
+            return {"name": self.name, "shape": self.features.shape, "weights": self.features.weights}
         assert isinstance(self.features, FrozenEncoder)
         return {"name": self.name, "source": asdict(self.features.source), "layers": self.features.layers}
 

@@ -7,11 +7,12 @@ import logging
 import re
 import socket
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
@@ -47,9 +48,7 @@ class WordVectors:
         return torch.cat([self.matrix, torch.zeros(1, self.width)])[: len(self.words) + 1]
 
     def digest(self) -> str:
-        digest = hashlib.sha256(json.dumps(self.words).encode())
-        digest.update(self.matrix.numpy().data)
-        return digest.hexdigest()
+        return digest_weights(json.dumps(self.words), {"vectors": self.matrix})
 
     def save(self, folder: Path) -> None:
         write_text(folder / WORDS_FILE, json.dumps(self.words))
@@ -59,6 +58,13 @@ class WordVectors:
     @classmethod
     def load(cls, folder: Path) -> "WordVectors":
         return cls(read_json(folder / WORDS_FILE), load_file(folder / MATRIX_FILE)["vectors"])
+
+
+def digest_weights(description: str, weights: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(description.encode())
+    for _, weight in sorted(weights.items()):
+        digest.update(np.ascontiguousarray(weight.cpu().float()).data)
+    return digest.hexdigest()
 
 
 def open_vectors(name: str, cache: Path) -> WordVectors:

@@ -1,1 +1,1 @@
-"""The model families, which `table.py` lists."""
+"""The model families, which `loading.py` lists."""

@@ -1,11 +1,11 @@
-"""From a folder to a model of whichever family it holds."""
+"""The families of models: the settings and the network of each, and the way from a folder to a model of any."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, TypeAdapter, ValidationError
 
 from sinai_spans.decoding.crf import TRANSITIONS_FILE, Transitions
 from sinai_spans.errors import InputError, missing_package, require_training_extra
@@ -15,8 +15,8 @@ from sinai_spans.families.nested.model import NestedTagger
 from sinai_spans.families.nested.settings import NestedSettings
 from sinai_spans.families.raters.model import Member, RaterModel
 from sinai_spans.families.raters.settings import EnsembleSettings, RaterSettings
-from sinai_spans.families.table import StoredConfig, network_class, require_packages
 from sinai_spans.families.tagger import FlatTagger
+from sinai_spans.families.word_classifier.settings import WordClassifierSettings
 from sinai_spans.io.files import read_json
 from sinai_spans.models.base import Model
 from sinai_spans.models.choice import ModelChoice
@@ -31,9 +31,78 @@ from sinai_spans.models.config import (
     check_version,
     check_weights,
 )
+from sinai_spans.models.settings import BaseSettings
 from sinai_spans.moderator.settings import ModeratorSettings
 from sinai_spans.runtime.threads import core_count
 from sinai_spans.text.analyzer import Analyzer
+
+FAMILIES: dict[str, type[BaseSettings]] = {
+    "lexicon": LexiconSettings,
+    "bilstm-crf": BilstmCrfSettings,
+    "word-classifier": WordClassifierSettings,
+    "nested": NestedSettings,
+    "raters": RaterSettings,
+    "rater-ensemble": EnsembleSettings,
+    "moderator": ModeratorSettings,
+}
+
+
+def require_packages(settings: BaseSettings) -> None:
+    """Raise InputError unless a model with these settings can be trained here, and run unexported."""
+    require_training_extra("A model of this family", *settings.packages)
+
+
+def network_class(settings: BaseSettings) -> Any:
+    """The torch network in a family's folder. It is imported only now, since an exported model needs no torch."""
+    if isinstance(settings, BilstmCrfSettings):
+        from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
+
+        return BilstmCrfNetwork
+    if isinstance(settings, WordClassifierSettings):
+        from sinai_spans.families.word_classifier.network import WordClassifierNetwork
+
+        return WordClassifierNetwork
+    if isinstance(settings, NestedSettings):
+        from sinai_spans.families.nested.network import NestedNetwork
+
+        return NestedNetwork
+    if isinstance(settings, RaterSettings):
+        from sinai_spans.families.raters.network import RaterNetwork
+
+        return RaterNetwork
+    assert isinstance(settings, ModeratorSettings)
+    from sinai_spans.moderator.train.network import ModeratorNetwork
+
+    return ModeratorNetwork
+
+
+def parse_settings(values: Any) -> BaseSettings:
+    """Raises ValueError, or pydantic's kind of it."""
+    if isinstance(values, BaseSettings):
+        return values
+    name = values.get("family") if isinstance(values, dict) else None
+    if not isinstance(name, str) or name not in FAMILIES:
+        raise ValueError(f"the family is one of {', '.join(FAMILIES)}, not {name!r}")
+    return FAMILIES[name].model_validate(values)
+
+
+# Each family's code knows which class its own settings have.
+AnySettings = Annotated[Any, BeforeValidator(parse_settings)]
+
+
+class _SettingsField(BaseModel):
+    """With it, an error's place begins with `settings`."""
+
+    settings: AnySettings
+
+
+def _parse_its_settings(config: Config) -> Config:
+    config.settings = _SettingsField(settings=config.settings).settings
+    return config
+
+
+# A `Config` that is read from JSON, where its settings are a plain table.
+StoredConfig = Annotated[Config, AfterValidator(_parse_its_settings)]
 
 
 def load_model(choice: ModelChoice) -> Model:
@@ -162,11 +231,9 @@ def open_scorer(choice: ModelChoice, config: Config) -> Any:
     check_weights(choice.path, config.weights)
     if not config.export:
         return network_class(config.settings).load(choice, config)
+    from sinai_spans.runtime.onnx import OnnxBilstmCrf, OnnxScorer
+
     threads = choice.threads or core_count()
     if isinstance(config.settings, BilstmCrfSettings):
-        from sinai_spans.families.bilstm_crf.exported import ExportedBilstmCrf
-
-        return ExportedBilstmCrf(choice.path, config, threads, choice.device)
-    from sinai_spans.runtime.onnx import OnnxScorer
-
+        return OnnxBilstmCrf(choice.path, config, threads, choice.device)
     return OnnxScorer(choice.path, config.export, config.settings.stages, threads, choice.device)

@@ -146,7 +146,7 @@ class Adaptation(BaseModel):
 class Config(BaseModel):
     format_version: int = FORMAT_VERSION
     recipe: str
-    settings: Any  # of its family's class, which `families.table.StoredConfig` finds
+    settings: Any  # of its family's class, which `families.loading.StoredConfig` finds
     stated: list[str] = []  # the settings that the user gave, and not a default or a packaged recipe
     started_from: Origin | None = None  # the model of `--from`
     origins: dict[SettingName, Origin]

@@ -132,11 +132,9 @@ class FineTuned(ABC, Generic[FamilySettings]):
 
     @classmethod
     def load(cls, choice: ModelChoice, config: Config) -> Self:
-        folder = choice.path
-        settings = config.settings
-        encoder = Encoder(_stored_encoder(folder, config), settings.max_subwords, stored=True)
-        loaded = cls(settings, encoder, config.origins, device_for(choice, settings.device))
-        loaded.head.load_state_dict(load_file(folder / HEAD_FILE))
+        encoder = Encoder(_stored_encoder(choice.path, config), config.settings.max_subwords, stored=True)
+        loaded = cls(config.settings, encoder, config.origins, device_for(choice, config.settings.device))
+        loaded.head.load_state_dict(load_file(choice.path / HEAD_FILE))
         return loaded
 
     def save(self, folder: Path) -> None:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sinai_spans.families.lexicon import Lexicon
-from sinai_spans.families.loading import open_scorer, read_config
-from sinai_spans.families.table import network_class
+from sinai_spans.families.loading import network_class, open_scorer, read_config
 from sinai_spans.io.files import naming
 from sinai_spans.metrics import f1_by_post, span_f1, token_f1
 from sinai_spans.models.base import Model, tag_in_batches

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from sinai_spans.errors import InputError
-from sinai_spans.families.table import AnySettings, parse_settings
+from sinai_spans.families.loading import AnySettings, parse_settings
 from sinai_spans.io.text import read_text
 from sinai_spans.models.settings import BaseSettings, FineTuningSettings
 

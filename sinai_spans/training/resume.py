@@ -24,8 +24,7 @@ from safetensors.numpy import load_file
 
 from sinai_spans.detector import model_of
 from sinai_spans.errors import InputError
-from sinai_spans.families.loading import convert_flair, read_config, read_own_config
-from sinai_spans.families.table import StoredConfig
+from sinai_spans.families.loading import StoredConfig, convert_flair, read_config, read_own_config
 from sinai_spans.models.base import Array
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import (

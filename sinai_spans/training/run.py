@@ -14,9 +14,8 @@ from sinai_spans.corpus.corpus import open_corpus
 from sinai_spans.errors import InputError
 from sinai_spans.families.bilstm_crf.settings import BilstmCrfSettings
 from sinai_spans.families.lexicon import LexiconSettings
-from sinai_spans.families.loading import open_model, read_config
+from sinai_spans.families.loading import open_model, read_config, require_packages
 from sinai_spans.families.raters.settings import EnsembleSettings
-from sinai_spans.families.table import require_packages
 from sinai_spans.models.choice import ModelChoice
 from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, MEMBERS_FOLDER, Config, Outcome
 from sinai_spans.models.folder import finish_folder

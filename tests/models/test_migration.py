@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from sinai_spans.errors import InputError
-from sinai_spans.families.loading import read_config
-from sinai_spans.families.table import parse_settings
+from sinai_spans.families.loading import parse_settings, read_config
 from sinai_spans.training.recipe import load_recipe
 
 RELEASED = Path(__file__).parents[1] / "release/v1/models"

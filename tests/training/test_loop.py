@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sinai_spans.corpus.reading import read_posts
-from sinai_spans.families.table import network_class
+from sinai_spans.families.loading import network_class
 from sinai_spans.models.config import Epoch
 from sinai_spans.training.loop import Average, Loop, epoch_batches
 from sinai_spans.training.recipe import load_recipe

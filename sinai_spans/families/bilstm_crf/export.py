@@ -1,4 +1,4 @@
-"""A BiLSTM-CRF as the graphs that `exported.py` runs. Its embeddings and its LSTM are int8."""
+"""A BiLSTM-CRF as the graphs that `runtime/onnx.py` runs. Its embeddings and its LSTM are int8."""
 
 from pathlib import Path
 
@@ -8,13 +8,12 @@ from torch import nn
 from sinai_spans.embeddings.encoder import FrozenEncoder
 from sinai_spans.embeddings.vectors import WordVectors
 from sinai_spans.errors import InputError
-from sinai_spans.families.bilstm_crf.exported import CHARACTERS
 from sinai_spans.families.bilstm_crf.network import BilstmCrfNetwork
 from sinai_spans.io.files import write_json
 from sinai_spans.models.config import Export
 from sinai_spans.networks import onnx_export
 from sinai_spans.networks.onnx_export import MICROSOFT, WEIGHT_LIMIT, Array, Graph, array, quantize_rows
-from sinai_spans.runtime.onnx import stage_file
+from sinai_spans.runtime.onnx import CHARACTERS, stage_file
 from sinai_spans.text.subwords import ALPHABET_FILE, WORDS_FILE
 
 ONNX_GATES = [0, 3, 1, 2]  # torch orders an LSTM's gates input, forget, cell, output; ONNX input, output, forget, cell
