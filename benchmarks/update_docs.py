@@ -18,7 +18,7 @@ from sinai_spans.experiments.run import (
     read_result,
     used_rater_files,
 )
-from sinai_spans.families.table import FAMILIES
+from sinai_spans.families.loading import FAMILIES
 from sinai_spans.io.files import read_json, write_text
 from sinai_spans.io.text import read_text
 
@@ -63,14 +63,29 @@ def scores_table(results: Sequence[ExperimentResult]) -> ResultTable:
     return table("Recipe | Dev F1 | Paper's | Test F1 | 95% interval | Paper's | Minutes | Unlike the recipe", rows)
 
 
-def epoch_table() -> ResultTable:
-    rows = []
-    for path in sorted(ROOT.glob("benchmarks/speed/epoch-*.json")):
-        run = read_json(path)
-        seconds = run["seconds"]
-        times = [f"{seconds[kind]:.1f} s" if seconds.get(kind) else "" for kind in ("flair", "fp32", "bf16")]
-        rows.append((run["recipe"], run["posts"], run.get("tags", 3), *times))
-    return table("Recipe | Posts | Tags | Flair | Ours in fp32 | Ours in bf16", rows)
+def flair_tables() -> dict[str, ResultTable]:
+    names = {"minilm": "MiniLM", "glove": "BiLSTM-CRF on GloVe", "stack": "BiLSTM-CRF on GloVe and MiniLM"}
+    tasks = {
+        "sentences": "Tagging sentences",
+        "paragraphs": "Tagging paragraphs",
+        "lone_sentences": "Tagging one sentence in each call",
+        "training_sentences": "Training on sentences",
+        "training_paragraphs": "Training on paragraphs",
+    }
+    speeds = []
+    scores = []
+    for name, figures in read_json(ROOT / "benchmarks/speed/against_flair.json")["taggers"].items():
+        for task, heading in tasks.items():
+            run = figures[task]
+            ratios = [f"{run['flair'] / run[kind]:.1f}" if kind in run else "" for kind in ("torch", "int8")]
+            speeds.append((names[name], heading, f"{round(run['words'] / run['flair'], -1):,.0f}", *ratios))
+        scores.append((names[name], figures["f1"]["torch"], figures["f1"]["int8"]))
+    return {
+        "against_flair": table(
+            "Tagger | Task | Flair's words a second | Ours in torch, times as fast | In int8", speeds
+        ),
+        "int8_f1": table("Tagger | F1 in torch | F1 in int8", scores),
+    }
 
 
 def ablation_table() -> ResultTable:
@@ -124,7 +139,7 @@ def tables() -> dict[str, ResultTable]:
         ),
         "ablation": ablation_table(),
         "audit": audit_table(),
-        "epoch": epoch_table(),
+        **flair_tables(),
     }
 
 
