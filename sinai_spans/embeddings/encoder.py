@@ -171,9 +171,10 @@ class Encoder(torch.nn.Module):
         states = torch.empty(sum(map(len, posts)), self.width, device=self.transformer.device)
         by_window = states.split([len(window.positions) for window in windows])
         for batch in batches_by_length([len(window.ids) for window in windows], least_fill=0.9):
-            found = self([windows[index] for index in batch], layers)
-            for index, part in zip(batch, found.split([len(windows[index].ids) for index in batch]), strict=True):
-                by_window[index].copy_(part[windows[index].positions])
+            together = [windows[index] for index in batch]
+            found = self(together, layers)[first_subwords(together)]
+            for index, part in zip(batch, found.split([len(window.positions) for window in together]), strict=True):
+                by_window[index].copy_(part)
         return list(states.split([len(words) for words in posts]))
 
     def use_tokenizer(self, tokenizer: Any) -> None:

@@ -1,7 +1,7 @@
 """Faster forms of torch's linear, dropout and BiLSTM layers, and of the loss of Flair's CRF.
 
 On a CPU, oneDNN nearly doubles the speed of linear layers where there is AVX-512. Dropout draws four mask values from
-each random number, and takes under a third of the time. The BiLSTM learns about three times as fast unpacked.
+each random number, and takes under a third of the time. The BiLSTM learns two or three times as fast unpacked.
 """
 
 import torch
