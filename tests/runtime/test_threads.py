@@ -70,9 +70,9 @@ def test_every_thread_sees_its_callers_cancellation():
 
 def test_work_that_shares_out_items_in_turn_does_not_wait_on_its_own_pool():
     def total(row):
-        return sum(on_cores(abs, row, 2, size=abs))
+        return sum(threads.on_cores(abs, row, 2, size=abs))
 
-    assert on_cores(total, [[1, -2], [-3, 4], [5, 6]], 2, size=len) == [3, 7, 11]
+    assert threads.on_cores(total, [[1, -2], [-3, 4], [5, 6]], 2, size=len) == [3, 7, 11]
 
 
 def test_a_failure_waits_for_the_item_in_hand():
