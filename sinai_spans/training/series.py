@@ -28,7 +28,7 @@ from sinai_spans.moderator.settings import ModeratorSettings
 from sinai_spans.spans import Post
 from sinai_spans.training import run
 from sinai_spans.training.data import PostSource, for_corpus, hold_out
-from sinai_spans.training.fit import score
+from sinai_spans.training.fit import LEAST_F1, score
 from sinai_spans.training.recipe import Recipe
 from sinai_spans.training.resume import SERIES_FILES
 
@@ -171,6 +171,8 @@ class Series:
             taggings[fold] = iter(found.taggings)
             figures[fold] = score(config.settings.dev_metric, held_out, found.annotations)
             log.info("Fold %d scores %.4f on its %d held-out posts.", fold, figures[fold], len(held_out))
+            if figures[fold] < LEAST_F1:
+                log.warning("The model of fold %d learnt nothing that holds for other posts.", fold)
         return [next(taggings[fold]) for fold in fold_of], figures
 
 

@@ -59,6 +59,12 @@ def test_no_fold_sees_the_posts_that_it_tags(cli, tmp_path):
     assert cli(*arguments, "--resume").out == reply.out
 
 
+def test_a_fold_that_only_learnt_its_own_posts_by_heart_says_so(tmp_path, caplog):
+    posts = [{"text": f"{word} {word}", "spans": [[0, 7, "toxic"]]} for word in range(100, 130)]
+    sinai_spans.train("lexicon", train=posts, output=tmp_path, folds=2)
+    assert "fold 2 learnt nothing" in caplog.text
+
+
 def test_a_sweep_keeps_the_best_combination_and_can_be_widened(cli, sample, tmp_path):
     arguments = [*sample.arguments("lexicon"), "--output", tmp_path, "--sweep=threshold=0.3,1"]
     assert cli(*arguments, "--sweep=min_count=90,99").code == 0
