@@ -64,7 +64,7 @@ def test_bad_uses(cli, sample, lexicon, rater_model, tmp_path):
     with pytest.raises(InputError, match="Split the corpus"):
         run.train(sample.recipe("raters-minilm"), [sample.trial], tmp_path / "a", **options)
     with pytest.raises(InputError, match="has 2 layers"):
-        sample.train("raters-roberta", tmp_path / "a")
+        sample.train("raters-roberta", tmp_path / "a", "frozen_layers=2")
 
 
 def test_a_long_post_is_learnt_in_parts(sample):
