@@ -142,7 +142,7 @@ def moderator_recipe(sample, rater_model):
     few = {"whole": 2, "sample": 4, "padded": 2, "misspelt": 2, "joined": 1}
     changes = {"raters": {"padded": 10, "misspelt": 0}, "civil": {"whole": 40, "padded": 10}}
     changes |= {"templates": {"whole": 0, "sample": 5, "padded": 0}}
-    few |= {"hold_out": 0}
+    few |= {"hold_out": 0, "lift": 6}
     changes |= {"patterns": few, "sentences": few, "hate": {"hold_out": 0, "padded": 0}}
     sources = {name: recipe.settings.sources[name].model_copy(update=update) for name, update in changes.items()}
     return replace(recipe, settings=recipe.settings.model_copy(update={"sources": sources}))

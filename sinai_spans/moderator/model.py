@@ -36,7 +36,8 @@ class Moderator:
         criteria = Criteria(calibration.threshold, settings.scored_labels, labels, settings.topic_kinds)
 
         analyzer = settings.analyzer(calibration.disguised_words)
-        self.splitter = PassageSplitter(analyzer, scorer.subwords, settings.unit, settings.skip_decoration)
+        skips = settings.skip_decoration
+        self.splitter = PassageSplitter(analyzer, scorer.subwords, settings.unit, skips, skip_filler=skips)
         self.passage_scorer = PassageScorer(scorer, settings, calibration, ngrams, early_exit, bool(adapters))
         self.adaptation = SiteAdaptation(adapters, criteria) if adapters else None
         self.criteria = self.adaptation.criteria if self.adaptation else criteria

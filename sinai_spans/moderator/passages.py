@@ -13,6 +13,11 @@ Unit = Literal["sentence", "post"]
 
 # Neighbouring sentences with no more words than this between them are also read together, as in "I. Hate. You."
 JOINED_WORDS = 6
+# A short sentence that begins or ends with one of these is also read without them, since "gg wp" would excuse "kys".
+FILLER = frozenset(
+    "gg ggs wp gl hf glhf gj ez ty thx np pls plz brb afk gtg imo tbh ngl btw lol lmao rofl haha xd kek jk".split()  # noqa: SIM905
+)
+FILLED_WORDS = 12
 
 
 class Passage(NamedTuple):
@@ -22,7 +27,7 @@ class Passage(NamedTuple):
     text: str
     words: list[str]
     windows: list[Window]
-    is_extra: bool = False  # whether it repeats other passages: short sentences joined, or one with its emoji
+    is_extra: bool = False  # whether it repeats other passages: joined, with its emoji, or without its filler
 
 
 class PassageSplitter(NamedTuple):
@@ -30,6 +35,7 @@ class PassageSplitter(NamedTuple):
     subwords: Subwords
     unit: Unit
     skip_decoration: bool
+    skip_filler: bool = False  # not in training, where the network has to learn to see past it
 
     def split(self, text: str) -> list[Passage]:
         """Every passage that has a word. Neither another sentence, decoration nor an emoji takes one away."""
@@ -54,7 +60,14 @@ class PassageSplitter(NamedTuple):
             self._passage(start, without_sentence_ends(text[start:end]), is_extra=True)
             for start, end in _short_runs(sentences)
         ]
-        return sentences + [passage for passage in joined if passage.words]
+        bare = [self._without_filler(sentence) for sentence in sentences if self.skip_filler and _has_filler(sentence)]
+        return sentences + [passage for passage in joined + bare if passage.words]
+
+    def _without_filler(self, sentence: Passage) -> Passage:
+        words = self.analyzer.words(Post(sentence.text))
+        kept = [word for word in words if word.text.lower() not in FILLER and word.text[0].isalnum()]
+        start, end = (kept[0].start, kept[-1].end) if kept else (0, 0)
+        return self._passage(sentence.start + start, sentence.text[start:end], is_extra=True)
 
     def _sentences(self, text: str, *, is_extra: bool = False) -> list[Passage]:
         ranges = split_sentences(text) if self.unit == "sentence" else [(0, len(text))]
@@ -64,6 +77,11 @@ class PassageSplitter(NamedTuple):
     def _passage(self, start: int, text: str, *, is_extra: bool) -> Passage:
         words = self.analyzer.word_texts(Post(text))
         return Passage(start, text, words, self.subwords.windows(words), is_extra)
+
+
+def _has_filler(sentence: Passage) -> bool:
+    words = sentence.words
+    return len(words) <= FILLED_WORDS and (words[0].lower() in FILLER or words[-1].lower() in FILLER)
 
 
 def _short_runs(sentences: Sequence[Passage]) -> Iterator[tuple[int, int]]:

@@ -50,9 +50,7 @@ class SourceSettings(SettingsTable):
     joined: NonNegativeInt = 0
     padded: NonNegativeInt = 0
     pads_others: bool = False
-
-    final_share: Annotated[float, Field(ge=0, le=1)] | None = None
-    final_margin: NonNegativeFloat = 0.0
+    lift: NonNegativeInt = 0
 
 
 class ModeratorSettings(RaterNetworkSettings):
@@ -73,9 +71,8 @@ class ModeratorSettings(RaterNetworkSettings):
     every_word: bool = True
     post_weight: PositiveFloat = 5.0
     post_features: PositiveInt = 64
-    ngram_weight: NonNegativeFloat = 0.7
-    final_share: float = Field(0.0, ge=0, le=1)
-    final_rate: PositiveFloat = 5e-5
+    ngram_weight: NonNegativeFloat = 1.0
+    lift_margin: float = 6.0
 
     vocabulary: NonNegativeInt = 0
     whole_scripts: Names = ()

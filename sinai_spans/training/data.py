@@ -52,7 +52,7 @@ class TrainingData:
     files: list[DataFile]
     calibration: Sequence[JudgedPost] = ()
     pool: Sequence[JudgedPost] = ()  # all the posts that `posts` were sampled from, without copies
-    final: Sequence[JudgedPost] = ()  # those of a moderator's final pass
+    certain: Sequence[JudgedPost] = ()  # those whose abuse a moderator lifts over its threshold
 
 
 def open_source(source: CorpusSource, options: ReadOptions, label_map: LabelMap | None = None) -> PostSource:

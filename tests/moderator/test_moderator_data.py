@@ -12,7 +12,7 @@ from sinai_spans.corpus.reading import read_posts
 from sinai_spans.moderator.sentences import pattern_posts, sentence_posts
 from sinai_spans.moderator.settings import SourceSettings
 from sinai_spans.moderator.train import fit
-from sinai_spans.moderator.train.augment import WholePost, joined_copies, misspelt_copies, padded_copies
+from sinai_spans.moderator.train.augment import favouring_short, joined_copies, misspelt_copies, padded_copies
 from sinai_spans.moderator.train.examples import source_biases
 from sinai_spans.moderator.train.sources import read_sources, read_table
 from sinai_spans.spans import JudgedPost
@@ -147,16 +147,15 @@ def test_joined_posts_keep_the_spans_and_kinds_of_both():
         assert joined.kinds == {kind: max(post.kinds[kind] for post in pair) for kind in pair[0].kinds}
 
 
-def test_the_final_pass_takes_each_sources_share(moderator_data, moderator_recipe):
+def test_only_sources_with_lift_give_certain_posts(moderator_data, moderator_recipe):
     sources = read_sources(moderator_data, moderator_recipe.settings, [])
-    by_sentences = {
-        name: [post for post in source.train if not isinstance(post, WholePost)] for name, source in sources.items()
+    assert {name: len(source.certain) for name, source in sources.items() if source.certain} == {
+        "patterns": 12,
+        "sentences": 12,
     }
-    assert len(sources["sentences"].train) - len(by_sentences["sentences"]) == 2
-    assert len(sources["sentences"].final) == pytest.approx(len(by_sentences["sentences"]), abs=2)
-    assert len(sources["civil"].final) == pytest.approx(0.11 * len(by_sentences["civil"]), abs=1)
-    held_out = {post.text for post in sources["civil"].held_out + sources["civil"].calibration}
-    assert held_out and held_out.isdisjoint(post.text for post in sources["civil"].final)
 
-    without = moderator_recipe.settings.model_copy(update={"final_share": 0})
-    assert not any(source.final for source in read_sources(moderator_data, without, []).values())
+
+def test_short_abuse_is_padded_most_often():
+    texts = {"go die": True, "good day": False, "one two three four five six seven idiot": True}
+    drawn = favouring_short([JudgedPost(text, toxic=toxic) for text, toxic in texts.items()], 700, "en", seed=1)
+    assert [sum(post.text == text for post in drawn) for text in texts] == pytest.approx([400, 200, 100], abs=40)

@@ -9,8 +9,8 @@ import pytest
 import sinai_spans
 from sinai_spans.families.loading import read_config
 from sinai_spans.models.choice import BUNDLED
+from sinai_spans.training.recipe import load_recipe
 
-NAMED_IN_THE_CARD = pytest.mark.xfail(strict=True, reason="the card names it")
 HARMLESS = [
     "The council meets on Tuesday to discuss the new library.",
     "We walked along the river and had lunch in the park.",
@@ -28,9 +28,10 @@ def filler(words):
     return " ".join(" ".join(HARMLESS * words).split()[:words]) + "."
 
 
-def test_it_is_small_and_skips_decoration():
+def test_it_is_small_and_is_the_default_recipes():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 45_000_000
-    assert read_config(BUNDLED).settings.skip_decoration
+    settings = read_config(BUNDLED).settings
+    assert settings == load_recipe("default", [f"teacher={settings.teacher}"]).settings
 
 
 def test_awkward_posts(detector, shared):
@@ -95,7 +96,7 @@ def test_each_kind_is_scored_for_itself(detector, text, toxic, kind):
         "Le vol a deux heures de retard",
         "Take the garbage out",
         "See https://x.example/idiot/fuck",
-        pytest.param("Le train a du retard", marks=NAMED_IN_THE_CARD),
+        "Le train a du retard",
     ],
 )
 def test_harmless_senses_and_links_pass(detector, text):
@@ -154,9 +155,9 @@ def test_harmless_words_and_ones_own_distress_are_not_masked(detector, text):
     [
         ("You are a fucking idiot \U0001f620", "idiot"),
         ('"I will kill you"', "kill"),
-        pytest.param("kys gg wp", "kys", marks=NAMED_IN_THE_CARD),
+        ("kys gg wp", "kys"),
         ("You\u2019re a loser", "loser"),
-        pytest.param("Du bist ein Idiot", "Idiot", marks=NAMED_IN_THE_CARD),
+        ("Du bist ein Idiot", "Idiot"),
         ("heil hitler", "hitler"),
         ("you &cocksucker", "cocksucker"),
         ("You are an idiot.he/she knows it", "idiot"),
@@ -170,3 +171,11 @@ def test_no_decoration_or_disguise_switches_the_mask_off(detector, text, hidden)
 
 def test_a_mask_leaves_bbcode_whole(detector):
     assert detector.mask("You [b]stupid[/b] [color=red]idiot[/color]") == "You [b]******[/b] [color=red]*****[/color]"
+
+
+@pytest.mark.parametrize("form", ["{} gg wp", "lol {}", "GG, {} lmao", "ez {} xd!"])
+@pytest.mark.parametrize("text", ["kys", "go die", "you are a loser", "push mid and take the tower"])
+def test_chats_filler_never_lowers_a_score(detector, form, text):
+    found = detector.detect(form.format(text))
+    assert found.score >= detector.detect(text).score
+    assert found.toxic == bool(found.spans) == detector.detect(text).toxic

@@ -24,20 +24,12 @@ LOG_FORMS = ["{name}:", "{name}", "{time} {name}:", "{time} {name}", "{date} {ti
 
 
 @dataclass(frozen=True, slots=True)
-class _MarkedPost(JudgedPost):
-    """A post whose class says in which part of training it is learnt."""
+class WholePost(JudgedPost):
+    """A post of the first phase, in which it is not cut into sentences."""
 
     @classmethod
     def of(cls, post: JudgedPost) -> Self:
         return cls(**{field.name: getattr(post, field.name) for field in fields(post)})
-
-
-class WholePost(_MarkedPost):
-    """A post of the first phase, in which it is not cut into sentences."""
-
-
-class FinalPost(_MarkedPost):
-    """A post of the final pass."""
 
 
 def misspelt_copies(posts: Sequence[JudgedPost], count: int, seed: int) -> list[JudgedPost]:
@@ -151,6 +143,13 @@ def padded_copies(
             post = _with_emoji(post, chance)
         copies.append(post)
     return copies
+
+
+def favouring_short(posts: Sequence[JudgedPost], count: int, language: str, seed: int) -> list[JudgedPost]:
+    """Draw sentences to pad. Padding drowns short abuse most easily, so that comes most often, as does `language`."""
+    sentences = [post for post in short_sentences(posts) if post.text.split()]
+    weights = [(1 + post.toxic) * (1 + (post.language == language)) / len(post.text.split()) for post in sentences]
+    return random.Random(seed).choices(sentences, weights, k=count) if sentences else []
 
 
 def short_sentences(posts: Sequence[JudgedPost]) -> list[JudgedPost]:

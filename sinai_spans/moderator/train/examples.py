@@ -10,9 +10,9 @@ from torch import Tensor
 
 from sinai_spans.families.raters.network import SpanExample, annotations_to_targets, label_votes
 from sinai_spans.moderator.passages import Passage, PassageSplitter
-from sinai_spans.moderator.scoring import NGRAM_DAMPING, NgramRegression
+from sinai_spans.moderator.scoring import NgramRegression
 from sinai_spans.moderator.settings import ModeratorSettings
-from sinai_spans.moderator.train.augment import FinalPost, WholePost
+from sinai_spans.moderator.train.augment import WholePost
 from sinai_spans.networks.base import Example
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.subwords import Window
@@ -61,18 +61,8 @@ def make_examples(
     examples = []
     for post, example in made:
         bias = biases[example.phase].get((post.source, post.language), 0.0)
-        margin = settings.sources[post.source].final_margin
-        if margin and isinstance(post, FinalPost):
-            bias = _ngram_term(splitter.split(post.text), settings, ngrams) - margin
         examples.append(replace(example, inputs=replace(example.inputs, source_bias=bias)))
     return examples
-
-
-def _ngram_term(passages: Sequence[Passage], settings: ModeratorSettings, ngrams: NgramRegression | None) -> float:
-    """What the n-grams will add to the post's worst sentence, so that the network learns to make up the rest."""
-    if ngrams is None:
-        return 0.0
-    return settings.ngram_weight * max(ngrams.logit(passage.words, NGRAM_DAMPING) for passage in passages)
 
 
 def _post_examples(

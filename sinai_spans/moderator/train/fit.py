@@ -1,4 +1,4 @@
-"""Training a moderator: pseudo-label posts, fit the n-grams, run the loop, distil the exits, and calibrate."""
+"""Training a moderator: pseudo-label posts, fit the n-grams, run the loop, fit the heads, and calibrate."""
 
 import json
 import logging
@@ -22,14 +22,15 @@ from sinai_spans.families.raters.model import RaterModel
 from sinai_spans.io.files import naming, read_json, sha256, write_text
 from sinai_spans.io.terminal import progress
 from sinai_spans.models.choice import ModelChoice
-from sinai_spans.models.config import CHECKPOINT_FOLDER, CONFIG_FILE, Origin, check_version
+from sinai_spans.models.config import CONFIG_FILE, Origin, check_version
 from sinai_spans.moderator.model import Moderator
 from sinai_spans.moderator.scoring import BUCKETS, NgramRegression, ngram_buckets
 from sinai_spans.moderator.settings import ModeratorSettings
 from sinai_spans.moderator.train.calibrate import calibrate
 from sinai_spans.moderator.train.examples import SHORT_SPAN_WORDS
+from sinai_spans.moderator.train.heads import fit_heads
 from sinai_spans.moderator.train.network import ModeratorNetwork
-from sinai_spans.moderator.train.shrink import distil_exits, prune_feed_forward, shrink_vocabulary
+from sinai_spans.moderator.train.shrink import prune_feed_forward, shrink_vocabulary
 from sinai_spans.moderator.train.sources import BUILT_IN
 from sinai_spans.policy.word_lists import packaged_entries
 from sinai_spans.spans import JudgedPost, LabelledSpan, Post
@@ -38,8 +39,6 @@ from sinai_spans.text.finder import WordFinder
 from sinai_spans.text.tags import annotation_to_word_ranges
 from sinai_spans.text.words import Word
 from sinai_spans.training.fit import Training, create_network, run_loop
-from sinai_spans.training.loop import Loop
-from sinai_spans.training.resume import State, read_state
 
 log = logging.getLogger(__name__)
 
@@ -59,42 +58,22 @@ PseudoLabels = dict[str, list[list[int]]]  # by a post's key, each annotation's 
 
 def fit_moderator(training: Training) -> None:
     settings = training.config.settings
-    posts = [*training.data.posts, *training.data.final]
+    posts = training.data.posts
     network = create_network(training)
     if settings.teacher:
         posts, training.config.origins["teacher"] = pseudo_label(posts, settings, training.cache)
-    texts = [post.text for post in training.data.pool]
-    shrink_encoder(network, texts)
+    shrink_encoder(network, [post.text for post in training.data.pool])
     if settings.ngram_weight:
         network.ngrams = fit_ngram_regression(training.data.pool, settings)
     network.calibration.disguised_words = often_marked_words(training.data.pool, settings)
 
-    first_posts = len(training.data.posts)
-    run_loop(training, network, posts[:first_posts])
-    if training.data.final:
-        run_final_pass(training, network, posts[first_posts:])
-    if settings.exits and settings.distillation_subwords:
-        distil_exits(network, texts)
+    run_loop(training, network, posts)
+    if settings.distillation_subwords:
+        others = [post for post in posts if isinstance(post, JudgedPost) and not settings.sources[post.source].lift]
+        fit_heads(network, others, training.data.certain)
     network.calibration = calibrate(network, training.data.calibration)
     with naming(training.output):
         network.save(training.output)
-
-
-def run_final_pass(training: Training, network: ModeratorNetwork, posts: Sequence[Post]) -> None:
-    """One more epoch, with a schedule and checkpoints of its own.
-
-    The threshold lies far above the point at which the network finds both classes equally likely, and the n-grams add
-    little to abuse that has no rude word. This pass lifts such abuse over the threshold.
-    """
-    config = training.config
-    settings = config.settings.model_copy(update={"epochs": 1, "learning_rate": config.settings.final_rate})
-    folder = training.output / CHECKPOINT_FOLDER / "final"
-    folder.mkdir(exist_ok=True)
-    state = read_state(folder) or State(config=config.model_copy(update={"replayed_rates": None}))
-    log.info("The final pass has %d posts.", len(posts))
-    outcome = Loop(network, settings, posts, folder).run(state, lambda: training.dev_f1(network.as_model()))
-    config.outcome.dev_f1 = outcome.dev_f1
-    config.outcome.seconds += outcome.seconds
 
 
 def shrink_encoder(network: ModeratorNetwork, texts: Sequence[str]) -> None:

@@ -1,9 +1,8 @@
-"""Making a moderator small and quick: a smaller vocabulary, narrower feed-forward blocks, and early exits."""
+"""Making a moderator small and quick: a smaller vocabulary and narrower feed-forward blocks."""
 
 import json
-import random
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import regex
 import torch
@@ -13,8 +12,6 @@ from transformers import PreTrainedTokenizerFast
 
 from sinai_spans.embeddings.encoder import Encoder
 from sinai_spans.errors import InputError
-from sinai_spans.io.terminal import progress
-from sinai_spans.moderator.train.network import ModeratorNetwork, distillation_loss
 from sinai_spans.text.subwords import Window
 
 SPECIAL_TOKENS = ("cls_token", "sep_token", "pad_token", "unk_token")
@@ -23,10 +20,6 @@ _UNSPACED_RUN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]{2}|\p{Thai}{4}
 
 RIDGE = 1e-3  # of the mean variance
 PRUNING_ROUNDS = 24
-
-BATCH_WINDOWS = 256
-EPOCHS = 6
-LEARNING_RATE = 2e-3
 
 
 def shrink_vocabulary(
@@ -108,56 +101,3 @@ def _set_weights(linear: nn.Linear, weight: Tensor, bias: Tensor) -> None:
     linear.weight = nn.Parameter(weight.contiguous(), linear.weight.requires_grad)
     linear.bias = nn.Parameter(bias.contiguous(), linear.bias.requires_grad)
     linear.out_features, linear.in_features = weight.shape
-
-
-class Lesson(NamedTuple):
-    """A batch of windows as the finished encoder sees them."""
-
-    states: list[Tensor]  # for each early exit, (sub-words, width) in half precision
-    lengths: list[int]
-    logits: Tensor  # the last head's, (windows, 1 + labels)
-
-
-def distil_exits(network: ModeratorNetwork, texts: Sequence[str]) -> None:
-    """Train the exits' heads alone, on a sample of `texts` that has `distillation_subwords` sub-words."""
-    chance = random.Random(network.settings.seed)
-    windows = _distinct_windows(network, chance.sample(texts, len(texts)))
-    chance.shuffle(windows)
-    lessons = list(_lessons(network, windows))
-    if not lessons:
-        return
-    heads = network.head.posts[:-1]
-    optimizer = torch.optim.AdamW(heads.parameters(), LEARNING_RATE)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, EPOCHS * len(lessons))
-    for _ in range(EPOCHS):
-        for lesson in chance.sample(lessons, len(lessons)):
-            for head, states in zip(heads, lesson.states, strict=True):
-                distillation_loss(head(states, lesson.lengths), lesson.logits).backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            schedule.step()
-
-
-def _distinct_windows(network: ModeratorNetwork, texts: Sequence[str]) -> list[Window]:
-    splitter = network.as_model().splitter
-    windows: dict[tuple[int, ...], Window] = {}
-    subwords = 0
-    for text in texts:
-        if subwords >= network.settings.distillation_subwords:
-            break
-        for passage in splitter.split(text):
-            for window in passage.windows:
-                subwords += 0 if window.ids in windows else len(window.ids)
-                windows[window.ids] = window
-    return list(windows.values())
-
-
-@torch.no_grad()
-def _lessons(network: ModeratorNetwork, windows: Sequence[Window]) -> Iterator[Lesson]:
-    with progress("Reading text for the exits", len(windows)) as advance:
-        for start in range(0, len(windows), BATCH_WINDOWS):
-            batch = windows[start : start + BATCH_WINDOWS]
-            lengths = [len(window.ids) for window in batch]
-            *early, last = network.exit_states(batch)
-            yield Lesson([states.half() for states in early], lengths, network.head.posts[-1](last, lengths))
-            advance(len(batch))

@@ -18,8 +18,8 @@ from sinai_spans.models.config import DataFile
 from sinai_spans.moderator import sentences
 from sinai_spans.moderator.settings import ModeratorSettings, SourceSettings
 from sinai_spans.moderator.train.augment import (
-    FinalPost,
     WholePost,
+    favouring_short,
     joined_copies,
     misspelt_copies,
     padded_copies,
@@ -33,7 +33,6 @@ from sinai_spans.training.data import PostSource, TrainingData, describe_file, i
 
 BUILT_IN = {sentences.PATTERNS_SOURCE: sentences.PATTERNS_FILE, sentences.SENTENCES_SOURCE: sentences.SENTENCES_FOLDER}
 LEAST_PADDING_WORDS = 6
-FINAL_SEEDS = 10  # past those that the first copies take
 ANONYMISED = re.compile(r"@(?:user|url)\b[,:]?")  # which stand mostly in toxic rows
 
 GROUP_COLUMNS = ("group", "source", "template", "counter_speech")
@@ -45,7 +44,7 @@ class Source:
     train: list[JudgedPost] = field(default_factory=list)
     calibration: list[JudgedPost] = field(default_factory=list)
     held_out: list[JudgedPost] = field(default_factory=list)
-    final: list[JudgedPost] = field(default_factory=list)
+    certain: list[JudgedPost] = field(default_factory=list)  # those that `lift` asks for
     pool: list[JudgedPost] = field(default_factory=list)  # all that are not held out, sampled or not
 
 
@@ -62,7 +61,7 @@ def read_training_posts(paths: Sequence[PostSource], settings: ModeratorSettings
         files,
         calibration=[post for source in sources for post in source.calibration],
         pool=[post for source in sources for post in source.pool],
-        final=[post for source in sources for post in source.final],
+        certain=[post for source in sources for post in source.certain],
     )
 
 
@@ -87,20 +86,11 @@ def read_sources(folder: Path, settings: ModeratorSettings, dev: Sequence[Post])
                     everyday[post.language].append(post.text)
     for source in sources.values():
         source.train = _posts_to_train_on(source, everyday, settings)
-        source.final = _posts_of_final_pass(source, everyday, settings)
+        if source.settings.lift:
+            drawn = favouring_short(source.pool, source.settings.lift, settings.language, settings.seed)
+            copies = padded_copies(drawn, everyday, len(drawn), settings.seed + 3)
+            source.certain = _sample(source.pool, source.settings.lift) + copies
     return sources
-
-
-def _posts_of_final_pass(
-    source: Source, everyday: dict[str, list[str]], settings: ModeratorSettings
-) -> list[JudgedPost]:
-    """A share of the posts that are learnt by sentences. Another seed makes their copies new ones."""
-    share = settings.final_share if source.settings.final_share is None else source.settings.final_share
-    if not settings.final_share:
-        return []
-    again = _posts_to_train_on(source, everyday, settings.model_copy(update={"seed": settings.seed + FINAL_SEEDS}))
-    posts = [post for post in again if not isinstance(post, WholePost)]
-    return [FinalPost.of(post) for post in random.Random(settings.seed).sample(posts, round(share * len(posts)))]
 
 
 def _posts_to_train_on(source: Source, everyday: dict[str, list[str]], settings: ModeratorSettings) -> list[JudgedPost]:

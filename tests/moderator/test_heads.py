@@ -1,0 +1,37 @@
+"""Lifting abuse and distilling the exits, on a tiny moderator."""
+
+import pytest
+import torch
+
+from sinai_spans.families.loading import open_scorer, read_config
+from sinai_spans.models.choice import ModelChoice
+from sinai_spans.moderator.train import heads
+from sinai_spans.moderator.train.calibrate import score_posts
+from sinai_spans.spans import JudgedPost
+
+ABUSE = [JudgedPost("you will regret this", toxic=True, source="civil", language="en")]
+OTHERS = [JudgedPost(text, toxic=False, source="civil") for text in ("The pool opens on Monday", "Thanks for the help")]
+
+
+@pytest.fixture
+def network(moderator, monkeypatch):
+    for name, value in {"LIFT_EPOCHS": 300, "LIFT_RATE": 1e-2, "EXIT_EPOCHS": 300, "EXIT_RATE": 1e-2}.items():
+        monkeypatch.setattr(heads, name, value)
+    return open_scorer(ModelChoice.of(moderator), read_config(moderator))
+
+
+def test_abuse_rises_over_the_margin_and_other_posts_stay(network):
+    before = score_posts(network, ABUSE + OTHERS).logits[-1]
+    encoder = {name: value.clone() for name, value in network.encoder.state_dict().items()}
+    heads.fit_heads(network, OTHERS, ABUSE)
+    after = score_posts(network, ABUSE + OTHERS).logits[-1]
+    assert before[0] < network.settings.lift_margin < after[0]
+    assert after[1:] == pytest.approx(before[1:], abs=0.3)
+    assert all(torch.equal(value, encoder[name]) for name, value in network.encoder.state_dict().items())
+
+
+def test_the_exits_learn_the_lifted_answers(network):
+    before = torch.tensor(score_posts(network, ABUSE + OTHERS).logits)
+    heads.fit_heads(network, OTHERS, ABUSE)
+    after = torch.tensor(score_posts(network, ABUSE + OTHERS).logits)
+    assert (after[:-1] - after[-1]).abs().mean() < (before[:-1] - after[-1]).abs().mean() / 2
