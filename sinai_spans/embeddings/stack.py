@@ -164,6 +164,8 @@ Features = WordVectors | FrozenEncoder | FrozenLanguageModel | PickledEmbeddings
 
 @register_embeddings
 class SinaiSpansEmbeddings(TokenEmbeddings):
+    """One frozen part of the stack as a Flair embedding, which standardises its features."""
+
     def __init__(self, features: Features, name: str) -> None:
         self.name = name
         self.static_embeddings = True

@@ -1,4 +1,7 @@
-"""The papers' runs: plan each, train or resume it, score it on test once, write `result.json`, and tabulate them."""
+"""The papers' runs: plan each, train or resume it, score it on test once, write `result.json`, and tabulate them.
+
+Read `run_experiment` first. It takes one `Experiment` of those that `make_plan` lists.
+"""
 
 import json
 import logging

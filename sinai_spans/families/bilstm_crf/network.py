@@ -54,6 +54,8 @@ class Embedded(NamedTuple):
 
 
 class BilstmCrfNetwork:
+    """Scores the tags of each word: `_embed` stacks its features, and `_emissions` runs the BiLSTM over them."""
+
     def __init__(
         self,
         settings: BilstmCrfSettings,

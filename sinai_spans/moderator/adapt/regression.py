@@ -99,7 +99,7 @@ class Incidence(NamedTuple):
         return np.bincount(self.columns, self.rows.spread(values), len(self.keys))
 
 
-class Row(NamedTuple):
+class StoredPassage(NamedTuple):
     """What is kept of a passage. All the words and sub-words of a large file would take too much memory."""
 
     keys: Array  # of its terms
@@ -129,14 +129,14 @@ class Examples:
         self.toxic = np.array([post.toxic for post in posts])
         self.stages = model.settings.stages
         self.keys: list[int] = []  # of each post
-        self.rows: list[Row] = []
+        self.rows: list[StoredPassage] = []
         self.words: dict[int, str] = {}  # by their keys
         states = array("f")  # A list would hold them in twice the memory.
         starts = [0]
         for post, (passages, scores) in zip(posts, _scored(model, posts), strict=True):
             for passage, score in zip(passages, map(earlier.adapt_passage, passages, scores), strict=True):
                 terms = Terms(passage.words)
-                row = Row(
+                row = StoredPassage(
                     keys=np.array(terms.keys, np.uint32),
                     length=terms.length,
                     is_extra=passage.is_extra,

@@ -57,7 +57,7 @@ class Rule(BaseModel, extra="forbid"):
         return float(cell) / self.out_of
 
 
-class Part(BaseModel, extra="forbid"):
+class Download(BaseModel, extra="forbid"):
     """Files of one layout, at one address, that go into one table."""
 
     table: str  # its path in the recipe
@@ -81,7 +81,7 @@ class Part(BaseModel, extra="forbid"):
 
 
 class Catalogue(BaseModel, extra="forbid"):
-    parts: list[Part]
+    parts: list[Download]
     unavailable: dict[str, str]  # the tables that cannot be fetched, and why
 
 
@@ -118,7 +118,7 @@ def is_left_out(folder: Path, table: str) -> bool:
     return True
 
 
-def _read_posts(part: Part) -> Iterator[dict[str, Any]]:
+def _read_posts(part: Download) -> Iterator[dict[str, Any]]:
     for file, language in part.files.items():
         name, _, member = file.partition("#")
         url = f"{part.address}/{quote(name)}"
@@ -138,7 +138,7 @@ def _read_posts(part: Part) -> Iterator[dict[str, Any]]:
         yield from rated
 
 
-def _read_rows(data: bytes, name: str, part: Part) -> Iterator[Row]:
+def _read_rows(data: bytes, name: str, part: Download) -> Iterator[Row]:
     if name.endswith((".parquet", ".xlsx")):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, Path(name).name)
@@ -175,7 +175,7 @@ def _hatexplain_row(post: dict[str, Any]) -> Row:
     return {"text": " ".join(post["post_tokens"]), "label": label, "spans": str(offsets)}
 
 
-def _is_wanted(row: Row, part: Part) -> bool:
+def _is_wanted(row: Row, part: Download) -> bool:
     text = row[part.text]
     if not text.strip() or (part.skip and part.skip.share(row)):
         return False
@@ -188,7 +188,7 @@ def _swear_words() -> WordFinder:
     return WordFinder([*entries["always"], *entries["when_flagged"]], disguises=False)
 
 
-def _to_post(row: Row, part: Part) -> dict[str, Any]:
+def _to_post(row: Row, part: Download) -> dict[str, Any]:
     text = row[part.text]
     if "spans" not in part.copied:
         text = HANDLE.sub("@user", text).strip()
