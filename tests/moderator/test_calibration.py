@@ -20,9 +20,8 @@ def posts():
     last = np.stack([worst - 1, worst], 1).ravel()
     early = last + random.normal(scale=np.where(in_stream, 0.4, 0.8).repeat(2))
     logits = np.stack([early, last])
-    work = np.outer([1, 6], np.ones(len(last)))
     sources = np.where(in_stream, "news", "chat")
-    return ScoredPosts(logits, np.ones_like(logits, bool), work, 2 * np.arange(POSTS), toxic, sources, in_stream)
+    return ScoredPosts(logits, np.ones_like(logits, bool), 2 * np.arange(POSTS), toxic, sources, in_stream)
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,10 @@ OTHERS = [JudgedPost(text, toxic=False, source="civil") for text in ("The pool o
 def network(moderator, monkeypatch):
     for name, value in {"LIFT_EPOCHS": 300, "LIFT_RATE": 1e-2, "EXIT_EPOCHS": 300, "EXIT_RATE": 1e-2}.items():
         monkeypatch.setattr(heads, name, value)
-    return open_scorer(ModelChoice.of(moderator), read_config(moderator))
+    network = open_scorer(ModelChoice.of(moderator), read_config(moderator))
+    margin = score_posts(network, ABUSE).logits[-1, 0] + 3
+    network.settings = network.settings.model_copy(update={"lift_margin": margin})
+    return network
 
 
 def test_abuse_rises_over_the_margin_and_other_posts_stay(network):
@@ -25,7 +28,7 @@ def test_abuse_rises_over_the_margin_and_other_posts_stay(network):
     encoder = {name: value.clone() for name, value in network.encoder.state_dict().items()}
     heads.fit_heads(network, OTHERS, ABUSE)
     after = score_posts(network, ABUSE + OTHERS).logits[-1]
-    assert before[0] < network.settings.lift_margin < after[0]
+    assert before[0] + 2 < network.settings.lift_margin < after[0]
     assert after[1:] == pytest.approx(before[1:], abs=0.3)
     assert all(torch.equal(value, encoder[name]) for name, value in network.encoder.state_dict().items())
 

@@ -22,16 +22,14 @@ from sinai_spans.text.subwords import Window
 log = logging.getLogger(__name__)
 BATCH_WINDOWS = 512
 
-MIN_MARGIN = 0.25  # of a logit, between an exit's threshold and the one that flags
-LEAVING_SHARES = np.linspace(0.05, 0.95, 19)  # of all windows: the thresholds to try
+EXIT_STEP = 0.25  # between the logits that are tried, and from the highest of them to the one that flags
 Mask = NDArray[np.bool_]
 
 
 class ExitEffect(NamedTuple):
-    """What some exit thresholds do. Each array has the stream's figure, and then that of the other sources."""
+    """What an exit threshold does."""
 
-    work: float  # as a share of the whole network's
-    aucs: Floats
+    aucs: Floats  # the stream's, and then that of the other sources
     flagged: Mask  # for each post
 
 
@@ -39,7 +37,6 @@ class ExitEffect(NamedTuple):
 class ScoredPosts:
     logits: Floats  # (heads, windows)
     may_leave: Mask  # (heads, windows)
-    work: Floats  # (heads, windows): the sub-words times the layers under each head
     first_windows: Ints  # (posts,)
     toxic: Mask  # (posts,)
     sources: NDArray[np.str_]  # (posts,)
@@ -48,17 +45,12 @@ class ScoredPosts:
     def post_logits(self, window_logits: Floats) -> Floats:
         return np.maximum.reduceat(window_logits, self.first_windows)
 
-    def outcome(self, exit_thresholds: Sequence[float], threshold: float) -> ExitEffect:
-        leaves = (self.logits < np.array([*exit_thresholds, np.inf])[:, None]) & self.may_leave
+    def outcome(self, exit_threshold: float, threshold: float) -> ExitEffect:
+        leaves = (self.logits < exit_threshold) & self.may_leave
         leaves[-1] = True
-        heads = leaves.argmax(axis=0)
-        windows = np.arange(len(heads))
-        logits = self.post_logits(self.logits[heads, windows])
-        # Nearly all of a real stream is clean, so those are the posts whose work counts.
-        work = np.add.reduceat(self.work[heads, windows], self.first_windows)[~self.toxic].sum()
-        whole = np.add.reduceat(self.work[-1], self.first_windows)[~self.toxic].sum()
+        logits = self.post_logits(self.logits[leaves.argmax(axis=0), np.arange(leaves.shape[1])])
         aucs = [np.mean([auc(logits[toxic], logits[clean]) for toxic, clean in part]) for part in self._classes if part]
-        return ExitEffect(work / whole, np.array(aucs), logits >= threshold)
+        return ExitEffect(np.array(aucs), logits >= threshold)
 
     @cached_property
     def _classes(self) -> list[list[tuple[Ints, Ints]]]:
@@ -73,37 +65,23 @@ class ScoredPosts:
         return parts
 
 
-def fit_exit_thresholds(posts: ScoredPosts, threshold: float, most_auc: float, most_flags: float) -> list[float]:
-    """Raise one exit's threshold at a time, always the one that saves the most work for its cost.
+def fit_exit_threshold(posts: ScoredPosts, threshold: float, most_auc: float, most_flags: float) -> float:
+    """The highest logit under which sentences may leave, within the limits on lost AUC and lost flags.
 
-    The limits on lost AUC and lost flags hold for the stream's posts and, apart from them, for the other sources'.
+    The limits hold for the stream's posts and, apart from them, for the other sources'. All exits share the logit,
+    since one for each would overfit these few posts.
     """
-    candidates = [
-        np.unique(np.minimum(np.quantile(logits, LEAVING_SHARES), threshold - MIN_MARGIN)).tolist()
-        for logits in posts.logits[:-1]
-    ]
-    chosen = [NEVER] * len(candidates)
-    full = posts.outcome(chosen, threshold)
-
-    def cost(outcome: ExitEffect) -> float:
-        """The largest share of a limit that is used up."""
+    full = posts.outcome(NEVER, threshold)
+    chosen = NEVER
+    for candidate in np.arange(np.floor(posts.logits.min()), threshold - EXIT_STEP, EXIT_STEP).tolist():
+        outcome = posts.outcome(candidate, threshold)
         lost = full.flagged & ~outcome.flagged
-        flags = [lost[part].sum() / max(full.flagged[part].sum(), 1) for part in (posts.in_stream, ~posts.in_stream)]
-        return float(max((full.aucs - outcome.aucs).max() / (most_auc or 1e-12), max(flags) / (most_flags or 1e-12), 0))
-
-    current = full
-    while True:
-        steps = []
-        for index, values in enumerate(candidates):
-            for value in (value for value in values if value > chosen[index]):
-                raised = [*chosen[:index], value, *chosen[index + 1 :]]
-                outcome = posts.outcome(raised, threshold)
-                if cost(outcome) <= 1 and outcome.work < current.work:
-                    further_cost = max(cost(outcome) - cost(current), 0) + 0.01  # so that a free step has a rank too
-                    steps.append(((current.work - outcome.work) / further_cost, raised, outcome))
-        if not steps:
-            return chosen
-        _, chosen, current = max(steps, key=lambda step: step[0])
+        parts = posts.in_stream, ~posts.in_stream
+        loses_flags = any(lost[part].sum() > most_flags * full.flagged[part].sum() for part in parts)
+        if loses_flags or (full.aucs - outcome.aucs).max() > most_auc:
+            break
+        chosen = candidate
+    return chosen
 
 
 def calibrate(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> Calibration:
@@ -138,7 +116,6 @@ def score_posts(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> Score
     return ScoredPosts(
         logits=logits[:, :, 0] + from_ngrams,
         may_leave=logits[:, :, topics].max(axis=2, initial=-np.inf) < TOPIC_EXIT_LOGIT,
-        work=np.outer(network.exits, [len(window.ids) for window in windows]).astype(float),
         first_windows=np.cumsum([0, *(len(windows) for windows in by_post if windows)])[:-1],
         toxic=np.array([post.toxic for post in posts]),
         sources=np.array([post.source for post in posts]),
@@ -155,12 +132,13 @@ def fit_calibration(posts: ScoredPosts, settings: ModeratorSettings) -> Calibrat
     scale = _fit_scale(logits, toxic, weights)
     threshold = float(np.quantile(logits[~toxic], 1 - settings.false_alarms))
 
-    safe = fit_exit_thresholds(posts, threshold, settings.exit_auc_loss, settings.exit_loss)
-    fast = fit_exit_thresholds(posts, threshold, settings.fast_exit_auc_loss, settings.fast_exit_loss)
+    safe = fit_exit_threshold(posts, threshold, settings.exit_auc_loss, settings.exit_loss)
+    fast = fit_exit_threshold(posts, threshold, settings.fast_exit_auc_loss, settings.fast_exit_loss)
+    exits = len(settings.exits)
     return Calibration(
         scales=[scale] * settings.stages,  # each exit has learnt the last head's logits
         threshold=probability(scale.log_odds(threshold)),
-        exit_thresholds={"safe": list(map(scale.log_odds, safe)), "fast": list(map(scale.log_odds, fast))},
+        exit_thresholds={"safe": [scale.log_odds(safe)] * exits, "fast": [scale.log_odds(fast)] * exits},
     )
 
 
