@@ -73,6 +73,7 @@ class ModeratorSettings(RaterNetworkSettings):
     post_features: PositiveInt = 64
     ngram_weight: NonNegativeFloat = 1.0
     lift_margin: float = 6.0
+    other_language_lift: float = 0.0
 
     vocabulary: NonNegativeInt = 0
     whole_scripts: Names = ()

@@ -1,5 +1,7 @@
 """Lifting abuse and distilling the exits, on a tiny moderator."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -10,7 +12,10 @@ from sinai_spans.moderator.train.calibrate import score_posts
 from sinai_spans.spans import JudgedPost
 
 ABUSE = [JudgedPost("you will regret this", toxic=True, source="civil", language="en")]
-OTHERS = [JudgedPost(text, toxic=False, source="civil") for text in ("The pool opens on Monday", "Thanks for the help")]
+OTHERS = [
+    JudgedPost(text, toxic=False, source="civil", language="en")
+    for text in ("The pool opens on Monday", "Thanks for the help")
+]
 
 
 @pytest.fixture
@@ -31,6 +36,13 @@ def test_abuse_rises_over_the_margin_and_other_posts_stay(network):
     assert before[0] + 2 < network.settings.lift_margin < after[0]
     assert after[1:] == pytest.approx(before[1:], abs=0.3)
     assert all(torch.equal(value, encoder[name]) for name, value in network.encoder.state_dict().items())
+
+
+def test_other_languages_rise_by_the_setting(network):
+    posts = [OTHERS[0], replace(OTHERS[1], language="de")]
+    before = score_posts(network, posts).logits[-1]
+    heads.fit_heads(network, posts, ABUSE)
+    assert score_posts(network, posts).logits[-1] - before == pytest.approx([0, 1], abs=0.3)
 
 
 def test_the_exits_learn_the_lifted_answers(network):

@@ -78,9 +78,8 @@ def fit_exit_threshold(posts: ScoredPosts, threshold: float, most_auc: float, mo
         lost = full.flagged & ~outcome.flagged
         parts = posts.in_stream, ~posts.in_stream
         loses_flags = any(lost[part].sum() > most_flags * full.flagged[part].sum() for part in parts)
-        if loses_flags or (full.aucs - outcome.aucs).max() > most_auc:
-            break
-        chosen = candidate
+        if not loses_flags and (full.aucs - outcome.aucs).max() <= most_auc:
+            chosen = candidate
     return chosen
 
 

@@ -15,7 +15,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from sinai_spans.io.terminal import progress
 from sinai_spans.moderator.scoring import Ids
 from sinai_spans.moderator.train.network import ModeratorNetwork, distillation_loss
-from sinai_spans.spans import JudgedPost, Post
+from sinai_spans.spans import JudgedPost
 from sinai_spans.text.subwords import Window
 
 ENCODED_WINDOWS = 512  # in one pass of the encoder
@@ -38,12 +38,13 @@ class Sentence(NamedTuple):
     toxic: bool = False
     weight: float = 0.0
     ngram_logit: float = 0.0
+    rise: float = 0.0  # what its logit should gain all the same, if it has no label
 
 
 States = dict[Ids, Tensor]  # (heads, sub-words, width), in half precision
 
 
-def fit_heads(network: ModeratorNetwork, posts: Sequence[Post], certain: Sequence[JudgedPost]) -> None:
+def fit_heads(network: ModeratorNetwork, posts: Sequence[JudgedPost], certain: Sequence[JudgedPost]) -> None:
     """Lift the abuse among the `certain` posts, and distil the exits. A sample of `posts` stands for all other text."""
     sentences = _sample_sentences(network, posts) + _labelled_sentences(network, certain)
     states = _encode(network, {sentence.ids for sentence in sentences})
@@ -64,11 +65,12 @@ def lift_abuse(network: ModeratorNetwork, sentences: Sequence[Sentence], states:
     def loss(batch: Sequence[Sentence]) -> Tensor:
         ids = [sentence.ids for sentence in batch]
         logits = _logits(network, -1, ids, states)
-        toxic, weights, from_ngrams = logits.new_tensor([sentence[1:] for sentence in batch]).T
+        toxic, weights, from_ngrams, rises = logits.new_tensor([sentence[1:] for sentence in batch]).T
         over_margin = logits[:, 0] + from_ngrams - network.settings.lift_margin + CLEAN_GAP * (1 - toxic)
         lift = binary_cross_entropy_with_logits(over_margin, toxic, weights, reduction="sum")
-        drift = (logits - torch.stack([before[window] for window in ids])).square()
-        return lift + drift[weights == 0, 0].sum() / 2 + KIND_DRIFT_WEIGHT * drift[:, 1:].sum()
+        change = logits - torch.stack([before[window] for window in ids])
+        drift = (change[:, 0] - rises)[weights == 0].square().sum() / 2
+        return lift + drift + KIND_DRIFT_WEIGHT * change[:, 1:].square().sum()
 
     _descend(network.head.posts[-1], loss, sentences, LIFT_EPOCHS, LIFT_RATE, network.settings.seed)
 
@@ -86,18 +88,21 @@ def distil_exits(network: ModeratorNetwork, sentences: Sequence[Sentence], state
     _descend(network.head.posts[:-1], loss, sentences, EXIT_EPOCHS, EXIT_RATE, network.settings.seed)
 
 
-def _sample_sentences(network: ModeratorNetwork, posts: Sequence[Post]) -> list[Sentence]:
+def _sample_sentences(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> list[Sentence]:
     """The distinct windows of random posts, up to `distillation_subwords` sub-words."""
     splitter = network.as_model().splitter
-    windows: set[Ids] = set()
+    settings = network.settings
+    sentences: dict[Ids, Sentence] = {}
     subwords = 0
-    for post in random.Random(network.settings.seed).sample(posts, len(posts)):
-        if subwords >= network.settings.distillation_subwords:
+    for post in random.Random(settings.seed).sample(posts, len(posts)):
+        if subwords >= settings.distillation_subwords:
             break
-        new = {window.ids for passage in splitter.split(post.text) for window in passage.windows} - windows
-        windows |= new
+        windows = {window.ids for passage in splitter.split(post.text) for window in passage.windows}
+        new = {ids for ids in windows if ids not in sentences}
+        rise = settings.other_language_lift if post.language != settings.language else 0.0
+        sentences |= {ids: Sentence(ids, rise=rise) for ids in new}
         subwords += sum(map(len, new))
-    return [Sentence(ids) for ids in sorted(windows)]
+    return sorted(sentences.values())
 
 
 def _labelled_sentences(network: ModeratorNetwork, posts: Sequence[JudgedPost]) -> list[Sentence]:
