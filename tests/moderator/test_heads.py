@@ -45,8 +45,8 @@ def test_other_languages_rise_by_the_setting(network):
     assert score_posts(network, posts).logits[-1] - before == pytest.approx([0, 1], abs=0.3)
 
 
-def test_the_exits_learn_the_lifted_answers(network):
-    before = torch.tensor(score_posts(network, ABUSE + OTHERS).logits)
+def test_the_exits_learn_the_last_heads_answers(network):
+    before = score_posts(network, OTHERS).logits
     heads.fit_heads(network, OTHERS, ABUSE)
-    after = torch.tensor(score_posts(network, ABUSE + OTHERS).logits)
-    assert (after[:-1] - after[-1]).abs().mean() < (before[:-1] - after[-1]).abs().mean() / 2
+    after = score_posts(network, OTHERS).logits
+    assert abs(after[:-1] - after[-1]).max() < abs(before[:-1] - after[-1]).max() / 4

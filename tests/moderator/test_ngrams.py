@@ -54,6 +54,10 @@ def test_it_is_added_at_every_exit(exported_moderator, exit_threshold):
     scorer = replace(model.passage_scorer, calibration=calibration, settings=settings)
     passages = model.splitter.split("You are an idiot")
     with_ngrams, without = (one.score([passages])[0][0] for one in (scorer, replace(scorer, ngrams=None)))
-    added = calibration.scales[0].slope * 0.7 * scorer.ngrams.logit(passages[0].words, NGRAM_DAMPING)
+    added = (
+        calibration.scales[0].slope
+        * scorer.settings.ngram_weight
+        * scorer.ngrams.logit(passages[0].words, NGRAM_DAMPING)
+    )
     assert added and log_odds(with_ngrams.score) - log_odds(without.score) == pytest.approx(added)
     assert with_ngrams.worst_window.stage == (0 if exit_threshold > 0 else 2)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from sinai_spans.io.terminal import progress
-from sinai_spans.moderator.scoring import Ids
+from sinai_spans.models.base import Ids
 from sinai_spans.moderator.train.network import ModeratorNetwork, distillation_loss
 from sinai_spans.spans import JudgedPost
 from sinai_spans.text.subwords import Window
@@ -70,7 +70,8 @@ def lift_abuse(network: ModeratorNetwork, sentences: Sequence[Sentence], states:
         lift = binary_cross_entropy_with_logits(over_margin, toxic, weights, reduction="sum")
         change = logits - torch.stack([before[window] for window in ids])
         drift = (change[:, 0] - rises)[weights == 0].square().sum() / 2
-        return lift + drift + KIND_DRIFT_WEIGHT * change[:, 1:].square().sum()
+        total: Tensor = lift + drift + KIND_DRIFT_WEIGHT * change[:, 1:].square().sum()
+        return total
 
     _descend(network.head.posts[-1], loss, sentences, LIFT_EPOCHS, LIFT_RATE, network.settings.seed)
 
