@@ -24,7 +24,6 @@ FRIENDLY = re.compile(r"\b(thank|love|great|beautiful|awesome|happy|glad|amazing
 TOPICS = ("sexual", "self_harm")
 RATED_KINDS = [
     *((kind, "wikipedia") for kind in ("insult", "profanity", "threat", "identity_attack", "severe")),
-    *((kind, "news_kinds") for kind in ("insult", "profanity", "threat", "identity_attack")),
     ("sexual", "jokes"),
     ("sexual", "openai"),
     ("sexual", "chatbot"),

@@ -59,7 +59,9 @@ def test_abuse_at_the_end_of_a_long_post_or_at_a_windows_edge(detector, before):
 
 
 def test_length_alone_raises_no_score(detector):
-    assert detector.detect(" ".join(HARMLESS * 80)).score <= max(found.score for found in detector.detect_many(HARMLESS))
+    assert detector.detect(" ".join(HARMLESS * 80)).score <= max(
+        found.score for found in detector.detect_many(HARMLESS)
+    )
 
 
 def test_the_same_answer_alone_in_a_batch_in_threads_and_in_another_process(detector):
