@@ -50,7 +50,7 @@ class PassageSplitter(NamedTuple):
         return passages
 
     def located_words(self, passage: Passage) -> list[Word]:
-        """The passage's words with their offsets in the post. These take time to find, and only marking needs them."""
+        """The passage's words with their offsets in the post. These take time to find, and few passages need them."""
         words = self.analyzer.words(Post(passage.text))
         return [Word(word.text, passage.start + word.start, passage.start + word.end) for word in words]
 
@@ -60,14 +60,15 @@ class PassageSplitter(NamedTuple):
             self._passage(start, without_sentence_ends(text[start:end]), is_extra=True)
             for start, end in _short_runs(sentences)
         ]
-        bare = [self._without_filler(sentence) for sentence in sentences if self.skip_filler and _has_filler(sentence)]
+        filled = filter(_has_filler, sentences) if self.skip_filler else ()
+        bare = [self._without_filler(text, sentence) for sentence in filled]
         return sentences + [passage for passage in joined + bare if passage.words]
 
-    def _without_filler(self, sentence: Passage) -> Passage:
-        words = self.analyzer.words(Post(sentence.text))
+    def _without_filler(self, text: str, sentence: Passage) -> Passage:
+        words = self.located_words(sentence)
         kept = [word for word in words if word.text.lower() not in FILLER and word.text[0].isalnum()]
         start, end = (kept[0].start, kept[-1].end) if kept else (0, 0)
-        return self._passage(sentence.start + start, sentence.text[start:end], is_extra=True)
+        return self._passage(start, text[start:end], is_extra=True)
 
     def _sentences(self, text: str, *, is_extra: bool = False) -> list[Passage]:
         ranges = split_sentences(text) if self.unit == "sentence" else [(0, len(text))]
